@@ -1,0 +1,1 @@
+"""Connectors to the stores that Louver reads, and the PostgreSQL wire codec."""

@@ -1,0 +1,124 @@
+"""What the gateway asks of a store, and what it gets back.
+
+Values cross this boundary in PostgreSQL's text form wherever they are not in a batch.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, Protocol
+
+from msgspec import Struct
+
+from louver_connectors.catalog import Catalog
+from louver_connectors.types import SqlType
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+DialectName = Literal["postgres", "duckdb", "sqlite", "mysql", "trino"]
+
+
+class StoreError(Exception):
+    """A store could not do what was asked."""
+
+
+class Unreachable(StoreError):
+    """The store is down, busy, misconfigured or broke off. The text holds no data and no password."""
+
+
+class QueryFailed(StoreError):
+    """The store rejected or abandoned a query. `message` may hold any value that the query touched."""
+
+    def __init__(self, sqlstate: str, message: str) -> None:
+        super().__init__(sqlstate)
+        self.sqlstate = sqlstate
+        self.message = message
+
+
+class Layout(Struct, frozen=True):
+    """How a result's values are written: their types, which go out in binary, and the time zone.
+
+    An empty `binary` means that all are text.
+    """
+
+    types: tuple[SqlType, ...]
+    binary: tuple[bool, ...] = ()
+    timezone: str = "UTC"
+
+
+class ColumnFunction(Protocol):
+    """Replaces values in text form by others; NULL stays NULL. Both methods give the same values."""
+
+    def one(self, value: str) -> str: ...
+
+    def many(self, values: pa.StringArray) -> pa.StringArray: ...
+
+
+class Batch(Protocol):
+    """Some rows of a result, held in whichever form they arrived in."""
+
+    @property
+    def layout(self) -> Layout: ...
+
+    @property
+    def rows(self) -> int: ...
+
+    @property
+    def nbytes(self) -> int: ...
+
+    def map_columns(self, functions: Sequence[tuple[int, ColumnFunction]], layout: Layout) -> Batch:
+        """The same rows with each numbered column replaced, under the `layout` that they then have.
+
+        Those columns must not be binary in this batch; the others keep their type and format.
+        """
+
+    def slice(self, start: int, stop: int) -> Batch: ...
+
+    def data_rows(self) -> bytes:
+        """PostgreSQL's DataRow messages."""
+
+    def texts(self) -> list[pa.StringArray]:
+        """Each column in PostgreSQL's text form. The layout must have no binary column."""
+
+    def to_arrow(self) -> list[pa.Array]:
+        """Each column as the Arrow type that its `SqlType` always has. No column may be binary."""
+
+
+class Cursor(Protocol):
+    """A running query. The store is held back while its rows are not being fetched."""
+
+    async def fetch(self) -> Batch | None:
+        """The next rows, never none of them; None once the store has said that the result is whole."""
+
+    def close(self) -> None:
+        """Gives back the connection, cancelling the query if it still runs. Safe to repeat.
+
+        A `fetch` that is waiting then raises `QueryFailed` with SQLSTATE 57014.
+        """
+
+
+class StoreQuery(Struct, frozen=True):
+    """SQL in the store's own dialect. Only PostgreSQL takes parameters; others have values written in.
+
+    With `physical_order`, no index may decide the order in which a table's rows are read.
+    """
+
+    sql: str
+    parameter_types: tuple[SqlType, ...] = ()
+    physical_order: bool = False
+
+
+class Store(Protocol):
+    @property
+    def dialect(self) -> DialectName: ...
+
+    async def catalog(self) -> Catalog:
+        """Reads the catalog afresh; cheap where nothing has changed, as it is asked every few seconds."""
+
+    def execute(
+        self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout, timeout: float | None
+    ) -> Cursor:
+        """Errors come from the cursor's `fetch`. `timeout` bounds the seconds spent waiting in it."""
+
+    async def close(self) -> None: ...

@@ -1,0 +1,1 @@
+"""Louver, a privacy gateway. Programs use `Client`; everything else is reached through the `louver` command."""

@@ -1,0 +1,1 @@
+"""Each mask, written once."""

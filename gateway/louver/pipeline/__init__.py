@@ -1,0 +1,1 @@
+"""The one way from a request to data, shared by every door."""

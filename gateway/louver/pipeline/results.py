@@ -1,0 +1,58 @@
+"""What the pipeline hands to a door."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from msgspec import Struct
+
+from louver_connectors.store import Batch
+from louver_connectors.types import SqlType
+
+
+class Field(Struct, frozen=True):
+    name: str
+    type: SqlType
+
+
+class Privacy(Struct, frozen=True):
+    """What a private answer cost, and how far to trust it.
+
+    `margins` has the shape of the rows: the half-width of a 95% interval, None for what is exact.
+    """
+
+    margins: Sequence[Sequence[float | None]]
+    spent: float
+    queries_left: int
+    epsilon_used: float
+
+
+class BudgetStatus(Struct, frozen=True):
+    """`renews` is the date on which spending starts anew, in ISO form, or None for never."""
+
+    name: str
+    queries_left: int
+    epsilon_used: float
+    epsilon: float
+    renews: str | None
+
+
+class Result(Protocol):
+    """An answer on its way out. Its door must call `close`, however it ends."""
+
+    @property
+    def fields(self) -> tuple[Field, ...]:
+        """The same object for every result of one plan, so that a door can cache its description."""
+
+    @property
+    def notices(self) -> Sequence[str]: ...
+
+    @property
+    def privacy(self) -> Privacy | None: ...
+
+    async def fetch(self) -> Batch | None:
+        """The next rows, or None once the answer is whole. Raises a `LouverError` if it is not."""
+
+    def close(self) -> None:
+        """Ends the query and records how far it got. Safe to repeat."""

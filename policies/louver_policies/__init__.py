@@ -1,0 +1,1 @@
+"""Louver's policy language: loading, checking, and deciding what each role sees."""

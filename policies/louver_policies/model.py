@@ -1,0 +1,182 @@
+"""A loaded policy, with every rule already decided: what each role sees of each source.
+
+Nothing here depends on a store. Whether the tables exist and the masks fit their columns' types is
+checked against a catalog, in the gateway.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from decimal import Decimal
+from fractions import Fraction
+from typing import Literal
+
+from louver_policies.masks import Mask
+from louver_policies.problems import Place, Problem
+
+
+@dataclass(frozen=True)
+class Person:
+    """Whose row this is: the column that holds their identifier."""
+
+    column: str
+
+
+@dataclass(frozen=True)
+class Via:
+    """Whose row this is: the person of the row in `table` whose `key` equals this row's `column`."""
+
+    column: str
+    table: str
+    key: str
+
+
+@dataclass(frozen=True)
+class Nobody:
+    """`person: none`: the table is about nobody."""
+
+
+@dataclass(frozen=True)
+class ColumnRule:
+    name: str
+    tags: tuple[str, ...]
+    values: tuple[str, ...] | None
+    between: tuple[str, str] | None
+    place: Place
+
+
+@dataclass(frozen=True)
+class TableRule:
+    """`name` is `table` or `schema.table`, as the policy spells it.
+
+    `people` maps each kind of person to the way to them; `person:` gives the one kind `person`. It is
+    empty where the policy says nothing of whose rows these are.
+    """
+
+    name: str
+    people: Mapping[str, Person | Via] | Nobody
+    columns: Mapping[str, ColumnRule]
+    place: Place
+
+
+@dataclass(frozen=True)
+class Source:
+    """`url` has its variable resolved and, if it is a path, is absolute."""
+
+    name: str
+    url: str = field(repr=False)
+    tables: Mapping[str, TableRule]
+    functions: tuple[str, ...]
+    connections: int
+    finish_rows: int
+    place: Place
+
+
+@dataclass(frozen=True)
+class Filter:
+    """A condition in SQL over the table's real values and the user's attributes."""
+
+    sql: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class Inherited:
+    """Keep the rows whose `column` equals `key` in a row of `table` that passes all of `filters`."""
+
+    column: str
+    table: str
+    key: str
+    filters: "tuple[Filter | Inherited, ...]"
+
+
+@dataclass(frozen=True)
+class ColumnGrant:
+    """`tag` is the tag whose mask won, which names the key of a keyed mask; `place` is that mask's."""
+
+    rule: ColumnRule
+    mask: Mask
+    tag: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class TableGrant:
+    """A table as a role reads it. Hidden columns are left out, and a row must pass all of `filters`."""
+
+    rule: TableRule
+    columns: Mapping[str, ColumnGrant]
+    filters: tuple[Filter | Inherited, ...]
+
+
+@dataclass(frozen=True)
+class Rate:
+    amount: int
+    seconds: int
+
+
+@dataclass(frozen=True)
+class Limits:
+    """None means no limit. `timeout` is in seconds."""
+
+    requests: Rate | None
+    rows: Rate | None
+    bytes: Rate | None
+    timeout: float | None
+
+
+@dataclass(frozen=True)
+class Budget:
+    """`replay` is in seconds, 0 for never. `protects` is a kind of person."""
+
+    name: str
+    epsilon: Decimal
+    delta: Decimal
+    queries: int
+    all_users_epsilon: Decimal | None
+    all_users_delta: Decimal | None
+    renews: Literal["never", "monthly", "quarterly", "yearly"]
+    replay: Fraction
+    protects: str
+    place: Place
+
+
+@dataclass(frozen=True)
+class Role:
+    """`tables` maps source, then table name, to what the role reads as rows.
+
+    `statistics` does the same for what it may only aggregate, paying from `budget`.
+    """
+
+    name: str
+    tables: Mapping[str, Mapping[str, TableGrant]]
+    statistics: Mapping[str, Mapping[str, TableGrant]]
+    budget: Budget | None
+    reveals: frozenset[str]
+    looks_up: frozenset[str]
+    limits: Limits
+    enforced: bool
+    place: Place
+
+
+@dataclass(frozen=True)
+class User:
+    """The first of `roles` is the default."""
+
+    name: str
+    roles: tuple[str, ...]
+    attributes: Mapping[str, str | tuple[str, ...]]
+    api_key: str | None = field(repr=False)
+    place: Place
+
+
+@dataclass(frozen=True)
+class Policy:
+    """`version` is a digest of what the policy means. `warnings` do not stop it from loading."""
+
+    version: str
+    sources: Mapping[str, Source]
+    tags: frozenset[str]
+    roles: Mapping[str, Role]
+    budgets: Mapping[str, Budget]
+    users: Mapping[str, User]
+    warnings: tuple[Problem, ...]
