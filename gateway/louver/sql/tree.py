@@ -40,12 +40,12 @@ class Constant(Expr, frozen=True):
 class Parameter(Expr, frozen=True):
     """A value that is known only when the plan runs.
 
-    It is the client's `$key`, the `key`th literal of the statement, an attribute of the user, or a
-    fact of the session. With `token`, the value is a token, and the parameter stands for its real
+    It is the client's `$key`, the `key`th literal of the statement, an attribute of the user, a fact
+    of the session, or the constant `key` itself. With `token`, the value is a token, and the parameter stands for its real
     value (NULL if it has none) or, with `is_token`, for whether it has one.
     """
 
-    origin: Literal["client", "literal", "attribute", "session"]
+    origin: Literal["client", "literal", "attribute", "session", "constant"]
     key: int | str
     token: KeyedMask | None = None
     is_token: bool = False
