@@ -122,3 +122,11 @@ class Store(Protocol):
         """Errors come from the cursor's `fetch`. `timeout` bounds the seconds spent waiting in it."""
 
     async def close(self) -> None: ...
+
+
+def canceled() -> QueryFailed:
+    return QueryFailed("57014", "canceling statement due to user request")
+
+
+def timed_out() -> QueryFailed:
+    return QueryFailed("57014", "canceling statement due to statement timeout")
