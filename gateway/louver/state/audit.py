@@ -1,0 +1,154 @@
+"""Writes the audit log: one hash chain a process.
+
+A record is with the operating system when `write` returns, and on disk within a second. The state
+learns a chain's head only after the sync, so a power cut never looks like a cut-off log.
+"""
+
+import os
+import secrets
+import threading
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Final
+
+from msgspec import Struct, json, structs
+
+from louver.errors import STATE_FAILED, Fault
+from louver.state.chain import RECORD_FORMAT, SUFFIX, Head, Record, Signer
+from louver.state.database import Database
+
+_SYNC_SECONDS: Final = 0.5
+
+
+class _Chain:
+    """An open file, how far it is written, and the head that the state has for it."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
+        self.file = os.open(path, flags, 0o600)
+        self.records = 0
+        self.size = 0
+        self.mac = path.name.encode()
+        self.head = Head(0, path.name, 0, path.name, closed=0)
+
+
+class AuditLog:
+    def __init__(self, folder: Path, database: Database, signer: Signer) -> None:
+        self._folder = folder
+        self._database = database
+        self._signer = signer
+        self._encode = json.Encoder().encode
+        self._lock = threading.Lock()
+        self._closing = threading.Event()
+        self._chain: _Chain | None = None
+        self._syncers: list[threading.Thread] = []
+
+    def write(self, event: Struct | dict[str, object]) -> None:
+        """Raises a `Fault` if the record cannot be written, and the request must then be refused."""
+        with self._lock:
+            chain = self._chain or self._begin()
+            record = self._encode(Record(RECORD_FORMAT, chain.records + 1, datetime.now(UTC), event))
+            line, mac = self._signer.line(chain.mac, record)
+            try:
+                written = os.write(chain.file, line)
+                while written < len(line):
+                    written += os.write(chain.file, line[written:])
+            except OSError as error:
+                self._take_back(chain)
+                raise _fault(error) from None
+            chain.records += 1
+            chain.size += written
+            chain.mac = mac
+
+    def begin(self) -> None:
+        """Starts this process's chain if it has none, which `write` would otherwise wait for."""
+        with self._lock:
+            if self._chain is None:
+                self._begin()
+
+    def close(self) -> None:
+        self._closing.set()
+        while self._syncers:
+            self._syncers.pop().join()
+
+    def _begin(self) -> _Chain:
+        if self._closing.is_set():
+            raise Fault(STATE_FAILED, "the audit log is closed")
+        name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}{SUFFIX}"
+        try:
+            chain = _Chain(self._folder / name)
+        except OSError as error:
+            raise _fault(error) from None
+        try:
+            sync_folder(self._folder)
+            with self._database.writing():
+                [(last,)] = self._database.run("SELECT coalesce(max(number), 0) FROM audit_chains")
+                chain.head = structs.replace(chain.head, number=last + 1)
+                self._database.run(
+                    "INSERT INTO audit_chains VALUES (?, ?, ?, ?, ?, ?)",
+                    (*structs.astuple(chain.head), self._signer.seal(chain.head)),
+                )
+        except (OSError, Fault) as error:
+            os.close(chain.file)
+            with suppress(OSError):
+                chain.path.unlink()
+            raise _fault(error) from None
+        syncer = threading.Thread(target=self._keep_synced, args=(chain,), name="audit sync", daemon=True)
+        self._syncers = [*(other for other in self._syncers if other.is_alive()), syncer]
+        self._chain = chain
+        syncer.start()
+        return chain
+
+    def _take_back(self, chain: _Chain) -> None:
+        """Removes a half-written line. If that fails too, nothing more may follow it."""
+        try:
+            os.ftruncate(chain.file, chain.size)
+        except OSError:
+            self._chain = None
+
+    def _keep_synced(self, chain: _Chain) -> None:
+        """A chain that cannot be synced is given up: the next record starts another, or is refused."""
+        with suppress(OSError, Fault):
+            while not self._closing.wait(_SYNC_SECONDS) and self._chain is chain:
+                self._sync(chain, closed=False)
+                # Records must not go on into a file that was removed, replaced or emptied.
+                written, found = chain.size, chain.path.stat()
+                if not os.path.samestat(found, os.fstat(chain.file)) or found.st_size < written:
+                    break
+        with self._lock:
+            whole = self._chain is chain
+            if whole:
+                self._chain = None
+        with suppress(OSError, Fault):
+            self._sync(chain, closed=whole)
+        os.close(chain.file)
+
+    def _sync(self, chain: _Chain, closed: bool) -> None:
+        with self._lock:
+            head = structs.replace(
+                chain.head, records=chain.records, mac=chain.mac.decode(), closed=int(closed)
+            )
+        if head != chain.head:
+            os.fsync(chain.file)
+            self._database.run(
+                "UPDATE audit_chains SET records = ?, mac = ?, closed = ?, seal = ? WHERE number = ?",
+                (head.records, head.mac, head.closed, self._signer.seal(head), head.number),
+            )
+            chain.head = head
+
+
+def sync_folder(folder: Path) -> None:
+    """Makes the names in `folder` outlast a power cut. Windows has no such call."""
+    if os.name == "posix":
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def _fault(error: OSError | Fault) -> Fault:
+    cause = error.message if isinstance(error, Fault) else error.strerror
+    return Fault(STATE_FAILED, f"the audit log cannot be written: {cause}")
