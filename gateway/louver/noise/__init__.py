@@ -1,0 +1,1 @@
+"""Noise, and what it costs. Nothing here can be seeded or turned off."""
