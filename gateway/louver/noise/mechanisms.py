@@ -62,7 +62,7 @@ class Noise:
             level = self.scale * (surprise - math.log1p(math.exp(-1 / self.scale)))
         else:
             level = self.scale * math.sqrt(2 * surprise)  # corollary 17
-            if 1 < surprise < 700:
+            if math.log(2) < surprise < 700:
                 level = min(level, 1 - self.scale * NormalDist().inv_cdf(float(chance)))  # proposition 25
         return max(math.ceil(level * _UPWARDS), 1)
 

@@ -75,7 +75,8 @@ class History:
             if seal != self._signer.seal(head):
                 damage.append(Damage(path, None, "the state's record of this chain was changed"))
             elif not path.is_file():
-                damage.append(Damage(path, None, f"the file was removed; it had {head.records} records"))
+                lost = f"{head.records} record{'s' * (head.records != 1)}"
+                damage.append(Damage(path, None, f"the file was removed; it had {lost}"))
             else:
                 records += self._verify_chain(path, head, damage)
         damage += [Damage(path, None, "the state has no record of this file") for path in sorted(unknown)]
@@ -83,20 +84,22 @@ class History:
 
     def _verify_chain(self, path: Path, head: Head, damage: list[Damage]) -> int:
         """Adds to `damage`, and returns the number of sound records."""
-        previous: bytes | None = head.name.encode()
-        expected, sound, place = 1, 0, 0
+        previous, expected, sound, place, blamed = head.name.encode(), 1, 0, 0, -1
         for place, line in enumerate(_lines(path), 1):
             unsynced = expected > head.records and not head.closed
             if unsynced and (not line.endswith(b"\n") or b"\0" in line):
                 break
-            record = _record(line)
-            if (previous is None and record) or (previous and self._signer.follows(previous, line)):
+            if self._signer.follows(previous, line):
                 sound += 1
+                expected = _decode(line).n + 1
             else:
-                damage.append(Damage(path, place, _diagnose(line, record, expected)))
-            # Going on from the line as found shows later damage too, without blaming sound lines.
-            previous = mac_of(line) if record else None
-            expected = record.n + 1 if record else expected + 1
+                record = _record(line)
+                # A line cannot be checked if the hash before it is damaged, so it is not blamed too.
+                if blamed != place - 1:
+                    damage.append(Damage(path, place, _diagnose(line, record, expected)))
+                    blamed = place
+                expected = record.n + 1 if record else expected + 1
+            previous = mac_of(line)
         if expected <= head.records:
             lost = _span(expected, head.records)
             damage.append(Damage(path, place + 1, f"the log was cut off: it lacks {lost}"))

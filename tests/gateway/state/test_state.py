@@ -1,0 +1,167 @@
+import shutil
+import sqlite3
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from fractions import Fraction
+from pathlib import Path
+
+import pytest
+
+from louver.errors import Fault, LouverError, Refusal
+from louver.state import State
+from louver.state.ledger import Spending
+
+MASTER = "a master key that only tests use"
+
+
+def edit(path, sql):
+    with closing(sqlite3.connect(path / "state.db")) as database, database:
+        database.execute(sql)
+
+
+def test_missing_state_is_an_error_and_is_not_made(tmp_path):
+    with pytest.raises(Fault, match="there is no state in") as error:
+        State.open(tmp_path / "state")
+    assert "louver state create" in error.value.hint
+    assert not (tmp_path / "state").exists()
+
+
+def test_state_is_made_once(state):
+    key = state.keys.data_key("token email")
+    with pytest.raises(Refusal, match="already"):
+        State.create(state.path)
+    with State.open(state.path) as again:
+        assert again.keys.data_key("token email") == key
+
+
+def test_a_lost_database_is_not_replaced(state):
+    state.close()
+    (state.path / "state.db").unlink()
+    with pytest.raises(Fault, match="there is no state"):
+        State.open(state.path)
+    with pytest.raises(Refusal, match="not empty"):
+        State.create(state.path)
+
+
+def test_of_several_creators_one_wins(tmp_path):
+    def create(_):
+        try:
+            with State.create(tmp_path / "state") as state:
+                return state.keys.data_key("audit")
+        except LouverError:
+            return None
+
+    with ThreadPoolExecutor(4) as pool:
+        [key] = filter(None, pool.map(create, range(4)))
+    with State.open(tmp_path / "state") as state:
+        assert state.keys.data_key("audit") == key
+
+
+@pytest.mark.parametrize("content", [b"", b"not a database at all, just some text"])
+def test_a_damaged_database_is_named(state, content):
+    state.close()
+    (state.path / "state.db").write_bytes(content)
+    with pytest.raises(Fault, match=r"state\.db is damaged"):
+        State.open(state.path)
+
+
+def test_a_file_in_place_of_the_folder_is_named(tmp_path):
+    (tmp_path / "state").touch()
+    with pytest.raises(Fault, match=r"cannot use .*state for state"):
+        State.create(tmp_path / "state")
+
+
+def test_any_folder_name_works(tmp_path):
+    with State.create(tmp_path / "mein Büro?x=1#%20") as state:
+        state.check()
+    assert (state.path / "state.db").stat().st_size
+
+
+def test_a_newer_format_is_not_read(state):
+    edit(state.path, "UPDATE state SET format = 2")
+    with pytest.raises(Fault, match="has format 2"):
+        State.open(state.path)
+
+
+def test_removed_state_fails_its_check(state):
+    state.check()
+    shutil.rmtree(state.path)
+    with pytest.raises(Fault, match="removed"):
+        state.check()
+
+
+def test_only_the_owner_can_open_the_files(state):
+    state.check()
+    paths = [state.path, *state.path.rglob("*")]
+    assert len(paths) > 4
+    assert [path for path in paths if path.stat().st_mode & 0o077] == []
+
+
+def test_processes_agree_on_a_new_data_key_and_it_is_stored_wrapped(state):
+    with State.open(state.path) as other:
+        key = other.keys.data_key("token card")
+    assert state.keys.data_key("token card") == key != state.keys.data_key("token email")
+    assert len(key) == 32
+    assert not any(key in file.read_bytes() for file in state.path.glob("state.db*"))
+
+
+def test_wrapped_keys_cannot_be_swapped(state):
+    state.keys.data_key("token card")
+    edit(state.path, "UPDATE data_keys SET purpose = 'token email' WHERE purpose = 'token card'")
+    with pytest.raises(Fault, match="damaged"):
+        State.open(state.path)
+
+
+def test_the_master_key_comes_from_the_environment(tmp_path, monkeypatch):
+    monkeypatch.setenv("LOUVER_MASTER_KEY", MASTER)
+    State.create(tmp_path).close()
+    assert not (tmp_path / "master.key").exists()
+    monkeypatch.setenv("LOUVER_MASTER_KEY", MASTER + "\n")
+    State.open(tmp_path).close()
+    monkeypatch.setenv("LOUVER_MASTER_KEY", MASTER + "!")
+    with pytest.raises(Fault, match="LOUVER_MASTER_KEY is not the one"):
+        State.open(tmp_path)
+    monkeypatch.delenv("LOUVER_MASTER_KEY")
+    with pytest.raises(Fault, match="master key is missing"):
+        State.open(tmp_path)
+
+
+@pytest.mark.parametrize("master", ["", "short"])
+def test_a_weak_master_key_makes_no_state(tmp_path, monkeypatch, master):
+    monkeypatch.setenv("LOUVER_MASTER_KEY", master)
+    with pytest.raises(Fault, match="shorter than 16"):
+        State.create(tmp_path)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_a_master_key_that_others_can_read_is_refused(state):
+    (state.path / "master.key").chmod(0o644)
+    with pytest.raises(Fault, match="other accounts") as error:
+        State.open(state.path)
+    assert "chmod 600" in error.value.hint
+
+
+def test_state_of_format_1_still_opens(tmp_path, monkeypatch):
+    """The sample was written by the first release, and is never to be regenerated."""
+    monkeypatch.setenv("LOUVER_MASTER_KEY", MASTER)
+    sample = Path(__file__).parent / "format_1"
+    shutil.copytree(sample / "audit", tmp_path / "audit")
+    with closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        database.executescript((sample / "state.sql").read_text())
+    with State.open(tmp_path) as state:
+        assert (
+            state.keys.data_key("sample").hex()
+            == "96b03cd4b2edcfd24e2815936c70ecf18191fdc9ffc3e4a0c7d63cfea1193dac"
+        )
+        key = "lvr1_6ab4fcf467cb_f5e97e796f3db98474faa77fe956a282afdc11969797c440"
+        assert state.api_keys.user_of(key) == "ana"
+        assert state.api_keys.verifiers("ana") == [state.api_keys.verifier("ana", key)]
+        assert state.vault.find("email", ["zoë@example.org"]) == {"zoë@example.org": "t-1"}
+        assert state.vault.reveal("email", ["t-1", "t-2"]) == {"t-1": "zoë@example.org"}
+        [(heading, spending)] = state.ledger.totals().items()
+        assert (heading.account.user, heading.account.budget) == ("ana", "research")
+        assert spending == Spending(Fraction(1, 300), Fraction(1, 10**8), Fraction(0))
+        assert state.replays.claim(b"question", Fraction(1), 0, pytest.fail) == b"answer"
+        verdict = state.history.verify()
+        assert (verdict.records, verdict.damage) == (2, [])
+        assert [record.event["user"] for record in state.history.records()] == ["ana", "zoë"]
