@@ -13,6 +13,10 @@ from typing import Literal
 from louver_policies.masks import Mask
 from louver_policies.problems import Place, Problem
 
+# The kind of person that `person:` names, and the tag that is clear for every role.
+DEFAULT_KIND = "person"
+PUBLIC = "public"
+
 
 @dataclass(frozen=True)
 class Person:
@@ -56,6 +60,11 @@ class TableRule:
     people: Mapping[str, Person | Via] | Nobody
     columns: Mapping[str, ColumnRule]
     place: Place
+
+    @property
+    def kinds(self) -> Mapping[str, Person | Via]:
+        """`people`, with no kinds for a table about nobody."""
+        return {} if isinstance(self.people, Nobody) else self.people
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,17 @@
+"""Secrets that a policy takes from the environment. No problem repeats one."""
+
+import os
+
+from louver_policies.nodes import Node
+
+
+def secret(node: Node, what: str) -> str:
+    """The text itself, or for `env:NAME` that variable's value."""
+    text = node.name(what)
+    if not text.startswith("env:"):
+        return text
+    name = text.removeprefix("env:").strip()
+    value = os.environ.get(name, "").strip() if name and not node.failed else ""
+    if not value:
+        node.fail(f"the environment variable {name} is not set, or is empty; set it to {what}")
+    return value
