@@ -39,7 +39,7 @@ def string(text: str) -> bytes:
 class Frames:
     """`limit` bounds a message's body and may be changed; `held` counts bytes fed and not yet taken."""
 
-    __slots__ = ("_at", "_data", "_later", "held", "limit")
+    __slots__ = ("_at", "_data", "_later", "_unwanted", "held", "limit")
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -47,8 +47,11 @@ class Frames:
         self._data = b""
         self._at = 0
         self._later: list[bytes] = []
+        self._unwanted = 0
 
     def feed(self, data: bytes) -> None:
+        if self._unwanted:
+            data, self._unwanted = data[self._unwanted :], max(self._unwanted - len(data), 0)
         if self.held:
             self._later.append(data)
         else:
@@ -71,6 +74,14 @@ class Frames:
             return None
         self._gather()
         return self._take(4, INT32.unpack_from(self._data)[0] - 4, STARTUP_LIMIT)
+
+    def discard(self) -> int:
+        """Drops the message that `next` found too large, also what is yet to come of it. Gives its kind."""
+        kind, length = HEADER.unpack_from(self._data, self._at)
+        self._gather()
+        self._unwanted, self.held = 1 + length, 0
+        self.feed(self._data)
+        return int(kind)
 
     def _take(self, header: int, size: int, limit: int) -> bytes | None:
         if not 0 <= size <= limit:

@@ -1,0 +1,97 @@
+"""The text of floats, and the text and binary forms of `numeric`."""
+
+import math
+import struct
+from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
+from fractions import Fraction
+from typing import Final
+
+_EXACT: Final = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
+_SPECIAL: Final = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
+_SINGLE: Final = struct.Struct("!f")
+
+# A numeric's digit count, the weight of its first digit, its sign and its scale. Digits are base 10,000.
+_NUMERIC: Final = struct.Struct("!HhHH")
+_NEGATIVE: Final = 0x4000
+_SIGNS: Final = {0xC000: "NaN", 0xD000: "Infinity", 0xF000: "-Infinity"}
+_SPECIAL_NUMERICS: Final = {
+    text: _NUMERIC.pack(0, 0, sign, 0 if text == "NaN" else 32) for sign, text in _SIGNS.items()
+}
+# Ten bytes can stand for 147,000 zeros, so the zeros that a parameter leaves unsaid are bounded.
+_MOST_ZEROS: Final = 1000
+
+
+def float8_text(value: float) -> str:
+    text = repr(value)
+    if abs(value) < 1e15:
+        return text.removesuffix(".0")
+    return _SPECIAL.get(text) or _scientific(_shortest(value, 53, -1074))
+
+
+def float4_text(value: float) -> str:
+    value = _SINGLE.unpack(_SINGLE.pack(value))[0]
+    if not value or not math.isfinite(value):
+        return float8_text(value)
+    digits = _shortest(value, 24, -149)
+    return f"{digits:f}" if -4 <= digits.adjusted() < 6 else _scientific(digits)
+
+
+def _shortest(value: float, bits: int, lowest: int) -> Decimal:
+    """The fewest digits that lie nearer to `value` than to its neighbours.
+
+    Unlike Python, PostgreSQL never picks a number exactly half way: it writes 1e23 as 9.999999999999999e+22.
+    """
+    mantissa, exponent = math.frexp(abs(value))
+    above = Fraction(2) ** (max(exponent - bits, lowest) - 1)
+    below = above / 2 if mantissa == 0.5 and exponent - bits > lowest else above
+    exact = Decimal(abs(value))
+    low, high = Fraction(exact) - below, Fraction(exact) + above
+    candidates = (
+        Context(precision, rounding).plus(exact)
+        for precision in range(1, 18)
+        for rounding in ("ROUND_HALF_EVEN", "ROUND_UP")
+    )
+    return next(found for found in candidates if low < found < high).normalize().copy_sign(Decimal(value))
+
+
+def _scientific(number: Decimal) -> str:
+    digits, exponent = f"{number:e}".split("e")
+    return f"{digits}e{int(exponent):+03}"
+
+
+def numeric_text(value: Decimal | float, scale: int | None = None) -> str:
+    """With a `scale`, rounded half away from zero to that many decimals."""
+    number = value if isinstance(value, Decimal) else Decimal(repr(value).removesuffix(".0"))
+    if scale is not None and number.is_finite():
+        number = _EXACT.quantize(number, Decimal((0, (1,), -scale)))
+    return f"{number or number.copy_abs():f}"
+
+
+def pack_numeric(text: str) -> bytes:
+    if text in _SPECIAL_NUMERICS:
+        return _SPECIAL_NUMERICS[text]
+    whole, _, fraction = text.removeprefix("-").partition(".")
+    padding = -len(whole) % 4
+    figures = "0" * padding + whole + fraction + "000"
+    digits = [int(figures[at : at + 4]) for at in range(0, len(figures) - 3, 4)]
+    while digits and not digits[-1]:
+        digits.pop()
+    zeros = next((at for at, digit in enumerate(digits) if digit), 0)
+    weight = (len(whole) + padding) // 4 - 1 - zeros if digits else 0
+    sign = _NEGATIVE if digits and text[0] == "-" else 0
+    count = len(digits) - zeros
+    return _NUMERIC.pack(count, weight, sign, len(fraction)) + struct.pack(f"!{count}H", *digits[zeros:])
+
+
+def unpack_numeric(data: bytes) -> str:
+    count, weight, sign, scale = _NUMERIC.unpack_from(data)
+    digits = struct.unpack(f"!{count}H", data[_NUMERIC.size :])
+    if sign in _SIGNS:
+        return _SIGNS[sign]
+    if sign not in (0, _NEGATIVE) or max(digits, default=0) > 9999:
+        raise ValueError("not a numeric")
+    if max(4 * weight, scale) - 4 * count > _MOST_ZEROS:
+        raise ValueError("too many zeros")
+    figures = "".join(f"{digit:04}" for digit in digits) or "0"
+    number = Decimal(f"{'-' if sign else ''}{figures}e{4 * (weight + 1 - count)}")
+    return numeric_text(number.quantize(Decimal((0, (1,), -scale)), "ROUND_DOWN", _EXACT))
