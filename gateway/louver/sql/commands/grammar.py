@@ -1,4 +1,4 @@
-"""Reads one statement into a command, by its first word. Writes are refused here."""
+"""Reads one statement into a command, by its first word."""
 
 import re
 from collections.abc import Callable
@@ -9,13 +9,9 @@ from louver.errors import SYNTAX, UNSUPPORTED, WRITE, Refusal
 from louver.sql.commands import kinds
 from louver.sql.commands.copying import quoted, read_copy
 from louver.sql.commands.words import Words
+from louver.sql.parsing import WRITES
 from louver.sql.system.parameters import ISOLATION_LEVELS
 
-WRITES: Final = frozenset(
-    {"insert", "update", "delete", "merge", "truncate", "create", "alter", "drop", "comment", "import"}
-    | {"grant", "revoke", "reassign", "security", "refresh", "reindex", "cluster", "vacuum", "analyze"}
-    | {"analyse", "checkpoint", "lock", "notify", "call", "do", "load"}
-)
 # With the number of arguments that each takes.
 SESSION_FUNCTIONS: Final = {"set_config": 3, "current_setting": 1, "pg_advisory_unlock_all": 0}
 
@@ -39,8 +35,6 @@ _MODES: Final = {
 def read_command(words: Words) -> kinds.Command | None:
     """None for a statement that is the pipeline's to read."""
     first = words.peek()
-    if first in WRITES:
-        raise refused_write(first)
     if first not in _READERS:
         return None
     words.take(first)
@@ -97,7 +91,7 @@ def _set(words: Words) -> kinds.Command:
         return kinds.Set(((name, re.sub(r"(:00)+$| hours?$", "", offset)),), local)
     values = []
     while not values or words.take(","):
-        is_number = words.kind in ("number", "mark")
+        is_number = words.kind in ("number", "operator")
         values.append(words.number() if is_number else words.value("word", "quoted", "string"))
     if name == "search_path":
         values = [value if re.fullmatch(r"[a-z_][a-z\d_]*", value) else quoted(value) for value in values]
@@ -160,7 +154,7 @@ def _fetch(move: bool, words: Words) -> kinds.Command:
     if way in ("prior", "last", "backward"):
         raise backwards()
     count: int | None = 1
-    if way in ("absolute", "relative") or (way in (None, "forward") and words.kind in ("number", "mark")):
+    if way in ("absolute", "relative") or (way in (None, "forward") and words.kind in ("number", "operator")):
         if not re.fullmatch(r"-?\d{1,18}", number := words.number()):
             raise Refusal(SYNTAX, f'syntax error at or near "{number[:63]}"')
         count = int(number)

@@ -1,95 +1,11 @@
-"""SQL as a run of words, cut where PostgreSQL's own scanner cuts it, in time linear in its length."""
-
-import re
-from collections.abc import Iterator
-from typing import Final, NamedTuple
+"""A statement's lexemes, read from left to right. Whatever is not as expected is a syntax error."""
 
 from louver.errors import SYNTAX, Refusal
-
-_LETTER: Final = r"A-Za-z_\x80-\U0010ffff"
-_NEXT: Final = re.compile(
-    rf"""(?P<space>[ \t\n\r\f\v]+|--[^\n\r]*)
-    |(?P<comment>/\*)
-    |(?P<string>[eE]'(?:[^'\\]++|\\.|'')*+'|'(?:[^']++|'')*+')
-    |(?P<quoted>"(?:[^"]++|"")++")
-    |(?P<unclosed>[eE]?'|")
-    |(?P<word>[{_LETTER}][{_LETTER}0-9$]*+)
-    |(?P<number>(?:[0-9]++\.?[0-9]*+|\.[0-9]++)(?:[eE][-+]?[0-9]++)?)
-    |(?P<parameter>\$[0-9]++)
-    |(?P<dollar>\$(?:[{_LETTER}][{_LETTER}0-9]*+)?\$)
-    |(?P<mark>.)""",
-    re.VERBOSE | re.DOTALL,
-)
-_COMMENT_EDGE: Final = re.compile(r"/\*|\*/")
-_ESCAPE: Final = re.compile(r"''|\\(?:([01]?[0-7]{1,2})|x([0-7]?[\da-fA-F])|u([\da-fA-F]{4})|(.))", re.DOTALL)
-_CONTROLS: Final = {"b": "\b", "f": "\f", "n": "\n", "r": "\r", "t": "\t"}
-
-
-class Word(NamedTuple):
-    """`text` is as written, except that a bare word is in lower case."""
-
-    kind: str
-    text: str
-    start: int
-    end: int
-
-    @property
-    def value(self) -> str:
-        """What the word stands for: its text without quotes and escapes."""
-        text = self.text
-        if self.kind == "quoted":
-            return text[1:-1].replace('""', '"')
-        if self.kind != "string":
-            return text
-        if text[0] == "$":
-            tag = text.index("$", 1) + 1
-            return text[tag:-tag]
-        return text[1:-1].replace("''", "'") if text[0] == "'" else _ESCAPE.sub(_unescape, text[2:-1])
-
-
-def _unescape(found: re.Match[str]) -> str:
-    if found[0] == "''":
-        return "'"
-    if found[4]:
-        return _CONTROLS.get(found[4], found[4])
-    code = int(found[1], 8) if found[1] else int(found[2] or found[3], 16)
-    if not code or 0xD800 <= code < 0xE000:
-        raise Refusal("22025", f"invalid escape {found[0]}")
-    return chr(code)
-
-
-def scan(sql: str) -> Iterator[Word]:
-    position = 0
-    while found := _NEXT.match(sql, position):
-        kind, text, start, position = found.lastgroup or "", found[0], position, found.end()
-        if kind == "word":
-            yield Word(kind, text.encode().lower().decode(), start, position)
-        elif kind == "comment":
-            position = _comment_end(sql, position)
-        elif kind == "dollar":
-            if (close := sql.find(text, position)) < 0:
-                raise Refusal(SYNTAX, "unterminated dollar-quoted string")
-            position = close + len(text)
-            yield Word("string", sql[start:position], start, position)
-        elif kind == "unclosed":
-            raise Refusal(SYNTAX, "unterminated quoted " + ("identifier" if text == '"' else "string"))
-        elif kind != "space":
-            yield Word(kind, text, start, position)
-
-
-def _comment_end(sql: str, position: int) -> int:
-    depth = 1
-    for edge in _COMMENT_EDGE.finditer(sql, position):
-        depth += 1 if edge[0] == "/*" else -1
-        if not depth:
-            return edge.end()
-    raise Refusal(SYNTAX, "unterminated /* comment")
+from louver.sql.lexing import Lexeme
 
 
 class Words:
-    """One statement, read from left to right. Whatever is not as expected is a syntax error."""
-
-    def __init__(self, sql: str, words: list[Word]) -> None:
+    def __init__(self, sql: str, words: list[Lexeme]) -> None:
         self._sql = sql
         self._words = words
         self._at = 0
@@ -98,7 +14,11 @@ class Words:
         return self._at < len(self._words)
 
     def peek(self, ahead: int = 0) -> str:
-        return self._words[self._at + ahead].text if self._at + ahead < len(self._words) else ""
+        """Empty at the end. What was quoted gets a quote in front, so that it passes for no keyword."""
+        if self._at + ahead >= len(self._words):
+            return ""
+        kind, text, _, _ = self._words[self._at + ahead]
+        return f"'{text}" if kind in ("quoted", "string") else text
 
     @property
     def kind(self) -> str:
@@ -122,7 +42,7 @@ class Words:
         if self.kind not in kinds:
             raise self.unexpected()
         self._at += 1
-        return self._words[self._at - 1].value
+        return self._words[self._at - 1].text
 
     def name(self) -> str:
         return self.value("word", "quoted")
@@ -140,15 +60,15 @@ class Words:
     def parenthesized(self, *, split: bool = True) -> list["Words"]:
         """What the next parentheses hold, cut at its commas."""
         self.expect("(")
-        parts: list[list[Word]] = [[]]
+        parts: list[list[Lexeme]] = [[]]
         depth = 0
         while depth or not self.take(")"):
             if not self:
                 raise self.unexpected()
-            word = self._words[self._at]
+            word, mark = self._words[self._at], self.peek()
             self._at += 1
-            depth += (word.text in ("(", "[")) - (word.text in (")", "]"))
-            if split and not depth and word.text == ",":
+            depth += (mark in ("(", "[")) - (mark in (")", "]"))
+            if split and not depth and mark == ",":
                 parts.append([])
             else:
                 parts[-1].append(word)

@@ -1,0 +1,5 @@
+"""The PostgreSQL door. It speaks the protocol, and leaves every question of privacy to the pipeline."""
+
+from louver.pgwire.server import Server, serve
+
+__all__ = ["Server", "serve"]

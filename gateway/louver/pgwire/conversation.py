@@ -1,0 +1,322 @@
+"""A logged-in client's messages, answered in order. After any error, the next statement is served.
+
+Only a stream that can no longer be cut into messages ends the connection.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from typing import Final
+
+from louver.errors import SYNTAX, UNSUPPORTED, LouverError, Refusal
+from louver.pgwire.channel import Channel
+from louver.pgwire.holds import Holds
+from louver.pgwire.portals import Portal, Statement
+from louver.pgwire.reports import error_report
+from louver.pgwire.results import Stretch
+from louver.pgwire.runner import Runner
+from louver.pgwire.sending import Sender, description
+from louver.pipeline import Session
+from louver.sql.commands import kinds, plain_read, read_commands
+from louver_connectors.types import BY_OID, UNKNOWN, SqlType
+from louver_connectors.values import parameter_text
+from louver_connectors.wire import backend, frontend
+from louver_connectors.wire.frames import TooLarge, Violation
+from louver_connectors.wire.frontend import binary_flags
+
+MESSAGE_LIMIT: Final = 4 * 2**20
+# A client that sends without pause gets this many messages answered before the others have a turn.
+TURN: Final = 64
+# Longer text and parameters are read on a thread.
+QUICK_TO_READ: Final = 8 * 1024
+
+_QUERY, _SYNC, _TERMINATE, _FUNCTION = b"QSXF"
+_ONE_ROW: Final = backend.command_complete("SELECT 1")
+
+
+class Conversation:
+    def __init__(self, channel: Channel, session: Session, holds: Holds) -> None:
+        channel.frames.limit = MESSAGE_LIMIT
+        self._channel = channel
+        self._out = channel.out
+        self._session = session
+        self._sender = Sender(channel, session, holds, self.interrupt)
+        self._runner = Runner(session, self._sender)
+        self._transaction = self._runner.transaction
+        self._portals = self._runner.portals
+        self._statements = self._runner.statements
+        self._told: dict[str, str] = {}
+        self._told_of: Mapping[str, str] = {}
+        self._busy = False
+        self._skipping = False
+        self._interruption: LouverError | None = None
+
+    def interrupt(self, reason: LouverError) -> None:
+        """Makes the statement that is running, if one is, fail with `reason`."""
+        if self._busy and not self._interruption:
+            self._interruption = reason
+            self._channel.task.cancel()
+
+    async def run(self) -> None:
+        try:
+            self._ready()
+            await self._listen()
+        finally:
+            self._portals.remove_since(0)
+
+    async def _listen(self) -> None:
+        channel, frames, streak = self._channel, self._channel.frames, 0
+        while True:
+            try:
+                message = frames.next()
+            except TooLarge as error:
+                self._refuse_unread(frames.discard(), error)
+                continue
+            if message is None:
+                streak = 0
+                await channel.more()
+                continue
+            kind, body = message
+            if (answer := _ANSWERS.get(kind)) is None:
+                if kind == _TERMINATE:
+                    return
+                raise Violation(f"invalid frontend message type {kind}")
+            if (streak := streak + 1) > TURN or channel.stalled:
+                streak = 0
+                channel.flush()
+                await channel.drain()
+            if self._skipping and kind != _SYNC:
+                continue
+            try:
+                if (work := answer(self, body)) is not None:
+                    self._busy = True
+                    await work
+            except asyncio.CancelledError:
+                if channel.closed or not self._interruption:
+                    raise
+                self._fail(kind, self._interruption)
+            except Exception as error:
+                self._fail(kind, error)
+            self._busy = False
+            if self._interruption:
+                self._interruption = None
+                channel.task.uncancel()
+
+    def _refuse_unread(self, kind: int, error: TooLarge) -> None:
+        if kind not in _ANSWERS:
+            raise error
+        if not self._skipping:
+            self._fail(kind, error)
+
+    def _fail(self, kind: int, error: Exception) -> None:
+        self._out.append(error_report(error))
+        if self._transaction.explicit:
+            self._transaction.failed = True
+        else:
+            self._runner.end(commit=False)
+        self._skipping = kind not in (_QUERY, _SYNC, _FUNCTION)
+        if not self._skipping:
+            self._ready()
+
+    def _ready(self) -> None:
+        transaction, out = self._transaction, self._out
+        if transaction.explicit:
+            status = backend.READY_FAILED if transaction.failed else backend.READY_IN_TRANSACTION
+        else:
+            status = backend.READY_IDLE
+            if transaction.pending or self._portals.named:
+                self._runner.end(commit=True)
+        if (values := self._session.settings.values) is not self._told_of:
+            told, self._told, self._told_of = self._told, self._session.settings.reported(), values
+            out += [backend.parameter_status(k, v) for k, v in self._told.items() if told.get(k) != v]
+        out.append(status)
+        self._channel.flush()
+
+    def _complete(self, tag: str, count: int) -> None:
+        self._out.append(backend.command_complete(f"{tag}{count}" if tag[-1] == " " else tag))
+
+    async def _commands(self, sql: str) -> Sequence[kinds.Command]:
+        if plain_read(sql):
+            return [kinds.Read(sql)]
+        try:
+            return (
+                read_commands(sql)
+                if len(sql) < QUICK_TO_READ
+                else await asyncio.to_thread(read_commands, sql)
+            )
+        except Refusal as refusal:
+            self._session.refused(sql, refusal)
+            raise
+
+    # The simple protocol
+
+    async def _query(self, body: bytes) -> None:
+        sql = frontend.read_query(body).decode()
+        if plain_read(sql) and not self._transaction.failed:
+            result = await self._session.query(sql)
+            self._out.append(description(result.fields))
+            count = await self._sender.rows(result)
+            self._out.append(_ONE_ROW if count == 1 else backend.command_complete(f"SELECT {count}"))
+        elif commands := await self._commands(sql):
+            self._transaction.in_string = len(commands) > 1
+            try:
+                for command in commands:
+                    await self._run_whole(sql, command)
+            finally:
+                self._transaction.in_string = False
+        else:
+            self._out.append(backend.EMPTY_QUERY)
+        self._ready()
+
+    async def _run_whole(self, sql: str, command: kinds.Command) -> None:
+        portal = Portal(Statement(command.sql if isinstance(command, kinds.Prepare) else sql, command), [])
+        if isinstance(command, kinds.Fetch) and (cursor := self._portals.named.get(command.name)):
+            portal.formats = cursor.formats
+        tag, result = await self._runner.start(portal)
+        count = 0
+        if result:
+            self._out.append(description(result.fields, binary_flags(portal.formats, len(result.fields))))
+            count = await self._sender.rows(result)
+        self._complete(tag, count)
+        if len(self._out) > TURN:
+            self._channel.flush()
+            await self._channel.drain()
+
+    # The extended protocol
+
+    async def _parse(self, body: bytes) -> None:
+        message = frontend.read_parse(body)
+        name, sql = message.statement.decode(), message.sql.decode()
+        if not name:
+            self._statements.remove(name)
+        commands = await self._commands(sql)
+        if len(commands) > 1:
+            raise Refusal(SYNTAX, "cannot insert multiple commands into a prepared statement")
+        command = commands[0] if commands else None
+        self._runner.check_allowed(command)
+        types = [None if oid == UNKNOWN.oid else BY_OID.get(oid) for oid in message.oids]
+        statement = await self._runner.prepare(sql, command, types)
+        # Only the statement can tell which of a store's own types an identifier stands for.
+        for oid, type in zip(message.oids, statement.parameter_types, strict=False):
+            if oid and oid not in BY_OID and oid != type.oid:
+                raise Refusal("42704", f"type with OID {oid} does not exist")
+        self._statements.add(name, statement)
+        self._out.append(backend.PARSE_COMPLETE)
+
+    def _bind(self, body: bytes) -> Awaitable[None] | None:
+        message = frontend.read_bind(body)
+        statement = self._statements.get(message.statement.decode())
+        if self._transaction.failed:
+            self._runner.check_allowed(statement.command)
+        if len(body) > QUICK_TO_READ:
+            return self._bind_large(message, statement)
+        self._open(message, statement, _parameters(message, statement.parameter_types))
+        return None
+
+    async def _bind_large(self, message: frontend.Bind, statement: Statement) -> None:
+        self._open(
+            message, statement, await asyncio.to_thread(_parameters, message, statement.parameter_types)
+        )
+
+    def _open(self, message: frontend.Bind, statement: Statement, parameters: list[str | None]) -> None:
+        formats = () if message.result_formats == (0,) else message.result_formats
+        if formats and (fields := self._runner.fields(statement)):
+            binary_flags(formats, len(fields))
+        self._portals.add(message.portal.decode(), Portal(statement, parameters, formats))
+        self._out.append(backend.BIND_COMPLETE)
+
+    def _describe(self, body: bytes) -> None:
+        is_portal, name = frontend.read_target(body)
+        formats: tuple[int, ...] = ()
+        if is_portal:
+            portal = self._portals.get(name.decode())
+            statement, formats = portal.statement, portal.formats
+        else:
+            statement = self._statements.get(name.decode())
+            self._out.append(backend.parameter_description(statement.parameter_types))
+        if (fields := self._runner.fields(statement)) is None:
+            self._out.append(backend.NO_DATA)
+        else:
+            self._out.append(description(fields, binary_flags(formats, len(fields)) if formats else ()))
+
+    async def _execute(self, body: bytes) -> None:
+        name, limit = frontend.read_execute(body)
+        portal = self._portals.get(name.decode())
+        if portal.statement.command is None:
+            self._out.append(backend.EMPTY_QUERY)
+            return
+        if portal.tag is None:
+            portal.tag = ""
+            portal.tag, result = await self._runner.start(portal)
+            if result is None or not limit:
+                self._complete(portal.tag, 0 if result is None else await self._sender.rows(result))
+                return
+            portal.paused = self._runner.pause(result)
+        self._runner.check_allowed(portal.statement.command)
+        if not portal.tag or (not portal.paused and portal.tag[-1] != " "):
+            raise Refusal("55000", f'portal "{name.decode()[:63]}" cannot be run')
+        count = 0
+        if paused := portal.paused:
+            binary = binary_flags(portal.formats, len(paused.fields)) if portal.declared else ()
+            count = await self._sender.rows(Stretch(paused, limit or None, binary))
+        if limit and count == limit:
+            self._out.append(backend.PORTAL_SUSPENDED)
+        else:
+            self._complete(portal.tag, count)
+
+    def _close(self, body: bytes) -> None:
+        is_portal, name = frontend.read_target(body)
+        (self._portals if is_portal else self._statements).remove(name.decode())
+        self._out.append(backend.CLOSE_COMPLETE)
+
+    def _sync(self, _: bytes) -> None:
+        self._skipping = False
+        self._ready()
+
+    def _flush(self, _: bytes) -> None:
+        self._channel.flush()
+
+    def _function_call(self, _: bytes) -> None:
+        raise Refusal(UNSUPPORTED, "the fast-path function interface is not supported")
+
+    def _ignore(self, _: bytes) -> None:
+        """A client may go on sending the data of a COPY FROM that was refused."""
+
+
+def _parameters(message: frontend.Bind, types: Sequence[SqlType]) -> list[str | None]:
+    values = message.values
+    if len(values) != len(types):
+        raise Violation(
+            f"bind message supplies {len(values)} parameters, but the statement requires {len(types)}"
+        )
+    binary = binary_flags(message.formats, len(values)) if message.formats else ()
+    texts: list[str | None] = []
+    for position, value in enumerate(values):
+        if value is None:
+            texts.append(None)
+            continue
+        if binary and binary[position]:
+            try:
+                text = parameter_text(value, types[position])
+            except ValueError:
+                raise Refusal(
+                    "22P03", f"incorrect binary data format in bind parameter {position + 1}"
+                ) from None
+        else:
+            text = value.decode()
+        if "\0" in text:
+            raise Refusal("22021", 'invalid byte sequence for encoding "UTF8": 0x00')
+        texts.append(text)
+    return texts
+
+
+_ANSWERS: Final[dict[int, Callable[[Conversation, bytes], Awaitable[None] | None]]] = {
+    _QUERY: Conversation._query,
+    ord("P"): Conversation._parse,
+    ord("B"): Conversation._bind,
+    ord("D"): Conversation._describe,
+    ord("E"): Conversation._execute,
+    ord("C"): Conversation._close,
+    _SYNC: Conversation._sync,
+    ord("H"): Conversation._flush,
+    _FUNCTION: Conversation._function_call,
+} | dict.fromkeys(b"dcf", Conversation._ignore)

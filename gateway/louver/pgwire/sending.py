@@ -1,0 +1,85 @@
+"""Puts results on the wire, no faster than the client reads them."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Final
+
+from louver.pgwire.channel import Channel
+from louver.pgwire.holds import Evict, Holds
+from louver.pgwire.reports import margins_notice
+from louver.pipeline import Session
+from louver.pipeline.results import Field, Result
+from louver_connectors.store import Batch
+from louver_connectors.wire import backend
+
+# Less than this waits for the end of the response, so that a small answer is one write.
+WORTH_A_WRITE: Final = 16 * 1024
+WORTH_A_THREAD: Final = 1000
+
+_QUIET_FROM: Final = {"NOTICE": ("warning", "error"), "WARNING": ("error",)}
+_MOST_DESCRIPTIONS: Final = 2048
+# Keyed by identity, which is far quicker than by value; holding the fields keeps their identity theirs.
+_descriptions: Final[dict[tuple[int, tuple[bool, ...]], tuple[bytes, tuple[Field, ...]]]] = {}
+
+
+def description(fields: tuple[Field, ...], binary: tuple[bool, ...] = ()) -> bytes:
+    if known := _descriptions.get((id(fields), binary)):
+        return known[0]
+    if len(_descriptions) >= _MOST_DESCRIPTIONS:
+        _descriptions.clear()
+    message = backend.row_description([(field.name, field.type) for field in fields], binary)
+    _descriptions[id(fields), binary] = message, fields
+    return message
+
+
+class Sender:
+    """`evict` is called if the client stops reading for too long."""
+
+    def __init__(self, channel: Channel, session: Session, holds: Holds, evict: Evict) -> None:
+        self.out = channel.out
+        self.holds = holds
+        self._channel = channel
+        self._session = session
+        self._evict = evict
+        self._unsent = 0
+
+    def notice(self, message: str, sqlstate: str = "00000", severity: str = "NOTICE") -> None:
+        if self._session.settings.values["client_min_messages"] not in _QUIET_FROM[severity]:
+            self.out.append(backend.notice(message, sqlstate, severity))
+
+    def notices(self, result: Result) -> None:
+        if result.privacy:
+            self.notice(margins_notice(result.fields, result.privacy))
+        for message in result.notices:
+            self.notice(message)
+
+    async def rows(self, result: Result, encode: Callable[[Batch], bytes] | None = None) -> int:
+        """Sends all its rows, as DataRow messages unless `encode` makes others, and closes it."""
+        count = 0
+        try:
+            if result.privacy or result.notices:
+                self.notices(result)
+            while (batch := await result.fetch()) is not None:
+                count += batch.rows
+                if batch.rows < WORTH_A_THREAD:
+                    data = encode(batch) if encode else batch.data_rows()
+                else:
+                    data = await (
+                        asyncio.to_thread(encode, batch) if encode else asyncio.to_thread(batch.data_rows)
+                    )
+                self._unsent = len(data) + (self._unsent if self.out else 0)
+                self.out.append(data)
+                if self._unsent > WORTH_A_WRITE:
+                    await self._keep_pace()
+        finally:
+            result.close()
+        return count
+
+    async def _keep_pace(self) -> None:
+        self._unsent = 0
+        self._channel.flush()
+        self.holds.add(self._session.source, self._evict)
+        try:
+            await self._channel.drain()
+        finally:
+            self.holds.remove(self._session.source, self._evict)

@@ -1,0 +1,88 @@
+"""One role's catalog: what a statement is bound against, and what it reads when it runs."""
+
+from collections.abc import Mapping, Sequence
+from functools import cache, cached_property
+from typing import Any, Final
+
+from louver.errors import Refusal
+from louver.sql.system import information_schema, pg_catalog
+from louver.sql.system.erasing import plain
+from louver.sql.system.functions import answer
+from louver.sql.system.names import Names
+from louver.sql.system.namespace import SystemNamespace, list_text, local_name
+from louver.sql.system.objects import Objects
+from louver.sql.system.relations import SystemRelation, relations
+from louver_connectors.batches import from_texts
+from louver_connectors.catalog import StoreTable
+from louver_connectors.duckdb.local import LocalRows
+from louver_connectors.store import Layout, QueryFailed
+from louver_connectors.types import SqlType
+
+_ROWS: Final = {"pg_catalog": pg_catalog.ROWS, "information_schema": information_schema.ROWS}
+_EMPTY: Final = {"B": "f", "N": "0", "A": "{}"}
+
+
+class SystemCatalog:
+    """`tables` must hold nothing but what the role may know of. No work is done until it is needed."""
+
+    def __init__(self, database: str, role: str, tables: Sequence[StoreTable], collation: str) -> None:
+        self._arguments = database, role, tables, collation
+        self._rows: dict[str, LocalRows] = {}
+
+    @cached_property
+    def objects(self) -> Objects:
+        return Objects(*self._arguments)
+
+    def namespace(self, path: Sequence[str]) -> SystemNamespace:
+        return SystemNamespace(Names(self.objects, path))
+
+    def answers(self, path: Sequence[str], user: str, settings: Mapping[str, str]) -> "Answers":
+        return Answers(Names(self.objects, path, user, settings), self._rows)
+
+
+class Answers:
+    """What one run of one statement may read. Both methods belong on a thread."""
+
+    def __init__(self, names: Names, shared: dict[str, LocalRows]) -> None:
+        self._names = names
+        self._shared = shared
+
+    def rows(self, name: str) -> LocalRows:
+        """`name` is that of a `Local` relation that the catalog's namespace made."""
+        if rows := self._shared.get(name):
+            return rows
+        relation = _by_local_name()[name]
+        types = tuple(plain(type) for _, type in relation.columns)
+        blank = {
+            column: _blank(type) if column in relation.required else None for column, type in relation.columns
+        }
+        make = _ROWS[relation.schema].get(relation.name)
+        texts = [
+            [_text(row.get(column, value)) for column, value in blank.items()]
+            for row in (make(self._names) if make else ())
+        ]
+        rows = LocalRows(types, [from_texts(texts, Layout(types))] if texts else [])
+        if relation.name not in pg_catalog.OF_THE_SESSION:
+            self._shared[name] = rows
+        return rows
+
+    def ask(self, key: str, arguments: Sequence[str | None]) -> str | None:
+        try:
+            return _text(answer(self._names, key, arguments))
+        except Refusal as refusal:
+            raise QueryFailed(refusal.sqlstate, refusal.message) from None
+
+
+@cache
+def _by_local_name() -> dict[str, SystemRelation]:
+    return {local_name(*key): relation for key, relation in relations().items()}
+
+
+def _blank(type: SqlType) -> str:
+    return _EMPTY.get(type.category, "")
+
+
+def _text(value: Any) -> str | None:
+    if isinstance(value, list):
+        return list_text([_text(element) for element in value])
+    return None if value is None else "ft"[value] if isinstance(value, bool) else str(value)
