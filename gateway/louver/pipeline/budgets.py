@@ -196,7 +196,9 @@ class Budgets:
             spent = {False: _NOTHING, True: _NOTHING}
             for heading, spending in totals.items():
                 account = heading.account
-                mine = self._in_pool(account, budget) if pooled else self._is_users(account, budget, user)
+                mine = (
+                    self._is_heir(account, budget.name) if pooled else self._is_users(account, budget, user)
+                )
                 if mine and heading.month >= start:
                     spent[heading.pure] += spending
             if total.pure:
@@ -208,23 +210,23 @@ class Budgets:
 
     def _is_users(self, account: Account, budget: Budget, user: str) -> bool:
         """What a user has learned about these people counts, whichever budget paid for it."""
-        return account.user == user and (
-            account.budget == budget.name
-            or (account.source, account.protects) in self._people[budget.name]
-            or self._is_renamed(account, budget)
-        )
+        if account.user != user:
+            return False
+        people = {(account.source, account.protects)}
+        if not people <= self._all_people:
+            people = people.union(
+                *(self._people[name] for name in self._people if self._is_heir(account, name))
+            )
+        return account.budget == budget.name or bool(people & self._people[budget.name])
 
-    def _in_pool(self, account: Account, budget: Budget) -> bool:
-        return account.budget == budget.name or self._is_renamed(account, budget)
-
-    def _is_renamed(self, account: Account, budget: Budget) -> bool:
-        """Whether `budget` may be the one that paid: it is newer, and covers the same people, or people
-        whose old name is gone."""
+    def _is_heir(self, account: Account, budget: str) -> bool:
+        """Whether `budget` is the one that paid, or may be so under a new name: it is newer, the old one
+        has let go of these people, and they are its own or no longer go by their old name."""
         people = (account.source, account.protects)
-        return (
-            budget.name not in account.other_budgets
+        return budget == account.budget or (
+            budget not in account.other_budgets
             and people not in self._people.get(account.budget, ())
-            and (people in self._people[budget.name] or people not in self._all_people)
+            and (people in self._people[budget] or people not in self._all_people)
         )
 
     def _spent(self, balance: _Balance, user: str, budget: Budget, cost: Cost, now: datetime) -> Refusal:
