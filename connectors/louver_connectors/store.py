@@ -36,7 +36,7 @@ class QueryFailed(StoreError):
         self.message = message
 
 
-class Layout(Struct, frozen=True):
+class Layout(Struct, frozen=True, cache_hash=True):
     """How a result's values are written: their types, which go out in binary, and the time zone.
 
     An empty `binary` means that all are text.
@@ -98,7 +98,7 @@ class Cursor(Protocol):
         """
 
 
-class StoreQuery(Struct, frozen=True):
+class StoreQuery(Struct, frozen=True, cache_hash=True):
     """SQL in the store's own dialect. Only PostgreSQL takes parameters; others have values written in.
 
     With `physical_order`, no index may decide the order in which a table's rows are read.

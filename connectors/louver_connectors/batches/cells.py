@@ -97,6 +97,12 @@ def rows_of(columns: Sequence[pa.BinaryArray], rows: int) -> bytes:
     )
 
 
+def framed(kind: bytes, bodies: pa.Array) -> bytes:
+    """One message for each of the strings, none of them NULL."""
+    lengths = fixed_width((_lengths(bodies) + 4).astype(">i4"))
+    return bytes(contents(pc.binary_join_element_wise(kind, lengths, bodies.view(pa.binary()), _NOTHING)))
+
+
 def contents(strings: pa.Array) -> memoryview:
     """The bytes of all of an array's strings, none of them NULL, end to end."""
     offsets = _offsets(strings)

@@ -1,0 +1,91 @@
+"""A PostgreSQL database, version 12 or later, read through a bounded pool of read-only sessions."""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Final
+
+from louver_connectors.catalog import Catalog
+from louver_connectors.pool import Pool
+from louver_connectors.postgres.address import Address
+from louver_connectors.postgres.catalog import DESCRIPTION, FINGERPRINT, read_catalog
+from louver_connectors.postgres.connection import Connection
+from louver_connectors.postgres.cursor import Deadlines, PostgresCursor
+from louver_connectors.postgres.login import log_in
+from louver_connectors.store import DialectName, Layout, QueryFailed, StoreQuery, Unreachable
+from louver_connectors.types import TEXT
+
+_FINGERPRINT_TIMEOUT: Final = 10.0
+_DESCRIPTION_TIMEOUT: Final = 60.0
+_CLOSING_TIMEOUT: Final = 1.0
+
+
+def open_store(url: str, *, connections: int, spill: Path) -> "PostgresStore":
+    return PostgresStore(Address(url), connections)
+
+
+class PostgresStore:
+    """The catalog is read over one more connection, so that it never waits behind queries."""
+
+    dialect: DialectName = "postgres"
+
+    def __init__(self, address: Address, connections: int) -> None:
+        self._address = address
+        self._chores: set[asyncio.Task[None]] = set()
+        self._deadlines = Deadlines()
+        self._pool, self._catalog_pool = self._new_pool(connections), self._new_pool(1)
+        self._reading = asyncio.Lock()
+        self._snapshot: str | None = None
+        self._fingerprint: bytes | None = None
+        self._catalog = Catalog(())
+
+    def execute(
+        self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout, timeout: float | None
+    ) -> PostgresCursor:
+        return PostgresCursor(self._pool, self._deadlines, query, parameters, layout, timeout)
+
+    async def catalog(self) -> Catalog:
+        async with self._reading:
+            snapshot, fingerprint = await self._row(FINGERPRINT, [self._snapshot], 2, _FINGERPRINT_TIMEOUT)
+            if fingerprint not in (None, self._fingerprint):
+                (description,) = await self._row(DESCRIPTION, [], 1, _DESCRIPTION_TIMEOUT)
+                self._catalog = await asyncio.to_thread(read_catalog, description or b"")
+                self._fingerprint = fingerprint
+            self._snapshot = (snapshot or b"").decode()
+            return self._catalog
+
+    async def close(self) -> None:
+        self._pool.close()
+        self._catalog_pool.close()
+        for cursor in list(self._deadlines.due):
+            cursor.close()
+        self._deadlines.stop()
+        if self._chores:
+            await asyncio.wait(self._chores, timeout=_CLOSING_TIMEOUT)
+        # Transports finish closing on the loop's next turn.
+        await asyncio.sleep(0)
+
+    def _new_pool(self, size: int) -> Pool[Connection]:
+        async def connect() -> Connection:
+            return Connection(await log_in(self._address), pool, self._chores)
+
+        pool = Pool(connect, Connection.close, size)
+        return pool
+
+    async def _row(
+        self, query: StoreQuery, parameters: Sequence[str | None], width: int, timeout: float
+    ) -> list[bytes | None]:
+        layout = Layout((TEXT,) * width)
+        cursor = PostgresCursor(self._catalog_pool, self._deadlines, query, parameters, layout, timeout)
+        try:
+            (row,) = [
+                row
+                for batch in [await cursor.fetch(), await cursor.fetch()]
+                if batch
+                for row in batch.values()
+            ]
+        except QueryFailed as error:
+            raise Unreachable(f"cannot read the store's catalog: {error.message}") from None
+        finally:
+            cursor.close()
+        return row
