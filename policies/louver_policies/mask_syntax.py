@@ -54,6 +54,14 @@ def _with_argument(node: Node) -> Mask:
     return HIDDEN
 
 
+def _constant(fields: Fields) -> Mask:
+    return masks.Constant(fields["constant"].text("a value (for NULL, use blank)"))
+
+
+def _truncate(fields: Fields) -> Mask:
+    return masks.Truncate(fields["truncate"].one_of(_UNITS, "period") or "year")
+
+
 def _keep(end: Literal["first", "last"]) -> Callable[[Fields], Mask]:
     key = f"keep_{end}"
     return lambda fields: masks.Keep(end, quantities.whole(fields[key], key, 0, _MOST_KEPT))
@@ -103,18 +111,18 @@ def _fake(fields: Fields) -> Mask:
 
 # Each mask's name, with an example, its other keys, and how it is read.
 _SPELLINGS: dict[str, tuple[str, tuple[str, ...], Callable[[Fields], Mask]]] = {
-    "constant": ("{constant: n/a}", (), lambda f: masks.Constant(f["constant"].text("a value (for NULL, use blank)"))),
+    "constant": ("{constant: n/a}", (), _constant),
     "keep_first": ("{keep_first: 3}", (), _keep("first")),
     "keep_last": ("{keep_last: 4}", (), _keep("last")),
     "bucket": ("{bucket: 10}", (), lambda f: masks.Bucket(quantities.positive(f["bucket"], "bucket"))),
-    "truncate": ("{truncate: year}", (), lambda f: masks.Truncate(f["truncate"].one_of(_UNITS, "period") or "year")),
+    "truncate": ("{truncate: year}", (), _truncate),
     "generalize": ("{generalize: file.csv, level: 1}", ("level",), _generalize),
     "noise": ("{noise: 10%}", (), _noise),
     "random": ("{random: [1, 100]}", (), _random),
     "fake": ("{fake: name}", (), _fake),
     "when": ("{when: SQL, then: clear, else: redact}", ("then", "else"), _when),
     "sql": ('{sql: "left(value, 1)"}', (), lambda f: masks.Sql(f["sql"].name("an expression in SQL"))),
-}  # fmt: skip
+}
 
 
 def spell(mask: Mask) -> str:

@@ -18,7 +18,7 @@ from louver_policies.problems import Place, Problem
 Word = TypeVar("Word", bound=str)
 
 # Looking for a near miss costs time in the number of names, so a flood of problems gets none.
-_MOST_SUGGESTIONS = 200
+_MOST_SUGGESTIONS = 50
 _MOST_CHOICES_LISTED = 12
 
 
@@ -81,7 +81,7 @@ class Node:
         return self.value if isinstance(self.value, dict) else {}
 
     def fields(self, *keys: str, unavailable: Collection[str] = ()) -> Fields:
-        """A mapping with fixed keys. Those in `unavailable` belong to the language but not to this version."""
+        """A mapping with fixed keys. Those in `unavailable` are of the language, but not this version."""
         entries = self.entries()
         known = {}
         for key, node in entries.items():
@@ -145,5 +145,8 @@ class Fields:
 
 def _nearest(text: str, names: Iterable[str]) -> str | None:
     folded = {name.lower(): name for name in sorted(names)}
-    matches = get_close_matches(text.lower()[:200], folded, n=1, cutoff=0.7)
+    text = text.lower()[:200]
+    # A table without its source, or a source without its tables.
+    partial = [name for name in folded if name.endswith(f".{text}") or name == f"{text}.*"]
+    matches = partial or get_close_matches(text, folded, n=1, cutoff=0.7)
     return folded[matches[0]] if matches else None

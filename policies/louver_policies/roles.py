@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from louver_policies.inheritance import Inheritance
+from louver_policies.inheritance import Filters, Inheritance
 from louver_policies.limits import read_limits
 from louver_policies.mask_syntax import read_mask, spell
 from louver_policies.masks import CLEAR, HIDDEN, Mask
@@ -100,8 +100,8 @@ def _statistics(node: Node, defined: Definitions) -> tuple[Budget | None, list[_
     kinds = {kind for (_, table), _ in named for kind in table.kinds}
     if kinds and budget.protects not in kinds:
         fields["budget"].fail(
-            f'none of these tables has a "{budget.protects}"; the budget {budget.name} ({budget.place}) must say '
-            f"which kind of person it protects: {', '.join(sorted(kinds))}"
+            f'none of these tables has a "{budget.protects}"; budget {budget.name} ({budget.place}) '
+            f"must say which kind of person it protects: {', '.join(sorted(kinds))}"
         )
     counted = []
     for (source, table), item in named:
@@ -109,7 +109,8 @@ def _statistics(node: Node, defined: Definitions) -> tuple[Budget | None, list[_
             counted.append((source, table))
         else:
             item.warn(
-                f'{source}.{table.name} is left out of statistics: it names no {budget.protects}, nor says "person: none"'
+                f"{source}.{table.name} is left out of statistics: "
+                f'it names no {budget.protects}, nor says "person: none"'
             )
     return budget, counted
 
@@ -131,15 +132,25 @@ class _Sight:
     def grants(self, tables: list[_Table]) -> dict[str, dict[str, TableGrant]]:
         grants: dict[str, dict[str, TableGrant]] = {}
         for source, table in tables:
-            filters = self._inheritance[source].filters(table) if source in self._inheritance else ()
-            if filters is None:
-                self._rows.beside(None, self._rows.failed).fail(
-                    f"role {self._role} filters rows in {source}, but no filter covers {source}.{table.name}; give it "
-                    'a filter ("all" shows every row), a person of a filtered table that lists people, or "person: none"'
-                )
             columns = {rule.name: grant for rule in table.columns.values() if (grant := self._column(rule))}
-            grants.setdefault(source, {})[table.name] = TableGrant(table, columns, filters or ())
+            grants.setdefault(source, {})[table.name] = TableGrant(
+                table, columns, self._filters(source, table)
+            )
         return grants
+
+    def _filters(self, source: str, table: TableRule) -> Filters:
+        if source not in self._inheritance or self._rows.failed:
+            return ()
+        filters = self._inheritance[source].filters(table)
+        if filters is None:
+            self._rows.beside(None).fail(
+                f"role {self._role} filters rows in {source}, but no filter covers {source}.{table.name}; "
+                'give it its own ("all" shows every row), filter the table that lists its people, '
+                'or mark it "person: none"'
+            )
+        elif surprise := self._inheritance[source].surprise(table):
+            self._rows.warn(f"for role {self._role}, {source}.{table.name} {surprise}")
+        return filters or ()
 
     def _read_sees(self, node: Node) -> Iterator[tuple[str, tuple[Mask, Place]]]:
         for name, entry in node.entries().items():
@@ -182,7 +193,7 @@ class _Sight:
         if tag is None:
             if column.tags:
                 masks = " and ".join(f"{spell(self._mask(tag, column)[0])} ({tag})" for tag in column.tags)
-                message = f"role {self._role} sees {column.name} as {masks}, which cannot be ranked; make one stricter"
+                message = f"role {self._role} sees {column.name} under masks that cannot be ranked: {masks}"
                 self._rows.findings.problems.append(Problem(column.place, message))
             return None
         mask, place = self._mask(tag, column)
