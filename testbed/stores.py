@@ -109,7 +109,7 @@ def _plain(value: Any) -> Any:
 def _postgres(address: str, name: str, tables: Sequence[Table]) -> str:
     url = urlsplit(address)._replace(path=f"/{name}").geturl()
     with psycopg.connect(address, autocommit=True) as admin:
-        admin.execute(f"create database {name} template template0 encoding 'UTF8' locale 'C'")
+        admin.execute(f"create database {name}")
     with psycopg.connect(url) as connection:
         for table in tables:
             connection.execute(";".join(table.definition("postgres")))

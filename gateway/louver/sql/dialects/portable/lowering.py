@@ -1,0 +1,314 @@
+"""Says each expression in fewer and simpler terms, so that each dialect has few to spell.
+
+Constants come out in canonical form, instants in UTC. An argument that must be constant becomes part of
+the name, as in `extract year`. Whatever has no rule here is left as it is, for the dialect to refuse.
+"""
+
+import re
+from collections.abc import Callable
+from functools import reduce
+
+from msgspec.structs import replace
+
+from louver.sql.binding.coercion import coerce
+from louver.sql.literals import canonical
+from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr, Node, Query, Window
+from louver.sql.walk import FALSE, TRUE, rewrite
+from louver_connectors.types import (
+    BOOL,
+    FLOAT8,
+    FLOATS,
+    INT4,
+    INT8,
+    INTEGERS,
+    NUMERIC,
+    TEXT,
+    TIMESTAMP,
+    TIMESTAMPTZ,
+    SqlType,
+)
+from louver_connectors.values.nested import read_array
+from louver_connectors.values.times import read_interval, read_timestamp, timestamp_text
+
+COMPARISONS = frozenset({"=", "<>", "<", "<=", ">", ">="})
+TEXTS = frozenset({"text", "varchar"})
+
+_UTC = frozenset({"UTC", "ETC/UTC", "GMT", "ETC/GMT"})
+_MOMENTS = frozenset({"date", "timestamp", "timestamptz"})
+_WHOLE = SqlType("numeric", scale=0)
+_SYNONYMS = {
+    "@": "abs",
+    "^": "power",
+    "^@": "starts_with",
+    "|/": "sqrt",
+    "ceiling": "ceil",
+    "char_length": "length",
+    "character_length": "length",
+    "mod": "%",
+    "pow": "power",
+    "substring": "substr",
+    "position": "strpos",
+    "bool_and": "min",
+    "every": "min",
+    "bool_or": "max",
+    "stddev": "stddev_samp",
+    "variance": "var_samp",
+}
+
+
+def text_of(value: Expr) -> str | None:
+    return value.text if isinstance(value, Constant) else None
+
+
+def number_of(value: Expr | None) -> int | None:
+    text = text_of(value) if value and value.type.name in INTEGERS else None
+    return None if text is None else int(text)
+
+
+def _test(name: str, *args: Expr) -> Call:
+    return Call(BOOL, name, args)
+
+
+def _when(condition: Expr, value: Expr) -> Call:
+    return Call(value.type, "case", (condition, value, Constant(value.type, None)))
+
+
+def spell_out_aggregates(query: Query) -> Query:
+    """No FILTER is left, and no exact average: that is a sum, a count and a division."""
+
+    def spell_out(node: Node) -> Node:
+        if not isinstance(node, Aggregate | Window):
+            return node
+        node = replace(node, name=_SYNONYMS.get(node.name, node.name))
+        if condition := node.filter:
+            first, *rest = node.args or (TRUE,)
+            node = replace(node, args=(_when(condition, first), *rest), filter=None)
+        if node.name == "avg" and node.type.name == "numeric":
+            given = node.args[0].type
+            type = {"int8": _WHOLE, "numeric": SqlType("numeric", scale=given.scale)}.get(given.name, INT8)
+            total, count = replace(node, name="sum", type=type), replace(node, name="count", type=INT8)
+            return Call(NUMERIC, "average", (coerce(total, NUMERIC), coerce(count, NUMERIC)))
+        if node.type == FLOAT8 and node.args and node.args[0].type.name == "float4":
+            return replace(node, args=(coerce(node.args[0], FLOAT8),))
+        return node
+
+    return rewrite(query, spell_out)
+
+
+def lower(query: Query, timezone: str) -> Query:
+    return rewrite(query, _Lowering(timezone).node)
+
+
+class _Lowering:
+    def __init__(self, timezone: str) -> None:
+        self.timezone = timezone
+        self.utc = timezone.upper() in _UTC
+
+    def node(self, node: Node) -> Node:
+        match node:
+            case Constant():
+                return self.constant(node)
+            case Cast():
+                return self.cast(node)
+            case Call():
+                node = replace(node, name=_SYNONYMS.get(node.name, node.name))
+                rule = _RULES.get(node.name) or (
+                    _Lowering.quantified if node.name[-4:] in (" any", " all") else None
+                )
+                return (rule and rule(self, node)) or node
+        return node
+
+    def constant(self, node: Constant) -> Constant:
+        if node.text is None or node.type == TEXT:
+            return node
+        text = canonical(node.text, node.type, self.timezone)
+        if node.type.name == "timestamptz":
+            text = timestamp_text(read_timestamp(text))
+        return Constant(node.type, text)
+
+    def cast(self, node: Cast) -> Expr:
+        operand, target = node.operand, node.type
+        source = operand.type
+        if isinstance(operand, Constant):
+            given, wanted = (source.element or source).name, (target.element or target).name
+            readable = source.name in TEXTS or (
+                given in INTEGERS and wanted in INTEGERS | FLOATS | {"numeric"}
+            )
+            if operand.text is None or (readable and target.size is None):
+                return self.constant(Constant(target, operand.text))
+        if target.name == "varchar" and target.size:
+            text = operand if source.name in TEXTS else self.cast(Cast(TEXT, operand))
+            fits = source.name == "varchar" and (source.size or target.size + 1) <= target.size
+            return text if fits else Call(target, "left", (text, Constant(INT4, str(target.size))))
+        if self.utc and source.name != target.name and target.size is None:
+            if source.name == "timestamptz":
+                local = Call(TIMESTAMP, "same", (operand,))
+                if target.name in TEXTS:
+                    return Call(target, "||", (Cast(TEXT, local), Constant(TEXT, "+00")))
+                return local if target == TIMESTAMP else Cast(target, local)
+            if target.name == "timestamptz" and source.name in _MOMENTS:
+                return Call(target, "same", (coerce(operand, TIMESTAMP),))
+        return node
+
+    def converted(self, value: Expr, type: SqlType) -> Expr:
+        return value if value.type.name == type.name else self.cast(Cast(type, value))
+
+    def local(self, moment: Expr, utc: bool = False) -> Expr | None:
+        """A date or time as a timestamp, which for an instant takes the time zone to be UTC."""
+        if moment.type.name == "timestamptz":
+            return Call(TIMESTAMP, "same", (moment,)) if utc or self.utc else None
+        return self.converted(moment, TIMESTAMP) if moment.type.name in _MOMENTS else None
+
+    # Rules. One that gives None leaves the call as it is.
+
+    def comparison(self, node: Call) -> Expr | None:
+        names = {arg.type.name for arg in node.args}
+        if len(names) == 1 or not names <= _MOMENTS:
+            return None
+        type = TIMESTAMPTZ if "timestamptz" in names else TIMESTAMP
+        return replace(node, args=tuple(self.converted(arg, type) for arg in node.args))
+
+    def quantified(self, node: Call) -> Expr | None:
+        (value, array), (operator, quantifier) = node.args, node.name.rsplit(" ", 1)
+        if isinstance(array, Call) and array.name == "array":
+            members = array.args
+        elif isinstance(array, Constant) and (element := array.type.element):
+            if array.text is None:
+                return Constant(BOOL, None)
+            members = tuple(self.constant(Constant(element, text)) for text in read_array(array.text)[1])
+        else:
+            return None
+        if not members:
+            return self.constant(FALSE if quantifier == "any" else TRUE)
+        if node.name in ("= any", "<> all"):
+            among = self.node(_test("in", value, *members))
+            assert isinstance(among, Expr)
+            return among if quantifier == "any" else _test("not", among)
+        tests = [self.node(_test(operator, value, member)) for member in members]
+        return _test("or" if quantifier == "any" else "and", *(t for t in tests if isinstance(t, Expr)))
+
+    def truth(self, node: Call) -> Expr:
+        value = node.args[0] if node.name == "is true" else _test("not", *node.args)
+        return _test("coalesce", value, self.constant(FALSE))
+
+    def nullif(self, node: Call) -> Expr:
+        equal = _test("=", *node.args)
+        return Call(
+            node.type, "case", (self.comparison(equal) or equal, Constant(node.type, None), node.args[0])
+        )
+
+    def extreme(self, node: Call) -> Expr:
+        """Elsewhere one NULL makes the result NULL; PostgreSQL skips it."""
+
+        def pair(one: Expr, other: Expr) -> Expr:
+            one, other = (other, one) if text_of(one) is not None and not ordered else (one, other)
+            first = Call(node.type, "coalesce", (one, other))
+            second = other if text_of(other) is not None else Call(node.type, "coalesce", (other, one))
+            return Call(node.type, f"strict {node.name}", (first, second))
+
+        # Of two equal numbers PostgreSQL shows the first, with its scale.
+        ordered = node.type.name == "numeric" and node.type.scale is None
+        return reduce(pair, node.args)
+
+    def concatenation(self, node: Call) -> Expr | None:
+        if node.type.name != "text":
+            return None
+        parts = [self.converted(arg, TEXT) for arg in node.args]
+        if node.name == "concat":
+            if any(arg.type == BOOL for arg in node.args):
+                return None
+            parts = [Call(TEXT, "coalesce", (part, Constant(TEXT, ""))) for part in parts]
+
+        def pair(left: Expr, right: Expr) -> Expr:
+            one, other = text_of(left), text_of(right)
+            return (
+                Call(TEXT, "||", (left, right))
+                if one is None or other is None
+                else Constant(TEXT, one + other)
+            )
+
+        return reduce(pair, parts)
+
+    def like(self, node: Call) -> Expr | None:
+        value, pattern = node.args
+        text = text_of(pattern)
+        if text is None or not re.fullmatch(r"(?s)(?:[^\\]|\\.)*+", text):
+            return None
+        if node.name.endswith("*"):
+            if not text.isascii():
+                return None
+            value, pattern = Call(TEXT, "lower", (value,)), Constant(TEXT, text.lower())
+        like = _test("like", value, pattern)
+        return _test("not", like) if node.name.startswith("!") else like
+
+    def piece(self, node: Call) -> Expr | None:
+        """Engines disagree on positions and lengths that are not positive."""
+        value, *numbers = node.args
+        known = [number_of(number) for number in numbers]
+        if not all(number and 0 < number < 2**30 for number in known):
+            return replace(node, name=f"unusual {node.name}")
+        return None
+
+    def replacement(self, node: Call) -> Expr | None:
+        usual = text_of(node.args[1]) and (
+            node.name != "split_part" or 0 < (number_of(node.args[2]) or 0) < 100
+        )
+        return None if usual else replace(node, name=f"unusual {node.name}")
+
+    def repetition(self, node: Call) -> Expr | None:
+        """Only what the masks need, a short text: no engine makes strings as long as PostgreSQL's."""
+        count = node.args[1]
+        if isinstance(count, Call) and count.name == "-":
+            count = count.args[0] if (number_of(count.args[-1]) or -1) > 0 else count
+        short = 0 <= (number_of(count) or -1) <= 1000 or (isinstance(count, Call) and count.name == "length")
+        return (
+            None if short and len(text_of(node.args[0]) or "") == 1 else replace(node, name="unusual repeat")
+        )
+
+    def part(self, node: Call) -> Expr | None:
+        unit, moment = text_of(node.args[0]), self.local(node.args[1])
+        of_day = node.name == "extract" and node.args[1].type.name == "date" and unit in ("hour", "minute")
+        if not unit or not moment or of_day:
+            return None
+        return Cast(
+            _WHOLE if node.name == "extract" else FLOAT8, Call(INT4, f"extract {unit.lower()}", (moment,))
+        )
+
+    def truncation(self, node: Call) -> Expr | None:
+        unit, moment, *zone = node.args
+        utc = any((text_of(name) or "").upper() in _UTC for name in zone)
+        if not (name := text_of(unit)) or (zone and not utc) or not (local := self.local(moment, utc)):
+            return None
+        return Call(node.type, f"date_trunc {name.lower()}", (local,))
+
+    def addition(self, node: Call) -> Expr | None:
+        if len(node.args) == 1:
+            return node.args[0] if node.name == "+" else None
+        moment, amount = node.args
+        if node.name == "+" and amount.type.name in _MOMENTS:
+            moment, amount = amount, moment
+        if amount.type.name != "interval":
+            return replace(node, args=(moment, amount))
+        if not (text := text_of(amount)) or not (result := self.local(moment)):
+            return None
+        for unit, count in zip(("months", "days", "microseconds"), read_interval(text), strict=True):
+            if count:
+                step = Constant(INT8, str(count if node.name == "+" else -count))
+                result = Call(TIMESTAMP, f"add {unit}", (result, step))
+        return Call(node.type, "same", (result,))
+
+
+_RULES: dict[str, Callable[[_Lowering, Call], Expr | None]] = {
+    **dict.fromkeys([*COMPARISONS, "in", "is distinct from"], _Lowering.comparison),
+    **dict.fromkeys(["is true", "is false"], _Lowering.truth),
+    **dict.fromkeys(["greatest", "least"], _Lowering.extreme),
+    **dict.fromkeys(["||", "concat"], _Lowering.concatenation),
+    **dict.fromkeys(["~~", "!~~", "~~*", "!~~*"], _Lowering.like),
+    **dict.fromkeys(["left", "right", "substr"], _Lowering.piece),
+    **dict.fromkeys(["replace", "split_part"], _Lowering.replacement),
+    **dict.fromkeys(["extract", "date_part"], _Lowering.part),
+    **dict.fromkeys(["+", "-"], _Lowering.addition),
+    "nullif": _Lowering.nullif,
+    "repeat": _Lowering.repetition,
+    "date_trunc": _Lowering.truncation,
+}

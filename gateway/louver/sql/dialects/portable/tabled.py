@@ -1,0 +1,411 @@
+"""A writer that is told by tables how its engine spells each function, and refuses all others.
+
+A form's key is a name and its arguments' families, as in `+(int,int)`; a cast is named after its target,
+as in `text(int)`. In a form, `{0}` is the first argument. Text compares by bytes, a uuid or JSON value is
+its text, and an instant is a timestamp in UTC.
+"""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import ClassVar, Final
+
+from msgspec.structs import replace
+
+from louver.sql.dialects.portable.lookups import Hint, Lookups, Stored
+from louver.sql.dialects.portable.lowering import COMPARISONS, lower, number_of, spell_out_aggregates, text_of
+from louver.sql.dialects.portable.shapes import contains, reshape
+from louver.sql.dialects.writer import Untranslatable, Writer, signature
+from louver.sql.literals import canonical
+from louver.sql.tree import (
+    Aggregate,
+    Bound,
+    Call,
+    Cast,
+    Column,
+    Constant,
+    Derived,
+    Expr,
+    Frame,
+    Parameter,
+    Query,
+    Select,
+    SetOperation,
+    SortKey,
+    Subquery,
+    Window,
+    With,
+)
+from louver.sql.walk import TRUE, outer_columns
+from louver_connectors.catalog import StoreColumn
+from louver_connectors.types import BUILTINS, SqlType
+
+_FAMILIES: Final = {
+    **{name: name for name in ("bool", "numeric", "float4", "text", "bytea", "uuid", "json", "date", "time")},
+    "int2": "int", "int4": "int", "int8": "int", "float8": "float", "varchar": "text",
+    "timestamp": "timestamp", "timestamptz": "instant",
+}
+
+_ZERO: Final = ("{1} = 0 AND {0} IS NOT NULL", "22012 division by zero")
+_LOGARITHM: Final = ("{0} <= 0", "2201E cannot take logarithm of zero or of a negative number")
+# Where PostgreSQL fails, and these engines would give NULL, infinity or some other error.
+_FAILURES: Final = {
+    **dict.fromkeys(["/(int,int)", "%(int,int)", "/(float,float)"], _ZERO),
+    **dict.fromkeys(["/(numeric,numeric)", "%(numeric,numeric)", "unfinished /"], _ZERO),
+    "sqrt(float)": ("{0} < 0", "2201F cannot take square root of a negative number"),
+    "ln(float)": _LOGARITHM,
+    "log(float)": _LOGARITHM,
+    "log10(float)": _LOGARITHM,
+    "exp(float)": (
+        "{0} < -745.1332191019411e0 AND {0} >= -1.7976931348623157e308",
+        "22003 value out of range: underflow",
+    ),
+    "power(float,float)": (
+        "{0} = 0 AND {1} < 0 OR {0} < 0 AND {1} - floor({1}) > 0",
+        "2201F power is undefined",
+    ),
+}
+
+_FORMS: Final = {
+    "same(timestamp)": "{0}",
+    "same(instant)": "{0}",
+    "text(text)": "{0}",
+    "text(uuid)": "{0}",
+    "text(json)": "{0}",
+    "text(bool)": "(CASE WHEN {0} THEN 'true' WHEN NOT {0} THEN 'false' END)",
+    "int(bool)": "(CASE WHEN {0} THEN 1 WHEN NOT {0} THEN 0 END)",
+    "bool(int)": "({0} <> 0)",
+    "replace(text,text,text)": "replace({0}, {1}, {2})",
+    "substr(text,int)": "substr({0}, {1})",
+    "substr(text,int,int)": "substr({0}, {1}, {2})",
+    "left(text,int)": "substr({0}, 1, {1})",
+    "starts_with(text,text)": "(substr({0}, 1, {length}({1})) = {1})",
+    "length(text)": "{length}({0})",
+    "count()": "count(*){over}",
+    "sum(int)": "sum({distinct}{0}){over}",
+    **{f"{name}()": f"{name}(){{over}}" for name in ("row_number", "rank", "dense_rank")},
+}
+
+_ORDERED: Final = frozenset(_FAMILIES.values()) - {"json"}
+_CALENDAR: Final = re.compile(r"\d{4}-\d\d-\d\d( [\d:.]+)?")
+_POSITIONAL: Final = frozenset({"lag", "lead", "first_value", "last_value", "nth_value"})
+_FRAMELESS: Final = frozenset(
+    {"row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead"}
+)
+# Trino takes no longer statement by default, and none of these engines is quick on one.
+_LONGEST: Final = 900_000
+ENDLESS: Final = 2**63 - 1
+
+
+def family(type: SqlType) -> str:
+    if type.name not in _FAMILIES:
+        raise Untranslatable(f"type {type.display}")
+    return _FAMILIES[type.name]
+
+
+def bits(type: SqlType) -> int:
+    return 8 * BUILTINS[type.name].width
+
+
+class TabledWriter(Writer):
+    # Spellings by key; `literals` has one for a constant of each family, over its canonical text.
+    forms: ClassVar[Mapping[str, str]]
+    literals: ClassVar[Mapping[str, str]]
+    length: ClassVar[str] = "length"
+    # The texts of floats that the engine cannot hold, and the keys whose failures it raises by itself.
+    missing_floats: ClassVar[frozenset[str]] = frozenset()
+    own_failures: ClassVar[frozenset[str]] = frozenset()
+
+    lookups: Lookups
+
+    # What each dialect supplies
+
+    def unless(self, condition: str, error: str, value: str) -> str:
+        """`value`, or a failure where `condition` is true. `error` is a SQLSTATE, a space and a message."""
+        raise NotImplementedError
+
+    def whole(self, sql: str, type: SqlType) -> str:
+        """The 64-bit integer `sql` as a `type`, failing if it does not fit."""
+        raise NotImplementedError
+
+    def string(self, text: str) -> str:
+        return "'" + text.replace("'", "''") + "'"
+
+    def null(self, type: SqlType) -> str:
+        return "NULL"
+
+    def converts(self, column: StoreColumn) -> bool:
+        """Whether `store_column` hides the column from an index that `hint` can reach."""
+        raise NotImplementedError
+
+    def hint(self, node: Hint) -> Sequence[str] | None:
+        """`node.others` in the stored column's terms; None where no hint is sure to be true."""
+        raise NotImplementedError
+
+    def finish(self, query: Query) -> Query:
+        """Changes how the statement's own outputs are sent."""
+        return query
+
+    # Statements
+
+    def statement(self, query: Query) -> str:
+        query = lower(reshape(self.finish(spell_out_aggregates(query))), self.timezone)
+        self.lookups = Lookups(query, self.converts)
+        self.note(self.lookups.query)
+        return self.checked(self.query(self.lookups.query))
+
+    def note(self, query: Query) -> None:
+        """Is shown the tree that is about to be written."""
+
+    def checked(self, sql: str) -> str:
+        if len(sql) > _LONGEST:
+            raise Untranslatable("so long a statement")
+        return sql
+
+    def select(self, node: Select) -> str:
+        if node.distinct_on:
+            raise Untranslatable("DISTINCT ON")
+        for value in (*(node.outputs if node.distinct else ()), *(node.group or ())):
+            self.comparable(value.type)
+        if contains(node.group or (), Subquery):
+            raise Untranslatable("a subquery as a group's key")
+        return super().select(node if node.outputs else replace(node, outputs=(TRUE,)))
+
+    def comparable(self, type: SqlType) -> None:
+        if family(type) not in _ORDERED:
+            raise Untranslatable(f"a comparison of {type.display}")
+
+    def key(self, value: Expr) -> str:
+        """What `value` is sorted and grouped by. A bare number would be taken for a column's position."""
+        self.comparable(value.type)
+        varies = contains((value,), Column, Aggregate, Window)
+        return self.ordinal(value) if varies else f"COALESCE({self.ordinal(value)}, NULL)"
+
+    def ordinal(self, value: Expr) -> str:
+        return self.expr(value)
+
+    def group_by(self, node: Select) -> str:
+        if node.grouping_sets is not None:
+            raise Untranslatable("grouping sets")
+        return ", ".join(map(self.key, node.group or ()))
+
+    def one_group(self, node: Select) -> str:
+        return ""
+
+    def sort_key(self, key: SortKey) -> str:
+        direction = "DESC" if key.descending else "ASC"
+        return f"{self.key(key.value)} {direction} NULLS {'FIRST' if key.nulls_first else 'LAST'}"
+
+    def count(self, value: Expr | None, otherwise: int) -> int:
+        """The number in a LIMIT, an OFFSET or the like, which these engines take only as digits."""
+        if value is None or value == Constant(value.type, None):
+            return otherwise
+        if (number := number_of(value)) is None or not 0 <= number <= ENDLESS:
+            raise Untranslatable("a count that is not a constant")
+        return number
+
+    def limit(self, node: Select) -> str:
+        if node.with_ties:
+            raise Untranslatable("WITH TIES")
+        offset = f" OFFSET {self.count(node.offset, 0)}" if node.offset else ""
+        return f" LIMIT {self.count(node.limit, ENDLESS)}{offset}" if node.limit or offset else ""
+
+    def set_operation(self, node: SetOperation) -> str:
+        for type in node.columns if (node.operator, node.all) != ("union", True) else ():
+            self.comparable(type)
+        return f"{self.side(node.left)} {node.operator.upper()}{' ALL' * node.all} {self.side(node.right)}"
+
+    def side(self, query: Query) -> str:
+        return (
+            f"(SELECT * FROM ({self.query(query)}) AS w)"
+            if isinstance(query, With)
+            else f"({self.query(query)})"
+        )
+
+    def derived(self, node: Derived) -> str:
+        if node.lateral and outer_columns(node):
+            raise Untranslatable("LATERAL")
+        return super().derived(Derived(node.id, node.query, barrier=node.barrier))
+
+    # Values
+
+    def expr(self, node: Expr) -> str:
+        if isinstance(node, Stored):
+            scan, column = self.scans.get(node.operand.relation), self.quote(node.column.name)
+            return f"{self.alias(scan.id)}.{column}" if scan else self.column(node.operand)
+        if isinstance(node, Hint):
+            if not (others := self.hint(node)):
+                return "(1 = 1)"
+            right = f"({', '.join(others)})" if node.operator == "in" else others[0]
+            return f"({self.expr(node.stored)} {node.operator.upper()} {right})"
+        family(node.type)
+        return self.checked(super().expr(node))
+
+    def parameter(self, node: Parameter) -> str:
+        """Whether a value of another type can be written depends on the value."""
+        if family(node.type) not in ("int", "text", "bool", "uuid"):
+            raise Untranslatable(f"a parameter of type {node.type.display}")
+        return super().parameter(node)
+
+    def beyond(self, node: Expr) -> int:
+        """1 for a constant above all that the engine can hold, -1 for one below, else 0."""
+        text, kind = text_of(node), family(node.type)
+        if text is None:
+            return 0
+        if kind in ("date", "timestamp", "instant"):
+            return 0 if _CALENDAR.fullmatch(text) else -1 if text[0] == "-" or "BC" in text else 1
+        missing = {"NaN", "Infinity", "-Infinity"} if kind == "numeric" else self.missing_floats
+        return (
+            0
+            if kind not in ("numeric", "float", "float4") or text not in missing
+            else -1
+            if text[0] == "-"
+            else 1
+        )
+
+    def constant(self, node: Constant) -> str:
+        kind = family(node.type)
+        if node.text is None:
+            return self.null(node.type)
+        # A parameter's value arrives here as it was typed.
+        text = canonical(node.text, node.type) if kind in ("int", "bool", "uuid") else node.text
+        if self.beyond(node) or (kind == "time" and text.startswith("24")):
+            raise Untranslatable(f"the {node.type.display} {text}")
+        if kind in ("text", "uuid", "json"):
+            return self.string(text)
+        if kind in ("time", "timestamp", "instant"):
+            whole, _, fraction = text.partition(".")
+            text, kind = f"{whole}.{fraction:0<6}", kind.replace("instant", "timestamp")
+        elif kind == "bool":
+            text = "TRUE" if text == "t" else "FALSE"
+        return self.literals[kind].format(text.removeprefix("\\x"), bit=int(text == "TRUE"))
+
+    def form(self, key: str, args: Sequence[str], type: SqlType, **more: object) -> str | None:
+        if (form := self.forms.get(key) or _FORMS.get(key)) is None:
+            return None
+        return form.format(*args, length=self.length, bits=bits(type), **more)
+
+    def cast(self, node: Cast) -> str:
+        source, target = node.operand.type, node.type
+        key, sql = f"{family(target)}({family(source)})", self.expr(node.operand)
+        if key == "int(int)":
+            return sql if bits(source) <= bits(target) else self.whole(sql, target)
+        if target.size is None and source.name == target.name:
+            return sql
+        if target.size is None and (cast := self.form(key, [sql], target)):
+            return cast
+        return super().cast(node)
+
+    def call(self, node: Call) -> str:
+        if node.name in COMPARISONS:
+            return self.comparison(node)
+        if node.name == "like":
+            return self.like(self.expr(node.args[0]), re.findall(r"(?s)\\?.", text_of(node.args[1]) or ""))
+        if node.name in ("in", "is distinct from", "strict greatest", "strict least"):
+            for arg in node.args:
+                self.comparable(arg.type)
+            if sql := self.form(node.name, [self.ordinal(arg) for arg in node.args[:2]], node.type):
+                return sql
+        key = f"{node.name}({','.join(family(arg.type) for arg in node.args)})"
+        if key not in self.forms and key not in _FORMS:
+            return super().call(Call(node.type, node.name.removeprefix("unusual "), node.args))
+        args = [self.expr(arg) for arg in node.args]
+        sql = self.form(key, args, node.type) or ""
+        if key in ("+(int,int)", "-(int,int)", "*(int,int)", "/(int,int)", "-(int)", "abs(int)"):
+            sql = self.whole(sql, node.type)
+        return self.guarded(key, node, args, sql)
+
+    def guarded(self, key: str, node: Call, args: Sequence[str], sql: str) -> str:
+        failure = _FAILURES.get(key)
+        if (
+            not failure
+            or key in self.own_failures
+            or (failure is _ZERO and float(text_of(node.args[1]) or 0))
+        ):
+            return sql
+        return self.unless(failure[0].format(*args), failure[1], sql)
+
+    def comparison(self, node: Call) -> str:
+        left, right = node.args
+        self.comparable(left.type)
+        if side := self.beyond(right) - self.beyond(left):
+            value = self.expr(left if self.beyond(right) else right)
+            holds = node.name in (("<", "<=", "<>") if side > 0 else (">", ">=", "<>"))
+            return f"({value} {'=' if holds else '<>'} {value})"
+        return self.compare(node.name, left, right)
+
+    def compare(self, operator: str, left: Expr, right: Expr) -> str:
+        return f"({self.ordinal(left)} {operator} {self.ordinal(right)})"
+
+    def like(self, value: str, pattern: Sequence[str]) -> str:
+        """`pattern` is in pieces: a character, or a backslash and the character that it escapes."""
+        escaped = ("!" + piece[-1] if piece in ("!", "\\!", "\\%", "\\_") else piece[-1] for piece in pattern)
+        return f"({value} LIKE {self.string(''.join(escaped))} ESCAPE '!')"
+
+    # Aggregates and windows
+
+    def aggregate(self, node: Aggregate) -> str:
+        if node.within_group:
+            raise Untranslatable(signature(node))
+        if node.name == "string_agg":
+            separator = text_of(node.args[1])
+            if node.distinct or separator is None or family(node.type) != "text":
+                raise Untranslatable(signature(node))
+            return self.string_agg(self.expr(node.args[0]), self.string(separator), node.order)
+        return self.fold(node, "DISTINCT " if node.distinct else "", "")
+
+    def string_agg(self, value: str, separator: str, order: Sequence[SortKey]) -> str:
+        raise NotImplementedError
+
+    def fold(self, node: Aggregate | Window, distinct: str, over: str) -> str:
+        args = [self.expr(arg) for arg in node.args]
+        key = f"{node.name}({','.join(family(arg.type) for arg in node.args)})"
+        if sql := self.form(key, args, node.type, distinct=distinct, over=over):
+            return sql
+        if node.name == "count" and args and not distinct:
+            return f"count({args[0]}){over}"
+        if node.name in ("count", "min", "max"):
+            self.comparable(node.args[0].type)
+            return f"{node.name}({distinct}{self.ordinal(node.args[0])}){over}"
+        raise Untranslatable(signature(node))
+
+    def window(self, node: Window) -> str:
+        partition = f"PARTITION BY {', '.join(map(self.key, node.partition))}" if node.partition else ""
+        frame = self.frame(node.frame) if node.frame and node.name not in _FRAMELESS else ""
+        # Some of these functions must have an order, even one in which all rows are equal.
+        order = self.order_by(node.order or (SortKey(TRUE),) * (node.name in _FRAMELESS or bool(frame)))
+        over = f" OVER ({partition}{order}{frame})"
+        if node.name in (*_POSITIONAL, "ntile"):
+            first = node.name != "ntile"
+            counted = [self.count(arg, -1) for arg in node.args[first : first + 1]]
+            if any(number < (node.name not in ("lag", "lead")) for number in counted):
+                raise Untranslatable(signature(node))
+            args = [*map(self.expr, node.args[:first]), *map(str, counted), *map(self.expr, node.args[2:])]
+            return f"{node.name}({', '.join(args)}){over}"
+        return self.fold(node, "", over)
+
+    def frame(self, node: Frame) -> str:
+        if node.unit == "range" and (node.start.offset or node.end.offset):
+            raise Untranslatable("a RANGE frame with an offset")
+        return super().frame(node)
+
+    def bound(self, node: Bound) -> str:
+        if node.offset is None:
+            return super().bound(node)
+        if not 0 <= (offset := self.count(node.offset, -1)) < 2**30:
+            raise Untranslatable("this window frame")
+        return f"{offset} {node.side.upper()}"
+
+    def subquery(self, node: Subquery) -> str:
+        if node.kind in ("scalar", "exists"):
+            return super().subquery(node)
+        for operand, type in zip(node.operands, node.query.types, strict=True):
+            self.comparable(type)
+            if family(operand.type) != family(type):
+                raise Untranslatable(f"{operand.type.display} compared with a subquery's {type.display}")
+        if (node.operator, node.kind) not in (("=", "any"), ("<>", "all")):
+            raise Untranslatable(f"{node.kind.upper()} over a subquery")
+        among = f"(({self.exprs(node.operands)}) IN ({self.members(node.query)}))"
+        return among if node.kind == "any" else f"(NOT {among})"
+
+    def members(self, query: Query) -> str:
+        return self.query(query)
