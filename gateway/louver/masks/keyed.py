@@ -1,9 +1,21 @@
 """A keyed mask as plans refer to it: what to apply, and what planning may assume. It holds no key."""
 
+from typing import Final
+
 from msgspec import Struct
 
-from louver_connectors.types import SqlType
-from louver_policies.masks import HASH, TOKEN, VAULT, Mask
+from louver_connectors.types import STRINGS, SqlType
+from louver_policies.masks import HASH, TOKEN, VAULT, Fake, Mask, Noise, Random, When
+
+# What the store returns for a `when` with a keyed branch begins with the branch that the row took.
+THEN: Final = "t"
+OTHERWISE: Final = "e"
+
+
+def is_keyed(mask: Mask) -> bool:
+    if isinstance(mask, When):
+        return is_keyed(mask.then) or is_keyed(mask.otherwise)
+    return mask in (TOKEN, HASH, VAULT) or isinstance(mask, Fake | Noise | Random)
 
 
 class KeyedMask(Struct, frozen=True):
@@ -22,3 +34,10 @@ class KeyedMask(Struct, frozen=True):
     def reversible(self) -> bool:
         """Whether the key alone turns a masked value back."""
         return self.mask == TOKEN
+
+    @property
+    def family(self) -> str:
+        """Columns of one mask, tag and family mask equal values alike; other pairs are unrelated."""
+        if self.type.name in STRINGS:
+            return "text"
+        return self.type.name if self.type.name in ("uuid", "bytea") else "number"

@@ -1,0 +1,106 @@
+"""The keyed masks as functions, each under a key of its own tag. No key leaves this package."""
+
+import hmac
+from collections.abc import Sequence
+
+from louver.masks.digests import HASHES, StandIns
+from louver.masks.ff1 import Ff1
+from louver.masks.functions import TOKENS, AnyColumn, Branches, Padded, Tokens, Unchanged, VaultTokens
+from louver.masks.keyed import KeyedMask, is_keyed
+from louver.masks.perturbation import ExactPerturbation, FloatPerturbation
+from louver.masks.ranges import range_of
+from louver.masks.stand_ins import FAKES
+from louver.state import State
+from louver_connectors.store import ColumnFunction
+from louver_connectors.types import FLOATS
+from louver_policies.masks import HASH, TOKEN, VAULT, Fake, Mask, Noise, Plain, Random, When
+from louver_policies.ranking import branches
+
+
+class Keyring:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self._functions: dict[KeyedMask, ColumnFunction] = {}
+        self._tokens: dict[tuple[str, str], Tokens] = {}
+
+    def function(self, keyed: KeyedMask) -> ColumnFunction:
+        """From what the store returns to what the role sees, both in PostgreSQL's text form.
+
+        The first call for a tag may wait for the disk, to make its key.
+        """
+        if (function := self._functions.get(keyed)) is None:
+            function = self._functions[keyed] = self._column(keyed.mask, keyed)
+        return function
+
+    def blocks(self, keyed: KeyedMask) -> bool:
+        """Whether the function waits for the disk, and so needs a thread."""
+        return VAULT in branches(keyed.mask)
+
+    def reverse(self, keyed: KeyedMask, token: str) -> str | None:
+        """The value of the column's type whose FF1 token this is, if there is one."""
+        type = keyed.type
+        value = self._tokens_of(keyed).reverse(token.rstrip(" ") if type.name == "bpchar" else token)
+        if value == "NaN" and keyed.family == "number":
+            return value if type.name == "numeric" else None
+        if value is not None and (limits := range_of(type)) and not limits[0] <= int(value) <= limits[1]:
+            return None
+        return value
+
+    def vaulted_value(self, keyed: KeyedMask, token: str) -> str | None:
+        """Waits for the disk, as do the next two."""
+        return self._state.vault.reveal(_shelf(keyed.family, keyed.tag), [token]).get(token)
+
+    def vaulted_token(self, keyed: KeyedMask, value: str) -> str | None:
+        """Makes no entry: a value that has not been shown has no token."""
+        return self._state.vault.find(_shelf(keyed.family, keyed.tag), [value]).get(value)
+
+    def erase(self, tag: str, tokens: Sequence[str]) -> int:
+        """Unlinks vault tokens from their values for good, and returns how many were linked."""
+        return sum(self._state.vault.erase(_shelf(family, tag), tokens) for family in TOKENS)
+
+    def _key(self, kind: str, tag: str, variant: str = "") -> bytes:
+        key = self._state.keys.data_key(f"{kind}:{tag}")
+        return hmac.digest(key, variant.encode(), "sha256") if variant else key
+
+    def _tokens_of(self, keyed: KeyedMask) -> Tokens:
+        name = keyed.tag, keyed.family
+        if (tokens := self._tokens.get(name)) is None:
+            tokens = self._tokens[name] = TOKENS[keyed.family](Ff1(self._key("token", keyed.tag)))
+        return tokens
+
+    def _column(self, mask: Mask, keyed: KeyedMask) -> ColumnFunction:
+        function = self._values(mask, keyed)
+        if keyed.type.name == "bpchar":
+            function = Padded(function, keyed.type.size or 0)
+        # The vault commits once a call, so it takes even a few values together.
+        return AnyColumn(function, few=1) if VAULT in branches(mask) else AnyColumn(function)
+
+    def _values(self, mask: Mask, keyed: KeyedMask) -> ColumnFunction:
+        tag, type = keyed.tag, keyed.type
+        match mask:
+            case Plain() if mask == TOKEN:
+                return self._tokens_of(keyed)
+            case Plain() if mask == HASH:
+                return HASHES[keyed.family](self._key("hash", tag, keyed.family))
+            case Plain() if mask == VAULT:
+                return VaultTokens(self._state.vault, _shelf(keyed.family, tag), keyed.family)
+            case Fake(kind):
+                return StandIns(self._key("fake", tag, kind), FAKES[kind], type.size)
+            case Noise() | Random():
+                # With one draw behind two amounts of noise, the two results would give away the value.
+                perturbation = FloatPerturbation if type.name in FLOATS else ExactPerturbation
+                return perturbation(self._key("noise", tag, _settings(mask)), mask, type)
+            case When(_, then, otherwise) if is_keyed(mask):
+                return Branches(self._column(then, keyed), self._column(otherwise, keyed))
+        return Unchanged(type)
+
+
+def _shelf(family: str, tag: str) -> str:
+    """Where the vault keeps a tag's values of one family, so that a token has its value's type."""
+    return f"{family}:{tag}"
+
+
+def _settings(mask: Noise | Random) -> str:
+    if isinstance(mask, Random):
+        return f"random {mask.low.normalize():f} {mask.high.normalize():f}"
+    return f"{'relative' if mask.relative else 'absolute'} {mask.amount.normalize():f}"

@@ -1,0 +1,175 @@
+"""Tokens of text. Different texts get different tokens. They are released, so this may never change.
+
+A text is numbered among all of its shape, and FF1 permutes that number with the shape as its tweak.
+Four kinds of text are treated apart:
+
+- a uuid gets the token that it would get in a uuid column, and nothing else gets a uuid;
+- one to five digits get a token of eight, and the one in 900 texts of eight digits whose token is
+  thereby taken gets a short one in return;
+- any other shape with fewer than a million members is lengthened first;
+- a long text is enciphered in pieces, each of which depends on all the others.
+"""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from louver.masks.ascii_tokens import LONGEST, AsciiRows
+from louver.masks.ff1 import MOST_DIGITS, SMALLEST_DOMAIN, Ff1, Tweaks
+from louver.masks.number_tokens import UUID, UUID_LENGTH, UuidTokens
+from louver.masks.rows import Many, flags, lengths_of, one_by_one, piecewise
+from louver.masks.shapes import (
+    FILLER,
+    MARK,
+    Letter,
+    from_number,
+    lengthened,
+    letter,
+    prefix_for,
+    shape_of,
+    shortened,
+    to_number,
+)
+
+_PIECE: Final = 128
+_SHORT: Final = 5
+_HOST: Final = 8
+_SHUFFLE: Final = b"\xffshuffle"
+_UNSTORABLE: Final = re.compile("[\0\ud800-\udfff]")
+# ASCII with no letter, and as many digits as are enciphered in radix 10.
+_DECIMAL: Final = re.compile(f"(?:[\0-/:-@[-`{{-\x7f]*+[0-9]){{6,{MOST_DIGITS}}}+[\0-/:-@[-`{{-\x7f]*+")
+_TO_ZERO: Final = bytes.maketrans(b"123456789", b"000000000")
+_SEPARATORS: Final = bytes(code for code in range(128) if not chr(code).isdigit())
+
+
+def _guest(host: str) -> str | None:
+    """The short text that these eight digits stand for: all that follows a leading 1."""
+    digits = host.lstrip("0")
+    return digits[1:] if digits.startswith("1") and 1 < len(digits) <= _SHORT + 1 else None
+
+
+class TextTokens:
+    def __init__(self, ff1: Ff1) -> None:
+        self._ff1 = ff1
+        self._uuids = UuidTokens(ff1)
+
+    def one(self, value: str) -> str:
+        if value.isdigit() and value.isascii():
+            length = len(value)
+            if length <= _SHORT:
+                return self._ff1.digits(f"1{value}".zfill(_HOST), b"0" * _HOST)
+            if length == _HOST:
+                value = self._ff1.digits(value, _SHUFFLE)
+                if guest := _guest(value):
+                    return guest
+            if length <= MOST_DIGITS:
+                return self._ff1.digits(value, b"0" * length)
+        if len(value) == UUID_LENGTH and UUID.fullmatch(value):
+            return self._uuids.one(value)
+        return self._walk(lengthened(value), back=False)
+
+    def reverse(self, token: str) -> str | None:
+        if _UNSTORABLE.search(token):
+            return None
+        if token.isdigit() and token.isascii() and (len(token) <= _SHORT or len(token) == _HOST):
+            if len(token) <= _SHORT:
+                return self._ff1.digits(f"1{token}".zfill(_HOST), _SHUFFLE, back=True)
+            host = self._ff1.digits(token, b"0" * _HOST, back=True)
+            return _guest(host) or self._ff1.digits(host, _SHUFFLE, back=True)
+        if UUID.fullmatch(token):
+            return self._uuids.reverse(token)
+        if (text := self._walk(token, back=True)) == "":
+            return None
+        value = shortened(text)
+        return value if value == text or self.one(value) == token else None
+
+    def _walk(self, text: str, back: bool) -> str:
+        """Permutes the texts of this shape that are no uuid; empty if the shape has too few members."""
+        text = self._permute(text, back)
+        while len(text) == UUID_LENGTH and UUID.fullmatch(text):
+            text = self._permute(text, back)
+        return text
+
+    def _permute(self, text: str, back: bool) -> str:
+        if _DECIMAL.fullmatch(text):
+            octets = text.encode()
+            shape = octets.translate(_TO_ZERO)
+            digits = self._ff1.digits(octets.translate(None, _SEPARATORS).decode(), shape, back)
+            return shape.decode().replace("%", "%%").replace("0", "%s") % tuple(digits)
+        letters = list(map(letter, text))
+        shape = shape_of(letters)
+        if len(text) < 2 * _PIECE:
+            return self._piece(letters, shape, back)
+        secret = [place for place, (alphabet, _) in enumerate(letters) if len(alphabet) > 1]
+        cuts = secret[_PIECE : len(secret) - _PIECE + 1 : _PIECE]
+        if not cuts:
+            return self._piece(letters, shape, back)
+
+        # The head is enciphered under a digest of the clear tail, and the tail under one of that token.
+        def head(tail: str) -> str:
+            return self._piece(
+                letters[: cuts[0]], b"\xffhead" + hashlib.sha256(shape + tail.encode()).digest(), back
+            )
+
+        def tail(head: str) -> str:
+            tweak = b"\xfftail" + hashlib.sha256(shape + head.encode()).digest()
+            spans = enumerate(zip(cuts, [*cuts[1:], len(text)], strict=True))
+            return "".join(self._piece(letters[a:b], tweak + n.to_bytes(8), back) for n, (a, b) in spans)
+
+        if back:
+            clear = tail(text[: cuts[0]])
+            return head(clear) + clear
+        sealed = head(text[cuts[0] :])
+        return sealed + tail(sealed)
+
+    def _piece(self, letters: Sequence[Letter], tweak: bytes, back: bool) -> str:
+        number, size = to_number(letters)
+        if size < SMALLEST_DOMAIN:
+            return ""
+        return from_number(self._ff1.permute(number, size, tweak, back), letters)
+
+    def many(self, values: pa.StringArray) -> pa.StringArray:
+        return piecewise(values, [(lengths_of(values) <= LONGEST, self._sort)], one_by_one(self.one))
+
+    def _sort(self, values: pa.StringArray) -> pa.StringArray:
+        """Sends each value to the column form for its kind, and the rare kinds to `one`."""
+        rows = AsciiRows(values)
+        lengths, digits = rows.lengths, rows.digit_counts
+        singly = one_by_one(self.one)
+        prefixed = (rows.octets[:, 0] == ord(FILLER)) & np.isin(rows.octets[:, 1], (ord(FILLER), ord(MARK)))
+        small = rows.sizes < SMALLEST_DOMAIN
+        cases: list[tuple[np.ndarray, Many]] = [
+            (rows.unfit | prefixed, singly),
+            ((lengths == UUID_LENGTH) & (rows.octets[:, _HOST] == ord("-")), self._maybe_uuids),
+            ((digits == lengths) & (lengths > 0) & (small | (lengths == _HOST)), self._hosted),
+            (small, self._lengthened),
+        ]
+        if not any(chosen.any() for chosen, _ in cases):
+            return rows.tokens(self._ff1)
+        return piecewise(values, cases, lambda rest: AsciiRows(rest).tokens(self._ff1))
+
+    def _maybe_uuids(self, values: pa.StringArray) -> pa.StringArray:
+        uuids = flags(pc.match_substring_regex(values, f"^{UUID.pattern}$"))
+        return piecewise(values, [(uuids, self._uuids.many)], one_by_one(self.one))
+
+    def _hosted(self, values: pa.StringArray) -> pa.StringArray:
+        lengths = lengths_of(values)
+        numbers = pc.cast(values, pa.uint64()).to_numpy().copy()
+        full = lengths == _HOST
+        numbers[~full] += (10 ** lengths[~full]).view(np.uint64)
+        if full.any():
+            numbers[full] = self._ff1.digits_many(numbers[full], _HOST, Tweaks.of(_SHUFFLE))
+        tokens = pa.array(self._ff1.digits_many(numbers, _HOST, Tweaks.of(b"0" * _HOST)))
+        spelled = pc.ascii_lpad(pc.cast(tokens, pa.string()), _HOST, "0")
+        displaced = pa.array(full & (numbers < 2 * 10**_SHORT))
+        return pc.replace_with_mask(spelled, displaced, one_by_one(self.one)(values.filter(displaced)))
+
+    def _lengthened(self, values: pa.StringArray) -> pa.StringArray:
+        sizes, places = np.unique(AsciiRows(values).sizes, return_inverse=True)
+        prefixes = pa.array([prefix_for(int(size)) for size in sizes], pa.string()).take(places)
+        return AsciiRows(pc.binary_join_element_wise(prefixes, values, "")).tokens(self._ff1)
