@@ -100,9 +100,7 @@ async def log_in(channel: Channel, gateway: Gateway, tls: Tls | None, parameters
     )
     for name, value in chosen.items():
         session.settings.set(name, value)
-    session.settings.record("session_authorization", user)
     session.settings.record("role", role)
-    session.settings.start()
     return session
 
 

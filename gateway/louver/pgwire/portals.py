@@ -10,13 +10,13 @@ from louver.sql.commands.kinds import Command
 from louver_connectors.types import SqlType
 
 MOST_STATEMENTS: Final = 2000
-MOST_STATEMENT_TEXT: Final = 16 * 2**20
+MOST_STATEMENT_TEXT: Final = 4 * 2**20
 MOST_PORTALS: Final = 64
 
 
 @dataclass(slots=True)
 class Statement:
-    """`command` is None where the text holds no statement. `prepared` is the read in it, if it was planned."""
+    """`command` is None where the text holds no statement. `prepared` is the read in it, once bound."""
 
     sql: str
     command: Command | None

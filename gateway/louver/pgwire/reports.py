@@ -7,6 +7,7 @@ from typing import Final
 from louver.errors import TOO_BIG, LouverError
 from louver.pipeline.bugs import shown
 from louver.pipeline.results import Field, Privacy
+from louver_connectors.values import Unrepresentable
 from louver_connectors.wire import backend
 from louver_connectors.wire.frames import TooLarge, Violation
 
@@ -19,6 +20,8 @@ def error_report(error: Exception, severity: str = "ERROR") -> bytes:
         error = LouverError(TOO_BIG if isinstance(error, TooLarge) else "08P01", str(error))
     elif isinstance(error, UnicodeDecodeError):
         error = LouverError("22021", 'invalid byte sequence for encoding "UTF8"')
+    elif isinstance(error, Unrepresentable):
+        error = LouverError(error.sqlstate, error.message)
     safe = shown(error)
     return backend.error(safe.sqlstate, safe.message, safe.hint, severity)
 

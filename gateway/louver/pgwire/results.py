@@ -82,7 +82,8 @@ class Paused:
         try:
             batch = await self._result.fetch()
         except LouverError as error:
-            return self.close(error)
+            self.close(error)
+            return
         except BaseException:
             self.close(Refusal("55000", "the cursor cannot be run, as it was interrupted"))
             raise

@@ -142,11 +142,7 @@ class Runner:
         if (prepared := portal.statement.prepared) is None:
             return await self._session.query(sql)
         binary = binary_flags(portal.formats, len(prepared.fields)) if portal.formats else ()
-        result = await self._session.run(prepared, portal.parameters, binary)
-        if result.fields is not prepared.fields and result.fields != prepared.fields:
-            result.close()
-            raise Refusal(UNSUPPORTED, "cached plan must not change result type", "Prepare it again.")
-        return result
+        return await self._session.run(prepared, portal.parameters, binary)
 
     def _warn(self, sqlstate: str, message: str) -> None:
         self._sender.notice(message, sqlstate, "WARNING")
@@ -239,7 +235,7 @@ class Runner:
         cursor = self.portals.get(fetch.name, "cursor")
         if cursor.tag is None and isinstance(cursor.statement.command, kinds.Read):
             cursor.tag, result = await self.start(cursor)
-            cursor.paused = result and self.pause(result)
+            cursor.paused = self.pause(result) if result else None
         if (paused := cursor.paused) is None:
             raise Refusal("55000", f'portal "{fetch.name[:63]}" cannot be run')
         count = fetch.count
@@ -296,14 +292,14 @@ class Runner:
         target = type.name if type.name in INTEGERS else None
         result = await self._session.query(f"SELECT ({expression})" + (f"::{target}" if target else ""))
         try:
-            values = []
+            values: list[str | None] = []
             while len(values) < 2 and (batch := await result.fetch()):
                 values += batch.texts()[0].to_pylist()
         finally:
             result.close()
         if len(values) != 1:
             raise Refusal(UNSUPPORTED, "a parameter of EXECUTE must be a single value")
-        return cast(str | None, values[0])
+        return values[0]
 
 
 def _read_tag(sql: str) -> str:

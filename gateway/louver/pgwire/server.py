@@ -71,6 +71,8 @@ class Server:
             session = await log_in(channel, self._gateway, self._tls, greeting)
         # Clients read the first half as a process number, which is positive.
         key = (secrets.randbits(63) | 1 << 32).to_bytes(8)
+        session.settings.record("louver.connection", str(int.from_bytes(key[:4])))
+        session.settings.start()
         channel.out.append(backend.backend_key(key))
         self._conversations[key] = conversation = Conversation(channel, session, self._holds)
         try:

@@ -26,7 +26,7 @@ class Settings:
 
     def __init__(self) -> None:
         self.values: Mapping[str, str] = _DEFAULTS
-        self._initial = self.values
+        self._initial: Mapping[str, str] = _DEFAULTS
         self.timezone = "UTC"
         self.search_path: tuple[str, ...] = ("$user", "public")
         self.spend = Fraction(1)

@@ -89,7 +89,7 @@ def _set(words: Words) -> kinds.Command:
         offset = words.value("string")
         words.take("hour to minute", "hour")
         return kinds.Set(((name, re.sub(r"(:00)+$| hours?$", "", offset)),), local)
-    values = []
+    values: list[str] = []
     while not values or words.take(","):
         is_number = words.kind in ("number", "operator")
         values.append(words.number() if is_number else words.value("word", "quoted", "string"))

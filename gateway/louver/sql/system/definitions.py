@@ -24,6 +24,6 @@ def index_definition(names: Names, index: TableIndex, pretty: bool = False) -> s
 def constraint_definition(names: Names, constraint: Constraint) -> str:
     columns = _listed(constraint.columns)
     if constraint.kind == "f":
-        target = names.qualified(constraint.index.table)
+        target = names.qualified(constraint.backing.table)
         return f"FOREIGN KEY {columns} REFERENCES {target}{_listed(constraint.keys)}"
     return f"{'PRIMARY KEY' if constraint.kind == 'p' else 'UNIQUE'} {columns}"

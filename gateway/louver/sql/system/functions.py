@@ -12,6 +12,7 @@ from louver.errors import BAD_VALUE, NO_COLUMN, Refusal
 from louver.sql.system.definitions import VIEW_DEFINITION, constraint_definition, index_definition
 from louver.sql.system.names import Names, quote
 from louver.sql.system.objects import Class
+from louver.sql.system.parameters import parameter
 from louver.sql.system.pg_catalog import UTF8
 from louver.sql.system.procedures import procedures
 from louver.sql.system.relations import REG_TYPES, type_written
@@ -98,6 +99,15 @@ def _view(names: Names, view: str | int, _: int = 0) -> str | None:
     return VIEW_DEFINITION if (found := _table(names, view)) and found.kind in "vm" else None
 
 
+def _current_role(names: Names) -> str:
+    """As in PostgreSQL, this is the user until a role is chosen."""
+    return names.user if names.settings["role"] == "none" else names.objects.role
+
+
+def _setting(names: Names, name: str, may_be_missing: bool = False) -> str | None:
+    return names.settings.get(name.lower() if may_be_missing else parameter(name).name.lower())
+
+
 def _format_type(names: Names, oid: int, modifier: int | None) -> str:
     return names.type_name(oid, modifier) or ("???" if oid else "-")
 
@@ -157,6 +167,10 @@ _WRITTEN: Final[Sequence[tuple[str, str, Body]]] = (
         "name>int4",
         lambda _, name: {"sql_ascii": 0, "utf8": UTF8}.get(name.lower(), -1),
     ),
+    ("current_user current_role user", ">name", _current_role),
+    ("session_user", ">name", lambda names: names.user),
+    ("current_setting", "text>text text,bool>text", _setting),
+    ("pg_backend_pid", ">int4", lambda names: names.settings["louver.connection"]),
     ("getdatabaseencoding", ">name", lambda _: "UTF8"),
     ("pg_client_encoding", ">name", lambda names: names.settings["client_encoding"]),
     ("pg_size_pretty", "numeric>text", _size),

@@ -112,7 +112,7 @@ def _table_constraints(names: Names) -> Iterator[Row]:
 def _key_columns(names: Names) -> Iterator[Row]:
     for constraint in names.objects.constraints.values():
         own = _constraint(names, constraint) | _named(names, "table", constraint.table)
-        indexed = [column.name for column in constraint.index.own.columns]
+        indexed = [column.name for column in constraint.backing.own.columns]
         for position, name in enumerate(constraint.columns):
             there = indexed.index(constraint.keys[position]) + 1 if constraint.keys else None
             yield own | {
@@ -124,7 +124,7 @@ def _key_columns(names: Names) -> Iterator[Row]:
 
 def _constrained_columns(names: Names) -> Iterator[Row]:
     for constraint in names.objects.constraints.values():
-        own = _constraint(names, constraint) | _named(names, "table", constraint.index.table)
+        own = _constraint(names, constraint) | _named(names, "table", constraint.backing.table)
         yield from (own | {"column_name": name} for name in constraint.keys or constraint.columns)
 
 
@@ -135,7 +135,7 @@ def _references(names: Names) -> Iterator[Row]:
             yield (
                 rules
                 | _constraint(names, constraint)
-                | _named(names, "unique_constraint", constraint.index.own)
+                | _named(names, "unique_constraint", constraint.backing.own)
             )
 
 

@@ -7,11 +7,12 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Final
+from typing import Final, cast
 
 from sqlglot import exp
 
 from louver.errors import NO_FUNCTION, NO_TABLE, SYNTAX, Refusal
+from louver.sql.binding.scope import Namespace
 from louver.sql.binding.typenames import type_named
 from louver.sql.lexing import lex
 from louver.sql.parsing import parse_expression
@@ -145,7 +146,7 @@ class Names:
         if type(tree) is not exp.Cast or len(spelled) != 1:
             raise Refusal(SYNTAX, f'invalid type name "{text[:200]}"')
         try:
-            found = type_named(spelled[0], self)
+            found = type_named(spelled[0], cast(Namespace, self))
         except Refusal:
             return None
         return found.scale if found in OWN_TYPES.values() else found.oid

@@ -8,11 +8,12 @@ from louver.sql.binding.scope import Named
 from louver.sql.respelling import TypeName
 from louver.sql.system.functions import BY_NAME, INNER
 from louver.sql.system.names import Names
+from louver.sql.system.parameters import SERVER_VERSION
 from louver.sql.system.pg_catalog import type_oid
 from louver.sql.system.relations import OWN_TYPES, REG_TYPES, REGTYPE, VECTORS, keywords, relations
 from louver.sql.tree import Call, Cast, Constant, Expr, Local
 from louver.sql.walk import new_id
-from louver_connectors.types import BOOL, INT4, OID, TEXT, SqlType, array_of
+from louver_connectors.types import BOOL, INT4, NAME, OID, TEXT, SqlType, array_of
 from louver_connectors.values.nested import Array, array_text
 
 # Stands for an array of records, by the arrays of their fields.
@@ -68,17 +69,18 @@ def _side_by_side(**arrays: Expr) -> Expr:
     return Call(record, "unnest", (Call(array_of(record), ZIP, tuple(arrays.values())),))
 
 
-def _keywords() -> Expr:
-    def listed(type: SqlType, values: Sequence[str]) -> Expr:
-        return Constant(array_of(type), list_text(values))
+def _listed(type: SqlType, values: Sequence[str]) -> Expr:
+    return Constant(array_of(type), list_text(values))
 
+
+def _keywords() -> Expr:
     codes, bare = zip(*keywords().values(), strict=True)
     return _side_by_side(
-        word=listed(TEXT, list(keywords())),
-        catcode=listed(SqlType("char"), codes),
-        barelabel=listed(BOOL, ["ft"[can] for can in bare]),
-        catdesc=listed(TEXT, [_CATEGORIES[code] for code in codes]),
-        baredesc=listed(TEXT, ["can be bare label" if can else "requires AS" for can in bare]),
+        word=_listed(TEXT, list(keywords())),
+        catcode=_listed(SqlType("char"), codes),
+        barelabel=_listed(BOOL, ["ft"[can] for can in bare]),
+        catdesc=_listed(TEXT, [_CATEGORIES[code] for code in codes]),
+        baredesc=_listed(TEXT, ["can be bare label" if can else "requires AS" for can in bare]),
     )
 
 
@@ -106,6 +108,17 @@ class SystemNamespace:
                 return _side_by_side(x=array, n=Constant(INT4, None))
             case "information_schema", _, _:
                 return None
+            case "pg_catalog", "version", []:
+                return Constant(TEXT, f"PostgreSQL {SERVER_VERSION} (Louver)")
+            case "pg_catalog", "current_database" | "current_catalog", []:
+                return Constant(NAME, self._names.objects.database)
+            case "pg_catalog", "current_schema", []:
+                return Constant(NAME, next(iter(self._names.chosen_path), None))
+            case "pg_catalog", "current_schemas", [implicit] if converts(implicit.type, BOOL):
+                paths = (self._names.path, self._names.chosen_path)
+                return Call(
+                    array_of(NAME), "case", (coerce(implicit, BOOL), *(_listed(NAME, p) for p in paths))
+                )
             case "pg_catalog", "pg_get_keywords", []:
                 return _keywords()
             case "pg_catalog", "pg_options_to_table", [options] if converts(options.type, array_of(TEXT)):
@@ -151,7 +164,7 @@ class SystemNamespace:
         return None
 
     def _read(self, value: Expr, type: SqlType) -> Expr:
-        """`value` as a `reg` type. A constant is looked up at once, so that it fails even if no row needs it."""
+        """A constant is looked up at once, so that it fails even if no row needs it."""
         kind = _KINDS[type]
         if isinstance(value, Constant) and value.type.category in "SX" and kind != "regrole":
             value = Constant(

@@ -46,14 +46,14 @@ class TableIndex(NamedTuple):
 
 
 class Constraint(NamedTuple):
-    """`kind` is its `contype`. A foreign key's `index` is that of the key that it points at."""
+    """`kind` is its `contype`. A foreign key's `backing` is the index of the key that it points at."""
 
     oid: int
     name: str
     kind: str
     table: Class
     columns: Sequence[str]
-    index: TableIndex
+    backing: TableIndex
     keys: Sequence[str] = ()
 
 

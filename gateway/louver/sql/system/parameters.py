@@ -219,6 +219,7 @@ _FACTS: Final = (
     ("integer_datetimes", "on", True),
     ("is_superuser", "off", True),
     ("in_hot_standby", "off", True),
+    ("louver.connection", "0", False),
     ("block_size", "8192", False),
     ("lc_collate", "C", False),
     ("lc_ctype", "C", False),

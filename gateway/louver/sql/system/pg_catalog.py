@@ -9,7 +9,7 @@ from typing import Final
 from zoneinfo import ZoneInfo
 
 from louver.sql.binding.coercion import PREFERRED
-from louver.sql.binding.overloads import _RANGES as RANGES
+from louver.sql.binding.overloads import RANGES
 from louver.sql.system.definitions import VIEW_DEFINITION, index_definition
 from louver.sql.system.names import Names
 from louver.sql.system.objects import OWNER, OWNER_NAME, SCHEMAS, Class, Objects
@@ -52,9 +52,9 @@ def _storage(prefix: str, type: SqlType) -> Row:
 
 
 def _keyed(objects: Objects) -> tuple[set[int], set[int]]:
-    """The tables that have an index, and those at either end of a foreign key, which PostgreSQL gives triggers."""
+    """The tables that have an index, and those that a foreign key would give triggers."""
     foreign = [key for key in objects.constraints.values() if key.kind == "f"]
-    linked = {table.oid for key in foreign for table in (key.table, key.index.table)}
+    linked = {table.oid for key in foreign for table in (key.table, key.backing.table)}
     return {index.table.oid for index in objects.indexes.values()}, linked
 
 
@@ -128,7 +128,8 @@ def _labels(names: Names) -> Iterator[Row]:
 
 def _indexes(names: Names) -> Iterator[Row]:
     for own, table, unique, primary in names.objects.indexes.values():
-        yield dict.fromkeys(("indimmediate", "indisvalid", "indisready", "indislive"), True) | {
+        yield {
+            **dict.fromkeys(("indimmediate", "indisvalid", "indisready", "indislive"), True),
             "indexrelid": own.oid,
             "indrelid": table.oid,
             "indnatts": len(own.columns),
@@ -144,7 +145,8 @@ def _indexes(names: Names) -> Iterator[Row]:
 
 def _constraints(names: Names) -> Iterator[Row]:
     for oid, name, kind, table, columns, index, keys in names.objects.constraints.values():
-        yield dict.fromkeys(("convalidated", "conislocal", "connoinherit"), True) | {
+        yield {
+            **dict.fromkeys(("convalidated", "conislocal", "connoinherit"), True),
             "oid": oid,
             "conname": name,
             "connamespace": names.objects.schemas[table.schema],
@@ -204,7 +206,7 @@ def _zones(_: Names) -> Iterator[Row]:
     for name in zone_names().values():
         now = datetime.now(ZoneInfo(name))
         offset = (now.utcoffset() or timedelta()).total_seconds()
-        spelled = f"{'-' * (offset < 0)}{str(timedelta(seconds=abs(offset))):0>8}"
+        spelled = f"{'-' * (offset < 0)}{timedelta(seconds=abs(offset))!s:0>8}"
         yield {"name": name, "abbrev": now.tzname(), "utc_offset": spelled, "is_dst": bool(now.dst())}
 
 
