@@ -1,0 +1,1 @@
+"""The HTTP door: SQL, budgets and tokens for programs, and the routes that operators probe."""

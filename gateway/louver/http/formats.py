@@ -1,0 +1,184 @@
+"""A result as JSON, CSV or an Arrow stream, one batch at a time.
+
+Each format can be broken off with an error in such a way that its own parsers reject what was sent.
+"""
+
+import asyncio
+from collections.abc import AsyncGenerator, Callable
+from typing import Any, Final, Protocol
+
+import msgspec
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from louver.errors import Refusal
+from louver.http.json_rows import json_column
+from louver.pipeline.results import Result
+from louver_connectors.batches.cells import contents
+from louver_connectors.store import Batch
+from louver_connectors.types import SqlType
+from louver_connectors.values import Unrepresentable
+from louver_connectors.values.arrow import arrow_type
+from louver_connectors.values.columns import as_arrow, joined
+
+# A batch this large takes long enough to encode that other clients should not wait for it.
+_OFF_THE_LOOP: Final = 64 << 10
+
+_FORMULA: Final = r"^[\t\r\n]|^\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]"
+_NEGATIVE_NUMBER: Final = r"^-\d+(\.\d+)?$"
+# Booleans, numbers, dates and intervals: the types whose text nobody chooses freely.
+_NEVER_FORMULAS: Final = frozenset("BNDT")
+
+_NEXT_MESSAGE: Final = b"\xff\xff\xff\xff"
+
+
+class Format(Protocol):
+    def head(self) -> bytes: ...
+
+    def rows(self, batch: Batch) -> bytes: ...
+
+    def tail(self) -> bytes: ...
+
+    def broken(self, problem: bytes) -> bytes:
+        """What stands in place of the tail after an error, given as JSON."""
+
+
+class Json:
+    def __init__(self, result: Result) -> None:
+        self._result = result
+        self._started = False
+
+    def head(self) -> bytes:
+        columns = [{"name": field.name, "type": field.type.display} for field in self._result.fields]
+        return b'{"columns":%b,"rows":[' % msgspec.json.encode(columns)
+
+    def rows(self, batch: Batch) -> bytes:
+        pairs = zip(batch.texts(), self._result.fields, strict=True)
+        cells = [json_column(texts, field.type).fill_null("null") for texts, field in pairs]
+        data = _lines(",[", cells, "]", batch.rows)
+        started, self._started = self._started, True
+        return data if started else data[1:]
+
+    def tail(self) -> bytes:
+        remarks = _remarks(self._result)
+        return b"],%b\n" % msgspec.json.encode(remarks)[1:] if remarks else b"]}\n"
+
+    def broken(self, problem: bytes) -> bytes:
+        return b'],"error":%b\n' % problem
+
+
+class Csv:
+    """Text that a spreadsheet would run as a formula gets an apostrophe before it. NULL is an empty cell."""
+
+    def __init__(self, result: Result) -> None:
+        self._fields = result.fields
+
+    def head(self) -> bytes:
+        return _lines(
+            "", [_csv_cells(pa.array([field.name]), guarded=True) for field in self._fields], "\n", 1
+        )
+
+    def rows(self, batch: Batch) -> bytes:
+        # Readers skip an empty line, and so would lose a row whose only cell is NULL.
+        null = '""' if len(self._fields) == 1 else ""
+        cells = [
+            _csv_cells(texts, field.type.category not in _NEVER_FORMULAS).fill_null(null)
+            for texts, field in zip(batch.texts(), self._fields, strict=True)
+        ]
+        return _lines("", cells, "\n", batch.rows)
+
+    def tail(self) -> bytes:
+        return b""
+
+    def broken(self, problem: bytes) -> bytes:
+        return b'"ERROR: this result is incomplete: %b\n' % problem.replace(b'"', b'""')
+
+
+class Arrow:
+    """With `lossless`, what Arrow's types cannot always hold is text: numerics, and arrays and records as JSON."""
+
+    def __init__(self, result: Result, lossless: bool = False) -> None:
+        self._result, self._lossless = result, lossless
+
+    def head(self) -> bytes:
+        fields = [
+            pa.field(field.name, self._type(field.type), metadata=_type_metadata(field.type))
+            for field in self._result.fields
+        ]
+        return bytes(pa.schema(fields, {"louver": msgspec.json.encode(_remarks(self._result))}).serialize())
+
+    def rows(self, batch: Batch) -> bytes:
+        types = [field.type for field in self._result.fields]
+        if any(map(self._as_text, types)):
+            columns = list(map(self._column, batch.texts(), types))
+        else:
+            columns = batch.to_arrow()
+        if not columns:
+            return bytes(pa.record_batch([pa.nulls(batch.rows)], [""]).select([]).serialize())
+        return bytes(pa.record_batch(columns, [""] * len(columns)).serialize())
+
+    def tail(self) -> bytes:
+        return _NEXT_MESSAGE + bytes(4)
+
+    def broken(self, problem: bytes) -> bytes:
+        """Readers take a stream that merely stops for a whole one, so this promises more than it gives."""
+        return _NEXT_MESSAGE + (len(problem) + 8).to_bytes(4, "little") + problem
+
+    def _as_text(self, type: SqlType) -> bool:
+        return self._lossless and type.name in ("numeric", "array", "record")
+
+    def _type(self, type: SqlType) -> pa.DataType:
+        return pa.string() if self._as_text(type) else arrow_type(type)
+
+    def _column(self, texts: pa.StringArray, type: SqlType) -> pa.Array:
+        if not self._as_text(type):
+            return as_arrow(texts, type)
+        return texts if type.name == "numeric" else json_column(texts, type)
+
+
+FORMATS: Final[dict[str, Callable[[Result], Format]]] = {
+    "json": Json,
+    "csv": Csv,
+    "arrow": Arrow,
+    "lossless arrow": lambda result: Arrow(result, lossless=True),
+}
+
+
+async def encode(result: Result, format: str | Format) -> AsyncGenerator[bytes, None]:
+    """Nothing is yielded before the first rows have come. The caller closes `result`."""
+    encoder = FORMATS[format](result) if isinstance(format, str) else format
+    batch = await result.fetch()
+    yield encoder.head()
+    while batch:
+        try:
+            small = batch.nbytes < _OFF_THE_LOOP
+            yield encoder.rows(batch) if small else await asyncio.to_thread(encoder.rows, batch)
+        except Unrepresentable as error:
+            raise Refusal(error.sqlstate, error.message, "Cast the column to text.") from None
+        batch = await result.fetch()
+    yield encoder.tail()
+
+
+def _remarks(result: Result) -> dict[str, Any]:
+    return {key: value for key, value in (("privacy", result.privacy), ("notices", result.notices)) if value}
+
+
+def _type_metadata(type: SqlType) -> dict[str, str]:
+    return {"type": type.display} | ({} if type.scale is None else {"scale": str(type.scale)})
+
+
+def _lines(before: str, cells: list[pa.StringArray], after: str, rows: int) -> bytes:
+    if not cells:
+        return (before + after).encode() * rows
+    separated = [part for column in cells for part in (",", column)]
+    return bytes(contents(joined(before, *separated[1:], after)))
+
+
+def _csv_cells(texts: pa.StringArray, guarded: bool) -> pa.StringArray:
+    if guarded and (formulas := pc.match_substring_regex(texts, _FORMULA)).true_count:
+        formulas = pc.and_not(formulas, pc.match_substring_regex(texts, _NEGATIVE_NUMBER))
+        texts = pc.if_else(formulas, joined("'", texts), texts)
+    special = pc.match_substring_regex(texts, r'^$|[",;\t\r\n]')
+    if not special.true_count:
+        return texts
+    return pc.if_else(special, joined('"', pc.replace_substring(texts, '"', '""'), '"'), texts)

@@ -1,0 +1,110 @@
+"""What a request says: who sent it, its body, and the format that it wants. Errors quote none of its values."""
+
+import asyncio
+from collections.abc import Sequence
+from decimal import Decimal
+from typing import Any, Final, TypeVar
+
+import msgspec
+from aiohttp import web
+from aiohttp.http import HttpProcessingError
+
+from louver.errors import BAD_LOGIN, BAD_VALUE, Refusal
+from louver.http.problems import Rejected
+from louver.pipeline import Gateway
+from louver_connectors.types import BOOL, INT4, INT8, NUMERIC, SqlType
+from louver_connectors.values.nested import Array, array_text
+
+T = TypeVar("T")
+
+GATEWAY: Final = web.AppKey("gateway", Gateway)
+BODY_LIMIT: Final = 4 << 20
+BODY_SECONDS: Final = 30.0
+MEDIA_TYPES: Final = {
+    "json": "application/json",
+    "csv": "text/csv; charset=utf-8",
+    "arrow": "application/vnd.apache.arrow.stream",
+    "lossless arrow": "application/vnd.apache.arrow.stream; lossless=true",
+}
+
+_ACCEPTED: Final = {"*/*": "json", "application/*": "json", "text/*": "csv"} | {
+    MEDIA_TYPES[name].partition(";")[0]: name for name in ("json", "csv", "arrow")
+}
+_MOST_DIMENSIONS: Final = 6
+_ENCODER: Final = msgspec.json.Encoder(decimal_format="number")
+
+
+def user_of(request: web.Request) -> str:
+    scheme, _, key = request.headers.get("Authorization", "").partition(" ")
+    if scheme.lower() != "bearer" or not key.strip():
+        raise Refusal(BAD_LOGIN, "the request has no API key", "Send the header Authorization: Bearer KEY.")
+    return request.app[GATEWAY].identity.user_of_key(key.strip())
+
+
+async def body_of(request: web.Request, shape: type[T]) -> T:
+    """Numbers with a fraction are read as decimals, so that none of their digits is lost."""
+    try:
+        if (request.content_length or 0) > BODY_LIMIT:
+            raise web.HTTPRequestEntityTooLarge(BODY_LIMIT)
+        async with asyncio.timeout(BODY_SECONDS):
+            data = await request.read()
+        return msgspec.json.Decoder(shape, float_hook=Decimal).decode(data.decode("utf-8-sig"))
+    except web.HTTPRequestEntityTooLarge:
+        raise Rejected(413, f"the body is over the limit of {BODY_LIMIT >> 20} MB") from None
+    except TimeoutError:
+        raise Rejected(408, f"the body did not arrive within {BODY_SECONDS:g} seconds") from None
+    except msgspec.DecodeError as error:
+        raise Rejected(400, f"the body is not as this route expects: {str(error)[:200]}") from None
+    except RecursionError:
+        raise Rejected(400, "the body is nested too deeply") from None
+    except (UnicodeError, ArithmeticError, web.RequestPayloadError, HttpProcessingError):
+        raise Rejected(400, "the body cannot be read as JSON in UTF-8") from None
+
+
+def format_of(request: web.Request) -> str:
+    """The most preferred of the formats in `Accept`; between equals, a named type beats a wildcard."""
+    offers = []
+    for item in (request.headers.get("Accept") or "*/*").lower().replace(" ", "").split(","):
+        media, *parameters = item.split(";")
+        weight = next((text[2:].rstrip("0").rstrip(".") for text in parameters if text.startswith("q=")), "1")
+        # Weights have one digit before the point, so they sort as text.
+        if (name := _ACCEPTED.get(media)) and weight not in ("", "0"):
+            lossless = name == "arrow" and "lossless=true" in parameters
+            offers.append((weight, "*" not in media, "lossless arrow" if lossless else name))
+    if not offers:
+        raise Rejected(
+            406, f"Accept must allow one of: {', '.join(name for name in _ACCEPTED if '*' not in name)}"
+        )
+    return max(offers, key=lambda offer: offer[:2])[2]
+
+
+def type_of(value: Any) -> SqlType | None:
+    """A parameter has the type that it would have as a constant, so a string takes its type from its place."""
+    if isinstance(value, bool):
+        return BOOL
+    if isinstance(value, int) and abs(value) < 2**63:
+        return INT4 if abs(value) < 2**31 else INT8
+    return NUMERIC if isinstance(value, int | Decimal) else None
+
+
+def text_of(value: Any, type: SqlType) -> str | None:
+    if isinstance(value, list) and type.element:
+        return array_text(_array(value, type.element))
+    if value is not None and not isinstance(value, str):
+        return _ENCODER.encode(value).decode()
+    if value and "\0" in value:
+        raise Refusal("22021", "text cannot hold the character U+0000")
+    return value
+
+
+def _array(items: Sequence[Any], element: SqlType) -> Array:
+    dimensions = [(len(items), 1)]
+    while element.name not in ("json", "jsonb") and any(isinstance(item, list) for item in items):
+        lengths = {len(item) if isinstance(item, list) else -1 for item in items}
+        if len(lengths) > 1 or len(dimensions) == _MOST_DIMENSIONS:
+            raise Refusal(
+                BAD_VALUE, f"an array must be rectangular, with at most {_MOST_DIMENSIONS} dimensions"
+            )
+        dimensions.append((lengths.pop(), 1))
+        items = [inner for item in items for inner in item]
+    return Array(dimensions, [text_of(item, element) for item in items])

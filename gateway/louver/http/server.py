@@ -1,0 +1,86 @@
+"""The routes, and the listener that serves them. A client that hangs up cancels what it asked for."""
+
+import asyncio
+import logging
+import ssl
+from typing import Any, Final
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST
+
+from louver.errors import STORE_DOWN, Fault
+from louver.http import sql
+from louver.http.problems import as_problems
+from louver.http.requests import BODY_LIMIT, GATEWAY, user_of
+from louver.pipeline import Gateway
+
+_SHUTDOWN_SECONDS: Final = 2.0
+
+
+class Server:
+    def __init__(self, runner: web.AppRunner) -> None:
+        self._runner = runner
+        self.port: int = runner.addresses[0][1]
+
+    async def close(self) -> None:
+        await self._runner.cleanup()
+
+
+def create_app(gateway: Gateway) -> web.Application:
+    app = web.Application(middlewares=[as_problems], client_max_size=BODY_LIMIT)
+    app[GATEWAY] = gateway
+    app.add_routes(
+        [
+            web.post("/v1/sql", sql.answer),
+            web.get("/v1/budget", _budget),
+            web.get("/livez", _live),
+            web.get("/readyz", _ready),
+            web.get("/metrics", _metrics),
+        ]
+    )
+    return app
+
+
+async def serve(gateway: Gateway, host: str, port: int, tls: ssl.SSLContext | None = None) -> Server:
+    # aiohttp would log the text of a malformed request, API key and all.
+    silent = logging.Logger("aiohttp", logging.CRITICAL + 1)
+    runner = web.AppRunner(
+        create_app(gateway),
+        handler_cancellation=True,
+        access_log=None,
+        logger=silent,
+        shutdown_timeout=_SHUTDOWN_SECONDS,
+    )
+    await runner.setup()
+    try:
+        await web.TCPSite(runner, host, port, ssl_context=tls, backlog=2048).start()
+    except OSError:
+        await runner.cleanup()
+        raise
+    return Server(runner)
+
+
+def _json(body: Any) -> web.Response:
+    return web.Response(
+        body=msgspec.json.encode(body), content_type="application/json", headers={"Cache-Control": "no-store"}
+    )
+
+
+async def _budget(request: web.Request) -> web.Response:
+    user = user_of(request)
+    return _json({"budgets": await asyncio.to_thread(request.app[GATEWAY].budgets.status, user)})
+
+
+async def _live(request: web.Request) -> web.Response:
+    return web.Response(text="ok\n")
+
+
+async def _ready(request: web.Request) -> web.Response:
+    if not await request.app[GATEWAY].ready():
+        raise Fault(STORE_DOWN, "a store or the state cannot be used")
+    return web.Response(text="ok\n")
+
+
+async def _metrics(request: web.Request) -> web.Response:
+    return web.Response(body=request.app[GATEWAY].metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST})
