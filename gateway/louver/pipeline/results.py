@@ -7,13 +7,10 @@ from typing import Protocol
 
 from msgspec import Struct
 
+from louver.sql.templates import Field
 from louver_connectors.store import Batch
-from louver_connectors.types import SqlType
 
-
-class Field(Struct, frozen=True):
-    name: str
-    type: SqlType
+__all__ = ["BudgetStatus", "Field", "Privacy", "Result"]
 
 
 class Privacy(Struct, frozen=True):

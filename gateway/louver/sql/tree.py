@@ -41,14 +41,13 @@ class Parameter(Expr, frozen=True):
     """A value that is known only when the plan runs.
 
     It is the client's `$key`, the `key`th literal of the statement, an attribute of the user, a fact
-    of the session, or the constant `key` itself. With `token`, the value is a token, and the parameter stands for its real
-    value (NULL if it has none) or, with `is_token`, for whether it has one.
+    of the session, or the constant `key` itself. With `token`, the value is a token, and the
+    parameter stands for its real value, or NULL if it has none.
     """
 
     origin: Literal["client", "literal", "attribute", "session", "constant"]
     key: int | str
     token: KeyedMask | None = None
-    is_token: bool = False
 
 
 class Cast(Expr, frozen=True):
@@ -151,11 +150,15 @@ class Visible(Relation, frozen=True):
 
 
 class Scan(Relation, frozen=True):
-    """A table of the store, unmasked. The order of its rows may not come from an index in `avoid`."""
+    """A table of the store, unmasked. The order of its rows may not come from an index in `avoid`.
+
+    `unordered` says that it may follow a protected value all the same, so that the planner must hide it.
+    """
 
     id: int
     table: StoreTable
     avoid: tuple[str, ...] = ()
+    unordered: bool = False
 
 
 class Local(Relation, frozen=True):

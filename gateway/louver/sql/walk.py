@@ -13,6 +13,7 @@ N = TypeVar("N", bound=Node)
 
 TRUE = Constant(BOOL, "true")
 FALSE = Constant(BOOL, "false")
+_VOLATILE = frozenset({"random", "gen_random_uuid", "clock_timestamp"})
 
 # Numbers for relations and CTEs. They never repeat in a process, so any two trees can be combined;
 # the SQL that is written for a tree numbers them afresh.
@@ -120,3 +121,8 @@ def outer_columns(node: Node) -> list[Column]:
         elif isinstance(current, Relation) and type(current) is not Join:
             inside.add(id_of(current))
     return [column for column in used if column.relation not in inside]
+
+
+def is_volatile(node: Node) -> bool:
+    """Whether evaluating `node` twice can give two values."""
+    return any(type(part) is Call and part.name in _VOLATILE for part in walk(node))

@@ -1,5 +1,6 @@
 """PostgreSQL's dialect. The tree is in its terms already, so each node is written as itself."""
 
+from louver.sql.binding.overloads import is_operator, signatures
 from louver.sql.dialects.writer import Untranslatable, Writer, signature
 from louver.sql.tree import (
     Aggregate,
@@ -24,11 +25,11 @@ _TEMPLATES = {
     "localtimestamp": "LOCALTIMESTAMP",
 }
 _KEYWORDS = frozenset({"greatest", "least", "grouping"})
-_OPERATOR_CHARACTERS = "+-*/<>=~!@#%^&|?"
 
 
 class PostgresWriter(Writer):
     takes_parameters = True
+    keeps_order_of_steps = True
 
     def type(self, type: SqlType) -> str:
         if type.element:
@@ -55,7 +56,7 @@ class PostgresWriter(Writer):
         return f"ROWS FROM ({calls}){ordinality} AS {self.alias(node.id)} ({self.column_names(width)})"
 
     def store_column(self, sql: str, column: StoreColumn) -> str:
-        return f"{sql}::text" if column.foreign else sql
+        return f"{sql}::{self.type(column.type)}" if column.foreign else sql
 
     def constant(self, node: Constant) -> str:
         text = "NULL" if node.text is None else "'" + node.text.replace("'", "''") + "'"
@@ -69,7 +70,7 @@ class PostgresWriter(Writer):
 
     def call(self, node: Call) -> str:
         name, args = node.name, node.args
-        if name[0] in _OPERATOR_CHARACTERS:
+        if is_operator(name):
             operator, _, quantifier = name.partition(" ")
             last = f"{quantifier.upper()} ({self.expr(args[-1])})" if quantifier else self.expr(args[-1])
             return f"({self.expr(args[0])} {operator} {last})" if len(args) == 2 else f"({operator} {last})"
@@ -88,19 +89,22 @@ class PostgresWriter(Writer):
                 return self.row(node)
             case "collate" if isinstance(args[1], Constant):
                 return f"({self.expr(args[0])} COLLATE {self.quote(args[1].text or '')})"
-            case "field":
-                raise Untranslatable(signature(node))
         if name in _TEMPLATES:
             return _TEMPLATES[name].format(*map(self.expr, args))
-        function = name.upper() if name in _KEYWORDS else ".".join(map(self.quote, name.split(".")))
-        return f"{function}({self.exprs(args)})"
+        if name in _KEYWORDS:
+            return f"{name.upper()}({self.exprs(args)})"
+        if name not in signatures():
+            raise Untranslatable(signature(node))
+        return f"{self.quote(name)}({self.exprs(args)})"
 
     def row(self, node: Call) -> str:
         names = [name for name, _ in node.type.fields]
         if names == [f"f{position + 1}" for position in range(len(names))]:
             return f"ROW({self.exprs(node.args)})"
         # Only a subquery's row can carry names, which JSON functions show.
-        fields = (f"{self.expr(arg)} AS {self.quote(name)}" for arg, name in zip(node.args, names, strict=True))
+        fields = (
+            f"{self.expr(arg)} AS {self.quote(name)}" for arg, name in zip(node.args, names, strict=True)
+        )
         return f"(SELECT r.*::record FROM (SELECT {', '.join(fields)}) AS r)"
 
     def aggregate(self, node: Aggregate) -> str:

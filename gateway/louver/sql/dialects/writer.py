@@ -63,6 +63,8 @@ class Writer:
 
     # Where this is false, each parameter's value is written into the SQL by `constant` before it runs.
     takes_parameters: ClassVar[bool] = False
+    # Whether the engine is known to compute a query's results only from rows that passed its conditions.
+    keeps_order_of_steps: ClassVar[bool] = False
 
     def __init__(self, timezone: str = "UTC", collation: str = "C") -> None:
         self.timezone = timezone
@@ -102,7 +104,7 @@ class Writer:
 
     def select(self, node: Select) -> str:
         # FROM comes first so that columns know their tables.
-        source = f" FROM {self.relation(node.source)}" if node.source else ""
+        source = f" FROM {self.from_list(node.source)}" if node.source else ""
         outputs = ", ".join(f"{self.output(value)} AS c{i}" for i, value in enumerate(node.outputs))
         sql = f"SELECT {self.distinct(node)}{outputs}{source}"
         if node.where:
@@ -165,6 +167,13 @@ class Writer:
         return f"{self.alias(node.id)} AS ({self.query(node.query)})"
 
     # FROM
+
+    def from_list(self, node: Relation) -> str:
+        """Commas leave the engine free to choose the order of any number of joins."""
+        if not isinstance(node, Join) or node.on:
+            return self.relation(node)
+        left, right = self.from_list(node.left), self.relation(node.right)
+        return f"{left}, ({right})" if type(node.right) is Join else f"{left}, {right}"
 
     def relation(self, node: Relation) -> str:
         match node:

@@ -1,0 +1,83 @@
+"""All that one running gateway shares among its sessions."""
+
+import asyncio
+import shutil
+import tempfile
+from functools import cached_property
+from pathlib import Path
+
+from louver.errors import Fault
+from louver.guard import Guard
+from louver.identity import Identity
+from louver.masks.keyring import Keyring
+from louver.pipeline.budgets import Budgets
+from louver.pipeline.checking import check_policy
+from louver.pipeline.metrics import Metrics
+from louver.pipeline.session import Session
+from louver.pipeline.sources import OpenSource
+from louver.state import State
+from louver_connectors.duckdb.local import LocalEngine
+from louver_policies.model import Policy
+
+
+class Gateway:
+    """Connects to nothing until it is asked to. The caller still owns `state`, and closes it."""
+
+    def __init__(self, policy: Policy, state: State) -> None:
+        self.policy = policy
+        self.state = state
+        self.identity = Identity(policy, state)
+        self.budgets = Budgets(policy, state)
+        self.keyring = Keyring(state)
+        self.guard = Guard()
+        # Only this user can open it: what an engine spills there may be real values.
+        self._spill = Path(tempfile.mkdtemp(prefix="louver-"))
+        self.sources = {name: OpenSource(source, self._spill) for name, source in policy.sources.items()}
+        self.tallies = Metrics(self.guard.excesses, lambda: {n: s.reachable for n, s in self.sources.items()})
+
+    @cached_property
+    def engine(self) -> LocalEngine:
+        return LocalEngine(self._spill)
+
+    @cached_property
+    def salt(self) -> str:
+        return self.state.keys.data_key("row order")[:16].hex()
+
+    def session(
+        self,
+        user: str,
+        *,
+        role: str | None = None,
+        source: str | None = None,
+        door: str,
+        address: str | None = None,
+    ) -> Session:
+        return Session(self, self.identity.caller(user, role), source, door, address)
+
+    async def check(self) -> list[str]:
+        """Fits the policy to the stores, and gives lines that say what each role sees.
+
+        Raises `PolicyError` if it does not fit, or else a `Fault` if a store could not be asked.
+        """
+        return await check_policy(self.policy, self.sources)
+
+    async def ready(self) -> bool:
+        """Whether the state can be written and every store answers."""
+        checks = [
+            asyncio.to_thread(self.state.check),
+            *(source.refresh() for source in self.sources.values()),
+        ]
+        results = await asyncio.gather(*checks, return_exceptions=True)
+        for result in results:
+            if isinstance(result, BaseException) and not isinstance(result, Fault):
+                raise result
+        return not any(isinstance(result, Fault) for result in results)
+
+    def metrics(self) -> bytes:
+        return self.tallies.text()
+
+    async def close(self) -> None:
+        await asyncio.gather(*(source.close() for source in self.sources.values()))
+        if "engine" in self.__dict__:
+            await self.engine.close()
+        await asyncio.to_thread(shutil.rmtree, self._spill, ignore_errors=True)

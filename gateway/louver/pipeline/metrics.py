@@ -1,0 +1,85 @@
+"""Prometheus metrics. They name sources, roles and doors, and never a user or a value.
+
+A query costs a few additions here; the metric objects are built only when they are scraped.
+"""
+
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping
+from itertools import accumulate
+
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+
+
+class Tally:
+    """The queries of one door on one source."""
+
+    __slots__ = ("buckets", "outcomes", "planned", "rows", "seconds")
+
+    def __init__(self) -> None:
+        self.outcomes = dict.fromkeys(("answered", "abandoned", "refused", "failed"), 0)
+        self.buckets = [0] * (len(_BOUNDS) + 1)
+        self.seconds = 0.0
+        self.rows = 0
+        self.planned = 0
+
+    def add(self, outcome: str, rows: int, seconds: float) -> None:
+        self.outcomes[outcome] += 1
+        self.rows += rows
+        self.seconds += seconds
+        self.buckets[bisect_left(_BOUNDS, seconds)] += 1
+
+
+class Metrics(Collector):
+    def __init__(
+        self, excesses: Counter[tuple[str, str]], reachable: Callable[[], Mapping[str, bool]]
+    ) -> None:
+        self._excesses = excesses
+        self._reachable = reachable
+        self._tallies: dict[tuple[str, str], Tally] = {}
+        self._registry = CollectorRegistry()
+        self._registry.register(self)
+        ProcessCollector(registry=self._registry)
+
+    def tally(self, source: str, door: str) -> Tally:
+        return self._tallies.setdefault((source, door), Tally())
+
+    def text(self) -> bytes:
+        return generate_latest(self._registry)
+
+    def collect(self) -> Iterator[Metric]:
+        by = ["source", "door"]
+        queries = CounterMetricFamily(
+            "louver_queries", "Queries, by how they ended.", labels=[*by, "outcome"]
+        )
+        rows = CounterMetricFamily("louver_rows", "Rows given out.", labels=by)
+        planned = CounterMetricFamily(
+            "louver_plans_made", "Statements that were not in the plan cache.", labels=by
+        )
+        seconds = HistogramMetricFamily(
+            "louver_query_duration_seconds", "From request to last row.", labels=by
+        )
+        for labels, tally in list(self._tallies.items()):
+            for outcome, count in tally.outcomes.items():
+                queries.add_metric([*labels, outcome], count)
+            rows.add_metric(labels, tally.rows)
+            planned.add_metric(labels, tally.planned)
+            bounds = [*map(str, map(float, _BOUNDS)), "+Inf"]
+            seconds.add_metric(
+                labels, list(zip(bounds, accumulate(tally.buckets), strict=True)), tally.seconds
+            )
+        limits = CounterMetricFamily(
+            "louver_limits_reached", "Times that a limit was reached.", labels=["role", "limit"]
+        )
+        for labels, count in list(self._excesses.items()):
+            limits.add_metric(labels, count)
+        up = GaugeMetricFamily(
+            "louver_source_up", "Whether the source answered when last asked.", labels=["source"]
+        )
+        for source, reachable in self._reachable().items():
+            up.add_metric([source], reachable)
+        yield from (queries, rows, planned, seconds, limits, up)

@@ -1,0 +1,168 @@
+"""One run of one statement: from its template and values to an answer."""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from louver.errors import UNSUPPORTED, Refusal
+from louver.pipeline.answers import Answer, Listed
+from louver.pipeline.faults import is_data_error, may_be_drift, shown_error
+from louver.pipeline.running import Runner
+from louver.sql import explaining
+from louver.sql.dialects.writer import Untranslatable
+from louver.sql.names import LOOK_UPS
+from louver.sql.plan import Plan, Purpose
+from louver.sql.templates import Template, Templates
+from louver.sql.tree import Call, Cast, Constant, Expr, Node, Parameter, Query
+from louver.sql.walk import rewrite
+from louver_connectors.batches import from_texts
+from louver_connectors.store import Cursor, Layout, StoreError
+
+if TYPE_CHECKING:
+    from louver.pipeline.session import Session
+    from louver.pipeline.statistics import Statistics
+
+
+class Request(Runner):
+    __slots__ = ("_binary", "_plan", "_query", "_sql", "_template")
+
+    def __init__(
+        self,
+        session: Session,
+        templates: Templates,
+        template: Template,
+        sql: str,
+        pieces: Sequence[str],
+        parameters: Sequence[str | None],
+        binary: tuple[bool, ...],
+    ) -> None:
+        super().__init__(session, templates, pieces, parameters)
+        self._template = template
+        self._sql = sql
+        self._binary = binary
+        self._plan = template.plan
+        self._query = template.bound.query
+
+    async def answer(self, began: float) -> Answer:
+        template, session = self._template, self.session
+        try:
+            if template.explain:
+                lines = [[line] for line in await self.explanation()]
+                cursor: Cursor = Listed([from_texts(lines, Layout((template.fields[0].type,), self._binary))])
+            elif template.kind == "statistics":
+                return await self._private_answer(began)
+            else:
+                if template.tables:
+                    session.begin_read()
+                cursor = await self._open()
+        except StoreError as error:
+            cursor = await self._recover(error, False)
+        return Answer(session, template.recorded, template.fields, cursor, self._recover, began)
+
+    async def _open(self) -> Cursor:
+        if (plan := self._plan) and plan.finish is None:
+            try:
+                return self.fetch(plan.fetches[""], self._binary)
+            except Untranslatable:
+                plan = None
+        self._plan = plan or await self._own_plan()
+        return await self.start(self._plan, self._binary)
+
+    async def _own_plan(self) -> Plan:
+        template = self._template
+        if template.looks_up:
+            self._query = await asyncio.to_thread(rewrite, template.bound.query, self._looked_up)
+            return await self._planned("rows")
+        last = template.last
+        if last is None or last[0] != self.values:
+            template.last = last = (self.values, await self._planned("rows"))
+        return last[1]
+
+    async def _planned(self, purpose: Purpose) -> Plan:
+        return await asyncio.to_thread(self.plan, self._query, purpose)
+
+    def _looked_up(self, node: Node) -> Node:
+        if not isinstance(node, Call) or node.name not in LOOK_UPS:
+            return node
+        first, second = map(self._argument, node.args)
+        if first is None or second is None or self._template.explain:
+            return Constant(node.type, None)
+        return Constant(
+            node.type, self.session.look_up(node.name, first, second, self.templates.planning.view)
+        )
+
+    def _argument(self, value: Expr) -> str | None:
+        value = value.operand if isinstance(value, Cast) and value.type.size is None else value
+        if not isinstance(value, Constant | Parameter):
+            raise Refusal(UNSUPPORTED, "louver.token and louver.reveal take only constants and parameters")
+        return value.text if isinstance(value, Constant) else self.value(value)
+
+    async def _recover(self, error: StoreError, started: bool) -> Cursor:
+        """Runs the statement again where another plan will do better; otherwise raises what may be shown."""
+        plan, source = self._plan, self.session.source
+        in_secret_order = (
+            plan and is_data_error(error) and any(f.fails_in_secret_order for f in plan.fetches.values())
+        )
+        try:
+            if in_secret_order and not started:
+                self._plan = await self._planned("apart")
+                return await self.start(self._plan, self._binary)
+            if plan and may_be_drift(error) and not started and await self._follow_drift():
+                return await self._open()
+        except StoreError as again:
+            error, plan, in_secret_order = again, self._plan, False
+        except Refusal:
+            if not in_secret_order:
+                raise
+        if in_secret_order:
+            raise Refusal(
+                "22000", "the query failed on one of its rows", "Run it without the tokens to see why."
+            )
+        raise shown_error(error, source, quiet=plan is None or plan.quiet)
+
+    async def _follow_drift(self) -> bool:
+        """Whether the store has changed, and the statement has been bound again to what it holds now."""
+        session, fields = self.session, self._template.fields
+        if await session.open_source.refresh() is self.templates.planning.view.catalog:
+            return False
+        self.templates, template, self._pieces = await session.template(self._sql, self._template.declared)
+        if template.fields != fields or template.kind != "rows":
+            raise Refusal("40001", "a table changed while the query was starting", "Run it again.")
+        self._template, self._plan, self._query = template, template.plan, template.bound.query
+        return True
+
+    async def _statistics(self) -> Statistics:
+        from louver.pipeline.statistics import Statistics
+
+        def with_values(node: Node) -> Node:
+            return (self.known(node) or node) if type(node) is Parameter else self._looked_up(node)
+
+        def make(query: Query) -> Statistics:
+            return Statistics(self, rewrite(query, with_values), self._template.bound.names)
+
+        return await asyncio.to_thread(make, self._query)
+
+    async def _private_answer(self, began: float) -> Answer:
+        template, session = self._template, self.session
+        statistics = await self._statistics()
+        session.begin_read()
+        rows, privacy, notices = await statistics.answer()
+        layout = Layout(template.bound.query.types, self._binary, session.settings.timezone)
+        cursor = Listed([from_texts(rows, layout)] if rows else [])
+        answer = Answer(session, template.recorded, template.fields, cursor, self._recover, began)
+        answer.privacy, answer.notices = privacy, notices
+        return answer
+
+    async def explanation(self) -> list[str]:
+        template, for_author = self._template, self.session.door == "cli"
+        lines = explaining.rules(template.tables, for_author=for_author)
+        if template.kind == "statistics":
+            return lines + await (await self._statistics()).explain()
+        plan = template.plan or await self._own_plan()
+        return [
+            *lines,
+            *explaining.steps(plan, template.tables, for_author=for_author),
+            "Cost: no budget is spent",
+        ]

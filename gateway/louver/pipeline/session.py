@@ -1,0 +1,267 @@
+"""One caller's dealings with one source. Every door asks through this, and nothing reaches data otherwise."""
+
+from __future__ import annotations
+
+import asyncio
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from time import monotonic, perf_counter
+from typing import TYPE_CHECKING
+
+from louver.errors import FORBIDDEN, NO_SOURCE, UNSUPPORTED, Fault, LouverError, Refusal
+from louver.identity import Caller
+from louver.pipeline.answers import Answer, Listed, QueryRecord
+from louver.pipeline.faults import shown_error
+from louver.pipeline.requests import Request
+from louver.pipeline.results import BudgetStatus, Field, Result
+from louver.pipeline.settings import Settings
+from louver.sql.lexing import lex
+from louver.sql.lifting import without_constants
+from louver.sql.templates import MAX_RECORDED, Declared, Template, Templates
+from louver.sql.view import View
+from louver_connectors.batches import from_texts
+from louver_connectors.store import Cursor, Layout, Store, StoreError
+from louver_connectors.types import DATE, FLOAT8, INT8, TEXT, SqlType
+
+if TYPE_CHECKING:
+    from louver.pipeline.gateway import Gateway
+
+_SHOW_BUDGET = re.compile(r'\s*show\s+"?louver"?\s*\.\s*"?budget"?[\s;]*', re.IGNORECASE)
+_BUDGET_FIELDS = tuple(
+    map(
+        Field,
+        ("name", "queries_left", "epsilon_used", "epsilon", "renews"),
+        (TEXT, INT8, FLOAT8, FLOAT8, DATE),
+    )
+)
+
+
+@dataclass(eq=False, slots=True)
+class Prepared:
+    """A statement that can be run many times. It is bound again whenever its session's view has changed."""
+
+    sql: str
+    fields: tuple[Field, ...]
+    parameter_types: tuple[SqlType, ...]
+    bound: tuple[Templates, Template, Sequence[str]] | None
+
+
+class Session:
+    """`store_reads` counts the statements that went to the store. None may once it has reached `last_read`."""
+
+    def __init__(
+        self, gateway: Gateway, caller: Caller, source: str | None, door: str, address: str | None
+    ) -> None:
+        self.gateway = gateway
+        self.door = door
+        self.address = address
+        self.settings = Settings()
+        self.store_reads = 0
+        self.last_read: int | None = None
+        self.source = _source_for(caller, source)
+        self.open_source = gateway.sources[self.source]
+        self.tally = gateway.tallies.tally(self.source, door)
+        self._first_role = caller.role.name
+        self._become(caller)
+        self.settings.record("session_authorization", caller.user)
+
+    def _become(self, caller: Caller) -> None:
+        self.caller = caller
+        self.attributes = {**caller.attributes, "user": caller.user}
+        self.meter = self.gateway.guard.meter(caller)
+        self._templates: Templates | None = None
+        self._made_for: object = None
+
+    def set_role(self, role: str | None) -> None:
+        """None gives back the role that the session began with."""
+        caller = self.gateway.identity.caller(self.caller.user, role or self._first_role)
+        if not _reads(caller, self.source):
+            raise Refusal(FORBIDDEN, f"role {caller.role.name} reads nothing in source {self.source}")
+        self._become(caller)
+
+    @property
+    def store(self) -> Store:
+        return self.open_source.store
+
+    @property
+    def timeout(self) -> float | None:
+        own, most = self.settings.timeout, self.caller.role.limits.timeout
+        return min(own, most) if own and most else own or most
+
+    async def query(self, sql: str) -> Result:
+        """Runs one statement that has no parameters. The rows are in text form."""
+        began = perf_counter()
+        template = None
+        try:
+            self.meter.admit()
+            if templates := self._current():
+                template, pieces = templates.find(sql)
+            if templates is None or template is None:
+                if _SHOW_BUDGET.fullmatch(sql):
+                    return await self._show_budget((), began)
+                templates, template, pieces = await self.template(sql)
+            if template.bound.parameter_types:
+                raise Refusal("42P02", "there is no parameter $1")
+            return await Request(self, templates, template, sql, pieces, (), ()).answer(began)
+        except LouverError as error:
+            self.refused(sql, error, began)
+            raise
+
+    async def prepare(self, sql: str, parameter_types: Sequence[SqlType | None] = ()) -> Prepared:
+        """Describes a statement. Nothing is read or charged."""
+        if _SHOW_BUDGET.fullmatch(sql):
+            return Prepared(sql, _BUDGET_FIELDS, (), None)
+        try:
+            _, template, _ = bound = await self.template(sql, tuple(parameter_types))
+        except LouverError as error:
+            self.refused(sql, error)
+            raise
+        return Prepared(sql, template.fields, template.bound.parameter_types, bound)
+
+    async def run(
+        self, prepared: Prepared, parameters: Sequence[str | None], binary: tuple[bool, ...] = ()
+    ) -> Result:
+        began = perf_counter()
+        try:
+            self.meter.admit()
+            if prepared.bound is None:
+                return await self._show_budget(binary, began)
+            if len(parameters) != len(prepared.parameter_types):
+                counts = f"{len(parameters)} parameters were given, but the statement takes {len(prepared.parameter_types)}"
+                raise Refusal("08P01", counts)
+            if prepared.bound[0] is not self._current():
+                prepared.bound = await self._rebound(prepared)
+            templates, template, pieces = prepared.bound
+            if any(value and "\0" in value for value in parameters):
+                raise Refusal("22021", 'invalid byte sequence for encoding "UTF8": 0x00')
+            return await Request(self, templates, template, prepared.sql, pieces, parameters, binary).answer(
+                began
+            )
+        except LouverError as error:
+            self.refused(prepared.sql, error, began)
+            raise
+
+    async def _rebound(self, prepared: Prepared) -> tuple[Templates, Template, Sequence[str]]:
+        assert prepared.bound
+        _, template, _ = bound = await self.template(prepared.sql, prepared.bound[1].declared)
+        if template.fields != prepared.fields or template.bound.parameter_types != prepared.parameter_types:
+            raise Refusal(
+                UNSUPPORTED, "cached plan must not change result type", "Prepare the statement again."
+            )
+        return bound
+
+    async def explain(self, sql: str, parameters: Sequence[str | None] = ()) -> list[str]:
+        result = await self.run(await self.prepare(f"EXPLAIN {sql}"), parameters)
+        lines: list[str] = []
+        try:
+            while batch := await result.fetch():
+                lines += batch.texts()[0].to_pylist()
+        finally:
+            result.close()
+        return lines
+
+    async def budgets(self) -> list[BudgetStatus]:
+        return await asyncio.to_thread(self.gateway.budgets.status, self.caller.user)
+
+    async def _show_budget(self, binary: tuple[bool, ...], began: float) -> Result:
+        rows = [
+            [b.name, str(b.queries_left), f"{b.epsilon_used:g}", f"{b.epsilon:g}", b.renews]
+            for b in await self.budgets()
+        ]
+        batches = (
+            [from_texts(rows, Layout(tuple(field.type for field in _BUDGET_FIELDS), binary))] if rows else []
+        )
+        return Answer(self, "SHOW louver.budget", _BUDGET_FIELDS, Listed(batches), self._fail, began)
+
+    async def _fail(self, error: StoreError, started: bool) -> Cursor:
+        raise shown_error(error, self.source, quiet=True)
+
+    def _current(self) -> Templates | None:
+        """The session's plans, unless something that they depend on may have changed."""
+        templates, source = self._templates, self.open_source
+        if (
+            templates is None
+            or self._made_for is not self.settings.values
+            or monotonic() > source.fresh_until
+        ):
+            return None
+        return templates if templates.planning.view.catalog is source.catalog else None
+
+    async def template(self, sql: str, declared: Declared = ()) -> tuple[Templates, Template, list[str]]:
+        """The statement's template, made if need be, with its cache and its pieces."""
+        if (templates := self._current()) is None:
+            settings, values = self.settings, self.settings.values
+            templates = await self.open_source.templates(self.caller, settings.timezone, settings.search_path)
+            self._templates, self._made_for = templates, values
+        template, pieces = templates.find(sql, declared)
+        if template is None:
+            self.tally.planned += 1
+            try:
+                template = await asyncio.to_thread(templates.make, sql, declared)
+            except Refusal as refusal:
+                # The name may be one that the store has had for less time than a catalog is kept.
+                missing = (
+                    refusal.sqlstate in ("42P01", "42703", FORBIDDEN) and templates.planning.view.problems
+                )
+                if not missing or await self.open_source.refresh() is templates.planning.view.catalog:
+                    raise
+                return await self.template(sql, declared)
+            templates.keep(sql, declared, template)
+        return templates, template, pieces
+
+    def begin_read(self) -> None:
+        if self.last_read is not None and self.store_reads >= self.last_read:
+            message = "a REPEATABLE READ or SERIALIZABLE transaction can read the store only once"
+            raise Refusal(UNSUPPORTED, message, "Each statement takes its own snapshot. Use READ COMMITTED.")
+        self.store_reads += 1
+
+    def look_up(self, function: str, first: str, second: str, view: View) -> str | None:
+        raise NotImplementedError
+
+    def record(
+        self, sql: str, rows: int, error: str | None, spent: float | None = None, continued: bool = False
+    ) -> None:
+        caller = self.caller
+        self.gateway.state.audit.write(
+            QueryRecord(
+                caller.user,
+                caller.role.name,
+                self.source,
+                self.door,
+                sql,
+                rows,
+                self.address,
+                error,
+                spent,
+                continued,
+            )
+        )
+
+    def refused(self, sql: str, error: LouverError, began: float | None = None) -> None:
+        """Records a request that ended before it had an answer."""
+        outcome = "refused" if isinstance(error, Refusal) else "failed"
+        self.tally.add(outcome, 0, perf_counter() - began if began else 0)
+        recorded, head = "", sql[:MAX_RECORDED]
+        with suppress(Refusal):
+            recorded = without_constants(head, lex(head), names=False)
+        with suppress(Fault):
+            self.record(recorded, 0, error.sqlstate)
+
+
+def _reads(caller: Caller, source: str) -> bool:
+    return bool(caller.role.tables.get(source) or caller.role.statistics.get(source))
+
+
+def _source_for(caller: Caller, name: str | None) -> str:
+    """A source in which the role reads nothing does not exist for it."""
+    own = sorted(
+        source for source in {*caller.role.tables, *caller.role.statistics} if _reads(caller, source)
+    )
+    hint = f"Role {caller.role.name} reads {', '.join(own) or 'no source'}."
+    if name is None and len(own) != 1:
+        raise Refusal(NO_SOURCE, "a source must be named", hint)
+    if name is not None and name not in own:
+        raise Refusal(NO_SOURCE, f'database "{name}" does not exist', hint)
+    return name or own[0]

@@ -1,0 +1,114 @@
+"""A source while the gateway runs: its store, its latest catalog, and each role's view and plans.
+
+When the catalog changes, all that was made from it is dropped at once.
+"""
+
+import asyncio
+from collections.abc import Sequence
+from pathlib import Path
+from time import monotonic
+
+from louver.identity import Caller
+from louver.pipeline.faults import shown_error
+from louver.sql.dialects import writer_for
+from louver.sql.plan import Planning
+from louver.sql.system.catalog import SystemCatalog
+from louver.sql.system.visible import visible_tables
+from louver.sql.templates import Templates
+from louver.sql.view import View, make_view
+from louver_connectors.catalog import Catalog
+from louver_connectors.opening import open_store
+from louver_connectors.store import Store, StoreError
+from louver_policies.model import Role, Source
+
+# A catalog older than the first is read again in the background; nothing is planned on one older than the second.
+REFRESH_SECONDS = 2.0
+STALE_SECONDS = 10.0
+# Sessions with the same role, time zone and search path share their plans.
+MAX_CACHES = 64
+
+
+class OpenSource:
+    def __init__(self, source: Source, spill: Path) -> None:
+        self.policy = source
+        self.reachable = False
+        # Sessions keep their `Templates` while `catalog` is the same object and this time has not passed.
+        self.fresh_until = 0.0
+        self.catalog: Catalog | None = None
+        self._spill = spill
+        self._store: Store | None = None
+        self._refreshing: asyncio.Task[Catalog] | None = None
+        self._views: dict[str, asyncio.Future[tuple[View, SystemCatalog]]] = {}
+        self._templates: dict[object, Templates] = {}
+
+    @property
+    def store(self) -> Store:
+        if self._store is None:
+            self._store = open_store(self.policy.url, connections=self.policy.connections, spill=self._spill)
+        return self._store
+
+    async def refresh(self) -> Catalog:
+        """Reads the catalog now, together with whoever else is asking. Raises a `Fault` if it cannot."""
+        return await asyncio.shield(self._refresh())
+
+    def _refresh(self) -> "asyncio.Task[Catalog]":
+        if self._refreshing is None or self._refreshing.done():
+            self._refreshing = asyncio.create_task(self._read_catalog())
+            # One that nobody waits for fails unseen; the next query that needs the store is told.
+            self._refreshing.add_done_callback(lambda task: task.cancelled() or task.exception())
+        return self._refreshing
+
+    async def _read_catalog(self) -> Catalog:
+        try:
+            catalog = await self.store.catalog()
+        except StoreError as error:
+            self.reachable = False
+            raise shown_error(error, self.policy.name, quiet=True) from None
+        if self.catalog is None or catalog != self.catalog:
+            self.catalog, self._views, self._templates = catalog, {}, {}
+        self.reachable, self.fresh_until = True, monotonic() + REFRESH_SECONDS
+        return self.catalog
+
+    async def current(self) -> Catalog:
+        age = monotonic() - self.fresh_until + REFRESH_SECONDS
+        if self.catalog is None or age > STALE_SECONDS:
+            return await self.refresh()
+        if age > REFRESH_SECONDS:
+            self._refresh()
+        return self.catalog
+
+    async def view(self, role: Role) -> tuple[View, SystemCatalog]:
+        catalog, dialect = await self.current(), self.store.dialect
+
+        def make() -> tuple[View, SystemCatalog]:
+            view = make_view(self.policy, role, catalog, dialect)
+            return view, SystemCatalog(self.policy.name, role.name, visible_tables(view), catalog.collation)
+
+        if role.name not in self._views:
+            self._views[role.name] = asyncio.ensure_future(asyncio.to_thread(make))
+        return await asyncio.shield(self._views[role.name])
+
+    async def templates(self, caller: Caller, timezone: str, search_path: Sequence[str]) -> Templates:
+        view, system = await self.view(caller.role)
+        schemas = {
+            "public",
+            "pg_catalog",
+            "information_schema",
+            *(schema for schema, _ in (*view.tables, *view.blocked)),
+        }
+        named = (caller.user if schema == "$user" else schema for schema in search_path)
+        path = tuple(schema for schema in named if schema in schemas)
+        written_in = not writer_for(view.dialect).takes_parameters and view.attributes
+        attributes = {**caller.attributes, "user": caller.user} if written_in else None
+        key = (view, timezone, path, tuple(sorted(attributes.items())) if attributes else None)
+        if key not in self._templates:
+            if len(self._templates) >= MAX_CACHES:
+                del self._templates[next(iter(self._templates))]
+            self._templates[key] = Templates(Planning(view, timezone), system, path, attributes)
+        return self._templates[key]
+
+    async def close(self) -> None:
+        if self._refreshing:
+            self._refreshing.cancel()
+        if self._store:
+            await self._store.close()

@@ -1,0 +1,89 @@
+"""Keeps whatever can fail away from rows that the role may not see.
+
+A store may evaluate a user's condition before a row filter, and an error would then show a hidden
+row, or that it exists. A barrier forbids that, but also hides the user's conditions from indexes. So
+there is none unless something can fail, and it goes as high as it can, over the joins and the
+conditions that cannot:
+
+    FROM a, b WHERE a.id = b.id AND a.id = 1 AND b.x::int > 0
+    FROM BARRIER (SELECT ... FROM a, b WHERE a.id = b.id AND a.id = 1) WHERE x::int > 0
+
+Where that is not possible, each table that hides rows gets a barrier of its own.
+"""
+
+from msgspec.structs import replace
+
+from louver.sql.failure import can_fail
+from louver.sql.staging import last_values, split_conditions
+from louver.sql.tree import Column, Derived, Expr, Node, Query, Select, Visible, With
+from louver.sql.view import View
+from louver.sql.walk import N, conjuncts, id_of, leaves, map_children, new_id, outer_columns, walk
+
+
+def add_barriers(query: Query, view: View, keeps_order_of_steps: bool) -> Query:
+    """`keeps_order_of_steps` is the engine's, as in `Writer`."""
+    fencing = _Fencing(view, keeps_order_of_steps)
+    return fencing.query(query, exposed=False, last=True) if fencing.hides_rows(query) else query
+
+
+class _Fencing:
+    """`exposed` says that something outside can fail. `last` says that nothing is outside."""
+
+    def __init__(self, view: View, keeps_order_of_steps: bool) -> None:
+        self._view = view
+        self._trusted = keeps_order_of_steps
+
+    def hides_rows(self, node: Node) -> bool:
+        return any(type(n) is Visible and self._view.tables[n.table].hides_rows for n in walk(node))
+
+    def _fails(self, node: Node) -> bool:
+        tables = (self._view.tables[n.table] for n in walk(node) if type(n) is Visible)
+        return can_fail(node) or any(column.may_fail for table in tables for column in table.columns)
+
+    def query(self, node: Query, exposed: bool, last: bool = False) -> Query:
+        if isinstance(node, Select):
+            return self._select(node, exposed, last)
+        return self._below(node, exposed or (isinstance(node, With) and self._fails(node)))
+
+    def _below(self, node: N, exposed: bool) -> N:
+        return map_children(node, lambda child: self._any(child, exposed))
+
+    def _any(self, node: Node, exposed: bool) -> Node:
+        if isinstance(node, Query):
+            return self.query(node, exposed)
+        if isinstance(node, Visible) and exposed and (table := self._view.tables[node.table]).hides_rows:
+            inner = replace(node, id=new_id())
+            columns = tuple(Column(column.type, inner.id, i) for i, column in enumerate(table.columns))
+            return Derived(node.id, Select(columns, inner), barrier=True)
+        return self._below(node, exposed)
+
+    def _select(self, node: Select, exposed: bool, last: bool) -> Query:
+        source_fails = node.source is not None and self._fails(node.source)
+        failing = [part for part in conjuncts(node.where) if self._fails(part)]
+        if not (source_fails or failing or any(map(self._fails, self._early(node, last)))):
+            return self._below(node, exposed)
+        own = {id_of(leaf) for leaf in leaves(node.source)}
+
+        def stays_inside(part: Expr) -> bool:
+            # Only PostgreSQL lets a subquery in FROM refer to an outer query.
+            return part not in failing and (
+                self._trusted or all(c.relation in own for c in outer_columns(part))
+            )
+
+        outside = [part for part in conjuncts(node.where) if not stays_inside(part)]
+        joins_outside = any(len({c.relation for c in outer_columns(part)} & own) > 1 for part in outside)
+        if source_fails or joins_outside or node.source is None or not self.hides_rows(node.source):
+            return self._below(node, exposed=True)
+        outer, inner = split_conditions(node, stays_inside)
+        outer = self._below(replace(outer, source=None), exposed=True)
+        return replace(
+            outer, source=replace(inner, query=self._below(inner.query, exposed=False), barrier=True)
+        )
+
+    def _early(self, node: Select, last: bool) -> list[Expr]:
+        """Besides its conditions, what the engine might compute before all of a query's filters."""
+        having = [node.having] if node.having else []
+        if self._trusted and last:
+            return having
+        grouped = self._trusted and node.group is not None
+        return [*having, *(node.group or ()), *(() if grouped else last_values(node))]

@@ -1,0 +1,132 @@
+"""Decides what runs in the store, and what is finished in the embedded engine.
+
+The store gets each largest part that its dialect can write and that looks inside no token. The
+rest reads those parts' rows as `Local` relations, by which time they are masked and filtered.
+"""
+
+from collections.abc import Callable
+from typing import Generic, TypeVar
+
+from msgspec.structs import replace
+
+from louver.sql.failure import can_fail
+from louver.sql.staging import Stage, last_values, split_conditions, split_select
+from louver.sql.tree import (
+    Column,
+    Cte,
+    CteRef,
+    Derived,
+    Expr,
+    Local,
+    Node,
+    Query,
+    Scan,
+    Select,
+    Subquery,
+    Window,
+)
+from louver.sql.walk import TRUE, conjuncts, id_of, leaves, map_children, new_id, outer_columns, walk
+
+F = TypeVar("F")
+
+
+def is_closed(query: Query) -> bool:
+    """Whether `query` refers to nothing outside itself."""
+    nodes = list(walk(query))
+    defined = {node.id for node in nodes if type(node) is Cte}
+    return all(node.cte in defined for node in nodes if type(node) is CteRef) and not outer_columns(query)
+
+
+class Placement(Generic[F]):
+    """`fetch` makes a store query of a tree, or gives None. `fetches` holds those that `place` used."""
+
+    def __init__(self, fetch: Callable[[Query], F | None]) -> None:
+        self.fetches: dict[str, F] = {}
+        self._fetch = fetch
+
+    def place(self, query: Query) -> Query:
+        """An equal query with no `Scan` in it."""
+        if not any(type(node) is Scan for node in walk(query)):
+            return query
+        if local := self._fetched(new_id(), query):
+            return Select(tuple(Column(type, local.id, i) for i, type in enumerate(local.types)), local)
+        return self.place_parts(query)
+
+    def place_parts(self, query: Query) -> Query:
+        """The same, for a query that the store cannot run whole."""
+        if isinstance(query, Select) and self._runs(Select((TRUE,), query.source)):
+            for split in (self._after_limit, self._after_grouping, self._after_joins):
+                outer = split(query)
+                if (
+                    outer
+                    and isinstance(inner := outer.source, Derived)
+                    and (local := self._fetched(inner.id, inner.query))
+                ):
+                    return replace(self._below(replace(outer, source=None), query), source=local)
+        return map_children(query, lambda child: self._part(child, query))
+
+    def _below(self, node: Select, whole: Query) -> Select:
+        return map_children(node, lambda child: self._part(child, whole))
+
+    def _part(self, node: Node, whole: Query) -> Node:
+        if isinstance(node, Query):
+            return self.place(node)
+        if isinstance(node, Derived) and (local := self._fetched(node.id, node.query)):
+            return local
+        if isinstance(node, Scan):
+            # Only a policy's own SQL that the store cannot run leaves a table bare.
+            used = {n.index for n in walk(whole) if type(n) is Column and n.relation == node.id}
+            columns = (
+                Column(c.type, node.id, i) if i in used else TRUE for i, c in enumerate(node.table.columns)
+            )
+            return self._fetched(node.id, Select(tuple(columns), node)) or node
+        return map_children(node, lambda child: self._part(child, whole))
+
+    def _runs(self, query: Query) -> bool:
+        return is_closed(query) and self._fetch(query) is not None
+
+    def _fetched(self, relation: int, query: Query) -> Local | None:
+        reads = any(type(node) is Scan for node in walk(query))
+        if not reads or not is_closed(query) or (fetch := self._fetch(query)) is None:
+            return None
+        name = f"fetch{len(self.fetches) + 1}"
+        self.fetches[name] = fetch
+        return Local(relation, name, query.types)
+
+    def _inside(self, select: Select) -> Callable[[Expr], bool]:
+        """Part of an expression goes to the store only if it cannot fail, as a CASE may be guarding it."""
+        whole = set(last_values(select))
+        rows = Select((), select.source, group=select.group, grouping_sets=select.grouping_sets)
+
+        def inside(value: Expr) -> bool:
+            worth = bool(outer_columns(value)) or any(type(node) in (Window, Scan) for node in walk(value))
+            return (
+                worth
+                and (value in whole or not can_fail(value))
+                and self._runs(replace(rows, outputs=(value,)))
+            )
+
+        return inside
+
+    def _after_limit(self, select: Select) -> Select | None:
+        """Only the outputs are left, which are computed row by row and so keep the store's order."""
+        if select.distinct or not (select.limit or select.offset or select.order or select.distinct_on):
+            return None
+        stage = Stage(select, self._inside(select))
+        outputs = tuple(map(stage.after_grouping, select.outputs))
+        if any(isinstance(node, Window | Subquery) for output in outputs for node in walk(output)):
+            return None
+        return Select(outputs, stage.source(select))
+
+    def _after_grouping(self, select: Select) -> Select | None:
+        return split_select(select, self._inside(select))
+
+    def _after_joins(self, select: Select) -> Select | None:
+        own = {id_of(leaf) for leaf in leaves(select.source)}
+        left = [
+            part for part in conjuncts(select.where) if not self._runs(Select((TRUE,), select.source, part))
+        ]
+        # Without a condition that joins two tables, the store would send every pair of their rows.
+        if any(len({column.relation for column in outer_columns(part)} & own) > 1 for part in left):
+            return None
+        return split_conditions(select, lambda part: part not in left)[0]

@@ -1,0 +1,188 @@
+"""From a bound query to a plan. The order of the steps is written here and nowhere else.
+
+A plan is a frozen value that holds no key and no user's values, so it can be cached and explained.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Literal
+
+from msgspec import Struct
+
+from louver.errors import TOO_BIG, UNSUPPORTED, Refusal
+from louver.masks.keyed import KeyedMask
+from louver.sql.barriers import add_barriers
+from louver.sql.binding import MAX_PARAMETERS
+from louver.sql.dialects import writer_for
+from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
+from louver.sql.failure import can_fail
+from louver.sql.indexes import mark_scans
+from louver.sql.masking import apply_masks
+from louver.sql.placement import Placement
+from louver.sql.simplify import drop_unused_columns, inline_ctes
+from louver.sql.tokens import LooksInside, defer_masks
+from louver.sql.tree import Constant, Local, Node, Parameter, Query, Scan, Select, Visible
+from louver.sql.view import View, VisibleTable
+from louver.sql.walk import substitute, walk
+from louver_connectors.store import StoreQuery
+from louver_connectors.types import SqlType
+
+# `rows` is masked SQL. `apart` is the same with each table fetched by itself, so that nothing that
+# can fail runs in the store. `totals` is for a caller whose query cannot fail and shows no row's
+# order, and must run whole in the store.
+Purpose = Literal["rows", "apart", "totals"]
+
+
+class Written(Struct, frozen=True):
+    """SQL for one engine. Unless it takes parameters, their numbers stand in it between `HOLE`s."""
+
+    query: StoreQuery
+    parameters: tuple[Parameter, ...]
+    types: tuple[SqlType, ...]
+
+    def filled(self, writer: Writer, values: list[str | None]) -> StoreQuery:
+        pieces = self.query.sql.split(HOLE)
+        constants = [
+            writer.constant(Constant(p.type, value)) for p, value in zip(self.parameters, values, strict=True)
+        ]
+        pieces[1::2] = [constants[int(number)] for number in pieces[1::2]]
+        return StoreQuery("".join(pieces), (), self.query.physical_order)
+
+
+class Fetch(Struct, frozen=True):
+    """A query for the store. Its rows have `types` once `masks` are applied to the numbered columns.
+
+    With `fails_in_secret_order`, which error comes first could tell how the real values sort.
+    """
+
+    written: Written
+    masks: tuple[tuple[int, KeyedMask], ...]
+    types: tuple[SqlType, ...]
+    fails_in_secret_order: bool
+
+
+class Plan(Struct, frozen=True):
+    """Either one fetch that gives the answer, or a `finish` over named fetches and other `held` rows.
+
+    With `quiet`, the policy's or a view's own SQL may fail on real values, so no error's text is shown.
+    """
+
+    fetches: Mapping[str, Fetch]
+    finish: Written | None
+    held: tuple[str, ...]
+    types: tuple[SqlType, ...]
+    quiet: bool
+
+
+@dataclass(frozen=True)
+class Planning:
+    view: View
+    timezone: str = "UTC"
+
+    def writer(self, *, local: bool = False) -> Writer:
+        return writer_for("duckdb" if local else self.view.dialect)(
+            self.timezone, self.view.catalog.collation
+        )
+
+    def plan(
+        self,
+        query: Query,
+        purpose: Purpose = "rows",
+        known: Callable[[Parameter], Constant | None] | None = None,
+    ) -> Plan:
+        """`known` gives the values of those parameters that this plan may depend on."""
+        quiet = purpose == "totals" or any(map(_may_fail_on_real_values, tables_of(query, self.view)))
+        if known:
+            query = _with_values(query, known)
+        query = inline_ctes(query)
+        if purpose == "rows":
+            query = add_barriers(query, self.view, writer_for(self.view.dialect).keeps_order_of_steps)
+        query = drop_unused_columns(apply_masks(query, self.view))
+        if known:
+            query = _with_values(query, known)
+        obstacles: list[Exception] = []
+
+        def fetch(part: Query) -> Fetch | None:
+            try:
+                return self._fetch(part, purpose) if purpose != "apart" or _reads_one_table(part) else None
+            except (LooksInside, Untranslatable) as obstacle:
+                obstacles.append(obstacle)
+                return None
+
+        held = tuple({node.name: None for node in walk(query) if type(node) is Local})
+        if not held and (whole := fetch(query)):
+            return Plan({"": whole}, None, (), query.types, quiet)
+        if purpose == "totals":
+            raise Refusal(
+                UNSUPPORTED, f"the store cannot compute {_named(obstacles[0] if obstacles else None)}"
+            )
+        placement = Placement(fetch)
+        local = placement.place_parts(query)
+        try:
+            if any(type(node) is Scan for node in walk(local)):
+                raise obstacles[-1]
+            finish = _written(local, self.writer(local=True))
+        except (LooksInside, Untranslatable) as obstacle:
+            raise self._unsupported(obstacle, obstacles) from None
+        return Plan(placement.fetches, finish, held, query.types, quiet)
+
+    def _fetch(self, query: Query, purpose: Purpose) -> Fetch:
+        shows_order = purpose != "totals"
+        deferred = defer_masks(mark_scans(query, self.view) if shows_order else query, hide_order=shows_order)
+        masks = tuple((index, mask) for index, mask in enumerate(deferred.masks) if mask)
+        risky = purpose == "rows" and deferred.follows_secrets and can_fail(query)
+        return Fetch(_written(deferred.query, self.writer()), masks, query.types, risky)
+
+    def _unsupported(self, obstacle: Exception, earlier: list[Exception]) -> Refusal:
+        if any(isinstance(other, LooksInside) for other in earlier):
+            hint = "Test tokens only for equality, or compute this in a subquery that does no more with them."
+            return Refusal(
+                UNSUPPORTED, f"{_named(obstacle)} is not supported in a query that looks inside tokens", hint
+            )
+        return Refusal(
+            UNSUPPORTED, f"{_named(obstacle)} is not supported here, as it might not give PostgreSQL's result"
+        )
+
+
+def tables_of(query: Query, view: View) -> list[VisibleTable]:
+    return [view.tables[key] for key in {node.table: None for node in walk(query) if type(node) is Visible}]
+
+
+def _named(obstacle: Exception | None) -> str:
+    return str(obstacle) if isinstance(obstacle, Untranslatable) else "this use of a column with a keyed mask"
+
+
+def _may_fail_on_real_values(table: VisibleTable) -> bool:
+    failing_filter = table.filter is not None and can_fail(table.filter)
+    views = any(type(node) is Scan and node.table.kind == "view" for node in walk(table.filter or table.scan))
+    return (
+        failing_filter
+        or views
+        or table.store.kind == "view"
+        or any(column.may_fail for column in table.columns)
+    )
+
+
+def _reads_one_table(query: Query) -> bool:
+    return isinstance(query, Select) and isinstance(query.source, Scan)
+
+
+def _with_values(query: Query, known: Callable[[Parameter], Constant | None]) -> Query:
+    def value(node: Node) -> Node | None:
+        return known(node) if type(node) is Parameter else None
+
+    return substitute(query, value)
+
+
+def _written(query: Query, writer: Writer) -> Written:
+    sql = writer.statement(query)
+    parameters = tuple(writer.parameters)
+    if len(parameters) > MAX_PARAMETERS:
+        raise Refusal(TOO_BIG, f"a statement can hold at most {MAX_PARAMETERS:,} tokens and parameters")
+    types = tuple(parameter.type for parameter in parameters) if writer.takes_parameters else ()
+    scans = [node for node in walk(query) if type(node) is Scan]
+    return Written(
+        StoreQuery(sql, types, any(s.avoid or s.table.kind == "view" for s in scans)), parameters, query.types
+    )

@@ -1,0 +1,81 @@
+"""Rewrites that change no answer, and let the later steps see through WITH and `SELECT *`."""
+
+from collections import Counter
+
+from msgspec.structs import replace
+
+from louver.sql.tree import Column, Cte, CteRef, Derived, Node, Query, Select, Subquery, With
+from louver.sql.walk import TRUE, is_volatile, rewrite, walk
+
+
+def inline_ctes(query: Query) -> Query:
+    """Puts each WITH query that is read once where it is read, as PostgreSQL does."""
+    nodes = list(walk(query))
+    reads = Counter(node.cte for node in nodes if type(node) is CteRef)
+    once = {
+        node.id: node.query
+        for node in nodes
+        if type(node) is Cte
+        and reads[node.id] <= 1
+        and not (node.recursive or node.materialized or is_volatile(node))
+    }
+
+    def inline(node: Node) -> Node:
+        if type(node) is CteRef and node.cte in once:
+            return Derived(node.id, rewrite(once[node.cte], inline))
+        if type(node) is With:
+            kept = tuple(cte for cte in node.ctes if cte.id not in once)
+            return With(kept, node.body) if kept else node.body
+        return node
+
+    def drop(node: Node) -> Node:
+        # Dropping the definitions first keeps the work linear where each WITH query reads the last.
+        if type(node) is With:
+            once.update({cte.id: cte.query for cte in node.ctes if cte.id in once})
+            return inline(node)
+        return node
+
+    return rewrite(rewrite(query, drop), inline) if once else query
+
+
+def drop_unused_columns(query: Query) -> Query:
+    """Removes the outputs of subqueries that nothing reads, so that no mask is computed for nothing."""
+    while True:
+        used: dict[int, set[int]] = {}
+        subqueries: list[Derived] = []
+        exists = False
+        for node in walk(query):
+            if type(node) is Column:
+                used.setdefault(node.relation, set()).add(node.index)
+            elif type(node) is Derived and _is_prunable(node.query):
+                subqueries.append(node)
+            elif type(node) is Subquery and node.kind == "exists":
+                exists |= _is_prunable(node.query)
+        kept = {
+            d.id: sorted(used.get(d.id, ()))
+            for d in subqueries
+            if len(used.get(d.id, ())) < len(d.query.types)
+        }
+        if not kept and not exists:
+            return query
+        query = _keep(query, kept)
+
+
+def _is_prunable(query: Query) -> bool:
+    return isinstance(query, Select) and not query.distinct and query.outputs != (TRUE,)
+
+
+def _keep(query: Query, kept: dict[int, list[int]]) -> Query:
+    positions = {relation: {old: new for new, old in enumerate(olds)} for relation, olds in kept.items()}
+
+    def prune(node: Node) -> Node:
+        if type(node) is Column and node.relation in kept:
+            return Column(node.type, node.relation, positions[node.relation][node.index])
+        if type(node) is Derived and node.id in kept and isinstance(node.query, Select):
+            outputs = tuple(node.query.outputs[index] for index in kept[node.id])
+            return replace(node, query=replace(node.query, outputs=outputs or (TRUE,)))
+        if type(node) is Subquery and node.kind == "exists" and _is_prunable(node.query):
+            return replace(node, query=replace(node.query, outputs=(TRUE,)))
+        return node
+
+    return rewrite(query, prune)

@@ -1,0 +1,377 @@
+"""What one role sees of one source: the policy's grants, fitted to the store's catalog.
+
+A view is made once and never changes. What no longer fits the store is blocked, never shown bare.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from difflib import get_close_matches
+from functools import cached_property
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from louver.errors import Refusal
+from louver.masks.columns import Misfit, mask_column
+from louver.masks.keyed import KeyedMask
+from louver.sql.binding import bind_expression
+from louver.sql.binding.coercion import cast, condition
+from louver.sql.binding.operators import over_query
+from louver.sql.binding.scope import Entry, Named
+from louver.sql.failure import can_fail
+from louver.sql.literals import canonical
+from louver.sql.respelling import TypeName
+from louver.sql.tree import Call, Cast, Column, Constant, Expr, Keyed, Parameter, Scan, Select
+from louver.sql.walk import conjoin, new_id, walk
+from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
+from louver_connectors.store import DialectName
+from louver_connectors.types import TEXT, UNKNOWN, SqlType
+from louver_policies import masks
+from louver_policies.masks import CLEAR, Mask, Sql, When
+from louver_policies.model import (
+    ColumnGrant,
+    Filter,
+    Inherited,
+    Nobody,
+    Person,
+    Role,
+    Source,
+    TableGrant,
+    Via,
+)
+from louver_policies.problems import Place, Problem
+
+TableKey = tuple[str, str]
+
+
+class VisibleColumn(Struct, frozen=True):
+    """`value` is over its table's `scan`, and is a `Keyed` where the gateway applies the mask.
+
+    `may_fail` marks a mask that holds the policy's own SQL, where that can raise an error.
+    """
+
+    name: str
+    grant: ColumnGrant
+    stored: StoreColumn
+    value: Expr
+    may_fail: bool
+
+    @property
+    def type(self) -> SqlType:
+        return self.stored.type
+
+    @property
+    def clear(self) -> bool:
+        return self.grant.mask == CLEAR
+
+    @property
+    def keyed(self) -> KeyedMask | None:
+        return self.value.mask if isinstance(self.value, Keyed) else None
+
+
+class VisibleTable(Struct, frozen=True):
+    """`filter` is over `scan`. With `statistics`, the role may only aggregate the table."""
+
+    schema: str
+    name: str
+    grant: TableGrant
+    scan: Scan
+    columns: tuple[VisibleColumn, ...]
+    filter: Expr | None
+    statistics: bool
+
+    @property
+    def store(self) -> StoreTable:
+        return self.scan.table
+
+    @property
+    def private(self) -> bool:
+        return self.statistics and not isinstance(self.grant.rule.people, Nobody)
+
+    @property
+    def hides_rows(self) -> bool:
+        """A view of the store has conditions of its own, which the store may apply last."""
+        return self.filter is not None or self.store.kind == "view"
+
+    @property
+    def key(self) -> tuple[int, ...]:
+        """The positions of the primary key's columns, if the role can tell rows apart by them."""
+        usable = {
+            column.stored.name: position
+            for position, column in enumerate(self.columns)
+            if column.clear or (column.keyed and column.keyed.keeps_equality)
+        }
+        key = next((index.columns for index in self.store.indexes if index.primary), (None,))
+        return tuple(usable[name] for name in key if name) if set(key) <= set(usable) else ()
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    """`blocked` gives the cause for each granted table that cannot be served. `problems` fail a check."""
+
+    source: Source
+    role: Role
+    catalog: Catalog
+    dialect: DialectName
+    tables: Mapping[TableKey, VisibleTable]
+    blocked: Mapping[TableKey, str]
+    problems: Sequence[Problem]
+    stored: StoreNames
+
+    @cached_property
+    def clear_columns(self) -> Mapping[tuple[str, ...], frozenset[str]]:
+        """By the store's own names for tables and columns."""
+        tables = self.tables.values()
+        return {t.store.path: frozenset(c.stored.name for c in t.columns if c.clear) for t in tables}
+
+    @cached_property
+    def attributes(self) -> frozenset[str]:
+        """The names of the user's attributes that filters and masks use."""
+        tables = self.tables.values()
+        authored = [c.value for table in tables for c in table.columns if is_authored(c.grant.mask)]
+        nodes = (
+            node for value in (*authored, *(t.filter for t in tables if t.filter)) for node in walk(value)
+        )
+        return frozenset(str(node.key) for node in nodes if type(node) is Parameter)
+
+
+def key_of(name: str) -> TableKey:
+    """Where clients find the table that the policy calls `name`."""
+    schema, dot, table = name.partition(".")
+    return (schema, table) if dot else ("public", name)
+
+
+class _Unfit(Exception):
+    def __init__(self, place: Place, message: str) -> None:
+        self.problem = Problem(place, message)
+
+
+def _suggest(name: str, known: Iterable[str]) -> str:
+    close = get_close_matches(name.lower(), by_lower := {other.lower(): other for other in known}, 1)
+    return f'; did you mean "{by_lower[close[0]]}"?' if close else ""
+
+
+@dataclass(frozen=True)
+class StoreNames:
+    """The store's real tables, which only the policy's own SQL and names can reach."""
+
+    database: str
+    catalog: Catalog
+    case_blind: bool
+    _tables: dict[TableKey, StoreTable] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.case_blind:
+            self._tables.update({(t.schema.lower(), t.name.lower()): t for t in self.catalog.tables})
+        self._tables.update({(table.schema, table.name): table for table in self.catalog.tables})
+
+    def table(self, key: TableKey) -> StoreTable | None:
+        folded = (key[0].lower(), key[1].lower())
+        return self._tables.get(key) or (self._tables.get(folded) if self.case_blind else None)
+
+    def column(self, scan: Scan, name: str) -> Column | None:
+        names = [column.name for column in scan.table.columns]
+        if name not in names and self.case_blind:
+            names, name = [other.lower() for other in names], name.lower()
+        if name not in names:
+            return None
+        return Column(scan.table.columns[names.index(name)].type, scan.id, names.index(name))
+
+    def relation(self, schema: str | None, name: str) -> Named | None:
+        if (table := self.table((schema or "public", name))) is None:
+            return None
+        return Named(Scan(new_id(), table), table.schema, [(c.name, c.type) for c in table.columns])
+
+    def function(self, schema: str | None, name: str, args: Sequence[Expr]) -> Expr | None:
+        return None
+
+    def type(self, schema: str | None, name: str) -> SqlType | None:
+        types = (c.type.element or c.type for table in self.catalog.tables for c in table.columns)
+        return next(
+            (t for t in types if t.enum and t.enum.name == name and schema in (None, t.enum.schema)), None
+        )
+
+    def cast(self, value: Expr, to: TypeName) -> Expr | None:
+        return None
+
+
+def make_view(source: Source, role: Role, catalog: Catalog, dialect: DialectName) -> View:
+    names = StoreNames(source.name, catalog, case_blind=dialect != "postgres")
+    rows = role.tables.get(source.name, {})
+    tables: dict[TableKey, VisibleTable] = {}
+    blocked: dict[TableKey, str] = {}
+    problems: list[Problem] = []
+    for name, grant in {**role.statistics.get(source.name, {}), **rows}.items():
+        try:
+            tables[key_of(name)] = _Fitting(names, dialect, problems).table(
+                grant, statistics=name not in rows
+            )
+        except _Unfit as unfit:
+            problems.append(unfit.problem)
+            cause = _unreadable(catalog, name) or "it no longer fits the policy; `louver check` says why"
+            blocked[key_of(name)] = cause
+    listed: dict[tuple[str, ...], str] = {}
+    for name, rule in source.tables.items():
+        if (stored := names.table(key_of(name))) and listed.setdefault(stored.path, name) != name:
+            problems.append(
+                Problem(rule.place, f'"{name}" and "{listed[stored.path]}" are one table; list it once')
+            )
+            for twice in {key_of(name), key_of(listed[stored.path])} & set(tables):
+                del tables[twice]
+                blocked[twice] = "the policy lists it twice"
+    return View(source, role, catalog, dialect, tables, blocked, problems, names)
+
+
+def listing_problems(source: Source, catalog: Catalog, dialect: DialectName) -> list[Problem]:
+    """The tables and columns that the policy lists and the store lacks, whether or not a role reads them."""
+    fitting = _Fitting(StoreNames(source.name, catalog, case_blind=dialect != "postgres"), dialect, [])
+    for rule in source.tables.values():
+        with fitting.noting():
+            scan = fitting.scan(rule.name, rule.place)
+            for column in rule.columns.values():
+                with fitting.noting():
+                    fitting.column(scan, column.name, column.place)
+    return fitting.problems
+
+
+def _unreadable(catalog: Catalog, name: str) -> str | None:
+    return next((cause for table, cause in catalog.unreadable if table.lower() == name.lower()), None)
+
+
+def is_authored(mask: Mask) -> bool:
+    """Whether a mask holds SQL that the policy's author wrote."""
+    return isinstance(mask, When | Sql)
+
+
+def _parts(mask: Mask) -> Iterator[Mask]:
+    yield mask
+    if isinstance(mask, When):
+        yield from _parts(mask.then)
+        yield from _parts(mask.otherwise)
+
+
+class _Fitting(NamedTuple):
+    names: StoreNames
+    dialect: DialectName
+    problems: list[Problem]
+
+    @contextmanager
+    def noting(self) -> Iterator[None]:
+        try:
+            yield
+        except _Unfit as unfit:
+            self.problems.append(unfit.problem)
+
+    def table(self, grant: TableGrant, statistics: bool) -> VisibleTable:
+        rule = grant.rule
+        scan = self.scan(rule.name, rule.place)
+        for person in () if isinstance(rule.people, Nobody) else rule.people.values():
+            self.column(scan, person.column, rule.place)
+            if isinstance(person, Via):
+                self.column(self.scan(person.table, rule.place), person.key, rule.place)
+        columns: dict[int, VisibleColumn] = {}
+        for granted in grant.columns.values():
+            with self.noting():
+                real = self.column(scan, granted.rule.name, granted.rule.place)
+                columns[real.index] = self.masked(scan, real, granted, grant)
+        in_order = tuple(columns[index] for index in sorted(columns))
+        return VisibleTable(
+            *key_of(rule.name), grant, scan, in_order, self.filter(scan, grant.filters), statistics
+        )
+
+    def scan(self, name: str, place: Place) -> Scan:
+        if table := self.names.table(key_of(name)):
+            return Scan(new_id(), table)
+        if cause := _unreadable(self.names.catalog, name):
+            raise _Unfit(place, f'table "{name}" cannot be read: {cause}')
+        known = (
+            t.name if t.schema == "public" else f"{t.schema}.{t.name}" for t in self.names.catalog.tables
+        )
+        raise _Unfit(place, f'source {self.names.database} has no table "{name}"{_suggest(name, known)}')
+
+    def column(self, scan: Scan, name: str, place: Place) -> Column:
+        if column := self.names.column(scan, name):
+            return column
+        known = (column.name for column in scan.table.columns)
+        raise _Unfit(place, f'table {scan.table.name} has no column "{name}"{_suggest(name, known)}')
+
+    def bind(self, sql: str, scan: Scan, extra: Mapping[str, Expr]) -> Expr:
+        table = scan.table
+        columns = [(column.name, Column(column.type, scan.id, i)) for i, column in enumerate(table.columns)]
+        entries = [Entry(table.name.lower() if self.names.case_blind else table.name, columns, table.schema)]
+        entries.append(Entry(None, list(extra.items())))
+        return bind_expression(sql, self.names, lambda name: Parameter(UNKNOWN, "attribute", name), entries)
+
+    def filter(self, scan: Scan, filters: Sequence[Filter | Inherited]) -> Expr | None:
+        return conjoin(self.one_filter(scan, one) for one in filters)
+
+    def one_filter(self, scan: Scan, filter: Filter | Inherited) -> Expr:
+        place = _place_of(filter)
+        try:
+            if isinstance(filter, Filter):
+                return condition(self.bind(filter.sql, scan, {}), "a row filter")
+            parent = self.scan(filter.table, place)
+            people = Select(
+                (self.column(parent, filter.key, place),), parent, self.filter(parent, filter.filters)
+            )
+            return over_query("=", "any", self.column(scan, filter.column, place), people)
+        except Refusal as refusal:
+            raise _Unfit(place, f"the row filter on {scan.table.name}: {refusal.message}") from None
+
+    def masked(self, scan: Scan, real: Column, granted: ColumnGrant, table: TableGrant) -> VisibleColumn:
+        stored, name = scan.table.columns[real.index], granted.rule.name
+        if granted.mask == CLEAR:
+            return VisibleColumn(name, granted, stored, real, may_fail=False)
+        row_key = self.row_key(scan, table)
+        try:
+            masked = mask_column(
+                granted.mask, granted.tag, stored.type, stored.nullable, bool(row_key), self.dialect
+            )
+            # Two values that only a collation calls equal have different tokens.
+            exact = Call(real.type, "collate", (real, Constant(TEXT, "C")))
+            given = exact if masked.keyed and stored.loose and self.dialect == "postgres" else real
+            names = {"value": given, "louver_row_key": row_key or Constant(TEXT, None)}
+            value = self.bind(masked.sql, scan, names)
+            value = Keyed(stored.type, value, masked.keyed) if masked.keyed else _as_type(value, stored.type)
+            parts = list(_parts(granted.mask))
+            for text in (part.text for part in parts if isinstance(part, masks.Constant)):
+                canonical(text, stored.type)
+            conditions = (self.bind(part.condition, scan, names) for part in parts if isinstance(part, When))
+            has_sql = any(isinstance(part, Sql) for part in parts)
+            may_fail = can_fail(value) if has_sql else any(map(can_fail, conditions))
+        except (Misfit, Refusal) as error:
+            where = f"column {scan.table.name}.{name} ({granted.rule.place})"
+            raise _Unfit(
+                granted.place, f"the mask of tag {granted.tag} does not fit {where}: {error}"
+            ) from None
+        return VisibleColumn(name, granted, stored, value, may_fail)
+
+    def row_key(self, scan: Scan, table: TableGrant) -> Expr | None:
+        """What tells one row's noise from another's: its person, else its primary key."""
+        people = (
+            [] if isinstance(table.rule.people, Nobody) else [p for _, p in sorted(table.rule.people.items())]
+        )
+        primary = next((index.columns for index in scan.table.indexes if index.primary), ())
+        names = (
+            [p.column for p in people if isinstance(p, Person)][:1]
+            or primary
+            or [p.column for p in people][:1]
+        )
+        key: Expr | None = None
+        for name in filter(None, names):
+            part = cast(self.column(scan, name, table.rule.place), TEXT)
+            key = Call(TEXT, "||", (Call(TEXT, "||", (key, Constant(TEXT, ","))), part)) if key else part
+        return key
+
+
+def _as_type(value: Expr, type: SqlType) -> Expr:
+    """`value` with exactly the column's type, down to its scale."""
+    value = cast(value, type)
+    return value if value.type == type else Cast(type, value)
+
+
+def _place_of(filter: Filter | Inherited) -> Place:
+    return filter.place if isinstance(filter, Filter) else _place_of(filter.filters[0])
