@@ -1,0 +1,3 @@
+from louver.cli import main
+
+main(prog_name="louver")

@@ -1,0 +1,55 @@
+"""The `louver` command. Results go to standard output, and all else to standard error.
+
+The exit status is 0 when done, 1 when refused or failed, and 2 for wrong usage. A command's module
+loads only when it is named, so that help is instant.
+"""
+
+from importlib import import_module
+from typing import Any
+
+import click
+
+_COMMANDS = {
+    "demo": "Take a short tour of a generated shop, then keep serving it.",
+    "state": "Make the state: keys, ledger and audit log.",
+    "check": "Check the policy, and that it fits its stores.",
+    "serve": "Serve SQL clients and HTTP.",
+    "query": "Run a query as a user.",
+    "explain": "Show a query's plan, rules and cost, without running it.",
+    "budget": "Show what is left of each privacy budget.",
+    "api-keys": "Create, list and revoke API keys.",
+    "tokens": "Turn tokens back, or erase them from the vault.",
+    "audit": "Verify or show the audit log.",
+}
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(_COMMANDS)
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        if name in _COMMANDS:
+            command: click.Command = import_module(f"louver.cli.{name.replace('-', '_')}").command
+            return command
+        return None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(_COMMANDS.items()))
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except (click.ClickException, click.Abort, click.exceptions.Exit, BrokenPipeError):
+            raise
+        except Exception as error:
+            from louver.cli.printing import report
+
+            report(error)
+            ctx.exit(1)
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="louver", prog_name="louver")
+def main() -> None:
+    """Louver is a privacy gateway: masked, tokenized and private SQL under one policy."""

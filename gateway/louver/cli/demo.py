@@ -1,0 +1,95 @@
+"""`louver demo`. Every answer in the tour comes through the real pipeline, and nothing outlasts it."""
+
+import asyncio
+import shlex
+import shutil
+import socket
+import sys
+import tempfile
+from pathlib import Path
+
+import click
+
+from louver.cli.addresses import Address
+from louver.cli.demo_shop import CUSTOMERS, write_shop
+from louver.cli.opening import open_gateway, run
+from louver.cli.options import Question
+from louver.cli.printing import report
+from louver.cli.query import print_answer
+from louver.cli.serve import HTTP_ADDRESS, SQL_ADDRESS, listening, until_stopped
+from louver.errors import FORBIDDEN, Refusal
+from louver.pipeline import Gateway
+from louver.state import State
+from louver_policies.loading import load_policy
+
+_REVENUE = """\
+SELECT city, count(*) AS orders, round(sum(total)) AS revenue
+FROM customers JOIN orders ON customer_id = customers.id
+GROUP BY city ORDER BY revenue DESC LIMIT 3"""
+_PEOPLE = "SELECT name, email, card, born FROM customers ORDER BY id LIMIT 3"
+_BY_COUNTRY = "SELECT country, count(*) FROM customers GROUP BY country"
+
+_USERS = {
+    "ana": "ana, in support, sees masked values, and only customers in Germany",
+    "ben": "ben, an analyst, sees tokens, which still join and group",
+    "cleo": "cleo, a researcher, gets only noisy statistics, paid for from a budget",
+}
+
+
+@click.command("demo")
+@click.option("--serve/--no-serve", default=True, help="Keep serving after the tour.  [default: serve]")
+def command(serve: bool) -> None:
+    """Generate a small shop, ask it the same questions in three roles, then keep serving it."""
+    with tempfile.TemporaryDirectory(prefix="louver-demo-") as folder:
+        run(until_stopped(_demo(Path(folder), serve)))
+
+
+async def _demo(folder: Path, serve: bool) -> None:
+    write_shop(folder / "shop")
+    policy = shutil.copyfile(Path(__file__).with_name("demo.yaml"), folder / "louver.yaml")
+    click.echo(f"A made-up shop of {CUSTOMERS:,} customers in CSV files, under the policy {policy}")
+    async with open_gateway(load_policy(policy), State.create(folder / ".louver")) as gateway:
+        await _ask_all(gateway, "Which cities buy most?", _REVENUE)
+        await _ask_all(gateway, "And who are the customers?", _PEOPLE)
+        if serve:
+            async with listening(gateway, _free(SQL_ADDRESS), _free(HTTP_ADDRESS), None) as addresses:
+                _print_lines_to_paste(gateway, policy, *addresses)
+                await asyncio.Event().wait()
+
+
+async def _ask_all(gateway: Gateway, title: str, sql: str) -> None:
+    click.secho(f"\n{title}", bold=True)
+    click.secho(sql, fg="cyan")
+    for user, sight in _USERS.items():
+        click.secho(f"\n{sight}:", fg="green")
+        try:
+            await print_answer(gateway.session(user, door="cli", address=None), Question(sql))
+        except Refusal as refusal:
+            if refusal.sqlstate != FORBIDDEN:
+                raise
+            report(refusal)
+
+
+def _free(address: Address) -> Address:
+    """The usual address, or any port if that one is taken."""
+    try:
+        socket.create_server(address).close()
+    except OSError:
+        return address._replace(port=0)
+    return address
+
+
+def _print_lines_to_paste(gateway: Gateway, policy: Path, sql: Address, http: Address) -> None:
+    keys = {user: gateway.state.api_keys.issue(user)[1] for user in _USERS}
+    python = shlex.quote(sys.executable)
+    client = f"Client('http://{http}', api_key='{keys['cleo']}')"
+    click.secho(f"\nServing SQL on {sql} and HTTP on {http}. Paste these into another terminal:\n", bold=True)
+    for line in (
+        f'psql postgresql://ana:{keys["ana"]}@{sql}/shop -c "{_PEOPLE}"',
+        f"curl -s http://{http}/v1/sql -H 'Authorization: Bearer {keys['ben']}' "
+        f"""-H 'Content-Type: application/json' -d '{{"sql": "{_PEOPLE}"}}'""",
+        f"""{python} -c "from louver import Client; print({client}.sql('{_BY_COUNTRY}'))\"""",
+        f"{python} -m louver budget --policy {shlex.quote(str(policy))}",
+    ):
+        click.echo(f"  {line}\n")
+    click.echo("Ctrl-C stops the demo and removes its files.")
