@@ -9,7 +9,6 @@ from typing import Final
 
 from louver.errors import SYNTAX, UNSUPPORTED, LouverError, Refusal
 from louver.pgwire.channel import Channel
-from louver.pgwire.holds import Holds
 from louver.pgwire.portals import Portal, Statement
 from louver.pgwire.reports import error_report
 from louver.pgwire.results import Stretch
@@ -34,12 +33,12 @@ _ONE_ROW: Final = backend.command_complete("SELECT 1")
 
 
 class Conversation:
-    def __init__(self, channel: Channel, session: Session, holds: Holds) -> None:
+    def __init__(self, channel: Channel, session: Session) -> None:
         channel.frames.limit = MESSAGE_LIMIT
         self._channel = channel
         self._out = channel.out
         self._session = session
-        self._sender = Sender(channel, session, holds, self.interrupt)
+        self._sender = Sender(channel, session, self.interrupt)
         self._runner = Runner(session, self._sender)
         self._transaction = self._runner.transaction
         self._portals = self._runner.portals

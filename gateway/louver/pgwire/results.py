@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Final
 
 from louver.errors import LouverError, Refusal
-from louver.pgwire.holds import Holds
+from louver.pipeline.holds import Holds
 from louver.pipeline.results import Field, Privacy, Result
 from louver_connectors.batches import ArrowBatch, from_texts
 from louver_connectors.store import Batch, Layout
@@ -72,7 +72,6 @@ class Paused:
         while self._result and sum(batch.nbytes for batch in self._ahead) < READ_AHEAD:
             await self._read()
         if self._result:
-            self._holds.remove(self._source, self.close)
             self._holds.add(self._source, self.close)
 
     async def _read(self) -> None:
@@ -83,14 +82,15 @@ class Paused:
             batch = await self._result.fetch()
         except LouverError as error:
             self.close(error)
-            return
         except BaseException:
             self.close(Refusal("55000", "the cursor cannot be run, as it was interrupted"))
             raise
-        if batch is None:
-            return self.close()
-        self._ahead.append(batch)
-        return self._holds.add(self._source, self.close)
+        else:
+            if batch is None:
+                self.close()
+            else:
+                self._ahead.append(batch)
+                self._holds.add(self._source, self.close)
 
     def close(self, error: LouverError | None = None) -> None:
         if self._result:

@@ -136,7 +136,7 @@ class Runner:
 
     def pause(self, result: Result) -> Paused:
         self._sender.notices(result)
-        return Paused(result, self._sender.holds, self._session.source)
+        return Paused(result, self._session.gateway.holds, self._session.source)
 
     async def _read(self, sql: str, portal: Portal) -> Result:
         if (prepared := portal.statement.prepared) is None:

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from typing import Final
 
 from louver.pgwire.channel import Channel
-from louver.pgwire.holds import Evict, Holds
 from louver.pgwire.reports import margins_notice
 from louver.pipeline import Session
+from louver.pipeline.holds import Evict
 from louver.pipeline.results import Field, Result
 from louver_connectors.store import Batch
 from louver_connectors.wire import backend
@@ -35,9 +35,9 @@ def description(fields: tuple[Field, ...], binary: tuple[bool, ...] = ()) -> byt
 class Sender:
     """`evict` is called if the client stops reading for too long."""
 
-    def __init__(self, channel: Channel, session: Session, holds: Holds, evict: Evict) -> None:
+    def __init__(self, channel: Channel, session: Session, evict: Evict) -> None:
         self.out = channel.out
-        self.holds = holds
+        self._holds = session.gateway.holds
         self._channel = channel
         self._session = session
         self._evict = evict
@@ -78,8 +78,8 @@ class Sender:
     async def _keep_pace(self) -> None:
         self._unsent = 0
         self._channel.flush()
-        self.holds.add(self._session.source, self._evict)
+        self._holds.add(self._session.source, self._evict)
         try:
             await self._channel.drain()
         finally:
-            self.holds.remove(self._session.source, self._evict)
+            self._holds.remove(self._session.source, self._evict)

@@ -9,10 +9,10 @@ from typing import Final
 from louver.errors import CANCELED, Fault, Refusal
 from louver.pgwire.channel import Channel
 from louver.pgwire.conversation import Conversation
-from louver.pgwire.holds import Holds
 from louver.pgwire.login import greet, log_in, with_binding
 from louver.pgwire.reports import error_report
 from louver.pipeline import Gateway
+from louver.pipeline.holds import Holds
 from louver_connectors.wire import backend, frontend
 
 LOGIN_SECONDS: Final = 30.0
@@ -25,7 +25,6 @@ class Server:
     def __init__(self, gateway: Gateway, tls: ssl.SSLContext | None) -> None:
         self._gateway = gateway
         self._tls = with_binding(tls) if tls else None
-        self._holds = Holds(gateway)
         self._channels: set[Channel] = set()
         self._conversations: dict[bytes, Conversation] = {}
 
@@ -33,19 +32,18 @@ class Server:
         loop = asyncio.get_running_loop()
         self._listener = await loop.create_server(lambda: Channel(self._talk), host, port, backlog=2048)
         self.port = self._listener.sockets[0].getsockname()[1]
-        self._watch = loop.create_task(self._holds.watch())
 
     async def close(self) -> None:
         """Stops listening and ends every session, running statements included."""
         self._listener.close()
-        tasks = [self._watch, *(channel.task for channel in self._channels)]
+        tasks = [channel.task for channel in self._channels]
         goodbye = error_report(Fault("57P01", "terminating connection: the gateway is stopping"), "FATAL")
         for channel in self._channels:
             channel.out.append(goodbye)
             channel.close()
         for task in tasks:
             task.cancel()
-        await asyncio.wait(tasks)
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _talk(self, channel: Channel) -> None:
         self._channels.add(channel)
@@ -74,7 +72,7 @@ class Server:
         session.settings.record("louver.connection", str(int.from_bytes(key[:4])))
         session.settings.start()
         channel.out.append(backend.backend_key(key))
-        self._conversations[key] = conversation = Conversation(channel, session, self._holds)
+        self._conversations[key] = conversation = Conversation(channel, session)
         try:
             await conversation.run()
         finally:
@@ -83,6 +81,7 @@ class Server:
 
 async def serve(gateway: Gateway, host: str, port: int, tls: ssl.SSLContext | None = None) -> Server:
     """Listens until the server is closed. With `tls`, no client may log in without it."""
+    vars(gateway).setdefault("holds", Holds(lambda name: gateway.policy.sources[name].connections))
     server = Server(gateway, tls)
     await server.listen(host, port)
     return server

@@ -1,4 +1,4 @@
-"""What becomes of an exception that nobody expected. Its text may hold any value, so nobody gets to read it."""
+"""What becomes of an exception that nobody expected. Its text may hold any value, so nobody reads it."""
 
 import secrets
 from pathlib import Path

@@ -12,7 +12,7 @@ from louver.errors import FORBIDDEN, Refusal
 from louver.sql.system.parameters import PARAMETERS, milliseconds, parameter, schema_names
 
 _DEFAULTS: Final = {key: entry.default for key, entry in PARAMETERS.items()}
-_REPORTED: Final = [(key, entry.name) for key, entry in PARAMETERS.items() if entry.reported]
+_REPORTED: Final = [(key, entry.name) for key, entry in sorted(PARAMETERS.items()) if entry.reported]
 
 
 class Settings:

@@ -198,9 +198,9 @@ _ALWAYS_NULL: Final = {
     "obj_description shobj_description": "oid>text oid,name>text",
     "col_description": "oid,int4>text",
     "pg_get_triggerdef pg_get_ruledef": "oid>text oid,bool>text",
-    "pg_get_partkeydef pg_get_partition_constraintdef pg_get_statisticsobjdef pg_get_statisticsobjdef_columns "
+    "pg_get_partkeydef pg_get_partition_constraintdef pg_get_statisticsobjdef "
     "pg_get_functiondef pg_get_function_result pg_get_function_arguments pg_get_function_sqlbody "
-    "pg_get_function_identity_arguments": "oid>text",
+    "pg_get_function_identity_arguments pg_get_statisticsobjdef_columns": "oid>text",
     "pg_get_serial_sequence": "text,text>text",
     "pg_relation_size": "regclass>int8 regclass,text>int8",
     "pg_table_size pg_indexes_size pg_total_relation_size": "regclass>int8",
