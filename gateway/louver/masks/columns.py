@@ -97,7 +97,7 @@ class _Column(Struct, frozen=True):
                 arms = (f"WHEN {text} IN ({', '.join(c)}) THEN {_quoted(a)} " for a, c in children.items())
                 return f"CASE {''.join(arms)}WHEN value IS NOT NULL THEN '*' END"
             case Noise() | Random():
-                return f"{text} || ' ' || coalesce(louver_row_key, '')"
+                return f"{self.as_text('value')} || ' ' || coalesce(louver_row_key, '')"
             case When(condition, then, otherwise):
                 if is_keyed(mask):
                     yes, no = self.packed(THEN, then), self.packed(OTHERWISE, otherwise)
@@ -125,11 +125,17 @@ class _Column(Struct, frozen=True):
     def packed(self, branch: str, mask: Mask) -> str:
         """One branch of a `when`, as text that begins with the branch's letter."""
         sql = self.sql(mask)
+        if isinstance(mask, Noise | Random | When) and is_keyed(mask):
+            return f"'{branch}' || ({sql})"
         if not is_keyed(mask) and self.type.name not in STRINGS:
             sql = f"CAST({sql} AS {self.type.display})"
             if self.type.name == "numeric" and (scale := scale_of(self.type)) is not None:
                 sql = f"round({sql}, {scale})"
-        return f"'{branch}' || CAST({sql} AS text)"
+        return f"'{branch}' || {self.as_text(sql)}"
+
+    def as_text(self, sql: str) -> str:
+        # Not every store can write a `real` so that it reads back the same.
+        return f"CAST({f'CAST({sql} AS double precision)' if self.type.name == 'float4' else sql} AS text)"
 
     def exact_bucket(self, width: Decimal) -> str:
         scale, limits = scale_of(self.type), range_of(self.type)

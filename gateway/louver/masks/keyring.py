@@ -38,25 +38,18 @@ class Keyring:
 
     def reverse(self, keyed: KeyedMask, token: str) -> str | None:
         """The value of the column's type whose FF1 token this is, if there is one."""
-        type = keyed.type
-        value = self._tokens_of(keyed).reverse(token.rstrip(" ") if type.name == "bpchar" else token)
-        if value == "NaN" and keyed.family == "number":
-            return value if type.name == "numeric" else None
-        if value is not None and (limits := range_of(type)) and not limits[0] <= int(value) <= limits[1]:
-            return None
-        return value
+        token = token.rstrip(" ") if keyed.type.name == "bpchar" else token
+        return _held_by(keyed, self._tokens_of(keyed).reverse(token))
 
     def vaulted_value(self, keyed: KeyedMask, token: str) -> str | None:
-        """Waits for the disk, as do the next two."""
-        return self._state.vault.reveal(_shelf(keyed.family, keyed.tag), [token]).get(token)
+        """What `reverse` is to FF1, for the vault. Waits for the disk, as does `erase`."""
+        token = token.rstrip(" ") if keyed.type.name == "bpchar" else token
+        return _held_by(keyed, self._state.vault.reveal(_shelf(keyed.family, keyed.tag), [token]).get(token))
 
-    def vaulted_token(self, keyed: KeyedMask, value: str) -> str | None:
-        """Makes no entry: a value that has not been shown has no token."""
-        return self._state.vault.find(_shelf(keyed.family, keyed.tag), [value]).get(value)
-
-    def erase(self, tag: str, tokens: Sequence[str]) -> int:
-        """Unlinks vault tokens from their values for good, and returns how many were linked."""
-        return sum(self._state.vault.erase(_shelf(family, tag), tokens) for family in TOKENS)
+    def erase(self, tag: str, tokens: Sequence[str], values: Sequence[str] = ()) -> int:
+        """Unlinks vault tokens for good, and those of `values`. Returns how many were linked."""
+        vault, shelves = self._state.vault, (_shelf(family, tag) for family in TOKENS)
+        return sum(vault.erase(shelf, [*tokens, *vault.find(shelf, values).values()]) for shelf in shelves)
 
     def _key(self, kind: str, tag: str, variant: str = "") -> bytes:
         key = self._state.keys.data_key(f"{kind}:{tag}")
@@ -93,6 +86,16 @@ class Keyring:
             case When(_, then, otherwise) if is_keyed(mask):
                 return Branches(self._column(then, keyed), self._column(otherwise, keyed))
         return Unchanged(type)
+
+
+def _held_by(keyed: KeyedMask, value: str | None) -> str | None:
+    """The value, unless it is a number that the column cannot hold."""
+    if value is None or keyed.family != "number":
+        return value
+    if value == "NaN":
+        return value if keyed.type.name == "numeric" else None
+    limits = range_of(keyed.type)
+    return value if not limits or limits[0] <= int(value) <= limits[1] else None
 
 
 def _shelf(family: str, tag: str) -> str:

@@ -1,0 +1,206 @@
+"""Crossing between one token and its value, for the roles that may. Every attempt is counted and recorded.
+
+A token does not name its tag, and FF1 turns almost any text back into something. So where the role reads
+columns with the tag, a token is revealed only if its value is in one of the role's own rows there.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Awaitable, Iterator, Sequence
+from time import monotonic
+from typing import TYPE_CHECKING, Final, Literal
+
+from msgspec import Struct, structs
+
+from louver.errors import BAD_VALUE, FORBIDDEN, LouverError, Refusal
+from louver.masks.fit import Misfit, check_fit
+from louver.masks.keyed import KeyedMask
+from louver.masks.keyring import Keyring
+from louver.pipeline.faults import shown_error
+from louver.pipeline.running import Runner
+from louver.sql.binding.operators import call
+from louver.sql.literals import canonical
+from louver.sql.tree import Column, Constant, Select, Visible
+from louver.sql.view import VisibleColumn, VisibleTable
+from louver.sql.walk import TRUE, new_id
+from louver.state import State
+from louver_connectors.store import StoreError
+from louver_connectors.types import INT8, TEXT
+from louver_policies.masks import HASH, TOKEN, VAULT, Mask
+from louver_policies.model import Rate, Role
+from louver_policies.ranking import branches
+
+if TYPE_CHECKING:
+    from louver.pipeline.session import Session
+
+RATE: Final = Rate(100, 3600)
+LONGEST_REASON: Final = 500
+LONGEST_VALUE: Final = 10_000
+
+
+class Crossing(Struct, omit_defaults=True):
+    """`token` is set only where there was one, since what is offered as a token may be a real value."""
+
+    kind: Literal["reveal", "look-up"]
+    user: str
+    role: str
+    source: str
+    door: str
+    address: str | None = None
+    tag: str | None = None
+    reason: str | None = None
+    token: str | None = None
+    error: str | None = None
+
+
+async def reveal(session: Session, token: str, reason: str, tag: str | None = None) -> str | None:
+    """The value behind a token of `tag`, or of any tag that the role reveals; None if there is none."""
+    record = _record("reveal", session, tag)
+    record.reason = reason[:LONGEST_REASON].replace(token, "?") if token else reason[:LONGEST_REASON]
+
+    async def work() -> str | None:
+        allowed = session.caller.role.reveals
+        _admit(session, "reveals", allowed, tag, token)
+        if not reason.strip() or len(reason) > LONGEST_REASON or not _is_text(reason):
+            record.reason = None
+            raise Refusal(
+                BAD_VALUE, f"revealing a token takes a reason, of up to {LONGEST_REASON} characters"
+            )
+        runner = await _runner(session)
+        found = {
+            value: name
+            for name in ([tag] if tag else sorted(allowed))
+            for value in await _values(runner, name, token)
+        }
+        if len(found) > 1:
+            raise Refusal(
+                BAD_VALUE, "this token stands for several values", "Name its tag, in `louver tokens reveal`."
+            )
+        for value, record.tag in found.items():
+            record.token, record.reason = token, reason.replace(value, "?") if value else reason
+        return next(iter(found), None)
+
+    return await _recorded(session, record, work())
+
+
+async def token_for(session: Session, tag: str, value: str) -> str:
+    """What the role sees in place of `value`, in the columns with `tag`."""
+    record = _record("look-up", session, tag)
+
+    async def work() -> str | None:
+        _admit(session, "looks_up", session.caller.role.looks_up, tag, value)
+        runner, keyring = await _runner(session), session.gateway.keyring
+        places = _places(runner, tag)
+        tokens, problems = set(), []
+        for keyed in {keyed for keyed, _ in places}:
+            try:
+                text = canonical(value, keyed.type.bare)
+            except Refusal as refusal:
+                problems.append(Refusal(refusal.sqlstate, f"the value is not of type {keyed.type.display}"))
+            else:
+                made = await asyncio.to_thread(lambda: keyring.function(keyed).one(text))  # noqa: B023
+                tokens.add(made.rstrip(" ") if keyed.type.name == "bpchar" else made)
+        if not tokens:
+            raise problems[0]
+        if len(tokens) > 1:
+            raise Refusal(
+                BAD_VALUE, f"this value has several tokens, as tag {tag} is on columns of several types"
+            )
+        record.token = tokens.pop()
+        return record.token
+
+    return await _recorded(session, record, work()) or ""
+
+
+def erase(state: State, tag: str, tokens: Sequence[str] = (), values: Sequence[str] = ()) -> int:
+    """Unlinks vault tokens, given as such or by their values, and returns how many. Waits for the disk."""
+    record = {"kind": "erase", "tag": tag, "asked": len(tokens) + len(values)}
+    state.audit.write(record)
+    return Keyring(state).erase(tag, tokens, values)
+
+
+def _record(kind: Literal["reveal", "look-up"], session: Session, tag: str | None) -> Crossing:
+    caller, known = session.caller, tag if tag in session.gateway.policy.tags else None
+    return Crossing(kind, caller.user, caller.role.name, session.source, session.door, session.address, known)
+
+
+async def _recorded(session: Session, record: Crossing, work: Awaitable[str | None]) -> str | None:
+    try:
+        result = await work
+    except LouverError as error:
+        session.gateway.state.audit.write(structs.replace(record, error=error.sqlstate))
+        raise
+    session.gateway.state.audit.write(record)
+    return result
+
+
+def _is_text(text: str) -> bool:
+    return "\0" not in text and text.encode(errors="ignore").decode() == text
+
+
+def _admit(session: Session, key: str, allowed: frozenset[str], tag: str | None, given: str) -> None:
+    role, guard = session.caller.role, session.gateway.guard
+    if not allowed or (tag is not None and tag not in allowed):
+        raise Refusal(FORBIDDEN, f"role {role.name} may not do this: its `{key}` does not list the tag")
+    allowance = guard.allowance(session.caller.user, "reveals and look-ups", RATE)
+    if allowance and not allowance.take(1, monotonic()):
+        guard.excesses[role.name, allowance.what] += 1
+        if role.enforced:
+            raise allowance.refusal(session.caller.user, 1)
+    if len(given) > LONGEST_VALUE or not _is_text(given):
+        raise Refusal(BAD_VALUE, f"a token or value must be text of up to {LONGEST_VALUE:,} characters")
+
+
+async def _runner(session: Session) -> Runner:
+    settings = session.settings
+    templates = await session.open_source.templates(session.caller, settings.timezone, settings.search_path)
+    return Runner(session, templates, (), ())
+
+
+def _masks(roles: Sequence[Role], tag: str) -> set[Mask]:
+    sources = (source for role in roles for source in (*role.tables.values(), *role.statistics.values()))
+    columns = (column for source in sources for table in source.values() for column in table.columns.values())
+    masks = {mask for column in columns if column.tag == tag for mask in branches(column.mask)}
+    return masks & {TOKEN, VAULT, HASH}
+
+
+def _places(runner: Runner, tag: str) -> list[tuple[KeyedMask, tuple[VisibleTable, VisibleColumn] | None]]:
+    """Each way in which the tag is tokenized, with a column that holds it, if the role has any."""
+    view, roles = runner.templates.planning.view, list(runner.session.gateway.policy.roles.values())
+    masks = _masks([view.role], tag) or _masks(roles, tag) - {HASH} or {TOKEN}
+
+    def fitting() -> Iterator[tuple[KeyedMask, tuple[VisibleTable, VisibleColumn]]]:
+        for table in view.tables.values():
+            for column in table.columns:
+                for mask in masks if tag in column.grant.rule.tags else ():
+                    try:
+                        check_fit(mask, column.type, has_row_key=False)
+                    except Misfit:
+                        continue
+                    yield KeyedMask(mask, tag, column.type), (table, column)
+
+    return [*fitting()] or [(KeyedMask(mask, tag, TEXT), None) for mask in masks]
+
+
+async def _values(runner: Runner, tag: str, token: str) -> set[str]:
+    keyring, values = runner.session.gateway.keyring, set()
+    for keyed, place in _places(runner, tag):
+        # Whether a private table holds a value is just what a statistics role may not learn.
+        if keyed.mask == HASH or (place and place[0].private):
+            continue
+        turn_back = keyring.reverse if keyed.mask == TOKEN else keyring.vaulted_value
+        value = await asyncio.to_thread(turn_back, keyed, token)
+        if value is not None and value not in values and (not place or await _holds(runner, *place, value)):
+            values.add(value)
+    return values
+
+
+async def _holds(runner: Runner, table: VisibleTable, column: VisibleColumn, value: str) -> bool:
+    rows = Visible(new_id(), (table.schema, table.name), (column.stored.name,))
+    equal = call("=", Column(column.type, rows.id, len(table.columns)), Constant(column.type.bare, value))
+    plan = await asyncio.to_thread(runner.plan, Select((TRUE,), rows, equal, limit=Constant(INT8, "1")))
+    try:
+        return bool(await runner.collect(plan))
+    except StoreError as error:
+        raise shown_error(error, runner.session.source, quiet=True) from None
