@@ -31,8 +31,20 @@ _SETTINGS: Final = f"""
     sort_buffer_size = 8388608, net_write_timeout = 86400,
     sql_notes = 0, max_error_count = {_MAX_WARNINGS}"""
 
-# The oldest release of each that has all that the dialect writes, and its exact collation.
-_FLAVOURS: Final = {"MariaDB": ((10, 6, 0), "utf8mb4_nopad_bin"), "MySQL": ((8, 0, 31), "utf8mb4_0900_bin")}
+# The oldest release of each that has all that the dialect writes, and its own settings. The plans that
+# are turned off take values that a column's collation calls equal to be the same in every way.
+_FLAVOURS: Final = {
+    "MariaDB": (
+        (10, 6, 0),
+        "collation_connection = utf8mb4_nopad_bin, join_cache_level = 4,"
+        " optimizer_switch = 'subquery_cache=off,exists_to_in=off,loosescan=off'",
+    ),
+    # MySQL 8.4.2 can drop the very comparison of an IN whose subquery it materializes.
+    "MySQL": (
+        (8, 0, 31),
+        "collation_connection = utf8mb4_0900_bin, optimizer_switch = 'loosescan=off,materialization=off'",
+    ),
+}
 
 _SQLSTATES: Final = {
     1037: "53200",
@@ -137,10 +149,10 @@ class _Session:
     def _set_up(self) -> None:
         ((self._version, self._number),) = self._ask("SELECT version(), connection_id()")
         flavour = "MariaDB" if "MariaDB" in self._version else "MySQL"
-        oldest, collation = _FLAVOURS[flavour]
+        oldest, settings = _FLAVOURS[flavour]
         if tuple(map(int, re.findall(r"\d+", self._version)[:3])) < oldest:
             raise Unreachable(f"{flavour} {'.'.join(map(str, oldest))} or newer is needed")
-        self._ask(f"{_SETTINGS}, collation_connection = {collation}")
+        self._ask(f"{_SETTINGS}, {settings}")
         self._ask("SET SESSION TRANSACTION READ ONLY")
         # The driver has one timeout for logging in and for queries; those have the cursor's.
         self._link._read_timeout = None  # type: ignore[attr-defined]

@@ -34,7 +34,10 @@ _FITS: Final = {
     "int2": "typeof({0}) = 'integer' AND {0} BETWEEN -32768 AND 32767",
     "int4": "typeof({0}) = 'integer' AND {0} BETWEEN -2147483648 AND 2147483647",
     "int8": "typeof({0}) = 'integer'",
-    "text": "typeof({0}) <> 'blob' AND NOT instr(CAST({0} AS BLOB), x'00')",
+    "text": (
+        "typeof({0}) <> 'blob' AND NOT instr(CAST({0} AS BLOB), x'00')"
+        " AND ({0} NOT GLOB '*[^ -~]*' OR louver_is_utf8(CAST({0} AS BLOB)))"
+    ),
     "bytea": "typeof({0}) = 'blob'",
     "float8": "typeof({0}) = 'real'",
     "numeric": "typeof({0}) IN ('integer', 'real') AND abs(1.0 * {0}) < 9e999",
@@ -73,10 +76,12 @@ def _table(link: sqlite3.Connection, name: str, kind: str) -> StoreTable:
     listed = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden <> 1'
     columns = link.execute(listed, [name]).fetchall()
     indexes = []
-    listed = 'SELECT name, "unique" AND NOT partial, origin FROM pragma_index_list(?) ORDER BY name'
-    for index, unique, origin in link.execute(listed, [name]).fetchall():
+    listed = 'SELECT name, "unique", partial, origin FROM pragma_index_list(?) ORDER BY name'
+    for index, unique, partial, origin in link.execute(listed, [name]).fetchall():
         keys = link.execute("SELECT name FROM pragma_index_info(?) ORDER BY seqno", [index])
-        indexes.append(Index(index, tuple(key for (key,) in keys), bool(unique), origin == "pk"))
+        # A partial index's condition is an expression that decides its rows' place, as a key does.
+        parts = (*(key for (key,) in keys), *[None] * partial)
+        indexes.append(Index(index, parts, bool(unique and not partial), origin == "pk"))
     # A primary key with no index of its own is the row's number.
     number = None
     if not any(index.primary for index in indexes):
@@ -88,8 +93,8 @@ def _table(link: sqlite3.Connection, name: str, kind: str) -> StoreTable:
             coalesce(k."to", (SELECT name FROM pragma_table_info(t.name) WHERE pk = k.seq + 1))
         FROM pragma_foreign_key_list(?) k JOIN sqlite_master t ON t.name = k."table" COLLATE NOCASE
         ORDER BY k.id, k.seq"""
-    for (key, target), parts in groupby(link.execute(listed, [name]).fetchall(), lambda row: row[:2]):
-        *_, own, keys = zip(*parts, strict=True)
+    for (key, target), rows in groupby(link.execute(listed, [name]).fetchall(), lambda row: row[:2]):
+        *_, own, keys = zip(*rows, strict=True)
         if all(keys):
             references.append(ForeignKey(f"{name}_fkey{key}", own, "public", target, keys))
     return StoreTable(

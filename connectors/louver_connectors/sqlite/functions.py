@@ -127,6 +127,7 @@ def _by_letter(change: Callable[[str], str]) -> Callable[[str], str]:
 _FUNCTIONS: Final[dict[str, Callable[..., Any]]] = {
     "fail": _fail,
     "integer": _integer,
+    "is_utf8": lambda data: data.decode(errors="ignore").encode() == data,
     "timestamp": _timestamp,
     "time": _time,
     "float_text": float8_text,

@@ -39,9 +39,7 @@ from louver_connectors.types import SqlType
 # A sort looks at so many bytes of a value, at least, under the connector's `max_sort_length`.
 _SORTED_BYTES = 4000
 # Text in these character sets is the same after a trip through Unicode.
-_COLLATION = re.compile(
-    r"(?:var)?char.* collate ((utf8mb4|utf8mb3|utf8|latin1|ascii)_\w+)|\w*text collate ((utf8mb4|utf8mb3|utf8|latin1|ascii)_\w+)"
-)
+_COLLATION = re.compile(r"(?:varchar|char|\w*text)\b.* collate ((utf8mb4|utf8mb3|utf8|latin1|ascii)_\w+)")
 _CALENDAR = ("date", "timestamp", "instant")
 _STARTS = {
     "year": "%Y-01-01",
@@ -74,6 +72,7 @@ _EXACT = "CAST({} AS DECIMAL(20, 0))"
 _LEFT, _RIGHT = _EXACT.format("{0}"), _EXACT.format("{1}")
 
 _FORMS = {
+    "random": "rand()",
     "is distinct from": "(NOT ({0} <=> {1}))",
     "strict greatest": "greatest({0}, {1})",
     "strict least": "least({0}, {1})",
@@ -106,7 +105,9 @@ _FORMS = {
     "right(text,int)": "right({0}, {1})",
     "strpos(text,text)": "locate({1}, {0})",
     "repeat(text,int)": "repeat({0}, {1})",
-    "split_part(text,text,int)": "SUBSTRING_INDEX(SUBSTRING_INDEX(concat({0}, repeat({1}, {2})), {1}, {2}), {1}, -1)",
+    "split_part(text,text,int)": (
+        "SUBSTRING_INDEX(SUBSTRING_INDEX(concat({0}, repeat({1}, {2})), {1}, {2}), {1}, -1)"
+    ),
     **{
         f"extract {u}(timestamp)": f"{u}({{0}})"
         for u in ("year", "quarter", "month", "day", "hour", "minute")
@@ -156,7 +157,10 @@ _NULLS = {
     **dict.fromkeys(["bool", "int"], "SIGNED"),
     **dict.fromkeys(["float", "float4"], "DOUBLE"),
     **dict.fromkeys(["timestamp", "instant"], "DATETIME(6)"),
-    "numeric": "DECIMAL(1, 0)", "bytea": "BINARY", "date": "DATE", "time": "TIME(6)",
+    "numeric": "DECIMAL(1, 0)",
+    "bytea": "BINARY",
+    "date": "DATE",
+    "time": "TIME(6)",
 }
 _SHAPES = ("geom", "point", "linestring", "polygon", "multi")
 
@@ -217,7 +221,7 @@ class MySqlWriter(FixedPointWriter):
         found = _COLLATION.fullmatch(node.stored.column.native)
         if not found or isinstance(node.others[0], Stored):
             return others
-        collation, characters = filter(None, found.groups())
+        collation, characters = found.groups()
         # Converting what a character set lacks gives a warning, and there may be only so many of those.
         fixed = len(others) < 500 and all(isinstance(other, Constant | Parameter) for other in node.others)
         if characters == "utf8mb4" or fixed:
@@ -225,11 +229,8 @@ class MySqlWriter(FixedPointWriter):
         return None
 
     def scan(self, node: Scan) -> str:
-        avoided = [
-            i for i in node.table.indexes if i.name in node.avoid and not self.lookups.pins(node, i.columns)
-        ]
-        names = ", ".join(self.quote(index.name) for index in avoided)
-        return super().scan(node) + (f" IGNORE INDEX ({names})" if avoided else "")
+        ignored = f" IGNORE INDEX ({', '.join(map(self.quote, node.avoid))})"
+        return super().scan(node) + (ignored if node.avoid and not node.unordered else "")
 
     def barrier(self, node: Query) -> str:
         return f"{self.query(node)} LIMIT {ENDLESS}"
@@ -311,8 +312,9 @@ class MySqlWriter(FixedPointWriter):
         return super().fold(node, distinct, over)
 
     def window(self, node: Window) -> str:
-        # MariaDB has no default for these, and gives the wrong row from an empty frame.
-        if len(node.args) > 2 or node.name.endswith("_value"):
+        # MariaDB has no default for `lag`, and loses an empty text from a frame that grows.
+        running_text = node.name in ("min", "max") and node.order and family(node.type) in ("text", "bytea")
+        if len(node.args) > 2 or node.name.endswith("_value") or running_text:
             raise Untranslatable(signature(node))
         return super().window(node)
 

@@ -21,6 +21,7 @@ from louver.sql.tree import (
     Constant,
     Expr,
     Join,
+    Parameter,
     Query,
     Scan,
     Select,
@@ -41,6 +42,7 @@ _FIRST_MOMENT = "0001-01-01 00:00:00.000000"
 _KEPT = {"year": 4, "month": 7, "day": 10, "hour": 13, "minute": 16, "second": 19}
 
 _FORMS = {
+    "random": "random()",
     "is distinct from": "({0} IS NOT {1})",
     "strict greatest": "max({0}, {1})",
     "strict least": "min({0}, {1})",
@@ -171,7 +173,8 @@ class SqliteWriter(TabledWriter):
             return f"louver_numeric({sql})"
         if (type.size or 0) > _DOUBLE_DIGITS:
             return f"louver_round({sql}, {type.scale})"
-        return f"(CASE WHEN {sql} IS NOT NULL THEN printf('%.{type.scale}f', round({sql}, {type.scale}) + 0.0) END)"
+        text = f"printf('%.{type.scale}f', round({sql}, {type.scale}) + 0.0)"
+        return f"(CASE WHEN {sql} IS NOT NULL THEN {text} END)"
 
     def converts(self, column: StoreColumn) -> bool:
         # An index on text may be under NOCASE.
@@ -180,17 +183,18 @@ class SqliteWriter(TabledWriter):
     def hint(self, node: Hint) -> Sequence[str] | None:
         if node.stored.type.name != "numeric":
             return [self.expr(other) for other in node.others] if node.operator in ("=", "in") else None
-        if all(isinstance(other, Stored) for other in node.others):
-            return [self.expr(other) for other in node.others]
+        if all(isinstance(other, Stored | Parameter) for other in node.others):
+            return [f"CAST({self.expr(other)} AS NUMERIC)" for other in node.others]
         texts = [text_of(other) or "" for other in node.others]
         return texts if all(re.fullmatch(r"-?\d{1,15}", text) for text in texts) else None
 
     def scan(self, node: Scan) -> str:
         """SQLite can be told to use one index or none, but not to avoid some."""
         indexes = [index for index in node.table.indexes if index.name != "rowid"]
-        if not any(index.name in node.avoid for index in indexes):
+        if node.unordered or not any(index.name in node.avoid for index in indexes):
             return super().scan(node)
-        usable = [index for index in indexes if self.lookups.pins(node, index.columns)]
+        allowed = [index for index in indexes if index.name not in node.avoid and all(index.columns)]
+        usable = [index for index in allowed if self.lookups.looks_up(node, index.columns[0])]
         best = max(usable, key=lambda index: (index.unique, len(index.columns)), default=None)
         return super().scan(node) + (f" INDEXED BY {self.quote(best.name)}" if best else " NOT INDEXED")
 

@@ -33,7 +33,7 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import conjuncts, outer_columns, walk
 from louver_connectors.catalog import StoreColumn
-from louver_connectors.types import SqlType
+from louver_connectors.types import BOOL, SqlType
 
 _TYPES = {
     "bool": "boolean",
@@ -66,6 +66,7 @@ _RINT = "IF(abs({0} % 1) = 5e-1, 2 * round({0} / 2), round({0}))"
 _LEFT, _RIGHT = "CAST({0} AS bigint)", "CAST({1} AS bigint)"
 
 _FORMS = {
+    "random": "rand()",
     "is distinct from": "({0} IS DISTINCT FROM {1})",
     "strict greatest": "greatest({0}, {1})",
     "strict least": "least({0}, {1})",
@@ -77,6 +78,7 @@ _FORMS = {
         f"{name}(float)": f"{name}({{0}})"
         for name in ("-", "abs", "sqrt", "ln", "exp", "log10", "floor", "ceil")
     },
+    **{f"is nan({kind})": "is_nan({0})" for kind in _FLOATS},
     "round(float)": _RINT,
     "trunc(float)": "truncate({0})",
     "sign(float)": "IF(is_nan({0}), 0e0, sign({0}) + 0e0)",
@@ -123,10 +125,8 @@ _FORMS = {
         for a in ("var", "stddev")
         for b in ("pop", "samp")
     },
-    **{
-        f"max({kind})": "IF(bool_or(is_nan({0})){over}, CAST(nan() AS %s), max({0}){over})" % name
-        for kind, name in (("float", "double"), ("float4", "real"))
-    },
+    "max(float)": "IF(bool_or(is_nan({0})){over}, nan(), max({0}){over})",
+    "max(float4)": "IF(bool_or(is_nan({0})){over}, CAST(nan() AS real), max({0}){over})",
     "percent_rank()": "percent_rank(){over}",
     "cume_dist()": "cume_dist(){over}",
 }
@@ -243,6 +243,13 @@ class TrinoWriter(FixedPointWriter):
             raise Untranslatable("grouping sets of expressions")
         return Writer.group_by(self, node)
 
+    def sort_key(self, key: SortKey) -> str:
+        """Only in the default order does Trino put NaN above all numbers."""
+        if family(key.value.type) in _FLOATS and (key.descending or key.nulls_first):
+            first = replace(key, value=Call(BOOL, "is nan", (key.value,)))
+            return f"{super().sort_key(first)}, {super().sort_key(key)}"
+        return super().sort_key(key)
+
     def limit(self, node: Select) -> str:
         offset, limit = self.count(node.offset, 0), self.count(node.limit, ENDLESS)
         skip = f" OFFSET {offset}" if offset else ""
@@ -331,7 +338,8 @@ class TrinoWriter(FixedPointWriter):
         return super().cast(node)
 
     def string_agg(self, value: str, separator: str, order: Sequence[SortKey]) -> str:
-        return f"array_join(array_agg({value}{self.order_by(order)}) FILTER (WHERE {value} IS NOT NULL), {separator})"
+        values = f"array_agg({value}{self.order_by(order)}) FILTER (WHERE {value} IS NOT NULL)"
+        return f"array_join({values}, {separator})"
 
     def fold(self, node: Aggregate | Window, distinct: str, over: str) -> str:
         sql = super().fold(node, distinct, over)

@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from louver.sql.dialects.portable.lowering import number_of, text_of
 from louver.sql.dialects.portable.tabled import TabledWriter, bits, family
 from louver.sql.dialects.writer import Untranslatable, signature
+from louver.sql.literals import canonical
 from louver.sql.tree import (
     Aggregate,
     Call,
@@ -23,6 +24,7 @@ from louver.sql.tree import (
     CteRef,
     Derived,
     Expr,
+    Parameter,
     Query,
     Select,
     SetOperation,
@@ -37,10 +39,12 @@ from louver_connectors.types import BOOL, INT4, TEXT, SqlType
 
 MAX_SCALE = 30
 QUOTIENT_SCALE = 18
+_QUOTIENT_DIGITS = 16
 # Columns are declared far wider than their values. Arithmetic is written if it fits where they have this
 # many digits before the point; beyond that the engine fails, and never rounds.
 _LIKELY_DIGITS = 10
 _DIVISIONS = ("/", "average")
+_KEEP_SCALES = ("case", "coalesce", "nullif", "+", "-", "*", "%", "abs")
 _ROUNDINGS = ("round", "trunc", "floor", "ceil")
 
 
@@ -69,14 +73,16 @@ def _uncast(value: Expr) -> Expr:
 def _shown_scale(value: Expr, keys: tuple[Expr, ...]) -> Expr:
     """The number of decimals that PostgreSQL would show for `value`, where it is not NULL."""
     value = _uncast(value)
+    if isinstance(value, Cast) and value.type.scale is None and family(value.operand.type) == "int":
+        return Constant(INT4, "0")
     if value.type.scale is not None or isinstance(value, Constant):
-        number = Decimal(text_of(value) or 0)
+        number = Decimal(canonical(text_of(value) or "0", value.type))
         return Constant(INT4, str(value.type.scale or (scale_of(number) if number.is_finite() else 0)))
     if isinstance(value, Aggregate) and value.name == "sum" and not value.distinct:
         present = Call(BOOL, "is not null", value.args)
         scale = Call(INT4, "case", (present, _shown_scale(value.args[0], ()), Constant(INT4, None)))
         return Aggregate(INT4, "max", (scale,))
-    if isinstance(value, Call) and value not in keys:
+    if isinstance(value, Call) and value.name in _KEEP_SCALES and value not in keys:
         name, args = value.name, value.args
         if name == "case":
             arms = [
@@ -89,10 +95,7 @@ def _shown_scale(value: Expr, keys: tuple[Expr, ...]) -> Expr:
                 x for a, s in zip(args, scales, strict=True) for x in (Call(BOOL, "is not null", (a,)), s)
             ]
             return Call(INT4, "case", (*arms, scales[-1]))
-        if name in ("+", "-", "%", "abs"):
-            return Call(INT4, "greatest", scales)
-        if name in ("*", "nullif"):
-            return Call(INT4, "+", scales) if name == "*" else scales[0]
+        return scales[0] if name == "nullif" else Call(INT4, "+" if name == "*" else "greatest", scales)
     raise Untranslatable("a numeric whose scale varies")
 
 
@@ -149,6 +152,9 @@ class FixedPointWriter(TabledWriter):
                 if place not in self._widths:
                     self._widths[place] = self._output_width(self._queries[value.relation], value.index)
                 return self._widths[place]
+            case Parameter():
+                # Only a token's real value, which is of the type of the column that it meets.
+                return Width(1, 1, 0)
             case Subquery():
                 return self._output_width(value.query, 0)
             case Aggregate() | Window():
@@ -183,12 +189,14 @@ class FixedPointWriter(TabledWriter):
         if node.name == "*":
             width = Width(*map(sum, zip(*widths, strict=True)))
         elif node.name in ("+", "-"):
-            width = width._replace(likely=width.likely + 1)
+            width = width._replace(whole=width.whole + 1, likely=width.likely + 1)
         elif node.name in _DIVISIONS:
-            width = Width(0, min(widths[0].likely, 2 * _LIKELY_DIGITS - 4) + widths[1].scale, QUOTIENT_SCALE)
+            whole = min(widths[0].likely + widths[1].scale, _QUOTIENT_DIGITS)
+            return Width(whole, whole, QUOTIENT_SCALE)
         else:
             return width
-        return width._replace(whole=width.likely)
+        # What fits as declared cannot fail, so it may meet hidden rows, and all done to it must fit too.
+        return width if width.whole + width.scale <= self.digits else width._replace(whole=width.likely)
 
     def must_fit(self, *values: Expr) -> None:
         """Values that meet are given one type, which must hold each of them."""

@@ -1,4 +1,4 @@
-"""Lets indexes serve conditions on columns that are read through a conversion, and no index give order.
+"""Lets indexes serve conditions on columns that are read through a conversion.
 
 A conversion, such as to an exact collation, hides a column from its index. So beside a condition goes
 a `Hint` on the column as stored. It follows from the condition, so it changes no result.
@@ -26,7 +26,7 @@ from louver.sql.tree import (
     Subquery,
     Window,
 )
-from louver.sql.walk import conjuncts, rewrite, walk
+from louver.sql.walk import TRUE, conjoin, conjuncts, rewrite, walk
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.types import BOOL
 
@@ -61,10 +61,13 @@ class Lookups:
         self._converted = converted
         self._origins: dict[tuple[int, int], tuple[int, StoreColumn]] = {}
         self._stored: dict[tuple[int, int], Stored] = {}
-        self._pinned: set[tuple[int, str]] = set()
+        self._pinned: set[tuple[int, str | None]] = set()
+        self._indexed: set[tuple[int, str | None]] = set()
         self._pads_with_nulls = False
         for node in walk(query):
             if isinstance(node, Scan):
+                usable = (i for i in node.table.indexes if node.unordered or i.name not in node.avoid)
+                self._indexed.update((node.id, index.columns[0]) for index in usable)
                 for position, column in enumerate(node.table.columns):
                     self._origins[node.id, position] = node.id, column
                     if converted(column):
@@ -77,9 +80,9 @@ class Lookups:
         origin = self._origin(value)
         return bool(origin and not origin[1].nullable and not self._pads_with_nulls)
 
-    def pins(self, scan: Scan, columns: tuple[str | None, ...]) -> bool:
-        """Whether all rows read have one value in each of `columns`, so that they put them in no order."""
-        return all((scan.id, name) in self._pinned for name in columns)
+    def looks_up(self, scan: Scan, column: str | None) -> bool:
+        """Whether a condition holds the column to one value, or to a list of them."""
+        return (scan.id, column) in self._pinned
 
     def _origin(self, value: Expr) -> tuple[int, StoreColumn] | None:
         value = _unwidened(value)
@@ -115,15 +118,15 @@ class Lookups:
 
     def _note_pins(self, where: Expr) -> None:
         for condition in conjuncts(where):
-            if isinstance(condition, Call) and condition.name in ("=", "in") and len(condition.args) == 2:
-                for one, other in (condition.args, condition.args[::-1]):
+            if isinstance(condition, Call) and condition.name in ("=", "in"):
+                for one, other in (condition.args[:2], condition.args[1::-1]):
                     if (origin := self._origin(one)) and isinstance(_unwidened(other), Constant | Parameter):
                         self._pinned.add((origin[0], origin[1].name))
 
     def _hinted(self, condition: Expr) -> Expr:
         """Only below AND and OR, where a condition that is NULL may as well be false."""
         if isinstance(condition, Subquery):
-            return self._hinted_subquery(condition)
+            return self._probing(condition)
         if not isinstance(condition, Call):
             return condition
         name, args = condition.name, condition.args
@@ -140,19 +143,19 @@ class Lookups:
                 hints.append(Hint(BOOL, operator, stored, (twin,) if twin and alike else tuple(others)))
         return Call(BOOL, "and", (*hints, condition)) if hints else condition
 
-    def _hinted_subquery(self, node: Subquery) -> Expr:
-        """`x IN (SELECT y ...)` also compares the stored forms, where those are of one type."""
+    def _probing(self, node: Subquery) -> Expr:
+        """For rows that are looked up, IN becomes EXISTS, which probes an index and reads no whole table."""
         query = node.query
-        if (
-            (node.kind, node.operator) == ("any", "=")
-            and isinstance(query, Select)
-            and _passes_rows_on(query)
-        ):
-            one, other = self._as_stored(node.operands[0]), self._as_stored(query.outputs[0])
-            if one and other and one.column.native == other.column.native:
-                query = replace(query, outputs=(*query.outputs, other))
-                return replace(node, query=query, operands=(*node.operands, one))
-        return node
+        if (node.kind, node.operator, len(node.operands)) != ("any", "=", 1) or not isinstance(query, Select):
+            return node
+        own, other = self._origin(node.operands[0]), self._origin(query.outputs[0])
+        if not (own and other and _passes_rows_on(query)) or (other[0], other[1].name) not in self._indexed:
+            return node
+        if not any(scan == own[0] for scan, _ in self._pinned & self._indexed):
+            return node
+        match = self._hinted(Call(BOOL, "=", (query.outputs[0], node.operands[0])))
+        where = conjoin([*conjuncts(query.where), match])
+        return Subquery(BOOL, "exists", replace(query, outputs=(TRUE,), where=where))
 
 
 def _passes_rows_on(select: Select) -> bool:

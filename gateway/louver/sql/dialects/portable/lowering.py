@@ -243,8 +243,7 @@ class _Lowering:
 
     def piece(self, node: Call) -> Expr | None:
         """Engines disagree on positions and lengths that are not positive."""
-        value, *numbers = node.args
-        known = [number_of(number) for number in numbers]
+        known = [number_of(number) for number in node.args[1:]]
         if not all(number and 0 < number < 2**30 for number in known):
             return replace(node, name=f"unusual {node.name}")
         return None
@@ -281,6 +280,11 @@ class _Lowering:
             return None
         return Call(node.type, f"date_trunc {name.lower()}", (local,))
 
+    def zoned(self, node: Call) -> Expr | None:
+        zone, moment = node.args
+        in_utc = zone.type == TEXT and (text_of(zone) or "").upper() in _UTC
+        return Call(node.type, "same", (moment,)) if in_utc and moment.type.name in _MOMENTS else None
+
     def addition(self, node: Call) -> Expr | None:
         if len(node.args) == 1:
             return node.args[0] if node.name == "+" else None
@@ -308,6 +312,7 @@ _RULES: dict[str, Callable[[_Lowering, Call], Expr | None]] = {
     **dict.fromkeys(["replace", "split_part"], _Lowering.replacement),
     **dict.fromkeys(["extract", "date_part"], _Lowering.part),
     **dict.fromkeys(["+", "-"], _Lowering.addition),
+    "timezone": _Lowering.zoned,
     "nullif": _Lowering.nullif,
     "repeat": _Lowering.repetition,
     "date_trunc": _Lowering.truncation,

@@ -1,7 +1,5 @@
 """Gives queries the shapes that every engine reads alike. Each rewrite keeps rows, order and errors."""
 
-from collections import Counter
-
 from msgspec.structs import replace
 
 from louver.sql.dialects.writer import Untranslatable
@@ -9,7 +7,6 @@ from louver.sql.staging import Stage, last_values, map_last_values
 from louver.sql.tree import (
     Aggregate,
     Column,
-    CteRef,
     Derived,
     Expr,
     Node,
@@ -17,35 +14,21 @@ from louver.sql.tree import (
     Select,
     Subquery,
     Window,
-    With,
 )
-from louver.sql.walk import new_id, rewrite, substitute, walk
+from louver.sql.walk import new_id, rewrite, walk
 from louver_connectors.types import INT8
+
+_HEED_ORDER = frozenset(
+    {"string_agg", "row_number", "ntile", "lag", "lead", "first_value", "last_value", "nth_value"}
+)
 
 
 def reshape(query: Query) -> Query:
-    return rewrite(rewrite(query, _inline_ctes), _reshape_select)
+    return rewrite(query, _reshape_select)
 
 
 def contains(values: tuple[Expr, ...], *kinds: type[Node]) -> bool:
     return any(isinstance(node, kinds) for value in values for node in walk(value, subqueries=False))
-
-
-def _inline_ctes(node: Node) -> Node:
-    """A CTE that is read once becomes a subquery, whose order and indexes the other rewrites can see."""
-    if not isinstance(node, With):
-        return node
-    uses = Counter(part.cte for part in walk(node) if isinstance(part, CteRef))
-    once = {c.id: c.query for c in node.ctes if uses[c.id] == 1 and not (c.recursive or c.materialized)}
-
-    def inline(part: Node) -> Node | None:
-        if isinstance(part, CteRef) and part.cte in once:
-            return Derived(part.id, substitute(once[part.cte], inline))
-        return None
-
-    kept = tuple(substitute(cte, inline) for cte in node.ctes if uses[cte.id] and cte.id not in once)
-    body = substitute(node.body, inline)
-    return With(kept, body) if kept else body
 
 
 def _reshape_select(node: Node) -> Node:
@@ -75,20 +58,15 @@ def _keep_inner_order(select: Select) -> Select:
     return replace(select, source=replace(source, query=inner), order=order)
 
 
-_HEED_ORDER = frozenset(
-    {"string_agg", "row_number", "ntile", "lag", "lead", "first_value", "last_value", "nth_value"}
-)
-
-
 def _compute_after_grouping(select: Select) -> Select:
     """Engines differ in which expressions they accept as a group's key again, so keys get names."""
     if select.group is None:
         return select
     values = last_values(select)
     plain_keys = all(type(key) is Column for key in select.group)
-    if plain_keys and not select.having and not contains(values, Window, Subquery):
-        if select.group or contains(select.outputs, Aggregate):
-            return select
+    groups = select.group or contains(select.outputs, Aggregate)
+    if groups and plain_keys and not select.having and not contains(values, Window, Subquery):
+        return select
     stage = Stage(select, lambda _: False)
     if not select.group:
         # Only an aggregate makes all rows one group.

@@ -41,8 +41,13 @@ from louver_connectors.types import BUILTINS, SqlType
 
 _FAMILIES: Final = {
     **{name: name for name in ("bool", "numeric", "float4", "text", "bytea", "uuid", "json", "date", "time")},
-    "int2": "int", "int4": "int", "int8": "int", "float8": "float", "varchar": "text",
-    "timestamp": "timestamp", "timestamptz": "instant",
+    "int2": "int",
+    "int4": "int",
+    "int8": "int",
+    "float8": "float",
+    "varchar": "text",
+    "timestamp": "timestamp",
+    "timestamptz": "instant",
 }
 
 _ZERO: Final = ("{1} = 0 AND {0} IS NOT NULL", "22012 division by zero")
@@ -177,6 +182,9 @@ class TabledWriter(Writer):
     def key(self, value: Expr) -> str:
         """What `value` is sorted and grouped by. A bare number would be taken for a column's position."""
         self.comparable(value.type)
+        if isinstance(value, Call) and value.name == "random":
+            # Anywhere else, an engine might draw it again at each mention.
+            return self.forms["random"]
         varies = contains((value,), Column, Aggregate, Window)
         return self.ordinal(value) if varies else f"COALESCE({self.ordinal(value)}, NULL)"
 
@@ -242,7 +250,7 @@ class TabledWriter(Writer):
 
     def parameter(self, node: Parameter) -> str:
         """Whether a value of another type can be written depends on the value."""
-        if family(node.type) not in ("int", "text", "bool", "uuid"):
+        if family(node.type) not in ("int", "text", "bool", "uuid") and not node.token:
             raise Untranslatable(f"a parameter of type {node.type.display}")
         return super().parameter(node)
 
