@@ -74,7 +74,6 @@ class Source:
     name: str
     url: str = field(repr=False)
     tables: Mapping[str, TableRule]
-    functions: tuple[str, ...]
     connections: int
     finish_rows: int
     place: Place

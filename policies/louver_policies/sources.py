@@ -23,6 +23,8 @@ def read_source(name: str, node: Node, tags: Collection[str]) -> Source:
     fields = node.fields("url", "tables", "functions", "connections", "finish_rows")
     if "." in name:
         node.beside(name).fail(f'the name of a source cannot hold a dot, as "{name}" does')
+    if fields.get("functions").items():
+        fields["functions"].warn("this version of Louver refuses queries that call a store's own functions")
     listed = fields.get("tables").entries()
     tables = {table: _table(table, entry, listed, tags) for table, entry in listed.items()}
     broken = {t.name: p for t in tables.values() for kind in t.kinds if (p := _broken_chain(t, kind, tables))}
@@ -35,7 +37,6 @@ def read_source(name: str, node: Node, tags: Collection[str]) -> Source:
         name,
         _url(fields["url"]),
         tables,
-        tuple(sorted({item.name("the name of a function") for item in fields.get("functions").items()})),
         quantities.whole(fields.get("connections", "20"), "connections", most=10_000),
         quantities.whole(fields.get("finish_rows", "10_000_000"), "finish_rows"),
         node.place,

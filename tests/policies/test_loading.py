@@ -95,7 +95,7 @@ def test_defaults(policy_of):
     policy = policy_of(SHOP)
     budget, shop = policy.budgets["research"], policy.sources["shop"]
     assert (budget.all_users_delta, budget.renews, budget.replay) == (Decimal("1e-5"), "never", 3600)
-    assert (shop.connections, shop.finish_rows, shop.functions) == (20, 10_000_000, ())
+    assert (shop.connections, shop.finish_rows) == (20, 10_000_000)
 
 
 def test_yaml_never_guesses_a_type(policy_of):
@@ -147,8 +147,10 @@ def test_a_path_is_relative_to_its_policy(policy_of, tmp_path):
 
 def test_what_this_version_lacks_loads_with_a_warning(policy_of):
     text = edited("{requests: 600/minute}", "{new_rows: 20/day}\n    models: [chat]")
+    text = text.replace("    tables:", "    functions: [soundex]\n    tables:")
     warnings = policy_of(text + "models: {chat: {api: openai, url: env:UNSET}}").warnings
     assert [warning.message for warning in warnings if "this version" in warning.message] == [
+        "this version of Louver refuses queries that call a store's own functions",
         "this version of Louver does not enforce new_rows",
         "this version of Louver does not serve models",
         "this version of Louver does not serve models, so chat cannot be called",
