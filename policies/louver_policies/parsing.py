@@ -3,6 +3,7 @@
 Errors give the line and never quote it, as it may hold a password.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -51,6 +52,9 @@ def parse(text: str, file: str, folder: Path, findings: Findings) -> Node:
         message = f"not valid YAML: {error.problem}"
         if "\\t" in message:
             message = "not valid YAML: indent with spaces, not tabs"
+        elif pasted := re.search(r"(?m)^ *\u00a0|:\u00a0", text):
+            line = text.count("\n", 0, pasted.start()) + 1
+            message = "not valid YAML: this line has a no-break space; type an ordinary space in its place"
         elif error.context_mark and error.context_mark.line + 1 != line:
             message += f" ({error.context} that starts on line {error.context_mark.line + 1})"
         else:

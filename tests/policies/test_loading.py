@@ -303,3 +303,10 @@ def test_a_problem_names_the_included_file(problems_of, tmp_path):
 def test_a_missing_policy_is_a_problem():
     with pytest.raises(PolicyError, match="cannot be read: No such file"):
         load_policy(Path("absent.yaml"))
+
+
+def test_the_manuals_example_loads(policy_of, pytestconfig):
+    manual = (pytestconfig.rootpath / "docs/policy.md").read_text()
+    policy = policy_of(manual.split("```yaml\n")[1].split("```")[0])
+    assert policy.warnings == ()
+    assert policy.roles["support"].tables["shop"]["order_lines"].filters

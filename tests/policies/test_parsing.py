@@ -65,6 +65,7 @@ BAD = [
     ("", "the policy is empty"),
     ("- a", "expected a mapping"),
     ("tags:\n\ta: b", "2: not valid YAML: indent with spaces"),
+    ("version: 1\ntags:\u00a0{}\nroles: {}", "2: not valid YAML: this line has a no-break space"),
     ("tags: {a: b\nroles: {}", "starts on line 1"),
     ("tags: {}\n---\nroles: {}", "3: a file holds one YAML document"),
     ("tags: \x01", "control character"),

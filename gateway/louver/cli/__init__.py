@@ -4,6 +4,8 @@ The exit status is 0 when done, 1 when refused or failed, and 2 for wrong usage.
 loads only when it is named, so that help is instant.
 """
 
+import io
+import sys
 from importlib import import_module
 from typing import Any
 
@@ -53,3 +55,5 @@ class _Commands(click.Group):
 @click.version_option(package_name="louver", prog_name="louver")
 def main() -> None:
     """Louver is a privacy gateway: masked, tokenized and private SQL under one policy."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")

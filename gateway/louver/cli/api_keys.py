@@ -21,7 +21,7 @@ def create(home: Home, user: str) -> None:
     known_user(load_policy(home.policy), user)
     with State.open(home.state) as state:
         record, key = state.api_keys.issue(user)
-        state.audit.write({"event": "api key created", "user": user, "key": record.id})
+        state.audit.write({"kind": "api key created", "user": user, "key": record.id})
     click.echo(key)
     notice(f"This is the key {record.id} of {user}. It cannot be shown again.")
 
@@ -45,5 +45,5 @@ def revoke(home: Home, key_id: str) -> None:
     """Refuse a key from now on. SQL connections that it has already opened stay open."""
     with State.open(home.state) as state:
         state.api_keys.revoke(key_id)
-        state.audit.write({"event": "api key revoked", "key": key_id})
+        state.audit.write({"kind": "api key revoked", "key": key_id})
     click.echo(f"Revoked {key_id}")

@@ -16,7 +16,7 @@ from louver_policies.model import Rate
 _PERIODS = {1: "second", 60: "minute", 3600: "hour", 86400: "day", 604800: "week"}
 
 
-class _Allowance:
+class Allowance:
     __slots__ = ("at", "left", "most", "per_second", "rate", "what")
 
     def __init__(self, what: str, rate: Rate) -> None:
@@ -73,7 +73,7 @@ class Meter:
                 self._rows.left += rows
             self._exceed(self._bytes, nbytes)
 
-    def _exceed(self, allowance: _Allowance, amount: int) -> None:
+    def _exceed(self, allowance: Allowance, amount: int) -> None:
         role = self._caller.role
         self._excesses[role.name, allowance.what] += 1
         if role.enforced:
@@ -85,14 +85,14 @@ class Guard:
 
     def __init__(self) -> None:
         self.excesses: Counter[tuple[str, str]] = Counter()
-        self._allowances: dict[tuple[str, str, Rate], _Allowance] = {}
+        self._allowances: dict[tuple[str, str, Rate], Allowance] = {}
 
     def meter(self, caller: Caller) -> Meter:
         return Meter(caller, self)
 
-    def allowance(self, user: str, what: str, rate: Rate | None) -> _Allowance | None:
+    def allowance(self, user: str, what: str, rate: Rate | None) -> Allowance | None:
         if rate is None:
             return None
         if (found := self._allowances.get((user, what, rate))) is None:
-            found = self._allowances[user, what, rate] = _Allowance(what, rate)
+            found = self._allowances[user, what, rate] = Allowance(what, rate)
         return found
