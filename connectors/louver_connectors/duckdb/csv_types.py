@@ -1,0 +1,176 @@
+"""Gives each column of a CSV file the type that every one of its values has, or else text.
+
+All rows are looked at, so no later row can fail to parse. A column that reads in two ways takes the way
+that the file's other columns prove, and is otherwise `Unreadable`.
+"""
+
+import re
+from typing import Any, Final, NamedTuple
+
+from duckdb import DuckDBPyConnection
+
+from louver_connectors.duckdb.csv_rows import Unreadable
+
+# These mean NULL among numbers, dates and booleans. Among text they are text: NA is Namibia.
+_MISSING: Final = r"('na', 'n/a', '#n/a', 'null', 'none', '\n', '?', '-')"
+_TOTAL: Final = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
+
+# Fourteen digits are a card or an account, and a leading zero or plus is a postcode or a phone.
+_WHOLE: Final = r"(0|[1-9]\d{0,12})"
+_MINUS: Final = "[-\u2212]"
+_CLOCK: Final = r"\d\d?:\d\d(:\d\d(\.\d{1,9})?)?"
+_ISO: Final = r"\d{4}[-/]\d\d?[-/]\d\d?"
+_TIME_FORMATS: Final = ("", " %H:%M", " %H:%M:%S", " %H:%M:%S.%f", " %I:%M %p", " %I:%M:%S %p")
+
+
+class Reading(NamedTuple):
+    """Values that match `pattern` become `type` by `sql`, which gives NULL for any that cannot.
+
+    Two readings that may both fit one column each have a `habit`, and the same `doubt`.
+    """
+
+    type: str
+    pattern: str
+    sql: str
+    habit: str = ""
+    doubt: str = ""
+
+
+def _number(mark: str, group: str) -> Reading:
+    gaps = f"[{group} '\u2019\xa0\u202f]"
+    # Without decimals, digits in groups could as well be a phone number.
+    grouped = rf"[1-9]\d{{0,2}}(([{group}]\d{{3}}){{1,5}}|({gaps}\d{{3}})+[{mark}]\d+)"
+    decimal = rf"(0|[1-9]\d*)?[{mark}]\d+"
+    amount = rf"({decimal}|{grouped}([{mark}]\d+)?)"
+    pattern = rf"{_MINUS}?({_WHOLE}([eE][-+]\d+)?|{amount}([eE][-+]?\d+)?)|\+{amount}|\({amount}\)|{amount}-"
+    digits = f"translate({{0}}, '{mark}\u2212({group}) ''\u2019\xa0\u202f', '.--')"
+    sql = f"(CASE WHEN suffix({{0}}, '-') THEN '-' || rtrim({digits}, '-') ELSE {digits} END)"
+    doubt = "numbers whose comma or point could mark decimals or thousands; write them like 1234.50"
+    return Reading("NUMBER", pattern + "|(?i:nan|-?inf(inity)?)", sql, mark, doubt)
+
+
+def _dates(pattern: str, *orders: str, habit: str = "") -> list[Reading]:
+    formats = [order + time for order in orders for time in _TIME_FORMATS]
+    sql = f"try_strptime(regexp_replace({{0}}, '^(\\w+)[-/. ](\\w+),?[-/. ]', '\\1-\\2-'), {formats})"
+    doubt = "dates that could have the day or the month first; write them like 2024-01-31"
+    return [
+        Reading("DATE", pattern, sql, habit, doubt),
+        Reading("TIMESTAMP", f"({pattern})( {_CLOCK}( [AaPp][Mm])?)?", sql, habit, doubt),
+    ]
+
+
+# The first that fits a whole column wins.
+_READINGS: Final = (
+    Reading("BIGINT", f"-?{_WHOLE}", "{0}"),
+    Reading("BOOLEAN", "(?i:true|false)", "{0}"),
+    _number(".", ","),
+    _number(",", "."),
+    Reading("DATE", _ISO, "TRY_CAST({0} AS DATE)"),
+    Reading("TIMESTAMP", f"{_ISO}([ T]{_CLOCK})?", "TRY_CAST({0} AS TIMESTAMP)"),
+    Reading("TIMESTAMPTZ", rf"{_ISO}[ T]{_CLOCK}(Z|[-+]\d\d(:?\d\d)?| UTC)", "TRY_CAST({0} AS TIMESTAMPTZ)"),
+    Reading("TIME", r"\d\d?:\d\d:\d\d(\.\d{1,6})?", "TRY_CAST({0} AS TIME)"),
+    *_dates(r"\d\d?\.\d\d?\.\d{4}", "%d-%m-%Y"),
+    *_dates(r"\d\d?[-/]\d\d?[-/]\d{4}", "%d-%m-%Y", habit="day first"),
+    *_dates(r"\d\d?[-/]\d\d?[-/]\d{4}", "%m-%d-%Y", habit="month first"),
+    *_dates(r"\d\d?[- ][A-Za-z]{3,9}[- ]\d{4}", "%d-%b-%Y", "%d-%B-%Y"),
+    *_dates(r"[A-Za-z]{3,9} \d\d?, \d{4}", "%b-%d-%Y", "%B-%d-%Y"),
+)
+
+
+class _Column(NamedTuple):
+    """`readings` fit every value; `below` fit every value but the one in the first row."""
+
+    line: int | None
+    readings: list[Reading]
+    below: list[Reading]
+
+
+def typed_columns(connection: DuckDBPyConnection, names: list[str], separator: str) -> dict[str, str]:
+    """The SQL for each column, by name, over the table `cells(line, c0, c1, ...)` of trimmed text."""
+    ends = connection.sql(
+        "(FROM cells ORDER BY line LIMIT 1) UNION ALL (FROM cells ORDER BY line DESC LIMIT 1) ORDER BY line"
+    ).fetchall()
+    first_line = ends[0][0] if ends else 0
+    columns = [_examine(connection, f"c{index}", first_line) for index in range(len(names))]
+    if ends and ends[0] != ends[1]:
+        _check_ends(ends[0], ends[1], columns)
+    habits = {column.readings[0].habit for column in columns if len(column.readings) == 1}
+    # Where the comma is the decimal mark, spreadsheets separate fields by semicolons.
+    if separator != ";" and "," not in habits:
+        habits.add(".")
+    typed: dict[str, str] = {}
+    taken = {name.lower() for name in names}
+    for index, (name, column) in enumerate(zip(names, columns, strict=True)):
+        cell = f"c{index}"
+        if not name and connection.sql(f"FROM cells WHERE {cell} IS NOT NULL LIMIT 1").fetchone() is None:
+            continue
+        if not name:
+            name = next(new for n in range(len(names) + 1) if (new := f"column{index + 1}" + "_" * n) not in taken)
+        readings = column.readings
+        if len(readings) > 1:
+            readings = [reading for reading in readings if reading.habit in habits]
+            if len(readings) != 1:
+                raise Unreadable(f"column {index + 1} has {column.readings[0].doubt}", column.line)
+        typed[name] = _conversion(connection, cell, readings[0]) if readings else cell
+    return typed
+
+
+def _present(cell: str) -> str:
+    return f"lower({cell}) NOT IN {_MISSING}"
+
+
+def _examine(connection: DuckDBPyConnection, cell: str, first_line: int) -> _Column:
+    found = connection.sql(f"SELECT line, {cell} FROM cells WHERE {_present(cell)} LIMIT 2").fetchall()
+    if not found:
+        return _Column(None, [], [])
+    fitting: list[Reading] = []
+    below: list[Reading] = []
+    for reading in _READINGS:
+        if fitting and not (fitting[0].habit and reading.habit and reading.type == fitting[0].type):
+            continue
+        if not re.fullmatch(reading.pattern, found[-1][1], re.ASCII):
+            continue
+        pattern = reading.pattern.replace("'", "''")
+        fits = f"regexp_full_match({cell}, '{pattern}') AND {reading.sql.format(cell)} IS NOT NULL"
+        misfits = connection.sql(f"SELECT line FROM cells WHERE {_present(cell)} AND NOT ({fits}) LIMIT 2")
+        lines = [line for (line,) in misfits.fetchall()]
+        if not lines:
+            fitting.append(reading)
+        elif lines == [first_line]:
+            below.append(reading)
+    return _Column(found[0][0], fitting, below)
+
+
+def _check_ends(first: tuple[Any, ...], last: tuple[Any, ...], columns: list[_Column]) -> None:
+    """A second header or a row of totals would turn numbers into text, or be counted as a record."""
+    tops = list(zip(first[1:], columns, strict=True))
+    labels = [cell for cell, column in tops if column.below and not column.readings]
+    has_values = any(column.readings and column.line == first[0] for column in columns)
+    if len(labels) > 1 and not has_values and not any(map(str.isdigit, "".join(labels))):
+        raise Unreadable("this looks like a second header row; keep only the column names", first[0])
+    label, *others = (cell for cell in last[1:] if cell)
+    if _TOTAL.fullmatch(label) and all(re.fullmatch(r"[-\d.,\s]+", cell) for cell in others):
+        raise Unreadable("this looks like a row of totals; remove it", last[0])
+
+
+def _conversion(connection: DuckDBPyConnection, cell: str, reading: Reading) -> str:
+    value = reading.sql.format(cell)
+    type = _number_type(connection, cell, value) if reading.type == "NUMBER" else reading.type
+    return f"CAST(CASE WHEN {_present(cell)} THEN {value} END AS {type})"
+
+
+def _number_type(connection: DuckDBPyConnection, cell: str, value: str) -> str:
+    """An exact type wherever one holds every value."""
+    [(finite, whole, scale)] = connection.sql(rf"""
+        SELECT bool_and(part.whole || part.fraction <> ''),
+            max(length(part.whole) + exponent), greatest(max(length(part.fraction) - exponent), 0)
+        FROM (
+            SELECT regexp_extract({value}, '^[-+]?(\d*)\.?(\d*)[eE]?([-+]?\d*)',
+                    ['whole', 'fraction', 'exponent']) AS part,
+                coalesce(TRY_CAST(part['exponent'] AS DOUBLE), 0) AS exponent
+            FROM cells WHERE {_present(cell)})""").fetchall()
+    if not finite or whole + scale > 38:
+        return "DOUBLE"
+    if scale == 0 and whole <= 18:
+        return "BIGINT"
+    return f"DECIMAL({18 if whole + scale <= 18 else 38}, {int(scale)})"

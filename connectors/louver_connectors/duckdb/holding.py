@@ -1,0 +1,54 @@
+"""How DuckDB holds a value of each type: as its own type where that behaves like PostgreSQL's, and
+otherwise as PostgreSQL's text form, which loses nothing."""
+
+from typing import Final
+
+from louver_connectors.types import SqlType
+
+MAX_DIGITS: Final = 38
+# With more decimals than this, a DECIMAL would leave too few digits before the point.
+MAX_SCALE: Final = 18
+
+_NATIVE: Final = {
+    "bool": "BOOLEAN",
+    "int2": "SMALLINT",
+    "int4": "INTEGER",
+    "int8": "BIGINT",
+    "oid": "BIGINT",
+    "float4": "FLOAT",
+    "float8": "DOUBLE",
+    "date": "DATE",
+    "time": "TIME",
+    "timestamp": "TIMESTAMP",
+    "timestamptz": "TIMESTAMPTZ",
+    "interval": "INTERVAL",
+    "bytea": "BLOB",
+}
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def held_as(type: SqlType) -> str:
+    if type.name == "numeric" and type.scale is not None:
+        size = type.size or MAX_DIGITS
+        if 0 <= type.scale <= min(MAX_SCALE, size) and size <= MAX_DIGITS:
+            return f"DECIMAL({size}, {type.scale})"
+    return _NATIVE.get(type.name, "VARCHAR")
+
+
+def from_text(sql: str, type: SqlType) -> str:
+    """The value whose text form, exactly as PostgreSQL prints it, `sql` gives."""
+    held = held_as(type)
+    if held == "BLOB":
+        return f"unhex(substr({sql}, 3))"
+    if held == "INTERVAL":
+        sql = f"replace({sql}, '+', '')"
+    elif held in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
+        sql = rf"invoke(lambda m: if(suffix(m, 'C'), regexp_replace(m, '^(\S+)(.*) BC', '\1 (BC)\2'), m), {sql})"
+    return sql if held == "VARCHAR" else f"CAST({sql} AS {held})"

@@ -1,0 +1,162 @@
+"""Comparisons, and all that is built on them, for values that DuckDB would compare in another way."""
+
+import re
+from collections.abc import Callable, Sequence
+from typing import Final
+
+from louver.sql.dialects.duckdb.casts import cast
+from louver.sql.dialects.duckdb.decimals import as_decimal
+from louver.sql.dialects.duckdb.forms import Forms, Sql, is_decimal, python, stated_collation
+from louver.sql.dialects.duckdb.templates import write
+from louver.sql.dialects.writer import Untranslatable, signature
+from louver.sql.literals import canonical
+from louver.sql.tree import Call, Constant, Expr, Parameter
+from louver_connectors.types import BOOL, FLOAT8, FLOATS, NUMERIC, STRINGS, TEXT, SqlType
+from louver_connectors.values import nested
+
+MIRRORED: Final = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+# A few wildcards keep DuckDB's own LIKE fast, whatever the text.
+_HARMLESS_LIKE: Final = re.compile(r"[^\\_]*|[^\\%]*%*[^\\%]*%*", re.DOTALL)
+
+
+def alike(writer: Forms, values: Sequence[Expr]) -> Sequence[Expr]:
+    """`values`, all held in one way."""
+    types = {value.type for value in values}
+    names = {type.name for type in types}
+    if names == {"numeric"} and not all(map(is_decimal, types)):
+        return [Sql(NUMERIC, writer.text(value)) for value in values]
+    if len(names) > 1 and (names <= FLOATS or names <= {"date", "timestamp", "timestamptz"}):
+        common = FLOAT8 if names <= FLOATS else SqlType(max(names))
+        return [Sql(common, cast(writer, value, common)) for value in values]
+    members = [[type.element] if type.element else [field for _, field in type.fields] for type in types]
+    if any(len({member.scale for member in column}) > 1 for column in zip(*members, strict=False)):
+        return [Sql(_any_scale(value.type), writer.expr(value)) for value in values]
+    return values
+
+
+def _any_scale(type: SqlType) -> SqlType:
+    return type.bare if type.element else SqlType("record", fields=tuple((name, field.bare) for name, field in type.fields))
+
+
+def _beside(writer: Forms, decimal: Expr, operator: str, other: Expr) -> str | None:
+    """A parameter of any scale as a DECIMAL, which DuckDB works out once and can push into a scan."""
+    if not is_decimal(decimal.type) or is_decimal(other.type) or not isinstance(other, Constant | Parameter):
+        return None
+    bound = python("decimal_bound", writer.expr(other), f"'{operator}'", f"'{decimal.type.scale}'")
+    return f"CAST({bound} AS DECIMAL(38, {decimal.type.scale}))"
+
+
+def equal_keys(writer: Forms, values: Sequence[Expr]) -> list[str]:
+    if all(is_decimal(value.type) for value in values):
+        return [as_decimal(writer, value).sql for value in values]
+    return [writer.equal(value) for value in alike(writer, values)]
+
+
+def order_keys(writer: Forms, values: Sequence[Expr]) -> list[str]:
+    if all(is_decimal(value.type) for value in values):
+        return equal_keys(writer, values)
+    stated = next(filter(None, map(stated_collation, values)), None)
+    named = any(value.type.name == "name" for value in values)
+    return [writer.order(value, stated or ("C" if named else None)) for value in alike(writer, values)]
+
+
+def compare(writer: Forms, operator: str, left: Expr, right: Expr) -> str:
+    for one, sign, other in ((left, operator, right), (right, MIRRORED[operator], left)):
+        if bound := _beside(writer, one, sign, other):
+            return f"({writer.expr(one)} {sign} {bound})"
+    keys = (equal_keys if operator in ("=", "<>") else order_keys)(writer, [left, right])
+    return f"({keys[0]} {operator} {keys[1]})"
+
+
+def among(writer: Forms, node: Call) -> str:
+    value, *choices = node.args
+    bounds = [writer.expr(c) if is_decimal(c.type) else _beside(writer, value, "=", c) for c in choices]
+    first, *others = [writer.expr(value), *filter(None, bounds)] if is_decimal(value.type) and all(bounds) else equal_keys(writer, node.args)
+    return f"({first} IN ({', '.join(others)}))"
+
+
+def distinct_from(writer: Forms, node: Call) -> str:
+    return "({} IS DISTINCT FROM {})".format(*equal_keys(writer, node.args))
+
+
+def nullif(writer: Forms, node: Call) -> str:
+    return writer.let(node.args, lambda one, other: f"if({compare(writer, '=', one, other)}, NULL, {one.text})")
+
+
+def extreme(writer: Forms, node: Call) -> str:
+    """GREATEST or LEAST."""
+    stated = stated_collation(node)
+    if writer.order(Sql(node.type, "x"), stated) == "x":
+        return f"{node.name}({writer.exprs(node.args)})"
+
+    def chosen(*values: Sql) -> str:
+        keys = f"[{', '.join(writer.order(value, stated) for value in values)}]"
+        position = writer.let([Sql(TEXT, keys)], lambda k: f"list_position({k.text}, list_{'max' if node.name == 'greatest' else 'min'}({k.text}))")
+        return f"[{writer.exprs(values)}][{position}]"
+
+    return writer.let(node.args, chosen)
+
+
+def null_test(writer: Forms, node: Call) -> str:
+    """A record is NULL if all its fields are, and NOT NULL if none is."""
+    (value,), test = node.args, node.name.upper()
+    if value.type.name != "record":
+        return f"({writer.expr(value)} {test})"
+    tests = writer.with_fields(value, lambda fields: " AND ".join(f"{writer.expr(f)} {test}" for f in fields) or "true")
+    return f"coalesce({tests}, {node.name == 'is null'})"
+
+
+def like(writer: Forms, node: Call) -> str:
+    value, pattern = node.args
+    if value.type.name not in STRINGS:
+        raise Untranslatable(signature(node))
+    harmless = isinstance(pattern, Constant) and _HARMLESS_LIKE.fullmatch(pattern.text or "")
+    if node.name == "~~*":
+        value, pattern = (Sql(TEXT, f"lower({writer.expr(arg)})") for arg in node.args)
+    return f"({writer.expr(value)} LIKE {writer.expr(pattern)})" if harmless else write(writer, "~~", [value, pattern], BOOL)
+
+
+def over_array(writer: Forms, node: Call) -> str:
+    """`value = ANY (array)` and its kin."""
+    (operator, quantifier), (value, array) = node.name.split(), node.args
+    element, decides = array.type.element or TEXT, quantifier == "any"
+    if (operator, decides) in (("=", True), ("<>", False)):
+        if choices := _written_out(array, element):
+            return f"({'NOT ' * (not decides)}{among(writer, Call(BOOL, 'in', (value, *choices)))})"
+        if value.type == element and not writer.has_twins(element):
+            return f"({'NOT ' * (not decides)}{writer.let([value, Sql(TEXT, writer.list(array))], _contained)})"
+
+    def outcome(results: Sql) -> str:
+        unknown = f"{results.text} IS NULL OR list_count({results.text}) < len({results.text})"
+        return f"(CASE WHEN list_contains({results.text}, {decides}) THEN {decides} WHEN {unknown} THEN NULL ELSE {not decides} END)"
+
+    def tested(one: Sql, listed: Sql) -> str:
+        results = writer.each(listed.text, element, lambda other: writer.expr(Call(BOOL, operator, (one, other))))
+        return writer.let([Sql(TEXT, results)], outcome)
+
+    return writer.let([value, Sql(TEXT, writer.list(array))], tested)
+
+
+def _written_out(array: Expr, element: SqlType) -> Sequence[Expr]:
+    if isinstance(array, Constant) and array.text is not None:
+        return [Constant(element, text) for text in nested.read_array(canonical(array.text, array.type)).elements] if element.category != "D" else []
+    return array.args if isinstance(array, Call) and array.name == "array" and not array.args[0].type.element else []
+
+
+def _contained(value: Sql, listed: Sql) -> str:
+    x, items = value.text, listed.text
+    return (
+        f"(CASE WHEN len({items}) = 0 THEN false WHEN list_contains({items}, {x}) THEN true"
+        f" WHEN {x} IS NOT NULL AND list_count({items}) = len({items}) THEN false END)"
+    )
+
+
+CALLS: Final[dict[str, Callable[[Forms, Call], str]]] = {
+    **dict.fromkeys(MIRRORED, lambda writer, node: compare(writer, node.name, *node.args)),
+    **dict.fromkeys(("greatest", "least"), extreme),
+    **dict.fromkeys(("is null", "is not null"), null_test),
+    **dict.fromkeys(("~~", "~~*"), like),
+    "in": among,
+    "is distinct from": distinct_from,
+    "nullif": nullif,
+}

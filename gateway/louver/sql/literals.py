@@ -1,0 +1,14 @@
+"""Constants and parameters for engines that are not PostgreSQL, which must not read them by their own rules."""
+
+from louver.errors import Refusal
+from louver_connectors import inputs
+from louver_connectors.store import QueryFailed
+from louver_connectors.types import SqlType
+
+
+def canonical(text: str, type: SqlType, timezone: str = "UTC") -> str:
+    """What PostgreSQL would print for `CAST(text AS type)` in that time zone, or its error as a `Refusal`."""
+    try:
+        return inputs.canonical(text, type, timezone)
+    except QueryFailed as error:
+        raise Refusal(error.sqlstate, error.message) from None
