@@ -14,12 +14,12 @@ from louver.pgwire.reports import error_report
 from louver.pgwire.results import Stretch
 from louver.pgwire.runner import Runner
 from louver.pgwire.sending import Sender, description
-from louver.pipeline import Session
+from louver.pipeline import Prepared, Session
 from louver.sql.commands import kinds, plain_read, read_commands
 from louver_connectors.types import BY_OID, UNKNOWN, SqlType
 from louver_connectors.values import parameter_text
 from louver_connectors.wire import backend, frontend
-from louver_connectors.wire.frames import TooLarge, Violation
+from louver_connectors.wire.frames import TooLarge, Violation, frame
 from louver_connectors.wire.frontend import binary_flags
 
 MESSAGE_LIMIT: Final = 4 * 2**20
@@ -29,6 +29,8 @@ TURN: Final = 64
 QUICK_TO_READ: Final = 8 * 1024
 
 _QUERY, _SYNC, _TERMINATE, _FUNCTION = b"QSXF"
+_RUN_SYNC: Final = frontend.execute() + frontend.SYNC
+_DESCRIBE_RUN_SYNC: Final = frame(b"D", b"P\0") + _RUN_SYNC
 _ONE_ROW: Final = backend.command_complete("SELECT 1")
 
 
@@ -45,6 +47,7 @@ class Conversation:
         self._statements = self._runner.statements
         self._told: dict[str, str] = {}
         self._told_of: Mapping[str, str] = {}
+        self._kind = 0
         self._busy = False
         self._skipping = False
         self._interruption: LouverError | None = None
@@ -85,6 +88,7 @@ class Conversation:
                 await channel.drain()
             if self._skipping and kind != _SYNC:
                 continue
+            self._kind = kind
             try:
                 if (work := answer(self, body)) is not None:
                     self._busy = True
@@ -92,9 +96,9 @@ class Conversation:
             except asyncio.CancelledError:
                 if channel.closed or not self._interruption:
                     raise
-                self._fail(kind, self._interruption)
+                self._fail(self._kind, self._interruption)
             except Exception as error:
-                self._fail(kind, error)
+                self._fail(self._kind, error)
             self._busy = False
             if self._interruption:
                 self._interruption = None
@@ -208,8 +212,31 @@ class Conversation:
             self._runner.check_allowed(statement.command)
         if len(body) > QUICK_TO_READ:
             return self._bind_large(message, statement)
-        self._open(message, statement, _parameters(message, statement.parameter_types))
+        parameters = _parameters(message, statement.parameter_types)
+        if (
+            statement.selects
+            and not message.portal
+            and not self._portals.named
+            and not self._transaction.explicit
+        ):
+            take_if = self._channel.frames.take_if
+            if (described := take_if(_DESCRIBE_RUN_SYNC)) or take_if(_RUN_SYNC):
+                self._kind = _SYNC
+                return self._select(statement.selects, parameters, message.result_formats, described)
+        self._open(message, statement, parameters)
         return None
+
+    async def _select(
+        self, prepared: Prepared, parameters: list[str | None], formats: tuple[int, ...], described: bool
+    ) -> None:
+        """Answers at once the messages that run a prepared query, as its portal would not outlive them."""
+        binary = binary_flags(formats, len(prepared.fields)) if formats not in ((), (0,)) else ()
+        self._out.append(backend.BIND_COMPLETE)
+        if described:
+            self._out.append(description(prepared.fields, binary))
+        count = await self._sender.rows(await self._session.run(prepared, parameters, binary))
+        self._out.append(_ONE_ROW if count == 1 else backend.command_complete(f"SELECT {count}"))
+        self._ready()
 
     async def _bind_large(self, message: frontend.Bind, statement: Statement) -> None:
         self._open(

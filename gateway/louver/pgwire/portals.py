@@ -16,12 +16,16 @@ MOST_PORTALS: Final = 64
 
 @dataclass(slots=True)
 class Statement:
-    """`command` is None where the text holds no statement. `prepared` is the read in it, once bound."""
+    """`command` is None where the text holds no statement. `prepared` is the read in it, once bound.
+
+    `selects` is that too, if the statement is nothing but a query.
+    """
 
     sql: str
     command: Command | None
     parameter_types: tuple[SqlType, ...] = ()
     prepared: Prepared | None = None
+    selects: Prepared | None = None
 
 
 @dataclass(slots=True)

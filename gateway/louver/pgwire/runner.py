@@ -50,7 +50,8 @@ class Runner:
     ) -> Statement:
         if isinstance(command, kinds.Read | kinds.Declare):
             prepared = await self._session.prepare(command.sql, types)
-            return Statement(sql, command, tuple(prepared.parameter_types), prepared)
+            selects = isinstance(command, kinds.Read) and _read_tag(command.sql) == "SELECT "
+            return Statement(sql, command, prepared.parameter_types, prepared, prepared if selects else None)
         found = dict(enumerate(types, 1))
         for call in command.calls if isinstance(command, kinds.SessionCalls) else ():
             for value, type in zip(call.arguments, (TEXT, TEXT, BOOL), strict=False):

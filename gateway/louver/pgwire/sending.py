@@ -41,7 +41,6 @@ class Sender:
         self._channel = channel
         self._session = session
         self._evict = evict
-        self._unsent = 0
 
     def notice(self, message: str, sqlstate: str = "00000", severity: str = "NOTICE") -> None:
         if self._session.settings.values["client_min_messages"] not in _QUIET_FROM[severity]:
@@ -55,7 +54,7 @@ class Sender:
 
     async def rows(self, result: Result, encode: Callable[[Batch], bytes] | None = None) -> int:
         """Sends all its rows, as DataRow messages unless `encode` makes others, and closes it."""
-        count = 0
+        count = unsent = 0
         try:
             if result.privacy or result.notices:
                 self.notices(result)
@@ -67,16 +66,15 @@ class Sender:
                     data = await (
                         asyncio.to_thread(encode, batch) if encode else asyncio.to_thread(batch.data_rows)
                     )
-                self._unsent = len(data) + (self._unsent if self.out else 0)
                 self.out.append(data)
-                if self._unsent > WORTH_A_WRITE:
+                if (unsent := unsent + len(data)) > WORTH_A_WRITE:
+                    unsent = 0
                     await self._keep_pace()
         finally:
             result.close()
         return count
 
     async def _keep_pace(self) -> None:
-        self._unsent = 0
         self._channel.flush()
         self._holds.add(self._session.source, self._evict)
         try:

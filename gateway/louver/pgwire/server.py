@@ -12,7 +12,6 @@ from louver.pgwire.conversation import Conversation
 from louver.pgwire.login import greet, log_in, with_binding
 from louver.pgwire.reports import error_report
 from louver.pipeline import Gateway
-from louver.pipeline.holds import Holds
 from louver_connectors.wire import backend, frontend
 
 LOGIN_SECONDS: Final = 30.0
@@ -81,7 +80,6 @@ class Server:
 
 async def serve(gateway: Gateway, host: str, port: int, tls: ssl.SSLContext | None = None) -> Server:
     """Listens until the server is closed. With `tls`, no client may log in without it."""
-    vars(gateway).setdefault("holds", Holds(lambda name: gateway.policy.sources[name].connections))
     server = Server(gateway, tls)
     await server.listen(host, port)
     return server

@@ -168,7 +168,6 @@ _WRITTEN: Final[Sequence[tuple[str, str, Body]]] = (
         lambda _, name: {"sql_ascii": 0, "utf8": UTF8}.get(name.lower(), -1),
     ),
     ("current_user current_role user", ">name", _current_role),
-    ("session_user", ">name", lambda names: names.user),
     ("current_setting", "text>text text,bool>text", _setting),
     ("pg_backend_pid", ">int4", lambda names: names.settings["louver.connection"]),
     ("getdatabaseencoding", ">name", lambda _: "UTF8"),

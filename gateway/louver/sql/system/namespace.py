@@ -8,10 +8,10 @@ from louver.sql.binding.scope import Named
 from louver.sql.respelling import TypeName
 from louver.sql.system.functions import BY_NAME, INNER
 from louver.sql.system.names import Names
-from louver.sql.system.parameters import SERVER_VERSION
+from louver.sql.system.parameters import SERVER_VERSION, parameter
 from louver.sql.system.pg_catalog import type_oid
 from louver.sql.system.relations import OWN_TYPES, REG_TYPES, REGTYPE, VECTORS, keywords, relations
-from louver.sql.tree import Call, Cast, Constant, Expr, Local
+from louver.sql.tree import Call, Cast, Constant, Expr, Local, Parameter
 from louver.sql.walk import new_id
 from louver_connectors.types import BOOL, INT4, NAME, OID, TEXT, SqlType, array_of
 from louver_connectors.values.nested import Array, array_text
@@ -110,6 +110,10 @@ class SystemNamespace:
                 return None
             case "pg_catalog", "version", []:
                 return Constant(TEXT, f"PostgreSQL {SERVER_VERSION} (Louver)")
+            case "pg_catalog", "session_user", []:
+                return Parameter(NAME, "session", "session_authorization")
+            case "pg_catalog", "current_setting", [Constant(text=str(key))]:
+                return Parameter(TEXT, "session", parameter(key).name.lower())
             case "pg_catalog", "current_database" | "current_catalog", []:
                 return Constant(NAME, self._names.objects.database)
             case "pg_catalog", "current_schema", []:
