@@ -1,0 +1,43 @@
+# Each target installs what it needs into .venv, at the versions in constraints.txt.
+
+PYTHON ?= python3
+TESTS ?= --numprocesses 2 --dist loadfile
+
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test lint constraints
+
+demo: .venv/has-louver
+	@$(BIN)/louver demo
+
+test: .venv/has-tools
+	@sh testbed/install-servers.sh
+	PATH="$(CURDIR)/$(BIN):$$PATH:$(CURDIR)/.servers/bin" $(BIN)/pytest -rsfE $(TESTS)
+
+lint: .venv/has-tools
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins the newest versions that pyproject.toml allows.
+constraints:
+	$(PYTHON) -m venv --clear .venv/newest
+	.venv/newest/bin/pip install --quiet --editable ".[dev]"
+	.venv/newest/bin/pip freeze --exclude-editable > constraints.txt
+	rm -r .venv/newest
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Louver needs Python 3.11 or newer; name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-louver: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Louver into .venv" >&2
+	@$(INSTALL) --editable .
+	@touch $@
+
+.venv/has-tools: pyproject.toml constraints.txt | $(BIN)/pip
+	@echo "Installing Louver and its development tools into .venv" >&2
+	@$(INSTALL) --editable ".[dev]"
+	@touch $@ .venv/has-louver
