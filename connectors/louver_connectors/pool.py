@@ -40,10 +40,6 @@ class Pool(Generic[C]):
         self._timer: asyncio.TimerHandle | None = None
         self._closed = False
 
-    @property
-    def contended(self) -> bool:
-        return bool(self._waiting)
-
     def take(self) -> C | None:
         """An idle connection, the one used last, whose caches are warmest. Nobody waits while one is idle."""
         return self._idle.pop() if self._idle else None

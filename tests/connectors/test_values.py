@@ -172,7 +172,7 @@ def test_arrays_keep_their_dimensions_and_bounds(server):
     assert [binary_form(text, array_of(INT4)) for text in texts] == binaries
     assert [parameter_text(data, array_of(INT4)) for data in binaries] == texts
     assert as_texts(pa.array([[[1, 2, 3], [4, None, 6]]]), array_of(INT4), "UTC").to_pylist() == texts[:1]
-    with pytest.raises(Unrepresentable, match="one dimension"):
+    with pytest.raises(Unrepresentable, match="0A000"):
         as_arrow(pa.array(texts), array_of(INT4))
 
 

@@ -183,8 +183,10 @@ class Connection(asyncio.Protocol):
             case "S":
                 # A function in the store may have changed a setting, which the next client must not inherit.
                 name, value, *_ = [*body.decode(errors="replace").split("\0"), ""]
-                asked = name == "TimeZone" and self._statements.setting
-                self._spoiled |= not asked and SESSION.get(name) != value
+                if name == "TimeZone" and self._running:
+                    self._statements.timezone = value
+                else:
+                    self._spoiled |= SESSION.get(name) != value
 
     def _check_types(self, oids: list[int]) -> None:
         expected = [type.oid for type in self._layout.types]

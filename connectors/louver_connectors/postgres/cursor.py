@@ -9,13 +9,11 @@ from time import monotonic
 from typing import Final
 
 from louver_connectors.batches import RelayedBatch
-from louver_connectors.pool import PATIENCE, Pool
+from louver_connectors.pool import Pool
 from louver_connectors.postgres.connection import Connection
 from louver_connectors.store import Layout, QueryFailed, StoreError, StoreQuery, canceled, timed_out
 
 _READ_AHEAD: Final = 1 << 20
-# Shorter than the pool's patience, so that readers who have stopped cannot lock everyone else out.
-STALL: Final = PATIENCE * 2 / 3
 
 
 class Deadlines:
@@ -124,14 +122,8 @@ class PostgresCursor:
                 self._waiter.set_result(None)
 
     def expire(self) -> None:
-        if self._waiter:
-            if not self._waiter.done():
-                self._fail(timed_out())
-        elif self._connection and self._pool.contended:
-            reason = f"its rows were not read for {STALL:g} seconds while others waited for the store"
-            self._fail(QueryFailed("57014", f"canceling statement because {reason}"))
-        elif self._connection:
-            self._deadlines.set(self, monotonic() + 1)
+        if self._waiter and not self._waiter.done():
+            self._fail(timed_out())
 
     def _start(self, connection: Connection | None) -> None:
         while connection and connection.lost:
@@ -153,16 +145,12 @@ class PostgresCursor:
 
     def _hold_back(self, paused: bool) -> None:
         self._paused = paused
-        self._deadlines.due.pop(self, None)
         if self._connection:
             self._connection.pause(paused)
-            if paused:
-                self._deadlines.set(self, monotonic() + STALL)
 
     def _fail(self, error: Exception) -> None:
         self._error, self._ended = error, True
         self._batches.clear()
-        self._deadlines.due.pop(self, None)
         if self._turn:
             self._pool.withdraw(self._turn)
         if self._connection:

@@ -35,9 +35,9 @@ class Statements:
         "_key",
         "_physical_order",
         "_prepared",
-        "_timezone",
         "parsing",
         "setting",
+        "timezone",
     )
 
     def __init__(self) -> None:
@@ -46,16 +46,16 @@ class Statements:
         )
         self._count = 0
         self._closing = b""
-        self._timezone: str | None = None
+        self.timezone: str | None = None
         self._physical_order = self.parsing = self.setting = False
 
     def request(self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout) -> bytes:
         self._key = key = query, layout
         prepared, before = self._prepared.get(key), b""
         self.parsing = not prepared
-        self.setting = layout.timezone != self._timezone or query.physical_order != self._physical_order
+        self.setting = layout.timezone != self.timezone or query.physical_order != self._physical_order
         if self.setting:
-            self._timezone, self._physical_order = layout.timezone, query.physical_order
+            self.timezone, self._physical_order = layout.timezone, query.physical_order
             values = layout.timezone, "off" if query.physical_order else "on"
             before = _SET + frontend.bind(_SET_ENDS, values) + frontend.execute()
         if prepared:
@@ -77,7 +77,7 @@ class Statements:
         """The last request was rolled back, and with it any settings that it changed."""
         self.forget()
         if self.setting:
-            self._timezone = None
+            self.timezone = None
 
     def _add(self, query: StoreQuery, layout: Layout) -> tuple[bytes, tuple[bytes, bytes]]:
         self._count += 1

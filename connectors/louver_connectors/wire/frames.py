@@ -65,8 +65,21 @@ class Frames:
         if self._at + 5 > len(self._data):
             self._gather()
         kind, length = HEADER.unpack_from(self._data, self._at)
+        end = self._at + 1 + length
+        if 0 <= length - 4 <= self.limit and end <= len(self._data):
+            self._at = end
+            self.held -= 1 + length
+            return kind, self._data[end + 4 - length : end]
         body = self._take(5, length - 4, self.limit)
         return None if body is None else (kind, body)
+
+    def take_if(self, expected: bytes) -> bool:
+        """Takes those whole messages if they are next. False may also mean that they came in pieces."""
+        if not self._data.startswith(expected, self._at):
+            return False
+        self._at += len(expected)
+        self.held -= len(expected)
+        return True
 
     def startup(self) -> bytes | None:
         """The body of a connection's first message, which has no kind."""

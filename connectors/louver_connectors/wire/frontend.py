@@ -3,6 +3,7 @@
 Names, SQL and values are read as bytes, since their encoding is the connection's business.
 """
 
+import struct
 from collections.abc import Mapping, Sequence
 from typing import Final, NamedTuple
 
@@ -93,12 +94,23 @@ def read_parse(body: bytes) -> Parse:
 
 
 def read_bind(body: bytes) -> Bind:
-    reader = Reader(body)
-    portal, statement, formats = reader.string(), reader.string(), reader.numbers(INT16)
-    values = [reader.value() for _ in range(reader.number(UINT16))]
-    message = Bind(portal, statement, formats, values, reader.numbers(INT16))
-    reader.end()
-    return message
+    """Written out without a `Reader`, since every prepared query pays for it."""
+    try:
+        portal, statement, rest = body.split(b"\0", 2)
+        count = rest[0] << 8 | rest[1]
+        formats = struct.unpack_from(f"!{count}h", rest, 2) if count else ()
+        at = 4 + 2 * count
+        values: list[bytes | None] = []
+        for _ in range(rest[at - 2] << 8 | rest[at - 1]):
+            (size,) = INT32.unpack_from(rest, at)
+            if size < -1:
+                raise Violation("invalid length of a parameter")
+            at += 4 if size < 0 else 4 + size
+            values.append(None if size < 0 else rest[at - size : at])
+        results = struct.unpack(f"!{rest[at] << 8 | rest[at + 1]}h", rest[at + 2 :])
+    except (ValueError, IndexError, struct.error):
+        raise Violation("invalid message format") from None
+    return Bind(portal, statement, formats, values, results)
 
 
 def read_target(body: bytes) -> tuple[bool, bytes]:

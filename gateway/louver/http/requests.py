@@ -11,11 +11,9 @@ from aiohttp.http import HttpProcessingError
 
 from louver.errors import BAD_LOGIN, BAD_VALUE, Refusal
 from louver.http.problems import Rejected
-from louver.pipeline import Gateway
+from louver.pipeline import Gateway, Session
 from louver_connectors.types import BOOL, INT4, INT8, NUMERIC, SqlType
 from louver_connectors.values.nested import Array, array_text
-
-T = TypeVar("T")
 
 GATEWAY: Final = web.AppKey("gateway", Gateway)
 BODY_LIMIT: Final = 4 << 20
@@ -34,6 +32,16 @@ _MOST_DIMENSIONS: Final = 6
 _ENCODER: Final = msgspec.json.Encoder(decimal_format="number")
 
 
+class Asking(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
+    """What any body may say. A misspelt key is refused, since a `role` or `spend` must not go unheeded."""
+
+    source: str | None = None
+    role: str | None = None
+
+
+T = TypeVar("T", bound=Asking)
+
+
 def user_of(request: web.Request) -> str:
     scheme, _, key = request.headers.get("Authorization", "").partition(" ")
     if scheme.lower() != "bearer" or not key.strip():
@@ -41,7 +49,16 @@ def user_of(request: web.Request) -> str:
     return request.app[GATEWAY].identity.user_of_key(key.strip())
 
 
-async def body_of(request: web.Request, shape: type[T]) -> T:
+async def session_of(request: web.Request, shape: type[T]) -> tuple[Session, T]:
+    """The key is checked before the body is read."""
+    user = user_of(request)
+    body, gateway = await _body(request, shape), request.app[GATEWAY]
+    return gateway.session(
+        user, role=body.role, source=body.source, door="http", address=request.remote
+    ), body
+
+
+async def _body(request: web.Request, shape: type[T]) -> T:
     """Numbers with a fraction are read as decimals, so that none of their digits is lost."""
     try:
         if (request.content_length or 0) > BODY_LIMIT:

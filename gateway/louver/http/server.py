@@ -12,10 +12,22 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from louver.errors import STORE_DOWN, Fault
 from louver.http import sql
 from louver.http.problems import as_problems
-from louver.http.requests import BODY_LIMIT, GATEWAY, user_of
+from louver.http.requests import BODY_LIMIT, GATEWAY, Asking, session_of, user_of
 from louver.pipeline import Gateway
+from louver.pipeline.reveal import reveal, token_for
 
 _SHUTDOWN_SECONDS: Final = 2.0
+
+
+class _Token(Asking):
+    token: str
+    reason: str
+    tag: str | None = None
+
+
+class _Value(Asking):
+    tag: str
+    value: str
 
 
 class Server:
@@ -34,6 +46,8 @@ def create_app(gateway: Gateway) -> web.Application:
         [
             web.post("/v1/sql", sql.answer),
             web.get("/v1/budget", _budget),
+            web.post("/v1/tokens/reveal", _reveal),
+            web.post("/v1/tokens/look-up", _look_up),
             web.get("/livez", _live),
             web.get("/readyz", _ready),
             web.get("/metrics", _metrics),
@@ -70,6 +84,16 @@ def _json(body: Any) -> web.Response:
 async def _budget(request: web.Request) -> web.Response:
     user = user_of(request)
     return _json({"budgets": await asyncio.to_thread(request.app[GATEWAY].budgets.status, user)})
+
+
+async def _reveal(request: web.Request) -> web.Response:
+    session, asked = await session_of(request, _Token)
+    return _json({"value": await reveal(session, asked.token, asked.reason, asked.tag)})
+
+
+async def _look_up(request: web.Request) -> web.Response:
+    session, asked = await session_of(request, _Value)
+    return _json({"token": await token_for(session, asked.tag, asked.value)})
 
 
 async def _live(request: web.Request) -> web.Response:

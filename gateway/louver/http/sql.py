@@ -7,42 +7,37 @@ from typing import Any, Final, cast
 
 import msgspec
 from aiohttp import web
-from msgspec import Struct
 
 from louver.errors import Refusal
 from louver.http.formats import FORMATS, encode
 from louver.http.problems import BAD_REQUEST, problem
-from louver.http.requests import GATEWAY, MEDIA_TYPES, body_of, format_of, text_of, type_of, user_of
+from louver.http.requests import GATEWAY, MEDIA_TYPES, Asking, format_of, session_of, text_of, type_of
 from louver.pipeline import Session
 from louver.pipeline.results import Result
 from louver_connectors.types import TEXT
 
 # This much is held back before the status is sent, so that most errors get their own.
 _HELD_BACK: Final = 1 << 20
+_PIECE: Final = 128 << 10
 _NOTICE_HEADERS: Final = 10
 _NOTICE_LENGTH: Final = 400
 
 
-class Question(Struct, forbid_unknown_fields=True):
+class Question(Asking):
     sql: str
-    source: str | None = None
     params: list[Any] | None = None
-    role: str | None = None
     spend: Decimal | None = None
     timezone: str | None = None
 
 
 async def answer(request: web.Request) -> web.StreamResponse:
-    user, format = user_of(request), format_of(request)
-    question = await body_of(request, Question)
-    session = request.app[GATEWAY].session(
-        user, role=question.role, source=question.source, door="http", address=request.remote
-    )
+    session, question = await session_of(request, Question)
+    format = format_of(request)
     for name, value in (("louver.spend", question.spend), ("timezone", question.timezone)):
         if value is not None:
             session.settings.set(name, str(value))
     with closing(await _run(session, text_of(question.sql, TEXT) or "", question.params)) as result:
-        return await _send(request, result, format)
+        return await _send(request, session.source, result, format)
 
 
 async def _run(session: Session, sql: str, values: list[Any] | None) -> Result:
@@ -55,8 +50,23 @@ async def _run(session: Session, sql: str, values: list[Any] | None) -> Result:
     return await session.run(prepared, list(map(text_of, values, prepared.parameter_types)))
 
 
-async def _send(request: web.Request, result: Result, format: str) -> web.StreamResponse:
+async def _send(request: web.Request, source: str, result: Result, format: str) -> web.StreamResponse:
     encoder, first = FORMATS[format](result), bytearray()
+    holds, transport = request.app[GATEWAY].holds, request.transport
+
+    def evict(_: Refusal) -> None:
+        result.close()
+        if transport:
+            transport.abort()
+
+    async def write(data: bytes) -> None:
+        try:
+            for start in range(0, len(data), _PIECE):
+                holds.add(source, evict)
+                await response.write(data[start : start + _PIECE])
+        finally:
+            holds.remove(source, evict)
+
     async with aclosing(encode(result, encoder)) as chunks:
         async for chunk in chunks:
             first += chunk
@@ -65,20 +75,18 @@ async def _send(request: web.Request, result: Result, format: str) -> web.Stream
         else:
             return web.Response(body=first, headers=_headers(result, format))
         response = web.StreamResponse(headers=_headers(result, format))
-        with suppress(ConnectionError):
+        try:
             await response.prepare(request)
-            try:
-                await response.write(first)
-                async for chunk in chunks:
-                    await response.write(chunk)
-            except ConnectionError:
-                raise
-            except Exception as error:
-                result.close()
-                await response.write(encoder.broken(cast(bytes, problem(error).body)))
+            await write(bytes(first))
+            async for chunk in chunks:
+                await write(chunk)
+        except Exception as error:
+            result.close()
+            if transport and not transport.is_closing():
+                with suppress(ConnectionError):
+                    await write(encoder.broken(cast(bytes, problem(error).body)))
                 # Closing before the last chunk is how HTTP says that a body is not whole.
-                if request.transport:
-                    request.transport.close()
+                transport.close()
         return response
 
 

@@ -1,0 +1,79 @@
+import asyncio
+import itertools
+
+import pytest
+
+from louver_connectors.pool import Crowded, Pool
+from louver_connectors.store import Unreachable
+
+
+class Server:
+    def __init__(self, room=99):
+        self.room, self.down, self.open, self.numbers = room, False, set(), itertools.count(1)
+
+    async def connect(self):
+        await asyncio.sleep(0)
+        if self.down or len(self.open) >= self.room:
+            raise Unreachable("down") if self.down else Crowded("full")
+        self.open.add(number := next(self.numbers))
+        return number
+
+    def pool(self, size, patience=30):
+        return Pool(self.connect, self.open.remove, size, patience)
+
+
+@pytest.mark.parametrize(("room", "opened"), [(99, 3), (2, 2)])
+def test_all_are_served_in_order_within_our_bound_and_the_stores(room, opened):
+    async def scenario():
+        server, order = Server(room), []
+        pool = server.pool(3)
+
+        async def use(number):
+            connection = await pool.acquire()
+            order.append(number)
+            await asyncio.sleep(0)
+            pool.release(connection)
+
+        await asyncio.gather(*map(use, range(200)))
+        assert (order, len(server.open)) == (list(range(200)), opened)
+        pool.close()
+        assert not server.open
+
+    asyncio.run(scenario())
+
+
+def test_a_wait_ends_with_the_reason():
+    async def scenario():
+        pool = Server().pool(1, patience=0.05)
+        await pool.acquire()
+        for _ in range(2):
+            with pytest.raises(Unreachable, match=r"all 1 connections to the store stayed busy for 0\.05 s"):
+                await pool.acquire()
+
+    asyncio.run(scenario())
+
+
+def test_everyone_hears_that_the_store_is_down_and_the_next_request_tries_again():
+    async def scenario():
+        server = Server()
+        server.down, pool = True, server.pool(2)
+        errors = await asyncio.gather(*(pool.acquire() for _ in range(50)), return_exceptions=True)
+        assert {str(error) for error in errors} == {"down"}
+        server.down = False
+        assert await pool.acquire() == 1
+
+    asyncio.run(scenario())
+
+
+def test_a_waiter_cancelled_just_as_it_is_served_loses_no_connection():
+    async def scenario():
+        pool = Server().pool(1)
+        connection = await pool.acquire()
+        waiter = asyncio.create_task(pool.acquire())
+        await asyncio.sleep(0)
+        pool.release(connection)
+        waiter.cancel()
+        await asyncio.wait([waiter])
+        assert pool.take() == connection
+
+    asyncio.run(scenario())
