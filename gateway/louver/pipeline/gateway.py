@@ -12,6 +12,7 @@ from louver.identity import Identity
 from louver.masks.keyring import Keyring
 from louver.pipeline.budgets import Budgets
 from louver.pipeline.checking import check_policy
+from louver.pipeline.holds import Holds
 from louver.pipeline.metrics import Metrics
 from louver.pipeline.session import Session
 from louver.pipeline.sources import OpenSource
@@ -30,6 +31,7 @@ class Gateway:
         self.budgets = Budgets(policy, state)
         self.keyring = Keyring(state)
         self.guard = Guard()
+        self.holds = Holds(lambda name: policy.sources[name].connections)
         # Only this user can open it: what an engine spills there may be real values.
         self._spill = Path(tempfile.mkdtemp(prefix="louver-"))
         self.sources = {name: OpenSource(source, self._spill) for name, source in policy.sources.items()}

@@ -9,20 +9,23 @@ from typing import TYPE_CHECKING
 from louver.errors import UNSUPPORTED, Refusal
 from louver.pipeline.answers import Answer, Listed
 from louver.pipeline.faults import is_data_error, may_be_drift, shown_error
+from louver.pipeline.reveal import reveal, token_for
 from louver.pipeline.running import Runner
 from louver.sql import explaining
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.names import LOOK_UPS
-from louver.sql.plan import Plan, Purpose
+from louver.sql.plan import Plan, Purpose, with_values
 from louver.sql.templates import Template, Templates
 from louver.sql.tree import Call, Cast, Constant, Expr, Node, Parameter, Query
-from louver.sql.walk import rewrite
+from louver.sql.walk import substitute, walk
 from louver_connectors.batches import from_texts
 from louver_connectors.store import Cursor, Layout, StoreError
 
 if TYPE_CHECKING:
     from louver.pipeline.session import Session
     from louver.pipeline.statistics import Statistics
+
+_LOOK_UP = {"louver.reveal": reveal, "louver.token": token_for}
 
 
 class Request(Runner):
@@ -73,7 +76,7 @@ class Request(Runner):
     async def _own_plan(self) -> Plan:
         template = self._template
         if template.looks_up:
-            self._query = await asyncio.to_thread(rewrite, template.bound.query, self._looked_up)
+            self._query = await self._with_look_ups(self._query)
             return await self._planned("rows")
         last = template.last
         if last is None or last[0] != self.values:
@@ -83,15 +86,16 @@ class Request(Runner):
     async def _planned(self, purpose: Purpose) -> Plan:
         return await asyncio.to_thread(self.plan, self._query, purpose)
 
-    def _looked_up(self, node: Node) -> Node:
-        if not isinstance(node, Call) or node.name not in LOOK_UPS:
-            return node
-        first, second = map(self._argument, node.args)
-        if first is None or second is None or self._template.explain:
-            return Constant(node.type, None)
-        return Constant(
-            node.type, self.session.look_up(node.name, first, second, self.templates.planning.view)
-        )
+    async def _with_look_ups(self, query: Query) -> Query:
+        """`query` with each `louver.token` and `louver.reveal` replaced by its answer."""
+        answers: dict[Node, Node] = {}
+        for call in {node: None for node in walk(query) if type(node) is Call and node.name in LOOK_UPS}:
+            first, second = map(self._argument, call.args)
+            if first is None or second is None or self._template.explain:
+                answers[call] = Constant(call.type, None)
+            else:
+                answers[call] = Constant(call.type, await _LOOK_UP[call.name](self.session, first, second))
+        return substitute(query, lambda node: answers.get(node) if type(node) is Call else None)
 
     def _argument(self, value: Expr) -> str | None:
         value = value.operand if isinstance(value, Cast) and value.type.size is None else value
@@ -136,13 +140,9 @@ class Request(Runner):
     async def _statistics(self) -> Statistics:
         from louver.pipeline.statistics import Statistics
 
-        def with_values(node: Node) -> Node:
-            return (self.known(node) or node) if type(node) is Parameter else self._looked_up(node)
-
-        def make(query: Query) -> Statistics:
-            return Statistics(self, rewrite(query, with_values), self._template.bound.names)
-
-        return await asyncio.to_thread(make, self._query)
+        query = await self._with_look_ups(self._query) if self._template.looks_up else self._query
+        names = self._template.bound.names
+        return await asyncio.to_thread(lambda: Statistics(self, with_values(query, self.known), names))
 
     async def _private_answer(self, began: float) -> Answer:
         template, session = self._template, self.session

@@ -20,7 +20,6 @@ from louver.pipeline.settings import Settings
 from louver.sql.lexing import lex
 from louver.sql.lifting import without_constants
 from louver.sql.templates import MAX_RECORDED, Declared, Template, Templates
-from louver.sql.view import View
 from louver_connectors.batches import from_texts
 from louver_connectors.store import Cursor, Layout, Store, StoreError
 from louver_connectors.types import DATE, FLOAT8, INT8, TEXT, SqlType
@@ -216,9 +215,6 @@ class Session:
             message = "a REPEATABLE READ or SERIALIZABLE transaction can read the store only once"
             raise Refusal(UNSUPPORTED, message, "Each statement takes its own snapshot. Use READ COMMITTED.")
         self.store_reads += 1
-
-    def look_up(self, function: str, first: str, second: str, view: View) -> str | None:
-        raise NotImplementedError
 
     def record(
         self, sql: str, rows: int, error: str | None, spent: float | None = None, continued: bool = False

@@ -13,17 +13,33 @@ Where that is not possible, each table that hides rows gets a barrier of its own
 
 from msgspec.structs import replace
 
-from louver.sql.failure import can_fail
+from louver.sql.binding.operators import COMPARISONS
+from louver.sql.binding.overloads import is_operator
+from louver.sql.failure import can_fail, is_safe
 from louver.sql.staging import last_values, split_conditions
-from louver.sql.tree import Column, Derived, Expr, Node, Query, Select, Visible, With
+from louver.sql.tree import Call, Cast, Column, Constant, Derived, Expr, Node, Query, Select, Visible, With
 from louver.sql.view import View
-from louver.sql.walk import N, conjuncts, id_of, leaves, map_children, new_id, outer_columns, walk
+from louver.sql.walk import N, conjuncts, id_of, leaves, map_children, new_id, outer_columns, rewrite, walk
+from louver_connectors.types import BOOL, INT4
 
 
 def add_barriers(query: Query, view: View, keeps_order_of_steps: bool) -> Query:
     """`keeps_order_of_steps` is the engine's, as in `Writer`."""
     fencing = _Fencing(view, keeps_order_of_steps)
-    return fencing.query(query, exposed=False, last=True) if fencing.hides_rows(query) else query
+    if not fencing.hides_rows(query):
+        return query
+    query = rewrite(query, _without_estimate) if view.dialect == "postgres" else query
+    return fencing.query(query, exposed=False, last=True)
+
+
+def _without_estimate(node: Node) -> Node:
+    """To estimate a condition, PostgreSQL tries its operator on common values of the whole table, barrier
+    or not. Inside a cast, it is left alone."""
+    if type(node) is not Call or node.type != BOOL or not is_operator(node.name):
+        return node
+    if node.name.split()[0] in COMPARISONS or is_safe(node):
+        return node
+    return Call(BOOL, ">", (Cast(INT4, node), Constant(INT4, "0")))
 
 
 class _Fencing:

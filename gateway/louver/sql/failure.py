@@ -72,10 +72,10 @@ _UNITS = frozenset({"year", "quarter", "month", "week", "day"})
 
 
 def can_fail(node: Node) -> bool:
-    return not all(map(_is_safe, walk(node)))
+    return not all(map(is_safe, walk(node)))
 
 
-def _is_safe(node: Node) -> bool:
+def is_safe(node: Node) -> bool:
     """Whether this one node succeeds on any values that its children give."""
     match node:
         case Call():

@@ -31,6 +31,7 @@ _LEXEME = re.compile(
     rf"""(?:[ \t\n\r\f]++|--[^\n\r]*+)*+(?:
         (?P<escaped>[eE]{_ESCAPED})
       | (?P<bits>[bBxX]{STRING})
+      | (?P<unclosed>[eE]')
       | (?P<unicode>[uU]&['"])
       | (?P<string>[nN]?{STRING}(?:{_BREAK}{STRING})*+)
       | (?P<word>[{_LETTER}][{_LETTER}0-9$]*+)
@@ -54,7 +55,7 @@ _ESCAPE = re.compile(
 )
 _CONTROLS = {b"b": b"\b", b"f": b"\f", b"n": b"\n", b"r": b"\r", b"t": b"\t"}
 _FOLD = {code: code + 32 for code in range(65, 91)}
-_UNTERMINATED = {"'": "quoted string", '"': "quoted identifier"}
+_UNTERMINATED = {"'": "quoted string", "e'": "quoted string", "E'": "quoted string", '"': "quoted identifier"}
 
 
 def lex(sql: str) -> list[Lexeme]:

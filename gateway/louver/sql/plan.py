@@ -95,13 +95,13 @@ class Planning:
         """`known` gives the values of those parameters that this plan may depend on."""
         quiet = purpose == "totals" or any(map(_may_fail_on_real_values, tables_of(query, self.view)))
         if known:
-            query = _with_values(query, known)
+            query = with_values(query, known)
         query = inline_ctes(query)
-        if purpose == "rows":
+        if purpose != "totals":
             query = add_barriers(query, self.view, writer_for(self.view.dialect).keeps_order_of_steps)
         query = drop_unused_columns(apply_masks(query, self.view))
         if known:
-            query = _with_values(query, known)
+            query = with_values(query, known)
         obstacles: list[Exception] = []
 
         def fetch(part: Query) -> Fetch | None:
@@ -169,7 +169,7 @@ def _reads_one_table(query: Query) -> bool:
     return isinstance(query, Select) and isinstance(query.source, Scan)
 
 
-def _with_values(query: Query, known: Callable[[Parameter], Constant | None]) -> Query:
+def with_values(query: Query, known: Callable[[Parameter], Constant | None]) -> Query:
     def value(node: Node) -> Node | None:
         return known(node) if type(node) is Parameter else None
 

@@ -57,6 +57,7 @@ _SIGNS = {
 _TYPE_WORDS = {
     "double": ("precision",), "character": ("varying",), "char": ("varying",), "bit": ("varying",),
 }  # fmt: skip
+_GOES_ON_A_TYPE = frozenset({"(", ".", "precision", "varying", "with", "without"})
 _UNITS = ("year", "month", "day", "hour", "minute", "second")
 _KEYWORDS = Postgres.Tokenizer.KEYWORDS
 
@@ -91,8 +92,12 @@ class Respelling:
     _at: int = 0
     _levels: list[_Level] = field(default_factory=lambda: [_Level("")])
     _prefixes: int = 0
+    _words: list[str] = field(default_factory=list)
 
     def run(self) -> None:
+        # The padding serves for looking past either end.
+        syntax = ("word", "mark", "operator")
+        self._words = [text if kind in syntax else "" for kind, text, _, _ in self.lexemes] + [""] * 4
         while (lexeme := self.lexemes[self._at]).kind != "end":
             self._at += 1
             self._prefixes = self._prefixes + 1 if lexeme.text in ("not", "-", "+") else 0
@@ -128,11 +133,7 @@ class Respelling:
 
     def _syntax(self, offset: int = 0) -> str:
         """The keyword or sign at `offset` from the next lexeme; nothing for a name or constant."""
-        position = self._at + offset
-        if not 0 <= position < len(self.lexemes):
-            return ""
-        lexeme = self.lexemes[position]
-        return lexeme.text if lexeme.kind in ("word", "mark", "operator") else ""
+        return self._words[self._at + offset]
 
     def _take(self, *texts: str) -> bool:
         found = all(self._syntax(offset) == text for offset, text in enumerate(texts))
@@ -295,6 +296,10 @@ class Respelling:
     def _typed_constant(self) -> bool:
         """Reads `date '2020-01-31'` and its kin, if that is what the last lexeme began."""
         resume = self._at
+        if self.lexemes[resume].kind != "string" and self._syntax() not in _GOES_ON_A_TYPE:
+            return False
+        if self._syntax() == "." and self._syntax(-1) != "pg_catalog":
+            return False
         self._at -= 1
         name = self._type_name()
         value = self.lexemes[self._at]

@@ -1,10 +1,12 @@
 """Reading and rebuilding trees, whatever their nodes are."""
 
-from collections.abc import Callable, Iterable, Iterator
-from itertools import count
-from typing import Any, TypeVar, cast
+from collections.abc import Callable, Iterable
+from itertools import chain, count
+from operator import is_
+from types import UnionType
+from typing import Any, TypeVar, cast, get_args, get_origin
 
-from msgspec.structs import astuple
+from msgspec.structs import astuple, fields
 
 from louver.sql.tree import Call, Column, Constant, Expr, Join, Node, Query, Relation
 from louver_connectors.types import BOOL
@@ -20,54 +22,57 @@ _VOLATILE = frozenset({"random", "gen_random_uuid", "clock_timestamp"})
 new_id = count(1).__next__
 
 
+class _Fields(dict[type[Node], tuple[tuple[int, str, int], ...]]):
+    """For each kind of node, the fields that hold nodes: position, name, and how deep in tuples."""
+
+    def __missing__(self, kind: type[Node]) -> tuple[tuple[int, str, int], ...]:
+        found = []
+        for position, field in enumerate(fields(kind)):
+            inner, depth = field.type, 0
+            while get_origin(inner) in (tuple, UnionType):
+                inner, depth = get_args(inner)[0], depth + (get_origin(inner) is tuple)
+            if isinstance(inner, type) and issubclass(inner, Node):
+                found.append((position, field.name, depth))
+        self[kind] = tuple(found)
+        return self[kind]
+
+
+_FIELDS = _Fields()
+
+
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    if type(node) not in (Column, Constant):
-        _collect(astuple(node), found)
+    for _, name, depth in _FIELDS[type(node)]:
+        if value := getattr(node, name):
+            found += (value,) if not depth else value if depth == 1 else chain.from_iterable(value)
     return found
 
 
-def _collect(values: tuple[Any, ...], found: list[Node]) -> None:
-    for value in values:
-        if isinstance(value, Node):
-            found.append(value)
-        elif type(value) is tuple:
-            _collect(value, found)
-
-
-def walk(node: Node, *, subqueries: bool = True) -> Iterator[Node]:
+def walk(node: Node, *, subqueries: bool = True) -> list[Node]:
     """Every node, parents first. Without `subqueries`, no query below `node` is entered."""
-    stack = [node]
-    while stack:
-        current = stack.pop()
-        yield current
-        below = children(current)
-        stack.extend(reversed(below if subqueries else [n for n in below if not isinstance(n, Query)]))
+    nodes = [node]
+    for current in nodes:
+        if _FIELDS[type(current)]:
+            below = children(current)
+            nodes += below if subqueries else [child for child in below if not isinstance(child, Query)]
+    return nodes
 
 
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
     """`node` with `change` applied to each child; the very same object if none changed."""
-    if type(node) in (Column, Constant):
-        return node
-    before = astuple(node)
-    after = _map(before, change)
-    return node if after is before else type(node)(*after)
+    values: list[Any] | None = None
+    for position, name, depth in _FIELDS[type(node)]:
+        if old := getattr(node, name):
+            new = _map(old, change, depth) if depth else change(old)
+            if new is not old:
+                values = values or list(astuple(node))
+                values[position] = new
+    return node if values is None else type(node)(*values)
 
 
-def _map(values: tuple[Any, ...], change: Callable[[Any], Node]) -> tuple[Any, ...]:
-    changed: list[Any] | None = None
-    for position, value in enumerate(values):
-        new: Any
-        if isinstance(value, Node):
-            new = change(value)
-        elif type(value) is tuple:
-            new = _map(value, change)
-        else:
-            continue
-        if new is not value:
-            changed = changed or list(values)
-            changed[position] = new
-    return values if changed is None else tuple(changed)
+def _map(old: tuple[Any, ...], change: Callable[[Any], Node], depth: int) -> tuple[Any, ...]:
+    new = [change(child) if depth == 1 else _map(child, change, 1) for child in old]
+    return old if all(map(is_, old, new)) else tuple(new)
 
 
 def rewrite(node: N, change: Callable[[Any], Node]) -> N:

@@ -73,7 +73,7 @@ def _column(node: exp.Column, scope: Scope) -> Expr:
 def _whole_row(entry: Entry, scope: Scope) -> Expr:
     if entry.scalar:
         return entry.columns[0][1]
-    scope.statement.grow(len(entry.columns))
+    scope.statement.grow(sum(1 + scope.statement.size(value) for _, value in entry.columns))
     type = SqlType("record", fields=tuple((name, value.type) for name, value in entry.columns))
     row = Call(type, "row", tuple(value for _, value in entry.columns))
     if not entry.nullable:
@@ -100,7 +100,7 @@ def starred(node: exp.Expr, scope: Scope) -> Sequence[tuple[str, Expr]] | None:
         columns = [(name, _field(record, name)) for name, _ in record.type.fields or (("*", TEXT),)]
     else:
         return None
-    scope.statement.grow(len(columns))
+    scope.statement.grow(sum(1 + scope.statement.size(value) for _, value in columns))
     return columns
 
 

@@ -32,6 +32,7 @@ class Signature(NamedTuple):
     parameters: tuple[SqlType, ...]
     result: SqlType
     variadic: bool
+    polymorphic: bool
 
 
 class Resolved(NamedTuple):
@@ -55,7 +56,9 @@ def signatures() -> dict[str, list[Signature]]:
             kind, name, *written = line.split()
             for parameters, _, result in (signature.partition(">") for signature in written):
                 types = tuple(_type(type) for type in parameters.removesuffix("...").split(",") if type)
-                table.setdefault(name, []).append(Signature(kind, types, _type(result), "..." in parameters))
+                table.setdefault(name, []).append(
+                    Signature(kind, types, _type(result), "..." in parameters, "any" in parameters)
+                )
     return table
 
 
@@ -67,6 +70,8 @@ def resolve(name: str, args: Sequence[Expr]) -> Resolved:
     """The one signature that fits, with `args` converted to it."""
     signature = _choose(name, tuple(arg.type.bare for arg in args))
     parameters = _parameters(signature, len(args))
+    if not signature.polymorphic:
+        return _resolved(name, signature.kind, signature.result, tuple(map(coerce, args, parameters)))
     compatible = [arg for arg, p in zip(args, parameters, strict=True) if p.name == "anycompatible"]
     actual = _instantiate(parameters, [arg.type for arg in args])
     assert actual is not None
@@ -80,10 +85,14 @@ def resolve(name: str, args: Sequence[Expr]) -> Resolved:
     converted = tuple(
         _convert(arg, parameter, actual) for arg, parameter in zip(args, parameters, strict=True)
     )
-    result = actual.get(signature.result.name, signature.result)
-    if signature.result.name == "numeric":
-        result = SqlType("numeric", scale=_scale(name, converted))
-    return Resolved(signature.kind, _without_length(result), converted)
+    result = _without_length(actual.get(signature.result.name, signature.result))
+    return Resolved(signature.kind, result, converted)
+
+
+def _resolved(name: str, kind: str, result: SqlType, args: tuple[Expr, ...]) -> Resolved:
+    return Resolved(
+        kind, SqlType("numeric", scale=_scale(name, args)) if result.name == "numeric" else result, args
+    )
 
 
 def _convert(arg: Expr, parameter: SqlType, actual: dict[str, SqlType]) -> Expr:

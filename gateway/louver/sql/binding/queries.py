@@ -141,6 +141,7 @@ def _ctes(clause: exp.Expr, scope: Scope) -> tuple[list[Cte], Scope]:
         else:
             query, names = bind_query(body, scope)
             known.names, known.types = _renamed(node, names), query.types
+            scope.statement.weigh(known.id, query)
         ctes.append(Cte(known.id, query, known.used, bool(node.args.get("materialized"))))
         scope = after
     return ctes, scope

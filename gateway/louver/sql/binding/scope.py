@@ -4,18 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import islice
 from typing import NamedTuple, Protocol
 
 from sqlglot import exp
 
 from louver.errors import NO_COLUMN, NO_TABLE, TOO_BIG, UNSUPPORTED, Refusal
 from louver.sql.respelling import FUNCTION, TypeName
-from louver.sql.tree import Expr, Query, Relation
+from louver.sql.tree import Column, Expr, Query, Relation, Select, SetOperation, With
 from louver.sql.walk import is_volatile, walk
 from louver_connectors.types import SqlType
 
-# Short SQL can stand for a large tree: `*`, BETWEEN and ORDER BY 1 all repeat something.
+# Short SQL can stand for a large tree: `*`, BETWEEN, ORDER BY 1 and a subquery's column all repeat something.
 MAX_REPEATED = 200_000
 
 
@@ -96,6 +95,7 @@ class Statement:
     literals: Mapping[int, int] = field(default_factory=dict)
     whole_rows: frozenset[str] = frozenset()
     subquery_names: dict[int, str] = field(default_factory=dict)
+    sizes: dict[tuple[int, int], int] = field(default_factory=dict)
     depth: int = 0
     repeated: int = 0
 
@@ -106,9 +106,25 @@ class Statement:
                 TOO_BIG, "the statement is too complex", "Split it, or name repeated parts in WITH."
             )
 
+    def weigh(self, relation: int, query: Query) -> None:
+        """Notes how large a subquery's columns are once an engine has put their expressions in their place."""
+        match query:
+            case With():
+                self.weigh(relation, query.body)
+            case SetOperation():
+                self.weigh(relation, query.left)
+                self.weigh(relation, query.right)
+            case Select():
+                for index, output in enumerate(query.outputs):
+                    size = sum(self.size(node) if type(node) is Column else 1 for node in walk(output))
+                    self.sizes[relation, index] = max(size, self.sizes.get((relation, index), 0))
+
+    def size(self, value: Expr) -> int:
+        return self.sizes.get((value.relation, value.index), 0) if type(value) is Column else 0
+
     def repeat(self, value: Expr, times: int = 1, *, once: str | None = None) -> None:
         """Accounts for more copies of `value`. `once` names syntax that would evaluate it a single time."""
-        self.grow(sum(times for _ in islice(walk(value), MAX_REPEATED + 1)))
+        self.grow(times * sum(1 + self.size(node) if type(node) is Column else 1 for node in walk(value)))
         if once and times and is_volatile(value):
             raise Refusal(
                 UNSUPPORTED, f"{once} over a random value is not supported", "Compute it in a subquery."
@@ -175,6 +191,7 @@ class Scope:
             found = [value for entry in entries for column, value in entry.columns if column.lower() == name]
         if len(found) > 1:
             raise Refusal("42702", f'column reference "{name}" is ambiguous')
+        self.statement.grow(sum(map(self.statement.size, found)))
         return found[0] if found else None
 
 

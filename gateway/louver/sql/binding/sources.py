@@ -200,7 +200,8 @@ def _table(node: exp.Expr, scope: Scope) -> Source:
                 f'recursive reference to query "{name}" must not appear within its non-recursive term',
             )
         cte.used = True
-        reference = CteRef(new_id(), cte.id, cte.types)
+        reference, sizes = CteRef(new_id(), cte.id, cte.types), scope.statement.sizes
+        sizes |= {(reference.id, index): sizes.get((cte.id, index), 0) for index in range(len(cte.types))}
         return _named(
             reference,
             Entry(name, _columns(reference.id, list(zip(cte.names, cte.types, strict=True)))),
@@ -218,6 +219,7 @@ def _subquery(node: exp.Expr, alias: exp.Expr | None, scope: Scope, before: list
     query, names = scope.statement.bind_query(node, scope)
     lateral = bool(before) and any(column.relation in _ids(before) for column in outer_columns(query))
     derived = Derived(new_id(), query, lateral)
+    scope.statement.weigh(derived.id, query)
     return _named(
         derived, Entry(None, _columns(derived.id, list(zip(names, query.types, strict=True)))), alias, scope
     )

@@ -1,0 +1,115 @@
+"""The four ways of using a token, and the order of the rows that they give."""
+
+import pytest
+
+IN_GATEWAY = "In the gateway"
+
+
+@pytest.fixture(scope="module")
+def tokens(shop):
+    return {int(id): card for id, card in shop.di.rows("select id, card from people")}
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select card, card is null from people",
+        "select count(card), count(distinct card) from people",
+        "select id from people where card = '1' or card in ('2', '3') or card <> all('{4}')",
+        "select card, count(*) from people p join orders o using (card) group by card order by 2 limit 5",
+        "select card from people union select card from orders",
+        "select id from people where card in (select card from orders)",
+        "select card from people p full join orders o using (card)",
+        "select count(*) over (partition by card) from orders",
+        "select id from (select * from people where upper(city) = 'BONN') p",
+    ],
+)
+def test_uses_that_the_store_can_serve_stay_in_it(shop, sql):
+    assert IN_GATEWAY not in shop.di.explain(sql)
+
+
+def test_a_token_finds_its_row_and_a_real_value_none(shop, tokens):
+    (real,) = shop.real("select card from people where id = 6")
+    assert shop.di.column(f"select id from people where card = '{tokens[6]}'") == ["6"]
+    assert shop.di.column("select id from people where card = $1", tokens[8]) == ["8"]
+    assert shop.di.column(
+        "select id from people where card = any($1) order by 1", f"{{{tokens[6]},{tokens[8]},x}}"
+    ) == ["6", "8"]
+    assert shop.di.rows(f"select id from people where card = '{real}'") == []
+
+
+def test_text_that_is_no_token_is_unequal_rather_than_unknown(shop, tokens):
+    sql = f"""select card = 'é', card <> '', card in ('', '{tokens[6]}'), card not in ('', null), card = $1
+        from people where id in (2, 4, 6) order by id"""
+    assert shop.di.rows(sql, None) == [("f", "t", "f", None, None), (None,) * 5, ("f", "t", "t", None, None)]
+    assert shop.di.column("select count(*) from people where not card = ''") == ["2999"]
+
+
+def test_looking_inside_sees_the_tokens(shop, tokens):
+    known = sorted(filter(None, tokens.values()))
+    assert shop.di.column("select card from people order by card limit 5") == known[:5]
+    assert shop.di.rows("select min(card), count(*) filter (where card like '4%') from people") == [
+        (known[0], str(sum(card.startswith("4") for card in known)))
+    ]
+    assert shop.di.column("select left(card, 3) from people order by id desc limit 2") == [
+        tokens[3000][:3],
+        tokens[2999][:3],
+    ]
+
+
+def test_the_store_does_all_that_it_can_before_the_finish(shop):
+    assert shop.di.outcome("select min(card) from orders").sqlstate == "54000"
+    assert len(shop.di.rows("select card, sum(total) from orders group by card order by card")) == 3000
+    assert len(shop.di.rows("select upper(card) from orders order by id limit 3")) == 3
+    assert (
+        len(
+            shop.di.rows(
+                "select o.id from orders o join people p on p.id = person where p.id < 3 and o.card > ''"
+            )
+        )
+        == 4
+    )
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select card from people where card is not null",
+        "select distinct card from people",
+        "select distinct card from people limit 200",
+        "select card from people group by card limit 200 offset 5",
+        "select card from people union select card from orders",
+        "select p.card from people p join orders o on o.card = p.card where o.id <= 3000 order by country",
+        "select unnest(array_agg(card)) from (select distinct card from people) p",
+        "select card from (select card, row_number() over () n from (select distinct card from people) p) q where n < 200",
+    ],
+)
+def test_order_does_not_follow_the_real_values(shop, tokens, sql):
+    shop.direct.execute("alter role current_user set enable_hashagg = off")
+    rank = {tokens[id]: rank for rank, id in enumerate(shop.real("select id from people order by card"))}
+    ranks = [rank[card] for card in shop.di.column(sql) if card][:200]
+    assert max(ranks) > 1500
+    assert ranks != sorted(ranks)
+    assert ranks == [rank[card] for card in shop.di.column(sql) if card][:200], "paging needs a stable order"
+
+
+def test_order_does_not_follow_a_covering_index_on_a_hidden_column(shop):
+    ids = [int(id) for id in shop.di.column("select id from people where id <> 4")]
+    assert ids == sorted(ids)
+    assert "physical_order=True" in repr(
+        shop.di.runner.run(shop.di.session.template("select id from people"))[1].plan
+    )
+
+
+def test_the_first_error_does_not_follow_the_real_values(shop):
+    sql = "select ('id' || id)::int from (select distinct card, id from people where id in (10, 11, 12, 13, 14)) p"
+    assert shop.real("select id from people where id between 10 and 14 order by card")[0] != 10
+    assert '"id10"' in shop.di.outcome(sql).message
+
+
+def test_look_up_and_reveal_in_sql(shop, tokens):
+    (real,) = shop.real("select card from people where id = 6")
+    assert shop.di.column("select id from people where card = louver.token('card', $1)", real) == ["6"]
+    assert shop.di.column(f"select louver.reveal('{tokens[6]}', 'a refund')") == [real]
+    assert shop.ana.outcome(f"select louver.reveal('{tokens[6]}', 'a refund')").sqlstate == "42501"
+    assert shop.di.outcome("select louver.reveal(card, 'all of them') from people").sqlstate == "0A000"
