@@ -85,4 +85,4 @@ def test_the_lists_of_columns_words_and_functions_are_those_of_postgres(shop):
         words = dict(real.execute("select word, catcode::text from pg_get_keywords()").fetchall())
         functions = {name for (name,) in real.execute("select proname from pg_proc")}
     assert all(words[word] == code for word, (code, _) in keywords().items() if code == "R")
-    assert {name for name in BY_NAME if name.isidentifier()} <= functions
+    assert {name for name in BY_NAME if name.isidentifier()} <= functions | {"user", "current_role"}

@@ -4,7 +4,7 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from louver.sql.system.namespace import ZIP, is_vector, spelled
+from louver.sql.system.namespace import ask, is_vector, spelled
 from louver.sql.tree import (
     Call,
     Cast,
@@ -81,6 +81,8 @@ def _by_meaning(node: Node) -> Node:
             return replace(
                 node, args=tuple(arg if whole and is_vector(arg.type) else spelled(arg) for arg in args)
             )
+        case Call(_, "parse_ident", (text,)):
+            return ask("parse_ident", text)
         case TableFunction(_, calls):
             return replace(node, calls=tuple(part for call in calls for part in _unzipped(call)))
     return node
@@ -88,10 +90,10 @@ def _by_meaning(node: Node) -> Node:
 
 def _unzipped(call: Call) -> list[Call]:
     """A field that is no array is the position in the first one."""
-    if not (call.args and isinstance(zipped := call.args[0], Call) and zipped.name == ZIP):
+    if call.name != "unnest" or len(call.args) == 1:
         return [call]
-    positions = Call(INT4, "generate_subscripts", (zipped.args[0], _ONE))
-    return [Call(a.type.element, "unnest", (a,)) if a.type.element else positions for a in zipped.args]
+    positions = Call(INT4, "generate_subscripts", (call.args[0], _ONE))
+    return [Call(a.type.element, "unnest", (a,)) if a.type.element else positions for a in call.args]
 
 
 def _unmarked(node: Any) -> Any:

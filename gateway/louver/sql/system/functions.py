@@ -10,7 +10,7 @@ from typing import Any, Final, NamedTuple
 
 from louver.errors import BAD_VALUE, NO_COLUMN, Refusal
 from louver.sql.system.definitions import VIEW_DEFINITION, constraint_definition, index_definition
-from louver.sql.system.names import Names, quote
+from louver.sql.system.names import Names, name_parts, quote
 from louver.sql.system.objects import Class
 from louver.sql.system.parameters import parameter
 from louver.sql.system.pg_catalog import UTF8
@@ -108,6 +108,12 @@ def _setting(names: Names, name: str, may_be_missing: bool = False) -> str | Non
     return names.settings.get(name.lower() if may_be_missing else parameter(name).name.lower())
 
 
+def _identifier(_: Names, text: str) -> list[str]:
+    if parts := name_parts(text):
+        return parts
+    raise Refusal(BAD_VALUE, f'string is not a valid identifier: "{text[:200]}"')
+
+
 def _format_type(names: Names, oid: int, modifier: int | None) -> str:
     return names.type_name(oid, modifier) or ("???" if oid else "-")
 
@@ -170,6 +176,7 @@ _WRITTEN: Final[Sequence[tuple[str, str, Body]]] = (
     ("current_user current_role user", ">name", _current_role),
     ("current_setting", "text>text text,bool>text", _setting),
     ("pg_backend_pid", ">int4", lambda names: names.settings["louver.connection"]),
+    ("parse_ident", "text>text[]", _identifier),
     ("getdatabaseencoding", ">name", lambda _: "UTF8"),
     ("pg_client_encoding", ">name", lambda names: names.settings["client_encoding"]),
     ("pg_size_pretty", "numeric>text", _size),

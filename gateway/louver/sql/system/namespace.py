@@ -10,14 +10,11 @@ from louver.sql.system.functions import BY_NAME, INNER
 from louver.sql.system.names import Names
 from louver.sql.system.parameters import SERVER_VERSION, parameter
 from louver.sql.system.pg_catalog import type_oid
-from louver.sql.system.relations import OWN_TYPES, REG_TYPES, REGTYPE, VECTORS, keywords, relations
+from louver.sql.system.relations import OWN_TYPES, REG_TYPES, REGCLASS, REGTYPE, VECTORS, keywords, relations
 from louver.sql.tree import Call, Cast, Constant, Expr, Local, Parameter
 from louver.sql.walk import new_id
 from louver_connectors.types import BOOL, INT4, NAME, OID, TEXT, SqlType, array_of
 from louver_connectors.values.nested import Array, array_text
-
-# Stands for an array of records, by the arrays of their fields.
-ZIP: Final = "zip"
 
 _KINDS: Final = {type: kind for kind, type in REG_TYPES.items()}
 _CATEGORIES: Final = {
@@ -54,19 +51,21 @@ def spelled(value: Expr) -> Expr:
     if value.type in VECTORS.values():
         return Call(TEXT, "array_to_string", (value, Constant(TEXT, " ")))
     kind = _KINDS.get(value.type.element or value.type)
-    return _ask(f"{INNER}write_{kind}", value) if kind else value
+    return ask(f"{INNER}write_{kind}", value) if kind else value
 
 
-def _ask(name: str, *args: Expr) -> Expr:
-    function = next(f for f in BY_NAME[name] if all(map(converts, (arg.type for arg in args), f.parameters)))
+def ask(name: str, *args: Expr) -> Expr:
+    fitting = (f for f in BY_NAME[name] if len(f.parameters) == len(args))
+    function = next(f for f in fitting if all(map(converts, (arg.type for arg in args), f.parameters)))
     return Call(function.result, "ask", (Constant(TEXT, function.key), *args))
 
 
 def _side_by_side(**arrays: Expr) -> Expr:
+    """Records whose fields come from `arrays`. Erasing makes a call of each."""
     record = SqlType(
         "record", fields=tuple((name, array.type.element or array.type) for name, array in arrays.items())
     )
-    return Call(record, "unnest", (Call(array_of(record), ZIP, tuple(arrays.values())),))
+    return Call(record, "unnest", tuple(arrays.values()))
 
 
 def _listed(type: SqlType, values: Sequence[str]) -> Expr:
@@ -127,10 +126,10 @@ class SystemNamespace:
                 return _keywords()
             case "pg_catalog", "pg_options_to_table", [options] if converts(options.type, array_of(TEXT)):
                 options = coerce(options, array_of(TEXT))
-                names, values = (_ask(f"{INNER}option_{part}", options) for part in ("names", "values"))
+                names, values = (ask(f"{INNER}option_{part}", options) for part in ("names", "values"))
                 return _side_by_side(option_name=names, option_value=values)
             case "pg_catalog", "pg_partition_ancestors", [_]:
-                return _side_by_side(relid=Constant(array_of(REG_TYPES["regclass"]), "{}"))
+                return Call(REGCLASS, "unnest", (Constant(array_of(REGCLASS), "{}"),))
             case "pg_catalog", "pg_typeof", [value]:
                 # The value stays in the tree, as an aggregate in it decides how many rows there are.
                 type = Constant(REGTYPE, str(type_oid(value.type)))
@@ -175,7 +174,7 @@ class SystemNamespace:
                 OID, value.text if value.text is None else str(self._names.oid_of(kind, value.text))
             )
         elif value.type.category in "SX":
-            return _ask(f"{INNER}read_{kind}", coerce(value, TEXT))
+            return ask(f"{INNER}read_{kind}", coerce(value, TEXT))
         return Cast(type, cast(value, OID))
 
 
