@@ -20,6 +20,7 @@ Word = TypeVar("Word", bound=str)
 # Looking for a near miss costs time in the number of names, so a flood of problems gets none.
 _MOST_SUGGESTIONS = 50
 _MOST_CHOICES_LISTED = 12
+_SHAPES: dict[type, str] = {str: "one value", list: "a list", dict: "a mapping", type(None): "nothing"}
 
 
 @dataclass
@@ -119,8 +120,7 @@ class Node:
         return {name: item for item in self.items() if (name := item.one_of(names, what))}
 
     def _expected(self, what: str) -> None:
-        found = {str: "one value", list: "a list", dict: "a mapping"}.get(type(self.value), "nothing")
-        self.fail(f"expected {what}, but found {found}")
+        self.fail(f"expected {what}, but found {_SHAPES[type(self.value)]}")
 
 
 @dataclass(frozen=True)

@@ -6,34 +6,22 @@ from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
+from louver.cli.logs import start_logging
 from louver.cli.options import Asker, Home
-from louver.cli.printing import start_logging
 from louver.pipeline import Gateway, Session
-from louver.pipeline.bugs import shown
 from louver.state import State
 from louver_policies.loading import load_policy
 from louver_policies.model import Policy
 
 
 def run(work: Coroutine[Any, Any, None]) -> None:
+    start_logging()
     if sys.platform == "win32":
-        asyncio.run(_logged(work))
+        asyncio.run(work)
     else:
         import uvloop
 
-        uvloop.run(_logged(work))
-
-
-async def _logged(work: Coroutine[Any, Any, None]) -> None:
-    def log_without_text(_: object, context: dict[str, Any]) -> None:
-        """The loop's own handler would print a traceback, and an exception's text may hold any value."""
-        error = context.get("exception")
-        if isinstance(error, Exception) and not isinstance(error, OSError):
-            shown(error)
-
-    start_logging()
-    asyncio.get_running_loop().set_exception_handler(log_without_text)
-    await work
+        uvloop.run(work)
 
 
 @asynccontextmanager

@@ -28,6 +28,7 @@ def report(error: Exception) -> None:
         return
     if not isinstance(error, LouverError):
         # Only a bug is worth loading the pipeline for.
+        from louver.cli.logs import start_logging
         from louver.pipeline.bugs import shown
 
         start_logging()
@@ -35,17 +36,6 @@ def report(error: Exception) -> None:
     notice(f"error: {error.message} (SQLSTATE {error.sqlstate})")
     if error.hint:
         notice(f"hint: {error.hint}")
-
-
-def start_logging() -> None:
-    """One JSON object a line, on standard error."""
-    import structlog
-    from structlog import processors
-
-    structlog.configure(
-        [processors.add_log_level, processors.TimeStamper("iso"), processors.JSONRenderer()],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
-    )
 
 
 def counted(count: int, noun: str) -> str:
