@@ -6,7 +6,6 @@ arrive as `1.500:1`, meaning 1.5, or as `10/4`, a division that is left to be do
 """
 
 import datetime as dt
-import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from decimal import Decimal
 from typing import Any, Final
@@ -22,15 +21,6 @@ from louver_connectors.values.numbers import numeric_text
 # What a batch aims to stay within.
 _BATCH_ROWS: Final = 8192
 _BATCH_BYTES: Final = 4 * 2**20
-
-# What a dialect has an engine say in order to fail as PostgreSQL would.
-_RAISED: Final = re.compile(r"louver ([0-9A-Z]{5}) ([^']+)")
-
-
-def raised(message: str) -> QueryFailed | None:
-    """The error that Louver's own SQL asked for, if the engine's `message` quotes one."""
-    found = _RAISED.search(message)
-    return QueryFailed(*found.groups()) if found else None
 
 
 def _number(text: str) -> Decimal:

@@ -89,7 +89,7 @@ def read_catalog(
         for table, *row in ask(_COLUMNS, schema):
             columns[table].append(_column(row, booleans))
         indexes, foreign_keys = _by_table(ask(_INDEXES, schema)), _by_table(ask(_FOREIGN_KEYS, schema))
-        for table, kind in sorted(ask(_TABLES, schema)):
+        for table, kind in sorted(map(tuple, ask(_TABLES, schema))):
             if not columns[table]:
                 continue
             found = tuple(

@@ -17,10 +17,11 @@ from pymysql.cursors import SSCursor
 
 from louver_connectors.addresses import CONNECT_SECONDS, Address, read_address
 from louver_connectors.catalog import Catalog
+from louver_connectors.conditions import failure
 from louver_connectors.drivers import DriverStore
 from louver_connectors.mysql.catalog import Rows, read_catalog
 from louver_connectors.pool import Crowded
-from louver_connectors.rows import batches, raised
+from louver_connectors.rows import batches
 from louver_connectors.store import Batch, Layout, QueryFailed, Store, Unreachable
 
 _MAX_WARNINGS: Final = 1024
@@ -143,7 +144,7 @@ class _Session:
             code = error.args[0] if isinstance(error, pymysql.Error) else None
             if code in _CROWDED:
                 raise Crowded("the store takes no more connections") from None
-            cause = _REFUSALS.get(code or 0) or getattr(error, "original_exception", error)
+            cause = _REFUSALS.get(code or 0, str(getattr(error, "original_exception", error)))
             raise Unreachable(f"could not connect to the store: {cause}") from None
 
     def _set_up(self) -> None:
@@ -165,7 +166,7 @@ class _Session:
             code, message = (*error.args, "")[:2]
             if not isinstance(code, int) or code in _LOST or 2000 <= code < 3000 or not self._link.open:
                 raise Unreachable("the connection to the store was lost") from None
-            raise raised(message) or QueryFailed(_SQLSTATES.get(code, "58000"), message) from None
+            raise failure(_SQLSTATES.get(code, "58000"), message) from None
         except UnicodeDecodeError:
             raise Unreachable("the store sent text that is not UTF-8") from None
 
@@ -201,9 +202,9 @@ class _Session:
             cursor.connection = None  # type: ignore[assignment]
 
     def _heed_warnings(self, count: int) -> None:
-        for _, code, message in self._ask("SHOW WARNINGS"):
+        for _, code, _ in self._ask("SHOW WARNINGS"):
             if sqlstate := _SPOILING.get(int(code)):
-                raise QueryFailed(sqlstate, message)
+                raise failure(sqlstate)
         if count >= _MAX_WARNINGS:
             raise QueryFailed("58000", "the store gave too many warnings for its result to be trusted")
 

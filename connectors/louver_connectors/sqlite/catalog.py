@@ -68,7 +68,7 @@ def fitting(column: StoreColumn) -> str:
 def _column(name: str, native: str, nullable: bool) -> StoreColumn:
     type = next((type for pattern, type in _TYPES.items() if re.search(pattern, native.upper())), None)
     if type is types.NUMERIC and (digits := _DIGITS.search(native)):
-        type = SqlType("numeric", *map(int, digits.groups("0")))
+        type = SqlType("numeric", int(digits[1]), int(digits[2] or 0))
     return StoreColumn(name, type or types.TEXT, nullable, native, foreign=type is None)
 
 
@@ -94,9 +94,9 @@ def _table(link: sqlite3.Connection, name: str, kind: str) -> StoreTable:
         FROM pragma_foreign_key_list(?) k JOIN sqlite_master t ON t.name = k."table" COLLATE NOCASE
         ORDER BY k.id, k.seq"""
     for (key, target), rows in groupby(link.execute(listed, [name]).fetchall(), lambda row: row[:2]):
-        *_, own, keys = zip(*rows, strict=True)
-        if all(keys):
-            references.append(ForeignKey(f"{name}_fkey{key}", own, "public", target, keys))
+        *_, own, targets = zip(*rows, strict=True)
+        if all(targets):
+            references.append(ForeignKey(f"{name}_fkey{key}", own, "public", target, targets))
     return StoreTable(
         "public",
         name,

@@ -9,11 +9,13 @@ import datetime as dt
 import hashlib
 import math
 import operator
+import re
 import sqlite3
 from collections.abc import Callable
 from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, Decimal
 from typing import Any, Final
 
+from louver_connectors.conditions import failure
 from louver_connectors.decimals import EXACT, divided, rounded, written
 from louver_connectors.store import QueryFailed
 from louver_connectors.values.numbers import float8_text
@@ -23,8 +25,8 @@ _MIDDLE: Final = 500_000
 _COMPLEMENTS: Final = str.maketrans("0123456789", "9876543210")
 
 
-def _fail(sqlstate: str, message: str) -> Any:
-    raise QueryFailed(sqlstate, message)
+def _fail(sqlstate: str) -> Any:
+    raise failure(sqlstate)
 
 
 def _integer(value: int | float, bits: int) -> int:
@@ -53,7 +55,7 @@ def _time(text: str) -> str | None:
 def _add_months(text: str, months: int) -> str:
     years, month = divmod(int(text[5:7]) - 1 + months, 12)
     if not 0 < (year := int(text[:4]) + years) <= dt.MAXYEAR:
-        _fail("22008", "timestamp out of range")
+        _fail("22008")
     day = min(int(text[8:10]), calendar.monthrange(year, month + 1)[1])
     return f"{year:04}-{month + 1:02}-{day:02}{text[10:]}"
 
@@ -62,7 +64,7 @@ def _add(text: str, **amount: int) -> str:
     try:
         return (dt.datetime.fromisoformat(text) + dt.timedelta(**amount)).isoformat(" ", "microseconds")
     except OverflowError:
-        raise QueryFailed("22008", "timestamp out of range") from None
+        raise failure("22008") from None
 
 
 def _floating(
@@ -103,7 +105,7 @@ def _rank(text: str) -> str:
 
 
 def _divisor(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
-    return lambda left, right: operation(left, right or _fail("22012", "division by zero"))
+    return lambda left, right: operation(left, right or _fail("22012"))
 
 
 def _numeric(operation: Callable[..., Decimal]) -> Callable[..., str]:
@@ -139,6 +141,7 @@ _FUNCTIONS: Final[dict[str, Callable[..., Any]]] = {
     "add_months": _add_months,
     "add_days": lambda text, days: _add(text, days=days),
     "add_microseconds": lambda text, microseconds: _add(text, microseconds=microseconds),
+    "matches": lambda text, pattern: re.search(pattern, text) is not None,
     "repeat": operator.mul,
     "split_part": lambda text, separator, part: "".join(text.split(separator, part)[part - 1 : part]),
     "md5": lambda text: hashlib.md5(text.encode(), usedforsecurity=False).hexdigest(),
@@ -198,7 +201,7 @@ def install(link: sqlite3.Connection, failed: Callable[[QueryFailed], None]) -> 
                 failed(error)
                 raise
             except OverflowError:
-                failed(QueryFailed("22003", "value out of range"))
+                failed(failure("22003"))
                 raise
 
         return call

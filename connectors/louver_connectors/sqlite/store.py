@@ -15,6 +15,7 @@ from typing import Final
 
 from louver_connectors.addresses import CONNECT_SECONDS
 from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
+from louver_connectors.conditions import failure
 from louver_connectors.drivers import DriverStore
 from louver_connectors.rows import batches
 from louver_connectors.sqlite.catalog import fitting, quoted, read_catalog
@@ -109,7 +110,7 @@ class _Reader:
             except Exception:
                 self.close()
                 raise
-        install(self._link, lambda failure: setattr(self, "_failure", failure))
+        install(self._link, lambda error: setattr(self, "_failure", error))
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -122,7 +123,7 @@ class _Reader:
             sqlstate = next(
                 (code for text, code in _SQLSTATES.items() if str(error).startswith(text)), "58000"
             )
-            raise self._failure or QueryFailed(sqlstate, str(error)) from None
+            raise self._failure or failure(sqlstate, str(error)) from None
 
     def catalog(self) -> Catalog:
         if self._file.identity() != self._identity:

@@ -62,8 +62,8 @@ def read_catalog(
             tuple(columns[schema, table]),
             "view" if kind == "VIEW" else "table",
         )
-        for schema, table, kind in sorted(
-            ask(f"SELECT table_schema, table_name, table_type FROM information_schema.tables {where}")
+        for schema, table, kind in ask(
+            f"SELECT table_schema, table_name, table_type FROM information_schema.tables {where} ORDER BY 1, 2"
         )
         if columns[schema, table]
     )

@@ -18,9 +18,10 @@ from trino.exceptions import Error, HttpError, TrinoQueryError
 
 from louver_connectors.addresses import CONNECT_SECONDS, Address, read_address
 from louver_connectors.catalog import Catalog
+from louver_connectors.conditions import failure
 from louver_connectors.drivers import DriverStore
-from louver_connectors.rows import batch_of, raised
-from louver_connectors.store import Batch, Layout, QueryFailed, Store, Unreachable, canceled
+from louver_connectors.rows import batch_of
+from louver_connectors.store import Batch, Layout, Store, Unreachable, canceled
 from louver_connectors.trino.catalog import read_catalog
 
 # A coordinator answers each poll within about a second, with rows or without.
@@ -62,7 +63,7 @@ def _failure(error: TrinoQueryError) -> Exception:
     if name in _UNREACHABLE:
         return Unreachable(_UNREACHABLE[name])
     otherwise = "53000" if error.error_type == "INSUFFICIENT_RESOURCES" else "58000"
-    return raised(error.message) or QueryFailed(_SQLSTATES.get(name, otherwise), error.message)
+    return failure(_SQLSTATES.get(name, otherwise), error.message)
 
 
 def _root(error: BaseException) -> BaseException:
@@ -94,7 +95,7 @@ class _Client:
 
     def _pages(self, sql: str) -> Generator[list[list[Any]], None, None]:
         if not _QUERY.match(sql):
-            raise QueryFailed("25006", "only a query may be sent to the store")
+            raise failure("25006")
         request, following = self._request, None
         try:
             response = request.post(sql)

@@ -2,7 +2,7 @@
 
 The connector's sessions have a collation that compares bytes and pads nothing, and `CAST(... AS CHAR)`
 puts each column under it. Neither engine can raise an error of our choosing, but both quote the
-expression that overflows a BIGINT, so the error's name is put into one.
+expression that overflows a BIGINT, so the SQLSTATE is put into one.
 """
 
 import re
@@ -14,6 +14,7 @@ from louver.sql.dialects.portable.fixed_point import FixedPointWriter
 from louver.sql.dialects.portable.lookups import Hint, Stored
 from louver.sql.dialects.portable.tabled import ENDLESS, bits, family
 from louver.sql.dialects.writer import Untranslatable, signature
+from louver.sql.staging import last_values
 from louver.sql.tree import (
     Aggregate,
     Cast,
@@ -32,7 +33,7 @@ from louver.sql.tree import (
     Values,
     Window,
 )
-from louver.sql.walk import outer_columns
+from louver.sql.walk import outer_columns, walk
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.types import SqlType
 
@@ -41,6 +42,7 @@ _SORTED_BYTES = 4000
 # Text in these character sets is the same after a trip through Unicode.
 _COLLATION = re.compile(r"(?:varchar|char|\w*text)\b.* collate ((utf8mb4|utf8mb3|utf8|latin1|ascii)_\w+)")
 _CALENDAR = ("date", "timestamp", "instant")
+_READ = {"int8": "SIGNED", "float8": "DOUBLE", "date": "DATE", "timestamp": "DATETIME(6)"}
 _STARTS = {
     "year": "%Y-01-01",
     "month": "%Y-%m-01",
@@ -113,6 +115,12 @@ _FORMS = {
         for u in ("year", "quarter", "month", "day", "hour", "minute")
     },
     "extract dow(timestamp)": "(dayofweek({0}) - 1)",
+    "extract isodow(timestamp)": "(weekday({0}) + 1)",
+    "extract week(timestamp)": "weekofyear({0})",
+    "date_trunc week(timestamp)": "CAST(date({0}) - INTERVAL weekday({0}) DAY AS DATETIME(6))",
+    "date_trunc quarter(timestamp)": (
+        "(CAST(date_format({0}, '%Y-01-01') AS DATETIME(6)) + INTERVAL (quarter({0}) - 1) QUARTER)"
+    ),
     "extract doy(timestamp)": "dayofyear({0})",
     **{
         f"date_trunc {u}(timestamp)": f"CAST(date_format({{0}}, '{f}') AS DATETIME(6))"
@@ -122,6 +130,8 @@ _FORMS = {
     "+(date,int)": "({0} + INTERVAL {1} DAY)",
     "-(date,int)": "({0} - INTERVAL {1} DAY)",
     "-(date,date)": "datediff({0}, {1})",
+    "matches": "({0} REGEXP {1})",
+    **{f"read {name}(text)": f"CAST({{0}} AS {native})" for name, native in _READ.items()},
     "float(int)": "CAST({0} AS DOUBLE)",
     "float(numeric)": "CAST({0} AS DOUBLE)",
     "float(float4)": "{0}",
@@ -182,8 +192,8 @@ class MySqlWriter(FixedPointWriter):
     def null(self, type: SqlType) -> str:
         return f"CAST(NULL AS {_NULLS.get(family(type), 'CHAR')})"
 
-    def unless(self, condition: str, error: str, value: str) -> str:
-        overflow = f"length('louver {error}') * ({condition}) + {ENDLESS}"
+    def unless(self, condition: str, sqlstate: str, value: str) -> str:
+        overflow = f"length('louver {sqlstate}') * ({condition}) + {ENDLESS}"
         return f"(CASE WHEN {overflow} = 0 THEN NULL ELSE {value} END)"
 
     def whole(self, sql: str, type: SqlType) -> str:
@@ -248,6 +258,10 @@ class MySqlWriter(FixedPointWriter):
     # Queries
 
     def select(self, node: Select) -> str:
+        parts = (part for value in last_values(node) for part in walk(value, subqueries=False))
+        # MariaDB can give a window the sorted rows that it made for another.
+        if len({(part.partition, part.order) for part in parts if isinstance(part, Window)}) > 1:
+            raise Untranslatable("several different windows")
         if node.source is None and node.where:
             one_row = Select((Constant(SqlType("int4"), "1"),))
             node = replace(node, source=Derived(0, one_row))
@@ -298,7 +312,7 @@ class MySqlWriter(FixedPointWriter):
         if family(node.type) == "int" and family(node.operand.type) in ("float", "float4"):
             value = f"round({self.expr(node.operand)})"
             outside = f"abs({value} + 0.5e0) >= {2 ** (bits(node.type) - 1)}e0"
-            return self.unless(outside, "22003 integer out of range", f"CAST({value} AS SIGNED)")
+            return self.unless(outside, "22003", f"CAST({value} AS SIGNED)")
         return super().cast(node)
 
     def string_agg(self, value: str, separator: str, order: Sequence[SortKey]) -> str:

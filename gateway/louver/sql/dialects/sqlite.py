@@ -10,8 +10,8 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
+from louver.sql.dialects.portable.constants import number_of, text_of
 from louver.sql.dialects.portable.lookups import Hint, Stored
-from louver.sql.dialects.portable.lowering import number_of, text_of
 from louver.sql.dialects.portable.tabled import TabledWriter, bits, family
 from louver.sql.dialects.writer import HOLE, Untranslatable, signature
 from louver.sql.tree import (
@@ -93,6 +93,11 @@ _FORMS = {
     "+(date,int)": "substr(louver_add_days({0}, {1}), 1, 10)",
     "-(date,int)": "substr(louver_add_days({0}, - {1}), 1, 10)",
     "-(date,date)": "CAST(julianday({0}) - julianday({1}) AS INTEGER)",
+    "matches": "louver_matches({0}, {1})",
+    "read int8(text)": "CAST({0} AS INTEGER)",
+    "read float8(text)": "louver_float({0})",
+    "read date(text)": "{0}",
+    "read timestamp(text)": "louver_timestamp({0})",
     "int(float)": "louver_float_integer({0}, {bits})",
     "int(numeric)": "louver_numeric_integer({0}, {bits})",
     "float(int)": "CAST({0} AS REAL)",
@@ -155,8 +160,8 @@ class SqliteWriter(TabledWriter):
                     raise Untranslatable("so deeply nested a statement") from None
         return sql
 
-    def unless(self, condition: str, error: str, value: str) -> str:
-        return f"(CASE WHEN {condition} THEN louver_fail('{error[:5]}', '{error[6:]}') ELSE {value} END)"
+    def unless(self, condition: str, sqlstate: str, value: str) -> str:
+        return f"(CASE WHEN {condition} THEN louver_fail('{sqlstate}') ELSE {value} END)"
 
     def whole(self, sql: str, type: SqlType) -> str:
         return f"louver_integer({sql}, {bits(type)})"
@@ -234,7 +239,7 @@ class SqliteWriter(TabledWriter):
 
     def subquery(self, node: Subquery) -> str:
         if node.kind == "scalar":
-            only = self.unless("count(*) > 1", "21000 more than one row returned by a subquery", "min(c0)")
+            only = self.unless("count(*) > 1", "21000", "min(c0)")
             return f"(SELECT {only} FROM ({self.query(node.query)}))"
         for operand, type in zip(node.operands, node.query.types, strict=False):
             self._equal_as_text([type if type.scale == operand.type.scale else SqlType(type.name)])

@@ -8,9 +8,10 @@ from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
+from louver.sql.castable import CASTABLE
+from louver.sql.dialects.portable.constants import text_of
 from louver.sql.dialects.portable.fixed_point import FixedPointWriter
 from louver.sql.dialects.portable.lookups import Hint, Stored
-from louver.sql.dialects.portable.lowering import text_of
 from louver.sql.dialects.portable.shapes import contains
 from louver.sql.dialects.portable.tabled import ENDLESS, family
 from louver.sql.dialects.writer import Untranslatable, Writer, signature
@@ -50,7 +51,7 @@ _TYPES = {
     "timestamptz": "timestamp(6)",
 }
 _FLOATS = ("float", "float4")
-_OVERFLOW = "22003 value out of range: overflow"
+_OVERFLOW = "22003"
 _UNITS = ("year", "quarter", "month", "day", "hour", "minute")
 
 _TRIMMED = "rtrim(rtrim({}, '0'), '.')"
@@ -113,6 +114,9 @@ _FORMS = {
     "-(date,date)": "date_diff('day', {1}, {0})",
     **{f"float({kind})": "CAST({0} AS double)" for kind in ("int", "numeric", "float4")},
     **{f"text({kind})": "CAST({0} AS varchar)" for kind in ("int", "numeric", "date")},
+    "matches": "regexp_like({0}, {1})",
+    **{f"read {name}(text)": f"CAST({{0}} AS {_TYPES[name]})" for name in CASTABLE},
+    "in zone(instant,text)": "CAST(at_timezone(with_timezone({0}, 'UTC'), {1}) AS timestamp(6))",
     "text(float)": _FLOAT_TEXT,
     "text(time)": _TRIMMED.format("CAST(CAST({0} AS time(6)) AS varchar)"),
     "text(timestamp)": _TRIMMED.format("CAST(CAST({0} AS timestamp(6)) AS varchar)"),
@@ -173,8 +177,8 @@ class TrinoWriter(FixedPointWriter):
     def null(self, type: SqlType) -> str:
         return f"CAST(NULL AS {_TYPES.get(type.name, 'varchar')})"
 
-    def unless(self, condition: str, error: str, value: str) -> str:
-        return f"IF({condition}, fail('louver {error}'), {value})"
+    def unless(self, condition: str, sqlstate: str, value: str) -> str:
+        return f"IF({condition}, fail('louver {sqlstate}'), {value})"
 
     def whole(self, sql: str, type: SqlType) -> str:
         return f"CAST({sql} AS {_TYPES[type.name]})"

@@ -108,7 +108,10 @@ smt select id from things where d = timestamp '2020-02-29 00:00:01' or d < times
 smt select id, d + 1, 30 + d, d - 365, d - date '2000-01-01', d + interval '1 month', ts - interval '1 year 1 day 01:00:00.5', tz + interval '36 hours', d::timestamp, ts::date, tz::date, tz::timestamp, d::timestamptz, tz at time zone 'UTC' from things
 smt select id, extract(year from d), extract(quarter from d), extract(month from ts), extract(day from tz), extract(hour from ts), extract(minute from ts), extract(dow from ts), extract(doy from d), date_part('year', d) from things
 smt select id, date_trunc('year', ts), date_trunc('month', d), date_trunc('day', tz, 'UTC'), date_trunc('hour', ts), date_trunc('minute', ts), date_trunc('second', ts) from things
---t select id, date_trunc('week', ts), date_trunc('quarter', ts), extract(week from d), extract(isodow from d) from things
+smt select id, to_char(ts, 'YYYY-MM'), to_char(d, 'DD/MM/YYYY HH24:MI:SS') from things
+--t select id, tz at time zone 'America/New_York', extract(hour from tz at time zone 'Asia/Kolkata') from things
+smt select x, (case when x ~ '^[+-]?[0-9]{1,18}$' then x end)::bigint from (values ('+5'), ('-007'), (e'5\n'), ('1e3'), (''), ('1234567890123456789')) v(x)
+-mt select id, date_trunc('week', ts), date_trunc('quarter', ts), extract(week from d), extract(isodow from d) from things
 --- select tz at time zone 'Asia/Tokyo', ts - ts, ts + interval '1 microsecond', extract(second from ts) from things
 smt select min(d), max(ts), min(tz), max(tm), count(distinct d) from things
 
@@ -173,11 +176,13 @@ smt select * from (values (1, 'a', 1.50), (2, 'a ', 22.25), (null, null, null)) 
 smt select 1 where false
 
 # Windows
-smt select id, row_number() over (order by n desc, id), rank() over (partition by b order by small), dense_rank() over (order by t), count(*) over (), sum(i) over (partition by b), max(n) over (partition by t), sum(big) over (order by id), min(t) over (partition by b) from things
+smt select id, row_number() over w, count(*) over w, sum(i) over w, max(n) over w, min(id) over w from things window w as (partition by b order by t desc, id)
+smt select id, count(*) over w, sum(big) over w, max(t) over w from things window w as (partition by v)
+s-t select id, row_number() over (order by n desc, id), rank() over (partition by b order by small), dense_rank() over (order by t), count(*) over (), sum(i) over (partition by b), max(n) over (partition by t), sum(big) over (order by id), min(t) over (partition by b) from things
 s-t select id, min(t) over (order by small) from things
 smt select id, lag(t) over (order by id), lead(n, 2) over (order by id), ntile(3) over (order by id), row_number() over (order by id) - 5 from things
--mt select id, sum(n) over (order by id), avg(n) over (partition by b), sum(id::float8) over (partition by b) from things
+-mt select id, sum(n) over (partition by b), avg(n) over (partition by b), sum(id::float8) over (partition by b) from things
 s-t select id, lag(i, 1, 0) over (order by id), first_value(t) over (order by id), last_value(t) over (order by id), nth_value(t, 2) over (order by id), percent_rank() over (order by small), cume_dist() over (order by small) from things
 s-t select id, sum(id) over (order by id rows between 1 preceding and 1 following), count(*) over (order by small groups 1 preceding), min(id) over (order by id rows between 2 following and 3 following) from things
-smt select b, rank() over (order by count(*) desc, b), sum(count(*)) over () from things group by b
+smt select b, rank() over (order by count(*) desc, b), sum(count(*)) over (order by count(*) desc, b) from things group by b
 --- select id, sum(id) over (order by small range 1 preceding), count(*) over (order by id rows unbounded preceding exclude current row) from things

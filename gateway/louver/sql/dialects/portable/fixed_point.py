@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
-from louver.sql.dialects.portable.lowering import number_of, text_of
+from louver.sql.dialects.portable.constants import number_of, text_of
 from louver.sql.dialects.portable.tabled import TabledWriter, bits, family
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.literals import canonical
@@ -298,7 +298,7 @@ class FixedPointWriter(TabledWriter):
         if given.whole + (given.scale > scale) <= size - scale or size == self.digits:
             return sql
         largest = self.constant(Constant(type, f"{Decimal((0, (9,) * size, -scale)):f}"))
-        return self.unless(f"abs({sql}) > {largest}", "22003 numeric field overflow", sql)
+        return self.unless(f"abs({sql}) > {largest}", "22003", sql)
 
     def fold(self, node: Aggregate | Window, distinct: str, over: str) -> str:
         # An aggregate gives on what it is given, so that must be exact.

@@ -74,6 +74,9 @@ class Lookups:
                         operand = Column(column.type, node.id, position)
                         self._stored[node.id, position] = Stored(column.type, operand, column)
             self._pads_with_nulls |= isinstance(node, Join) and node.kind != "inner"
+        for node in walk(query):
+            if isinstance(node, Select):
+                self._note_pins(node.where)
         self.query = rewrite(query, self._visit)
 
     def never_null(self, value: Expr) -> bool:
@@ -97,7 +100,6 @@ class Lookups:
             case Derived(query=Select() as select) if not node.barrier and _passes_rows_on(select):
                 return replace(node, query=self._expose(node.id, select))
             case Select(where=Expr() as where):
-                self._note_pins(where)
                 return replace(node, where=self._hinted(where))
             case Join(on=Expr() as on):
                 return replace(node, on=self._hinted(on))
@@ -116,7 +118,7 @@ class Lookups:
                 outputs.append(stored)
         return replace(select, outputs=tuple(outputs))
 
-    def _note_pins(self, where: Expr) -> None:
+    def _note_pins(self, where: Expr | None) -> None:
         for condition in conjuncts(where):
             if isinstance(condition, Call) and condition.name in ("=", "in"):
                 for one, other in (condition.args[:2], condition.args[1::-1]):
@@ -148,10 +150,14 @@ class Lookups:
         query = node.query
         if (node.kind, node.operator, len(node.operands)) != ("any", "=", 1) or not isinstance(query, Select):
             return node
-        own, other = self._origin(node.operands[0]), self._origin(query.outputs[0])
-        if not (own and other and _passes_rows_on(query)) or (other[0], other[1].name) not in self._indexed:
+        other = self._origin(query.outputs[0])
+        if (
+            not (other and self._origin(node.operands[0]) and _passes_rows_on(query))
+            or (other[0], other[1].name) not in self._indexed
+        ):
             return node
-        if not any(scan == own[0] for scan, _ in self._pinned & self._indexed):
+        inside = {part.id for part in walk(query) if isinstance(part, Scan)}
+        if all(scan in inside for scan, _ in self._pinned & self._indexed):
             return node
         match = self._hinted(Call(BOOL, "=", (query.outputs[0], node.operands[0])))
         where = conjoin([*conjuncts(query.where), match])

@@ -11,9 +11,11 @@ from functools import reduce
 from msgspec.structs import replace
 
 from louver.sql.binding.coercion import coerce
-from louver.sql.literals import canonical
+from louver.sql.castable import CASTABLE, STRAY
+from louver.sql.dialects.portable.calendar import MOMENTS, STEPS, Calendar
+from louver.sql.dialects.portable.constants import in_canonical_form, number_of, text_of
 from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr, Node, Query, Window
-from louver.sql.walk import FALSE, TRUE, rewrite
+from louver.sql.walk import FALSE, TRUE, conjuncts, rewrite
 from louver_connectors.types import (
     BOOL,
     FLOAT8,
@@ -28,13 +30,10 @@ from louver_connectors.types import (
     SqlType,
 )
 from louver_connectors.values.nested import read_array
-from louver_connectors.values.times import read_interval, read_timestamp, timestamp_text
 
 COMPARISONS = frozenset({"=", "<>", "<", "<=", ">", ">="})
 TEXTS = frozenset({"text", "varchar"})
 
-_UTC = frozenset({"UTC", "ETC/UTC", "GMT", "ETC/GMT"})
-_MOMENTS = frozenset({"date", "timestamp", "timestamptz"})
 _WHOLE = SqlType("numeric", scale=0)
 _SYNONYMS = {
     "@": "abs",
@@ -54,15 +53,6 @@ _SYNONYMS = {
     "stddev": "stddev_samp",
     "variance": "var_samp",
 }
-
-
-def text_of(value: Expr) -> str | None:
-    return value.text if isinstance(value, Constant) else None
-
-
-def number_of(value: Expr | None) -> int | None:
-    text = text_of(value) if value and value.type.name in INTEGERS else None
-    return None if text is None else int(text)
 
 
 def _test(name: str, *args: Expr) -> Call:
@@ -102,7 +92,7 @@ def lower(query: Query, timezone: str) -> Query:
 class _Lowering:
     def __init__(self, timezone: str) -> None:
         self.timezone = timezone
-        self.utc = timezone.upper() in _UTC
+        self.calendar = Calendar(timezone)
 
     def node(self, node: Node) -> Node:
         match node:
@@ -112,6 +102,8 @@ class _Lowering:
                 return self.cast(node)
             case Call():
                 node = replace(node, name=_SYNONYMS.get(node.name, node.name))
+                if node.name in STEPS:
+                    return STEPS[node.name](self.calendar, node) or node
                 rule = _RULES.get(node.name) or (
                     _Lowering.quantified if node.name[-4:] in (" any", " all") else None
                 )
@@ -119,12 +111,7 @@ class _Lowering:
         return node
 
     def constant(self, node: Constant) -> Constant:
-        if node.text is None or node.type == TEXT:
-            return node
-        text = canonical(node.text, node.type, self.timezone)
-        if node.type.name == "timestamptz":
-            text = timestamp_text(read_timestamp(text))
-        return Constant(node.type, text)
+        return in_canonical_form(node, self.timezone)
 
     def cast(self, node: Cast) -> Expr:
         operand, target = node.operand, node.type
@@ -134,36 +121,25 @@ class _Lowering:
             readable = source.name in TEXTS or (
                 given in INTEGERS and wanted in INTEGERS | FLOATS | {"numeric"}
             )
+            readable |= source.name in ("date", "timestamp") and target.name == "timestamptz"
             if operand.text is None or (readable and target.size is None):
                 return self.constant(Constant(target, operand.text))
         if target.name == "varchar" and target.size:
             text = operand if source.name in TEXTS else self.cast(Cast(TEXT, operand))
             fits = source.name == "varchar" and (source.size or target.size + 1) <= target.size
             return text if fits else Call(target, "left", (text, Constant(INT4, str(target.size))))
-        if self.utc and source.name != target.name and target.size is None:
-            if source.name == "timestamptz":
-                local = Call(TIMESTAMP, "same", (operand,))
-                if target.name in TEXTS:
-                    return Call(target, "||", (Cast(TEXT, local), Constant(TEXT, "+00")))
-                return local if target == TIMESTAMP else Cast(target, local)
-            if target.name == "timestamptz" and source.name in _MOMENTS:
-                return Call(target, "same", (coerce(operand, TIMESTAMP),))
-        return node
+        if source.name in TEXTS and target.size is None and _is_guarded(operand, target):
+            return Call(target, f"read {target.name}", (operand,))
+        return self.calendar.cast(node) or node
 
     def converted(self, value: Expr, type: SqlType) -> Expr:
         return value if value.type.name == type.name else self.cast(Cast(type, value))
-
-    def local(self, moment: Expr, utc: bool = False) -> Expr | None:
-        """A date or time as a timestamp, which for an instant takes the time zone to be UTC."""
-        if moment.type.name == "timestamptz":
-            return Call(TIMESTAMP, "same", (moment,)) if utc or self.utc else None
-        return self.converted(moment, TIMESTAMP) if moment.type.name in _MOMENTS else None
 
     # Rules. One that gives None leaves the call as it is.
 
     def comparison(self, node: Call) -> Expr | None:
         names = {arg.type.name for arg in node.args}
-        if len(names) == 1 or not names <= _MOMENTS:
+        if len(names) == 1 or not names <= MOMENTS:
             return None
         type = TIMESTAMPTZ if "timestamptz" in names else TIMESTAMP
         return replace(node, args=tuple(self.converted(arg, type) for arg in node.args))
@@ -264,42 +240,19 @@ class _Lowering:
             None if short and len(text_of(node.args[0]) or "") == 1 else replace(node, name="unusual repeat")
         )
 
-    def part(self, node: Call) -> Expr | None:
-        unit, moment = text_of(node.args[0]), self.local(node.args[1])
-        of_day = node.name == "extract" and node.args[1].type.name == "date" and unit in ("hour", "minute")
-        if not unit or not moment or of_day:
-            return None
-        return Cast(
-            _WHOLE if node.name == "extract" else FLOAT8, Call(INT4, f"extract {unit.lower()}", (moment,))
-        )
+    def match(self, node: Call) -> Expr | None:
+        """Each engine has its own regular expressions, so only those known to mean the same are written."""
+        known = text_of(node.args[-1]) in (*CASTABLE.values(), STRAY)
+        return replace(node, name="matches") if known else None
 
-    def truncation(self, node: Call) -> Expr | None:
-        unit, moment, *zone = node.args
-        utc = any((text_of(name) or "").upper() in _UTC for name in zone)
-        if not (name := text_of(unit)) or (zone and not utc) or not (local := self.local(moment, utc)):
-            return None
-        return Call(node.type, f"date_trunc {name.lower()}", (local,))
 
-    def zoned(self, node: Call) -> Expr | None:
-        zone, moment = node.args
-        in_utc = zone.type == TEXT and (text_of(zone) or "").upper() in _UTC
-        return Call(node.type, "same", (moment,)) if in_utc and moment.type.name in _MOMENTS else None
-
-    def addition(self, node: Call) -> Expr | None:
-        if len(node.args) == 1:
-            return node.args[0] if node.name == "+" else None
-        moment, amount = node.args
-        if node.name == "+" and amount.type.name in _MOMENTS:
-            moment, amount = amount, moment
-        if amount.type.name != "interval":
-            return replace(node, args=(moment, amount))
-        if not (text := text_of(amount)) or not (result := self.local(moment)):
-            return None
-        for unit, count in zip(("months", "days", "microseconds"), read_interval(text), strict=True):
-            if count:
-                step = Constant(INT8, str(count if node.name == "+" else -count))
-                result = Call(TIMESTAMP, f"add {unit}", (result, step))
-        return Call(node.type, "same", (result,))
+def _is_guarded(text: Expr, target: SqlType) -> bool:
+    """Whether `text` is NULL unless it is in the plain form that all engines read alike."""
+    if not (isinstance(text, Call) and text.name == "case" and target.name in CASTABLE):
+        return False
+    condition, value, *rest = text.args
+    guard = _test("matches", value, Constant(TEXT, CASTABLE[target.name]))
+    return rest == [Constant(text.type, None)] and guard in conjuncts(condition)
 
 
 _RULES: dict[str, Callable[[_Lowering, Call], Expr | None]] = {
@@ -310,10 +263,7 @@ _RULES: dict[str, Callable[[_Lowering, Call], Expr | None]] = {
     **dict.fromkeys(["~~", "!~~", "~~*", "!~~*"], _Lowering.like),
     **dict.fromkeys(["left", "right", "substr"], _Lowering.piece),
     **dict.fromkeys(["replace", "split_part"], _Lowering.replacement),
-    **dict.fromkeys(["extract", "date_part"], _Lowering.part),
-    **dict.fromkeys(["+", "-"], _Lowering.addition),
-    "timezone": _Lowering.zoned,
     "nullif": _Lowering.nullif,
     "repeat": _Lowering.repetition,
-    "date_trunc": _Lowering.truncation,
+    "~": _Lowering.match,
 }

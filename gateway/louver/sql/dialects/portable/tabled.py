@@ -11,11 +11,11 @@ from typing import ClassVar, Final
 
 from msgspec.structs import replace
 
+from louver.sql.dialects.portable.constants import in_canonical_form, number_of, text_of
 from louver.sql.dialects.portable.lookups import Hint, Lookups, Stored
-from louver.sql.dialects.portable.lowering import COMPARISONS, lower, number_of, spell_out_aggregates, text_of
+from louver.sql.dialects.portable.lowering import COMPARISONS, lower, spell_out_aggregates
 from louver.sql.dialects.portable.shapes import contains, reshape
 from louver.sql.dialects.writer import Untranslatable, Writer, signature
-from louver.sql.literals import canonical
 from louver.sql.tree import (
     Aggregate,
     Bound,
@@ -50,23 +50,23 @@ _FAMILIES: Final = {
     "timestamptz": "instant",
 }
 
-_ZERO: Final = ("{1} = 0 AND {0} IS NOT NULL", "22012 division by zero")
-_LOGARITHM: Final = ("{0} <= 0", "2201E cannot take logarithm of zero or of a negative number")
+_ZERO: Final = ("{1} = 0 AND {0} IS NOT NULL", "22012")
+_LOGARITHM: Final = ("{0} <= 0", "2201E")
 # Where PostgreSQL fails, and these engines would give NULL, infinity or some other error.
 _FAILURES: Final = {
     **dict.fromkeys(["/(int,int)", "%(int,int)", "/(float,float)"], _ZERO),
     **dict.fromkeys(["/(numeric,numeric)", "%(numeric,numeric)", "unfinished /"], _ZERO),
-    "sqrt(float)": ("{0} < 0", "2201F cannot take square root of a negative number"),
+    "sqrt(float)": ("{0} < 0", "2201F"),
     "ln(float)": _LOGARITHM,
     "log(float)": _LOGARITHM,
     "log10(float)": _LOGARITHM,
     "exp(float)": (
         "{0} < -745.1332191019411e0 AND {0} >= -1.7976931348623157e308",
-        "22003 value out of range: underflow",
+        "22003",
     ),
     "power(float,float)": (
         "{0} = 0 AND {1} < 0 OR {0} < 0 AND {1} - floor({1}) > 0",
-        "2201F power is undefined",
+        "2201F",
     ),
 }
 
@@ -91,7 +91,7 @@ _FORMS: Final = {
 }
 
 _ORDERED: Final = frozenset(_FAMILIES.values()) - {"json"}
-_CALENDAR: Final = re.compile(r"\d{4}-\d\d-\d\d( [\d:.]+)?")
+_CALENDAR: Final = re.compile(r"\d{4}-\d\d-\d\d( [\d:.+]+)?")
 _POSITIONAL: Final = frozenset({"lag", "lead", "first_value", "last_value", "nth_value"})
 _FRAMELESS: Final = frozenset(
     {"row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead"}
@@ -111,6 +111,12 @@ def bits(type: SqlType) -> int:
     return 8 * BUILTINS[type.name].width
 
 
+def _called(name: str) -> str:
+    """What users know a lowered call as."""
+    name = name.removeprefix("unusual ")
+    return {"in": "AT TIME ZONE", "add": "+"}.get(name.split()[0], name) if " " in name else name
+
+
 class TabledWriter(Writer):
     # Spellings by key; `literals` has one for a constant of each family, over its canonical text.
     forms: ClassVar[Mapping[str, str]]
@@ -124,8 +130,8 @@ class TabledWriter(Writer):
 
     # What each dialect supplies
 
-    def unless(self, condition: str, error: str, value: str) -> str:
-        """`value`, or a failure where `condition` is true. `error` is a SQLSTATE, a space and a message."""
+    def unless(self, condition: str, sqlstate: str, value: str) -> str:
+        """`value`, or a failure where `condition` is true."""
         raise NotImplementedError
 
     def whole(self, sql: str, type: SqlType) -> str:
@@ -249,8 +255,8 @@ class TabledWriter(Writer):
         return self.checked(super().expr(node))
 
     def parameter(self, node: Parameter) -> str:
-        """Whether a value of another type can be written depends on the value."""
-        if family(node.type) not in ("int", "text", "bool", "uuid") and not node.token:
+        """Whether what is done with a numeric can be written depends on its digits."""
+        if family(node.type) == "numeric" and not node.token:
             raise Untranslatable(f"a parameter of type {node.type.display}")
         return super().parameter(node)
 
@@ -275,7 +281,8 @@ class TabledWriter(Writer):
         if node.text is None:
             return self.null(node.type)
         # A parameter's value arrives here as it was typed.
-        text = canonical(node.text, node.type) if kind in ("int", "bool", "uuid") else node.text
+        node = in_canonical_form(node, self.timezone)
+        text = (node.text or "").removesuffix("+00" if kind == "instant" else "")
         if self.beyond(node) or (kind == "time" and text.startswith("24")):
             raise Untranslatable(f"the {node.type.display} {text}")
         if kind in ("text", "uuid", "json"):
@@ -306,6 +313,10 @@ class TabledWriter(Writer):
     def call(self, node: Call) -> str:
         if node.name in COMPARISONS:
             return self.comparison(node)
+        if node.name == "matches":
+            # Elsewhere `$` also matches before a last line break.
+            pattern = self.string((text_of(node.args[1]) or "").replace("$", "$(?!\\n)"))
+            return self.forms["matches"].format(self.expr(node.args[0]), pattern)
         if node.name == "like":
             return self.like(self.expr(node.args[0]), re.findall(r"(?s)\\?.", text_of(node.args[1]) or ""))
         if node.name in ("in", "is distinct from", "strict greatest", "strict least"):
@@ -315,7 +326,7 @@ class TabledWriter(Writer):
                 return sql
         key = f"{node.name}({','.join(family(arg.type) for arg in node.args)})"
         if key not in self.forms and key not in _FORMS:
-            return super().call(Call(node.type, node.name.removeprefix("unusual "), node.args))
+            return super().call(Call(node.type, _called(node.name), node.args))
         args = [self.expr(arg) for arg in node.args]
         sql = self.form(key, args, node.type) or ""
         if key in ("+(int,int)", "-(int,int)", "*(int,int)", "/(int,int)", "-(int)", "abs(int)"):
