@@ -29,7 +29,7 @@ QUERIES: Final = {
 
 
 def _table(name: str, prefix: str, columns: str, key: int = 1, indexes: tuple[str, ...] = ()) -> Table:
-    """Each of `columns` is `name:type`, where a number is the length of a text; the first `key` are its key."""
+    """Each column is `name:type`, where a number is the length of a text. The first `key` are the key."""
     spelled = {"i": "integer", "l": "bigint", "n": "numeric(15,2)", "d": "date"}
     pairs = (column.split(":") for column in columns.split())
     typed = {prefix + column: f"{spelled.get(type, f'varchar({type})')} not null" for column, type in pairs}
