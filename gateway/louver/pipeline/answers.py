@@ -54,8 +54,8 @@ Recovery = Callable[[StoreError, bool], Awaitable[Cursor]]
 
 class Answer:
     __slots__ = (
-        "_began", "_cursor", "_ended", "_recorded", "_recover", "_rows", "_session", "_sql", "fields", "notices",
-        "privacy",
+        "_began", "_cursor", "_ended", "_recorded", "_recover", "_rows", "_session", "_sql",
+        "fields", "notices", "privacy",
     )  # fmt: skip
 
     def __init__(

@@ -53,7 +53,8 @@ def _summary(view: View, policy: Policy) -> Iterator[str]:
     role, tables = view.role.name, view.tables.values()
     masked = sum(not column.clear for table in tables for column in table.columns)
     how = "statistics of " if all(table.statistics for table in tables) else ""
-    yield f"{role} reads {how}{_counted(len(tables), 'table')} in {view.source.name}, with {_counted(masked, 'masked column')}"
+    read, masks = _counted(len(tables), "table"), _counted(masked, "masked column")
+    yield f"{role} reads {how}{read} in {view.source.name}, with {masks}"
     for table in tables:
         for inherited in (one for one in table.grant.filters if isinstance(one, Inherited)):
             yield f"  {table.name}: rows {explaining.filter_text(inherited)}"
@@ -67,7 +68,7 @@ def _counted(count: int, noun: str) -> str:
 
 
 def _unplannable(view: View) -> Iterator[Problem]:
-    """The tables whose filter or masks, in the policy's own SQL, neither the store nor the gateway can run."""
+    """The tables whose SQL in the policy neither the store nor the gateway can run."""
 
     def any_value(parameter: Parameter) -> Constant | None:
         return Constant(parameter.type, None) if parameter.origin == "attribute" else None

@@ -79,7 +79,7 @@ class Runner:
         return written.filled(self.templates.planning.writer(local=local), values), ()
 
     def fetch(self, fetch: Fetch, binary: tuple[bool, ...] = ()) -> Cursor:
-        """Starts the query. Raises `Untranslatable` where the store's dialect cannot write one of the values."""
+        """Starts the query. Raises `Untranslatable` for a value that the dialect cannot write."""
         session = self.session
         query, values = self._ready(fetch.written)
         layout = Layout(fetch.types, binary, session.settings.timezone)
@@ -138,9 +138,9 @@ class Runner:
                     limit = self.templates.planning.view.source.finish_rows
                     raise Refusal(
                         TOO_BIG,
-                        f"this query must be finished in the gateway, and would fetch more than {limit:,} rows",
-                        "Narrow it by a clear column, or use tokens only with =, IN, joins, GROUP BY and DISTINCT. "
-                        "EXPLAIN shows what is fetched; the limit is the source's finish_rows.",
+                        f"finishing this query in the gateway would fetch more than {limit:,} rows",
+                        "Narrow it by a clear column, or use tokens only with =, IN, joins, GROUP BY and "
+                        "DISTINCT. EXPLAIN shows what is fetched; the limit is the source's finish_rows.",
                     )
         finally:
             cursor.close()

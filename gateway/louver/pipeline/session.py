@@ -48,7 +48,7 @@ class Prepared:
 
 
 class Session:
-    """`store_reads` counts the statements that went to the store. None may once it has reached `last_read`."""
+    """`store_reads` counts the statements sent to the store. None may be once it reaches `last_read`."""
 
     def __init__(
         self, gateway: Gateway, caller: Caller, source: str | None, door: str, address: str | None
@@ -128,8 +128,8 @@ class Session:
             if prepared.bound is None:
                 return await self._show_budget(binary, began)
             if len(parameters) != len(prepared.parameter_types):
-                counts = f"{len(parameters)} parameters were given, but the statement takes {len(prepared.parameter_types)}"
-                raise Refusal("08P01", counts)
+                takes = len(prepared.parameter_types)
+                raise Refusal("08P01", f"the statement takes {takes} parameters, not {len(parameters)}")
             if prepared.bound[0] is not self._current():
                 prepared.bound = await self._rebound(prepared)
             templates, template, pieces = prepared.bound

@@ -21,7 +21,7 @@ from louver_connectors.opening import open_store
 from louver_connectors.store import Store, StoreError
 from louver_policies.model import Role, Source
 
-# A catalog older than the first is read again in the background; nothing is planned on one older than the second.
+# A catalog older than the first is read again in the background; one older than the second is not used.
 REFRESH_SECONDS = 2.0
 STALE_SECONDS = 10.0
 # Sessions with the same role, time zone and search path share their plans.

@@ -28,7 +28,8 @@ def rules(tables: Sequence[VisibleTable], *, for_author: bool) -> list[str]:
 def filter_text(filter: Filter | Inherited) -> str:
     if isinstance(filter, Filter):
         return filter.sql
-    return f"inherited through {filter.column} from {filter.table} ({' and '.join(map(filter_text, filter.filters))})"
+    passed = " and ".join(map(filter_text, filter.filters))
+    return f"inherited through {filter.column} from {filter.table} ({passed})"
 
 
 def steps(plan: Plan, tables: Sequence[VisibleTable], *, for_author: bool) -> list[str]:

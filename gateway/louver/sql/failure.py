@@ -120,7 +120,8 @@ def _safe_call(node: Call) -> bool:
             a.type.name == "int4" and (_text(a) or "").isdigit() for a in args[1:]
         )
     if name == "extract":
-        return _text(args[0]) in _UNITS and args[1].type.name in ("date", "timestamp")
+        # DuckDB has no year for an infinite date.
+        return _text(args[0]) in _UNITS - {"year"} and args[1].type.name in ("date", "timestamp")
     if name == "array":
         return not any(arg.type.element for arg in args)
     if node.type.category == "N" and name in ("+", "-", "*"):

@@ -38,7 +38,7 @@ _HASHED = STRINGS | INTEGERS | {"uuid", "date", "numeric"}
 
 
 def depends_on_order(select: Select) -> bool:
-    """Whether the values that a query computes, ties being what they are, depend on the order of its input."""
+    """Whether the values that a query computes can depend on the order of its input."""
     values = (*last_values(select), *([select.having] if select.having else ()))
     for node in (node for value in values for node in walk(value, subqueries=False)):
         by_rows = isinstance(node, Window) and (

@@ -4,8 +4,8 @@ from collections.abc import Callable
 
 from msgspec.structs import replace
 
-from louver.sql.tree import Aggregate, Call, Column, Constant, Derived, Expr, Node, Query, Select
-from louver.sql.walk import TRUE, N, conjoin, conjuncts, id_of, leaves, new_id, substitute
+from louver.sql.tree import Aggregate, Call, Column, Constant, Derived, Expr, Keyed, Node, Query, Select
+from louver.sql.walk import TRUE, N, conjoin, conjuncts, id_of, leaves, new_id, outer_columns, substitute
 
 
 def last_values(select: Select) -> tuple[Expr, ...]:
@@ -44,21 +44,19 @@ class Stage:
             if not isinstance(node, Expr) or isinstance(node, Constant):
                 return None
             grouping = isinstance(node, Aggregate) or (isinstance(node, Call) and node.name == "grouping")
-            needed = (
-                grouping
-                or node in self._keys
-                or (isinstance(node, Column) and node.relation in self._relations)
-            )
+            needed = grouping or node in self._keys or self._is_column(node)
             return self.reference(node) if needed or self._inside(node) else None
 
         return substitute(value, replacement)
 
     def before_grouping(self, node: N) -> N:
         """`node` with each of the inner query's own columns passed out to it."""
-        own = self._relations
-        return substitute(
-            node, lambda n: self.reference(n) if type(n) is Column and n.relation in own else None
-        )
+        return substitute(node, lambda part: self.reference(part) if self._is_column(part) else None)
+
+    def _is_column(self, node: Node) -> bool:
+        """What a keyed mask applies to is never passed out without it."""
+        column = next(iter(outer_columns(node)), None) if type(node) is Keyed else node
+        return type(column) is Column and column.relation in self._relations
 
     def source(self, inner: Select) -> Derived:
         return Derived(self._id, replace(inner, outputs=tuple(self._columns) or (TRUE,)))

@@ -68,4 +68,6 @@ def shop(postgres, gateways):
     url = postgres.database(SCHEMA)
     with psycopg.connect(url, autocommit=True) as direct:
         direct.execute("vacuum analyze")
+        # So that DISTINCT sorts, as it does on large tables.
+        direct.execute(f"alter database {direct.info.dbname} set enable_hashagg = off")
         yield Shop(url, direct, gateways(POLICY.format(url=url)))

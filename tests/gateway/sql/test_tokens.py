@@ -85,7 +85,6 @@ def test_the_store_does_all_that_it_can_before_the_finish(shop):
     ],
 )
 def test_order_does_not_follow_the_real_values(shop, tokens, sql):
-    shop.direct.execute("alter role current_user set enable_hashagg = off")
     rank = {tokens[id]: rank for rank, id in enumerate(shop.real("select id from people order by card"))}
     ranks = [rank[card] for card in shop.di.column(sql) if card][:200]
     assert max(ranks) > 1500
@@ -102,9 +101,13 @@ def test_order_does_not_follow_a_covering_index_on_a_hidden_column(shop):
 
 
 def test_the_first_error_does_not_follow_the_real_values(shop):
-    sql = "select ('id' || id)::int from (select distinct card, id from people where id in (10, 11, 12, 13, 14)) p"
-    assert shop.real("select id from people where id between 10 and 14 order by card")[0] != 10
-    assert '"id10"' in shop.di.outcome(sql).message
+    named_the_least = 0
+    for start in range(100, 1100, 100):
+        rows = f"from people where id between {start} and {start + 99}"
+        message = shop.di.outcome(f"select ('#' || id)::int from (select distinct card, id {rows}) p").message
+        assert '"#' in message
+        named_the_least += str(shop.real(f"select id {rows} order by card")[0]) in message
+    assert named_the_least < 4
 
 
 def test_look_up_and_reveal_in_sql(shop, tokens):

@@ -35,7 +35,7 @@ class Namespace(Protocol):
 
     @property
     def case_blind(self) -> bool:
-        """Whether a folded name also finds one with capitals, as users of stores other than PostgreSQL expect."""
+        """Whether a folded name also finds one with capitals, as on stores other than PostgreSQL."""
 
     def relation(self, schema: str | None, name: str) -> Named | None: ...
 
@@ -107,7 +107,7 @@ class Statement:
             )
 
     def weigh(self, relation: int, query: Query) -> None:
-        """Notes how large a subquery's columns are once an engine has put their expressions in their place."""
+        """Notes how large a subquery's columns are once an engine has written them out."""
         match query:
             case With():
                 self.weigh(relation, query.body)
