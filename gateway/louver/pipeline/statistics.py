@@ -1,0 +1,162 @@
+"""Answers a query on people's rows: plans and compiles, then replays or charges, then reads the store.
+
+No person's row is read before the charge is on disk, and only the finished answer is kept for replay.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+
+from msgspec import json
+
+from louver.errors import Refusal
+from louver.noise.accounting import Cost
+from louver.pipeline.faults import shown_error
+from louver.pipeline.results import Privacy
+from louver.pipeline.running import Runner
+from louver.sql.plan import Plan as Compiled
+from louver.sql.tree import Constant, Node, Parameter, Query
+from louver.sql.walk import substitute
+from louver.statistics.answering import Answered, answer, costs, trials
+from louver.statistics.expanding import fingerprint, inline_with
+from louver.statistics.measuring import figure
+from louver.statistics.planning import Plan, make_plan
+from louver.statistics.terms import Ask, Row, Steps, T
+from louver_connectors.batches import from_texts
+from louver_connectors.duckdb.local import LocalRows
+from louver_connectors.store import Batch, Layout, QueryFailed
+
+
+class Statistics:
+    """`query` holds its client's values as constants."""
+
+    def __init__(self, runner: Runner, query: Query, names: Sequence[str]) -> None:
+        def setting(node: Node) -> Node | None:
+            return Constant(node.type, runner.value(node)) if type(node) is Parameter else None
+
+        self._runner, self._names, self._session = runner, names, runner.session
+        self._query = inline_with(substitute(query, setting))
+        budget = self._session.caller.role.budget
+        assert budget
+        self._budget, self._budgets = budget, self._session.gateway.budgets
+        self._spend = self._session.settings.spend
+        self._cost = self._budgets.cost(budget, self._spend)
+        self._compiled: dict[Query, Compiled] = {}
+
+    async def answer(self) -> tuple[list[Row], Privacy, list[str]]:
+        plan, session = await self._plan(), self._session
+        if not any(release.weights() for release in plan.releases):
+            answered, spent = await self._drive(answer(plan, self._cost)), 0.0
+            status = await asyncio.to_thread(self._budgets.status_of, session.caller.user, self._budget)
+        else:
+
+            async def work(cost: Cost) -> bytes:
+                return json.encode(await self._drive(answer(plan, cost)))
+
+            question = json.encode((session.settings.timezone, fingerprint(self._query)))
+            thresholds = any(release.groups is None for release in plan.releases)
+            paid = await self._budgets.answer(
+                session.caller, session.source, question, self._spend, work, thresholds
+            )
+            answered, spent, status = json.decode(paid.answer, type=Answered), paid.spent, paid.status
+        privacy = Privacy(answered.margins, spent, status.queries_left, status.epsilon_used)
+        return answered.rows, privacy, [*self._told(answered, privacy), *answered.notices]
+
+    async def explain(self) -> list[str]:
+        plan, budget, cost = await self._plan(), self._budget, self._cost
+        if not any(release.weights() for release in plan.releases):
+            return ["Cost: no budget is spent"]
+        shares = costs(plan, cost)
+        lines = [f"Private statistics: protects each {budget.protects}", *plan.notices]
+        for release in plan.releases:
+            if self._session.door == "cli":
+                asks = trials(plan._replace(steps=[release], finish=None), cost.pure)
+                lines += [f"Store: {self._compile(ask).fetches[''].written.query.sql}" for ask in asks]
+            lines += release.forecast(shares[release.name])
+        thresholds = any(release.groups is None for release in plan.releases)
+        amount = f"epsilon {float(cost.amount):.4g}" if cost.pure else f"rho {float(cost.amount):.4g}"
+        amount += f", delta {float(cost.delta):.3g}" if thresholds else ""
+        return [
+            *lines,
+            f"Cost: {float(self._spend):g} of the {budget.queries} queries of budget {budget.name} ({amount})",
+        ]
+
+    def _told(self, answered: Answered, privacy: Privacy) -> list[str]:
+        """For doors that have no place for margins but a notice."""
+        margins = []
+        for position, name in enumerate(self._names):
+            own = [margin for row in answered.margins if (margin := row[position]) is not None]
+            if own:
+                ends = dict.fromkeys(f"±{figure(end)}" for end in (min(own), max(own)))
+                margins.append(f"{name} {' to '.join(ends)}")
+        if not margins:
+            return []
+        paid = f"Spent {privacy.spent:g}" if privacy.spent else "Replayed free"
+        return [
+            f"Noisy answer, with 95% margins: {', '.join(margins)}. {paid}; {privacy.queries_left:,} queries left."
+        ]
+
+    async def _plan(self) -> Plan:
+        planning = self._runner.templates.planning
+
+        def steps() -> Steps[Plan]:
+            plan = yield from make_plan(self._query, planning.view, planning.timezone, self._cost.pure)
+            for ask in trials(plan, self._cost.pure):
+                self._compile(ask)
+            return plan
+
+        return await self._drive(steps())
+
+    def _compile(self, ask: Ask) -> Compiled:
+        if (compiled := self._compiled.get(ask.query)) is None:
+            try:
+                compiled = self._runner.plan(ask.query, "totals" if ask.private else "rows")
+            except Refusal as refusal:
+                hint = "Statistics run whole in the store, where a token or other keyed mask can only be counted, matched and grouped by."
+                raise Refusal(
+                    refusal.sqlstate, refusal.message, refusal.hint or (hint if ask.private else None)
+                ) from None
+            self._compiled[ask.query] = compiled
+        return compiled
+
+    async def _drive(self, steps: Steps[T]) -> T:
+        """Runs the steps on a thread, and the queries that they ask for on the loop."""
+        done: list[T] = []
+
+        def advance(
+            outcome: list[Batch] | QueryFailed | None,
+        ) -> tuple[Compiled, dict[str, LocalRows]] | None:
+            try:
+                if isinstance(outcome, QueryFailed):
+                    ask = steps.throw(outcome)
+                else:
+                    ask = (
+                        next(steps)
+                        if outcome is None
+                        else steps.send([row for b in outcome for row in _rows(b)])
+                    )
+            except StopIteration as stop:
+                done.append(stop.value)
+                return None
+            zone = self._session.settings.timezone
+            held = {
+                h.name: LocalRows(h.types, [from_texts(h.rows, Layout(h.types, (), zone))] if h.rows else [])
+                for h in ask.held
+            }
+            return self._compile(ask), held
+
+        outcome: list[Batch] | QueryFailed | None = None
+        try:
+            while ready := await asyncio.to_thread(advance, outcome):
+                try:
+                    outcome = await self._runner.collect(*ready)
+                except QueryFailed as error:
+                    outcome = error
+        except QueryFailed as error:
+            raise shown_error(error, self._session.source, quiet=not ready or ready[0].quiet) from None
+        return done[0]
+
+
+def _rows(batch: Batch) -> list[Row]:
+    return list(zip(*(column.to_pylist() for column in batch.texts()), strict=True))

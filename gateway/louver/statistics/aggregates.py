@@ -1,0 +1,206 @@
+"""Turns each aggregate into a statistic: what must be summed for each person, and how it is then read."""
+
+from __future__ import annotations
+
+import math
+from typing import Final, Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from louver.sql.dialects.writer import signature
+from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr
+from louver.sql.walk import TRUE, conjoin
+from louver.statistics import arithmetic as maths
+from louver.statistics.arithmetic import LARGEST, Safe
+from louver.statistics.caps import Bands
+from louver.statistics.clipping import BANDS_PER_OCTAVE
+from louver.statistics.shapes import Shapes
+from louver.statistics.terms import holds, only, refuse, whole
+from louver.statistics.totality import MOMENTS, on_calendar, text_of
+from louver.statistics.tracking import Tracker
+from louver_connectors.types import FLOAT8, INT8, NUMBERS, TEXT, TIMESTAMP, SqlType
+
+# Caps are sought between these powers of two, and up to so many rows of one person.
+SMALLEST_OCTAVE: Final = -30
+LARGEST_OCTAVE: Final = 64
+_ROWS_OCTAVE: Final = 24
+DAY: Final = 86400
+
+SPREADS: Final = frozenset({"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"})
+# Which pairs of its two arguments each of these needs the covariance of.
+PAIRED: Final = {
+    **dict.fromkeys(("covar_pop", "covar_samp"), ((0, 1),)),
+    **dict.fromkeys(("corr", "regr_r2"), ((0, 1), (0, 0), (1, 1))),
+    **dict.fromkeys(("regr_slope", "regr_intercept"), ((0, 1), (1, 1))),
+}
+_TRY: Final = "Try count, sum, avg, variance, stddev, corr, percentile_cont, min or max."
+
+
+class Sum(Struct, frozen=True):
+    """`total` aggregates one person's rows in one group. `label` names it to users."""
+
+    total: Expr
+    bands: Bands
+    label: str
+
+
+class Product(Struct, frozen=True):
+    """The sum of `one` times `other`, over the rows that `rows` counts."""
+
+    both: Sum
+    one: Sum
+    other: Sum
+    rows: Sum
+
+
+class Statistic(Struct, frozen=True):
+    """A `total` has one sum and a `ratio` two; a `spread` is the aggregate `name` of its `products`.
+
+    A `distinct` counts the values of `value`, and a `quantile` finds the one at `fraction`. The true
+    answer is within `low` and `high`. A total that is not `shown` is only part of a ratio.
+    """
+
+    kind: Literal["total", "ratio", "spread", "distinct", "quantile"]
+    name: str
+    type: SqlType
+    sums: tuple[Sum, ...] = ()
+    products: tuple[Product, ...] = ()
+    value: Safe | None = None
+    fraction: float = 0
+    low: float = -math.inf
+    high: float = math.inf
+    shown: bool = True
+
+
+def band_of(size: float) -> int:
+    return math.ceil(math.log2(size) * BANDS_PER_OCTAVE)
+
+
+def scaled(value: Expr) -> tuple[float, Expr]:
+    """`value` as a constant factor times something, with casts and NULLIF(..., 0) seen through."""
+    match value:
+        case Cast(operand=operand) if value.type.name in NUMBERS and operand.type.name in NUMBERS:
+            return scaled(operand)
+        case Call(name="nullif", args=(operand, Constant(text=str(zero)))) if (
+            value.type.name in NUMBERS and not float(zero)
+        ):
+            return scaled(operand)
+        case Call(
+            name="*", args=(Constant(text=str(text)), operand) | (operand, Constant(text=str(text)))
+        ) if value.type.name in NUMBERS:
+            factor, rest = scaled(operand)
+            return float(text) * factor, rest
+    return 1, value
+
+
+class Reader:
+    """Reads the aggregates of one query. With `single`, no person has two rows."""
+
+    def __init__(self, tracker: Tracker, shapes: Shapes, single: bool, grouped: bool) -> None:
+        self._tracker, self._shapes, self._single = tracker, shapes, single
+        self._counts = Bands(1, 0, 0 if single else _ROWS_OCTAVE * BANDS_PER_OCTAVE, declared=True)
+        self._grouped = grouped
+
+    def statistic(self, node: Aggregate) -> Statistic:
+        name, type = node.name, node.type
+        condition = node.filter and self._tracker.value(node.filter).expr
+        given = [key.value for key in node.order] if node.within_group else list(node.args)
+        if name == "count":
+            return self._count(node, condition)
+        kinds = {arg.type.name for arg in given}
+        if name in ("min", "max", "percentile_cont", "percentile_disc") and kinds <= NUMBERS | MOMENTS:
+            return self._quantile(node, given[0], condition)
+        if node.distinct or not kinds <= NUMBERS or name not in ("sum", "avg", *SPREADS, *PAIRED):
+            what = f"{name}(DISTINCT ...)" if node.distinct else signature(replace(node, args=tuple(given)))
+            raise refuse(f"{what} cannot be made private", _TRY)
+        values = [maths.tame(self._tracker.value(arg)) for arg in given]
+        both = [holds("is not null", value.expr) for value in values] if len(values) > 1 else []
+        condition = conjoin([*([condition] if condition else []), *both])
+        values = [replace(value, expr=only(condition, value.expr)) for value in values]
+        labels = [self._label(arg) for arg in given]
+        sums = [self._sum(value, f"sum({label})") for value, label in zip(values, labels, strict=True)]
+        low, high = (values[0].low, values[0].high) if values[0].declared else (-math.inf, math.inf)
+        if name == "sum":
+            return Statistic("total", name, type, (sums[0],), low=0 if low >= 0 else -math.inf)
+        rows = self._rows(values[0].expr, labels[0])
+        if name == "avg":
+            return Statistic("ratio", name, type, (sums[0], rows), low=low, high=high)
+        products = tuple(
+            Product(
+                self._sum(
+                    maths.multiply(values[a], values[b]),
+                    f"the spread of {labels[a]}" + f" with {labels[b]}" * (a != b),
+                ),
+                sums[a],
+                sums[b],
+                rows,
+            )
+            for a, b in PAIRED.get(name, ((0, 0),))
+        )
+        ends = {"corr": (-1, 1), "regr_r2": (0, 1)}.get(name, (-math.inf, math.inf))
+        if name in SPREADS:
+            ends = (0, high - low if name.startswith("stddev") else (high - low) ** 2)
+        return Statistic("spread", name, type, products=products, low=ends[0], high=ends[1])
+
+    def _label(self, node: Expr) -> str:
+        meant = self._tracker.meaning(node)
+        while isinstance(meant, Cast):
+            meant = meant.operand
+        return (isinstance(meant, Column) and self._tracker.known[meant].name) or "..."
+
+    def _rows(self, value: Expr, label: str) -> Sum:
+        while isinstance(value, Cast):
+            value = value.operand
+        if value in self._tracker.never_null or text_of(value) is not None:
+            return Sum(Aggregate(INT8, "count", ()), self._counts, "count(*)")
+        return Sum(Aggregate(INT8, "count", (value,)), self._counts, f"count({label})")
+
+    def _count(self, node: Aggregate, condition: Expr | None) -> Statistic:
+        value = self._tracker.value(node.args[0]) if node.args else Safe(TRUE)
+        label = self._label(node.args[0]) if node.args else "*"
+        if not node.distinct:
+            counted = (
+                only(conjoin([condition, holds("is not null", value.expr)]), whole(1))
+                if condition
+                else value.expr
+            )
+            return Statistic("total", "count", node.type, (self._rows(counted, label),), low=0)
+        label = f"count(distinct {label})"
+        if self._shapes.is_person(node.args[0]):
+            present = conjoin([holds("is not null", value.expr), *([condition] if condition else [])])
+            bands = self._counts if self._grouped else replace(self._counts, highest=0)
+            people = Sum(Aggregate(INT8, "max", (only(present, whole(1)),)), bands, label)
+            return Statistic("total", "count", node.type, (people,), low=0)
+        value = maths.settled(value)
+        counting = Sum(only(condition, value.expr), self._counts, label)
+        return Statistic("distinct", "count", node.type, (counting,), low=0)
+
+    def _sum(self, value: Safe, label: str) -> Sum:
+        declared = value.declared and 1 / LARGEST < value.size < LARGEST
+        unit = value.size if declared else 1
+        least = 2.0**SMALLEST_OCTAVE * min(unit, 1) if value.scale is None else 10.0 ** -min(value.scale, 9)
+        most = max(min(value.size * (1 if self._single else 2**_ROWS_OCTAVE), 2**LARGEST_OCTAVE), unit)
+        bands = Bands(unit, min(band_of(least / unit), 0), band_of(most / unit), declared)
+        return Sum(Aggregate(FLOAT8, "sum", (value.expr,)), bands, label)
+
+    def _quantile(self, node: Aggregate, given: Expr, condition: Expr | None) -> Statistic:
+        fraction = {"min": 0.0, "max": 1.0}.get(node.name)
+        if fraction is None:
+            fraction = float(text_of(node.args[0]) or "nan")
+            if not 0 <= fraction <= 1:
+                raise refuse("a percentile must be a constant between 0 and 1", "For the median, use 0.5.")
+            fraction = 1 - fraction if node.order[0].descending else fraction
+        value = self._tracker.value(given)
+        if given.type.name in MOMENTS:
+            moment = on_calendar(value.expr)
+            moment = Cast(TIMESTAMP, moment) if given.type.name == "date" else moment
+            seconds = Call(FLOAT8, "date_part", (Constant(TEXT, "epoch"), moment))
+            value = Safe(seconds, -4e10, 3e11, 1e-24)
+            if given.type.name == "date":
+                value = replace(maths.divide(value, maths.number(DAY)), scale=0, drifted=False)
+        value = maths.within(maths.settled(value), -LARGEST, LARGEST)
+        value = replace(value, expr=only(condition, value.expr))
+        low, high = (value.low, value.high) if value.declared else (-math.inf, math.inf)
+        rows = Sum(Aggregate(INT8, "count", ()), self._counts, f"{node.name}({self._label(given)})")
+        return Statistic("quantile", node.name, node.type, (rows,), (), value, fraction, low, high)

@@ -1,0 +1,192 @@
+"""Chooses the cap on one person from noisy counts of people by band, and estimates what it cuts off.
+
+Each person is in one band, so every histogram here has sensitivity 1. A first look at the number of
+people sets the width of the bins. Then the histogram is drawn again, and the draws averaged, for as
+long as it leaves doubt: plain data pays 17% of its purse, and skewed or scarce data up to about half.
+All else is arithmetic on released values.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from statistics import NormalDist
+from typing import Final
+
+import numpy as np
+from msgspec import Struct
+from numpy.typing import NDArray
+
+from louver.noise.mechanisms import Noise
+from louver.statistics.clipping import BANDS_PER_OCTAVE, GRID, SENSITIVITY, edge
+from louver.statistics.purse import Purse
+
+Floats = NDArray[np.float64]
+
+# Percent of the purse for each draw. Laplace noise gains little from averaging, so it has one draw.
+_DRAWS: Final = {False: (15, 15, 15), True: (35,)}
+_LAST_DRAW: Final = 20
+# The chance that an empty bin passes for a full one: anywhere, near the people already seen, next to
+# them, and enough to deserve another look.
+_FAR: Final = 2e-6
+_NEAR: Final = 3e-4
+_NEXT: Final = 0.02
+_SUSPECT_FAR: Final = 1e-3
+_SUSPECT_NEAR: Final = 0.04
+_NEAR_BANDS: Final = 5 * BANDS_PER_OCTAVE
+# By how much the number of people may fall from one octave to the next, past the last that is seen.
+_DECAYS: Final = np.concatenate([[0], np.geomspace(1e-4, 0.01, 8)[:-1], np.linspace(0.1, 0.65, 24) ** 2])
+
+
+class Bands(Struct, frozen=True):
+    """Where a measure's caps may lie, known from the plan alone. Band 0 ends at `unit`.
+
+    With `declared`, `unit` is the most that one row can add.
+    """
+
+    unit: float
+    lowest: int
+    highest: int
+    declared: bool = False
+
+
+class Cap(Struct, frozen=True):
+    """`lost` is a generous estimate of what the cap cuts off and `mass` of what it keeps, both in caps.
+
+    `over` people are thought to pass it. A `guessed` cap is one that too few people vouch for.
+    """
+
+    band: int
+    lost: float = 0
+    over: float = 0
+    people: float = math.inf
+    mass: float = 0
+    guessed: bool = False
+
+
+def choose_cap(people: Mapping[int, int], bands: Bands, purse: Purse) -> Cap | None:
+    """`people` counts by band, in units of 1 / GRID. None means that no bin stands out."""
+    if bands.lowest == bands.highest:
+        return Cap(bands.highest)
+    look = Noise(purse.take(2), SENSITIVITY)
+    crowd = look.add({"people": sum(people.values())})["people"] / GRID
+    histogram = _Histogram(people, bands, 1 if crowd > 250 * purse.deviation else BANDS_PER_OCTAVE, purse)
+    top = None
+    for percent in _DRAWS[purse.pure]:
+        histogram.draw(percent, top)
+        top = histogram.top(_FAR)
+        if top is not None and not histogram.in_doubt(top):
+            break
+    if top is None and not bands.declared:
+        # Without a cap there is no answer to save the rest for.
+        histogram.draw(_LAST_DRAW, None)
+        top = histogram.top(_NEAR / 4)
+    return histogram.guess() if top is None else histogram.cap(top)
+
+
+class _Histogram:
+    """Bin i holds the `width` bands up to `self.bands[i]`; the first also holds all below it."""
+
+    def __init__(self, people: Mapping[int, int], bands: Bands, width: int, purse: Purse) -> None:
+        first, last = -(-bands.lowest // width), -(-bands.highest // width)
+        self.bands = [position * width for position in range(first, last + 1)]
+        self._exact = dict.fromkeys(self.bands, 0)
+        for band, count in people.items():
+            if band <= bands.highest:
+                self._exact[max(-(-band // width), first) * width] += count
+        self._declared = bands.declared
+        self._width, self._near, self._purse = width, _NEAR_BANDS // width, purse
+        self._weighted, self._weights = np.zeros(len(self.bands)), np.zeros(len(self.bands))
+
+    def draw(self, percent: int, top: int | None) -> None:
+        """Once there is a `top`, only the bins that can still matter are drawn."""
+        start, stop = 0, len(self.bands)
+        if top is not None:
+            start, stop = max(top - 3, 0), max([top + 2 * self._near, *self._above(_SUSPECT_FAR)]) + 1
+        noise = Noise(self._purse.take(percent), SENSITIVITY)
+        noisy = noise.add({band: self._exact[band] for band in self.bands[start:stop]})
+        weight = (GRID / noise.deviation) ** 2
+        self._weighted[start:stop] += weight * np.array([count / GRID for count in noisy.values()])
+        self._weights[start:stop] += weight
+        self.counts: Floats = self._weighted / self._weights
+        self.deviations: Floats = self._weights**-0.5
+
+    def _above(self, chance: float, counts: Floats | None = None) -> list[int]:
+        """The bins that an empty one would match with at most this chance."""
+        level = -math.log(2 * chance) / math.sqrt(2) if self._purse.pure else -NormalDist().inv_cdf(chance)
+        return [
+            int(position)
+            for position in np.flatnonzero(
+                (self.counts if counts is None else counts) > level * self.deviations
+            )
+        ]
+
+    def top(self, chance: float) -> int | None:
+        """The highest bin that surely holds people, or that does so likely enough for where it is."""
+        found = self._above(chance)
+        if not found and self._declared and 0 in self.bands:
+            row = self.bands.index(0)
+            found = [position for position in self._above(_NEAR * 4) if abs(position - row) <= self._near]
+        if not found and len(self.bands) > 2:
+            # People who are spread thinly may still stand out in three bins together.
+            together = np.convolve(self.counts, np.ones(3), "same") / math.sqrt(3)
+            found = [int(together.argmax())] if self._above(chance, together) else []
+        if not found:
+            return None
+        top, near, adjacent = found[-1], self._above(_NEAR), self._above(_NEXT)
+        for position in adjacent:
+            if position == top + 1 or (position in near and top < position <= top + self._near):
+                top = position
+        return top
+
+    def in_doubt(self, top: int) -> bool:
+        suspects = self._above(_SUSPECT_FAR) + [
+            p for p in self._above(_SUSPECT_NEAR) if p <= top + self._near
+        ]
+        # Where the last people seen are few, the next few may matter as much as the noise does.
+        return max(suspects) > top or bool(self.counts[top] < 6 * self.deviations[top] and self._skewed(top))
+
+    def _skewed(self, top: int) -> bool:
+        cap = self._seen(top, top)
+        return cap.mass < cap.people / 5
+
+    def _seen(self, top: int, position: int) -> Cap:
+        held = [p for p in self._above(_SUSPECT_FAR) if p <= top] or [top]
+        sizes = [edge(self.bands[p] - self._width / 2 - self.bands[position]) for p in held]
+        return Cap(0, people=float(self.counts[held].sum()), mass=float(self.counts[held] @ sizes))
+
+    def cap(self, top: int) -> Cap:
+        """The cap with the least expected error, if people thin out past `top` at a steady rate."""
+        steps = np.arange(1, self._near * 2 + 1)
+        decays = _DECAYS ** (self._width / BANDS_PER_OCTAVE)
+        tails = self.counts[top] * decays[:, None] ** steps
+        seen = slice(top + 1, top + 1 + len(steps))
+        misfit = (tails[:, : len(self.counts[seen])] - self.counts[seen]) / self.deviations[seen]
+        surprise = np.abs(misfit).sum(1) * math.sqrt(2) if self._purse.pure else (misfit**2).sum(1) / 2
+        # A top bin that is far from faint is likely to be where the data ends.
+        prior = np.ones(len(decays))
+        prior[0] = min(self.counts[top] / self.deviations[top], 20)
+        belief = prior * np.exp(surprise.min() - surprise)
+        belief /= belief.sum()
+
+        raises = np.arange(min(self._near, len(self.bands) - top))
+        caps = edge(self._width) ** raises
+        excess = np.maximum(edge(self._width) ** (steps - 0.55)[:, None] - caps, 0)
+        lost = tails @ excess
+        best = int(np.argmin(belief @ lost + 1.2 * self._purse.deviation * caps))
+        # One row at its declared limit is then whole, for little more noise.
+        if self._declared and 0 < -self.bands[top + best] <= BANDS_PER_OCTAVE:
+            best = min(self.bands.index(0) - top, len(caps) - 1)
+        generous = float(lost[np.searchsorted(belief.cumsum(), 0.8), best] / caps[best])
+        kept = self._seen(top, top + best)
+        over = float(belief @ tails[:, best:].sum(1))
+        return Cap(self.bands[top + best], generous, over, kept.people, kept.mass)
+
+    def guess(self) -> Cap | None:
+        """With too few people to go by, a row's declared limit is still a cap, or a small multiple of it."""
+        if not self._declared:
+            return None
+        likely = [self.bands[p] for p in self._above(_NEXT) if 0 <= self.bands[p] <= 3 * BANDS_PER_OCTAVE]
+        if self.bands[-1] == 0:
+            return Cap(0, people=0)
+        return Cap(max(likely, default=0), lost=float(self.deviations[0]), people=0, guessed=True)

@@ -1,0 +1,156 @@
+"""Rewrites that change no answer and leave the later steps fewer shapes to know.
+
+Each WITH query stands where it is read, each grouping set is a query of its own, and a list of
+percentiles is a list of aggregates.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from itertools import count
+
+from msgspec.structs import replace
+
+from louver.errors import TOO_BIG, Refusal
+from louver.sql.tree import (
+    Aggregate,
+    Call,
+    Column,
+    Constant,
+    CteRef,
+    Derived,
+    Expr,
+    Join,
+    Node,
+    Query,
+    Relation,
+    Select,
+    SetOperation,
+    With,
+)
+from louver.sql.walk import N, id_of, map_children, new_id, rewrite, substitute, walk
+from louver.statistics.totality import MAX_NODES, check_size, unsupported
+from louver_connectors.values.nested import read_array
+
+MAX_GROUPING_SETS = 16
+
+
+def renumber(node: N, fresh: Callable[[], int] = new_id) -> N:
+    """A copy whose own relations have `fresh` numbers, in the order in which they come."""
+    own = {id_of(part): None for part in walk(node) if isinstance(part, Relation) and type(part) is not Join}
+    numbers = {old: fresh() for old in own}
+
+    def change(part: Node) -> Node:
+        if type(part) is Column:
+            return Column(part.type, numbers.get(part.relation, part.relation), part.index)
+        if isinstance(part, Relation) and type(part) is not Join:
+            return replace(part, id=numbers[id_of(part)])
+        return part
+
+    return rewrite(node, change)
+
+
+def fingerprint(query: Query) -> str:
+    """The same for two queries with no WITH exactly when they differ only in spacing and aliases."""
+    return repr(renumber(query, count(-1, -1).__next__))
+
+
+def inline_with(query: Query) -> Query:
+    definitions: dict[int, Query] = {}
+    room = MAX_NODES
+
+    def inline(node: Node) -> Node:
+        nonlocal room
+        if isinstance(node, With):
+            for cte in node.ctes:
+                if cte.recursive and any(type(p) is CteRef and p.cte == cte.id for p in walk(cte.query)):
+                    raise unsupported("WITH RECURSIVE", "Its run time could depend on one person.")
+                definitions[cte.id] = map_children(cte, inline).query
+            return inline(node.body)
+        if isinstance(node, CteRef):
+            room -= sum(1 for _ in walk(definitions[node.cte]))
+            if room < 0:
+                raise Refusal(
+                    TOO_BIG, "the statement is too complex for statistics", "Reuse fewer WITH queries."
+                )
+            return Derived(node.id, renumber(definitions[node.cte]))
+        return map_children(node, inline)
+
+    inlined = inline(query)
+    assert isinstance(inlined, Query)
+    return inlined
+
+
+def listed(array: Expr) -> list[Expr] | None:
+    """The elements of an array that is written out."""
+    if isinstance(array, Call) and array.name == "array":
+        return list(array.args)
+    if isinstance(array, Constant) and array.text is not None and array.type.element:
+        return [Constant(array.type.element, text) for text in read_array(array.text).elements]
+    return None
+
+
+def expand(query: Query) -> Query:
+    def change(node: Node) -> Node:
+        match node:
+            case Select(grouping_sets=sets) if sets:
+                return _unite_sets(node, sets)
+            case Aggregate(within_group=True, args=(array,)) if node.type.element and (each := listed(array)):
+                return Call(
+                    node.type, "array", tuple(replace(node, type=node.type.element, args=(p,)) for p in each)
+                )
+            case Call(name="= any" | "<> all", args=(value, array)) if choices := listed(array):
+                found = Call(node.type, "in", (value, *choices))
+                return found if node.name == "= any" else Call(node.type, "not", (found,))
+        return node
+
+    return rewrite(query, change)
+
+
+def after_grouping(select: Select) -> Select:
+    """What `select` does with its groups."""
+    return replace(select, source=None, where=None, group=None, grouping_sets=None)
+
+
+def aggregates_of(select: Select) -> list[Expr]:
+    """The aggregates and GROUPING calls of this query level, each once."""
+    nodes = walk(after_grouping(select), subqueries=False)
+    return list(
+        {n: None for n in nodes if isinstance(n, Aggregate) or (isinstance(n, Call) and n.name == "grouping")}
+    )
+
+
+def over_groups(select: Select, source: Relation, columns: dict[Expr, Expr]) -> Select:
+    """The rest of `select`, reading its keys and aggregates from the `columns` of `source`."""
+
+    def column(node: Node) -> Node | None:
+        return columns.get(node) if isinstance(node, Expr) and not isinstance(node, Constant) else None
+
+    outer = substitute(after_grouping(select), column)
+    return replace(outer, source=source, where=outer.having, having=None)
+
+
+def _unite_sets(select: Select, sets: Sequence[tuple[int, ...]]) -> Select:
+    if len(sets) > MAX_GROUPING_SETS:
+        raise Refusal(
+            TOO_BIG,
+            f"statistics allow at most {MAX_GROUPING_SETS} grouping sets",
+            "Each takes a share of the spend.",
+        )
+    keys, aggregates = select.group or (), aggregates_of(select)
+    types = tuple(value.type for value in (*keys, *aggregates))
+
+    def one(positions: tuple[int, ...]) -> Query:
+        group = tuple(keys[position] for position in positions)
+        outputs = [key if key in group else Constant(key.type, None) for key in keys]
+        for value in aggregates:
+            if isinstance(value, Call):
+                value = Constant(
+                    value.type, str(int("".join("01"[arg not in group] for arg in value.args), 2))
+                )
+            outputs.append(value)
+        return renumber(Select(tuple(outputs), select.source, select.where, group))
+
+    united = Derived(new_id(), reduce(lambda a, b: SetOperation("union", True, a, b, types), map(one, sets)))
+    check_size(united)
+    columns: dict[Expr, Expr] = {v: Column(v.type, united.id, i) for i, v in enumerate((*keys, *aggregates))}
+    return over_groups(select, united, columns)

@@ -1,0 +1,295 @@
+"""Medians, percentiles, and MIN and MAX as extreme percentiles.
+
+The store counts rows by slot of value, and each person's counts are clipped to a cap in L1 norm, so
+that any merging of slots has a sensitivity of one cap. The first slots are a quarter of an octave
+wide, and a noisy histogram of octaves shows where the values lie. Each later scan cuts the slots that
+may hold the answer into finer ones. The slot is found by bisection: each probe releases, for every
+group, (1 - p) * the weight below a point - p * the weight above it, with sensitivity max(p, 1 - p).
+"""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from itertools import accumulate
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from louver.noise.accounting import Cost
+from louver.sql.tree import Expr, Select
+from louver.statistics import clipping
+from louver.statistics.aggregates import LARGEST_OCTAVE, SMALLEST_OCTAVE, Statistic
+from louver.statistics.caps import Floats
+from louver.statistics.clipping import GRID, Band
+from louver.statistics.estimates import Estimate
+from louver.statistics.groups import Key
+from louver.statistics.measuring import Measuring, read_cells
+from louver.statistics.moments import plain
+from louver.statistics.purse import Purse
+from louver.statistics.terms import Ask, Steps, cases, compute, holds, subquery
+from louver.statistics.totals import Rows, totals_query
+from louver_connectors.types import INT8
+
+_PER_OCTAVE: Final = 4
+_SLOTS: Final = 64
+_MOST_ZOOMS: Final = 4
+_LAST_PROBES: Final = 6
+_PARTS: Final = 2**20
+# A slot, from the keys and the value.
+Slotting = Callable[[Sequence[Expr], Expr], Expr]
+Slots = list[dict[int, Sequence[Band]]]
+
+
+class _Probe(NamedTuple):
+    """At `point`, the weight below exceeded its share by `excess`, give or take `margin`."""
+
+    point: float
+    excess: float
+    margin: float
+
+
+def slots_query(rows: Rows, statistic: Statistic, slotting: Slotting) -> Ask:
+    assert statistic.value
+    source, (*keys, person, value) = subquery(
+        Select((*rows.keys, rows.person, statistic.value.expr), rows.source, rows.where)
+    )
+    source, (*keys, person) = subquery(
+        Select((*keys, slotting(keys, value), person), source, holds("is not null", value))
+    )
+    return Ask(
+        totals_query(Rows(source, None, person, tuple(keys)), [plain(statistic.sums[0])], pure=True),
+        private=True,
+    )
+
+
+class Quantile:
+    def __init__(self, measuring: Measuring, statistic: Statistic, purse: Purse) -> None:
+        assert statistic.value
+        self._measuring, self._statistic, self._purse, self._value = (
+            measuring,
+            statistic,
+            purse,
+            statistic.value,
+        )
+        scale = self._value.scale
+        self._grain = 0 if scale is None or scale > 9 else 10.0**-scale
+        self._base = (
+            math.floor(math.log2(self._grain)) - 1 if self._grain else SMALLEST_OCTAVE
+        ) * _PER_OCTAVE
+        self._probes: list[list[_Probe]] = [[] for _ in range(measuring.size)]
+        self._fractions = np.full(measuring.size, statistic.fraction)
+
+    def estimate(self) -> Steps[Estimate | None]:
+        measuring, counted = self._measuring, self._statistic.sums[0]
+        slots = yield from self._read(logarithmic(self._base))
+        cap = measuring.cap(
+            counted.label, (cell for own in slots for cell in own.values()), counted.bands, self._purse
+        )
+        if cap is None:
+            return None
+        weights = _weights(slots, cap.band)
+        if (span := self._span(weights)) is None:
+            measuring.starved.append(counted.label)
+            return None
+        sizes = measuring.noisy(
+            [sum(own.values()) for own in weights], cap, 1, self._purse.take(4)
+        ).value / clipping.edge(cap.band)
+        purse = Purse(self._purse.rest())
+        if self._statistic.fraction in (0, 1):
+            # So many people must lie beyond the answer for the probes to feel them.
+            inset = np.minimum(7 * purse.deviation / np.maximum(sizes, 1), 0.5)
+            self._fractions = np.clip(self._fractions, inset, 1 - inset)
+        first, edges = (
+            span[0],
+            np.tile([self._upper(slot) for slot in range(span[0], span[1] + 1)], (measuring.size, 1)),
+        )
+        outermost = edges[0, 0], edges[0, -1]
+        for zoom in range(_MOST_ZOOMS + 1):
+            below = [list(accumulate(_by_edge(own, first, edges.shape[1]))) for own in weights]
+            self._bisect(below, edges, purse.take(30))
+            purse = Purse(purse.rest())
+            low, high = self._brackets(edges)
+            coarse = (high - low <= 3) & (np.diff(edges).max(1) > self._grain * 1.01)
+            if zoom == _MOST_ZOOMS or not (coarse.any() or zoom == 0):
+                break
+            groups = np.arange(measuring.size)
+            starts, widths = self._finer(edges[groups, low], edges[groups, high])
+            weights = _weights((yield from self._read(self._linear(starts, widths))), cap.band)
+            first, edges = 0, starts[:-1, None] + widths[:-1, None] * np.arange(_SLOTS + 1)
+        for step, part in purse.split(dict.fromkeys(range(_LAST_PROBES), 1)).items():
+            self._probe(
+                below, edges, np.rint(low + (high - low) * step / (_LAST_PROBES - 1)).astype(int), part.rest()
+            )
+        found = np.array(
+            [self._read_off(probes, own, outermost) for probes, own in zip(self._probes, edges, strict=True)]
+        )
+        return Estimate(found[:, 0], {object(): found[:, 1]})
+
+    def _read(self, slotting: Slotting) -> Steps[Slots]:
+        groups = self._measuring.groups
+        rows = yield slots_query(self._measuring.rows, self._statistic, slotting)
+        slots: dict[object, dict[int, Sequence[Band]]] = defaultdict(dict)
+        for cell, bands in read_cells([*groups.keys, Key(self._value.expr, INT8, False)], rows, 1)[0].items():
+            slots[cell[:-1]][int(cell[-1] or 0)] = bands
+        return [slots[row] for row in groups.rows]
+
+    def _upper(self, slot: int) -> float:
+        return math.copysign(2 ** ((abs(slot) + self._base) / _PER_OCTAVE), slot) if slot else 0
+
+    def _slot(self, value: float) -> int:
+        """The first whose upper edge is no less than `value`."""
+        position = math.log2(min(abs(value), 2.0**LARGEST_OCTAVE) or 2.0**-99) * _PER_OCTAVE - self._base
+        return 0 if not value else max(math.ceil(position), 1) if value > 0 else -max(math.floor(position), 1)
+
+    def _span(self, weights: Sequence[Mapping[int, int]]) -> tuple[int, int] | None:
+        """The slots between whose upper edges the values are seen to lie, or else are declared to."""
+        least, most = self._slot(self._value.low) - 1, self._slot(self._value.high)
+
+        def octave(slot: int) -> int:
+            return slot // _PER_OCTAVE if slot < 0 else -(-slot // _PER_OCTAVE)
+
+        totals = dict.fromkeys(range(octave(least + 1), octave(most) + 1), 0)
+        for own in weights:
+            for slot, weight in own.items():
+                totals[octave(min(max(slot, least + 1), most))] += weight
+        noisy, noise = clipping.release(totals, self._purse.take(16))
+        sure, likely, near = (noise.tail(chance) / GRID for chance in (2e-6, 5e-4, 0.02))
+        found = [
+            o
+            for o in noisy
+            if noisy[o] > sure
+            or sum(noisy.get(o + n, 0) for n in (-1, 0, 1)) > sure * 1.8 > 0 < noisy[o] - near
+        ]
+        if not found:
+            return (least, most) if self._value.declared else None
+        found += [0] * (noisy.get(0, 0) > likely)
+        low, high = min(found), max(found)
+        while noisy.get(low - 1, 0) > near:
+            low -= 1
+        while noisy.get(high + 1, 0) > near:
+            high += 1
+        # Room for a tail too thin to be seen. Extremes stay where people are, and no range crosses zero unasked.
+        spare = 0 if self._statistic.fraction in (0, 1) else 2
+        first = (
+            max((low - 1 - spare) * _PER_OCTAVE, 0)
+            if low > 0
+            else (low - spare) * _PER_OCTAVE - 1
+            if low
+            else -1
+        )
+        last = (
+            min((high + 1 + spare) * _PER_OCTAVE, 0)
+            if high < 0
+            else (high + spare) * _PER_OCTAVE
+            if high
+            else 0
+        )
+        return max(first, least), min(last, most)
+
+    def _finer(self, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
+        """Where each group's slots start and how wide they are, and then the same for all other rows."""
+        own = self._measuring.addressable(1 / (highs - lows))
+        others = np.setdiff1d(np.arange(len(lows)), own) if len(own) < len(lows) else np.array(own[:1])
+        starts, ends = np.full(len(lows) + 1, lows[others].min()), np.full(len(lows) + 1, highs[others].max())
+        starts[own], ends[own] = lows[own], highs[own]
+        if not self._grain:
+            return starts, np.maximum((ends - starts) / _SLOTS, np.maximum(np.abs(starts) * 1e-13, 1e-40))
+        # Edges fall halfway between the values that the type can hold.
+        starts = (np.floor(starts / self._grain + 1e-6) - 0.5) * self._grain
+        return starts, np.ceil((ends + self._grain - starts) / _SLOTS / self._grain) * self._grain
+
+    def _linear(self, starts: Floats, widths: Floats) -> Slotting:
+        def slotting(keys: Sequence[Expr], value: Expr) -> Expr:
+            start, width = (self._measuring.factor(numbers).over(keys) for numbers in (starts, widths))
+            slot = compute("ceil", compute("/", compute("-", value, start), width))
+            return compute("+", compute("least", compute("greatest", slot, 0), _SLOTS + 1), 0)
+
+        return slotting
+
+    def _probe(
+        self, below: Sequence[Sequence[int]], edges: Floats, at: Sequence[int] | Floats, cost: Cost
+    ) -> Floats:
+        parts = [round(fraction * _PARTS) for fraction in self._fractions]
+        most = max(max(part, _PARTS - part) for part in parts)
+        rows = self._measuring.groups.rows
+        exact = {
+            row: (own[int(edge)] * _PARTS - own[-1] * part) // most
+            for row, own, edge, part in zip(rows, below, at, parts, strict=True)
+        }
+        noisy, noise = clipping.release(exact, cost)
+        for probes, own_edges, edge, excess in zip(self._probes, edges, at, noisy.values(), strict=True):
+            probes.append(_Probe(own_edges[int(edge)], excess, noise.margin() / GRID))
+        return np.array(list(noisy.values()))
+
+    def _bisect(self, below: Sequence[Sequence[int]], edges: Floats, cost: Cost) -> None:
+        low, high = np.zeros(len(below), int), np.full(len(below), edges.shape[1] - 1)
+        for part in Purse(cost).split(dict.fromkeys(range(int(high[0]).bit_length()), 1)).values():
+            middle = (low + high) // 2
+            passed = self._probe(below, edges, middle, part.rest()) > 0
+            low, high = np.where(passed, low, middle), np.where(passed, middle, high)
+
+    def _brackets(self, edges: Floats) -> tuple[Floats, Floats]:
+        """For each group, the edges that the answer is surely between."""
+        found = []
+        for probes, own in zip(self._probes, edges, strict=True):
+            under = max((p.point for p in probes if p.excess < -1.3 * p.margin), default=-math.inf)
+            over = min((p.point for p in probes if p.excess > 1.3 * p.margin), default=math.inf)
+            under, over = sorted((under, over))
+            low = min(max(np.searchsorted(own, under, "right") - 1, 0), len(own) - 2)
+            found.append((low, min(max(np.searchsorted(own, over), low + 1), len(own) - 1)))
+        low_edges, high_edges = np.array(found).T
+        return low_edges, high_edges
+
+    def _read_off(
+        self, probes: Sequence[_Probe], edges: Floats, outermost: tuple[float, float]
+    ) -> tuple[float, float]:
+        """The answer and its margin: where the probes, made to rise, cross zero and their own margin."""
+        pools: list[tuple[float, float, float, float]] = []
+        for point, excess, margin in sorted(probes):
+            start, weight = point, margin**-2
+            while pools and (pools[-1][2] >= excess or pools[-1][1] == point):
+                start, _, before, held = pools.pop()
+                excess, weight = (before * held + excess * weight) / (held + weight), held + weight
+            pools.append((start, point, excess, weight))
+        starts, ends, excesses, weights = np.array(pools).T
+        margins = weights**-0.5
+        value = float(np.interp(0, excesses, (starts + ends) / 2))
+        under, over = ends[excesses < -margins], starts[excesses > margins]
+        low, high = under.max(initial=outermost[0]), over.min(initial=outermost[1])
+        if not len(under) or not len(over):
+            # Only a declared range says that the answer is not beyond the last probe.
+            reach = (
+                0
+                if self._value.declared or self._statistic.fraction in (0, 1)
+                else outermost[1] - outermost[0]
+            )
+            low, high = low - reach * (not len(under)), high + reach * (not len(over))
+        if self._grain and edges[1] - edges[0] <= self._grain * 1.01:
+            value = round(value / self._grain) * self._grain
+        return value, max(value - low, high - value)
+
+
+def logarithmic(base: int) -> Slotting:
+    def slotting(_: Sequence[Expr], value: Expr) -> Expr:
+        octaves = compute(
+            "*", compute("ln", compute("nullif", compute("abs", value), 0)), _PER_OCTAVE / math.log(2)
+        )
+        above = compute("greatest", compute("ceil", compute("-", octaves, base + 1e-9)), 1)
+        below = compute("least", compute("ceil", compute("-", base - 1e-9, octaves)), -1)
+        return cases((holds(">", value, 0), above), (holds("<", value, 0), below), otherwise=0)
+
+    return slotting
+
+
+def _weights(slots: Slots, cap: int) -> list[dict[int, int]]:
+    return [{slot: clipping.clipped(bands, cap) for slot, bands in own.items()} for own in slots]
+
+
+def _by_edge(weights: Mapping[int, int], first: int, edges: int) -> list[int]:
+    """The weight up to each edge since the one before, and then all that is above the last."""
+    counts = [0] * (edges + 1)
+    for slot, weight in weights.items():
+        counts[min(max(slot - first, 0), edges)] += weight
+    return counts

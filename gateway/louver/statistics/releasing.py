@@ -1,0 +1,222 @@
+"""One aggregation across people: divides its cost, chooses its groups, and gives its noisy table."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from louver.noise.accounting import Cost
+from louver.noise.mechanisms import Noise
+from louver.sql.tree import Query
+from louver.statistics.aggregates import DAY, Product, Statistic, Sum
+from louver.statistics.clipping import GRID
+from louver.statistics.estimates import Estimate
+from louver.statistics.groups import MOST_GROUPS_BAND, Groups, Key, select_groups, threshold
+from louver.statistics.measuring import Cells, Measuring, figure, read_cells
+from louver.statistics.moments import Moments, plain
+from louver.statistics.purse import Purse
+from louver.statistics.quantiles import Quantile, logarithmic, slots_query
+from louver.statistics.terms import Ask, Held, Row, Steps
+from louver.statistics.totals import Rows, distinct_query, totals_query
+from louver_connectors.types import FLOAT8, INTEGERS, SqlType
+
+# Shares of the cost. A divisor needs little, as its error matters only in the second order.
+_OWN: Final = 10
+_DIVISOR: Final = 3
+_MEAN: Final = 6
+_SEARCH: Final = 20
+_SELECTION: Final = "selection"
+_EPOCH: Final = datetime(1970, 1, 1)
+_BITS: Final = {"int2": 15, "int4": 31, "int8": 63}
+
+
+class Release(NamedTuple):
+    """The table `name` has the keys, then the value and the margin of each statistic.
+
+    `groups` is None where they must be chosen privately. With `single`, no person has two rows.
+    """
+
+    name: str
+    rows: Rows
+    keys: Sequence[Key]
+    groups: Groups | None
+    statistics: Sequence[Statistic]
+    single: bool
+
+    @property
+    def types(self) -> tuple[SqlType, ...]:
+        return (
+            *(key.type for key in self.keys),
+            *(type for s in self.statistics for type in (s.type, FLOAT8)),
+        )
+
+    @property
+    def voters(self) -> int:
+        return 0 if self.single else MOST_GROUPS_BAND
+
+    def divisors(self) -> dict[Sum, Sum]:
+        pairs = [(s.sums[0], s.sums[1]) for s in self.statistics if s.kind == "ratio"]
+        pairs += [(total, p.rows) for s in self.statistics for p in s.products for total in (p.one, p.other)]
+        below = {divisor for _, divisor in pairs}
+        return {total: divisor for total, divisor in reversed(pairs) if total not in below}
+
+    def weights(self) -> dict[object, int]:
+        """Each sum, product and searched statistic, and the selection of groups, with its share."""
+        weights: dict[object, int] = {}
+        divisors = self.divisors()
+        for statistic in self.statistics:
+            needs: list[tuple[object, int]] = []
+            if statistic.kind == "total" and statistic.shown:
+                # A sum that is rebuilt from its residuals is only as good as their divisor.
+                needs = [
+                    (total, _OWN) for total in (statistic.sums[0], divisors.get(statistic.sums[0])) if total
+                ]
+            elif statistic.kind == "ratio":
+                needs = [(statistic.sums[0], _OWN), (statistic.sums[1], _DIVISOR)]
+            elif statistic.kind in ("distinct", "quantile"):
+                needs = [(statistic, _SEARCH if statistic.kind == "quantile" else _OWN)]
+            for product in statistic.products:
+                needs += [
+                    (product, _SEARCH),
+                    (product.one, _MEAN),
+                    (product.other, _MEAN),
+                    (product.rows, _DIVISOR),
+                ]
+            for part, weight in needs:
+                weights[part] = max(weights.get(part, 0), weight)
+        if self.groups is None:
+            weights[_SELECTION] = 3 + sum(weights.values()) * 2 // 5
+        return weights
+
+    def first_query(self, sums: Sequence[Sum], pure: bool) -> Query:
+        measures = [plain(total) for total in sums]
+        if self.groups is None:
+            return totals_query(self.rows, [*measures, ()], pure, self.voters)
+        return totals_query(self.rows.kept(*self.groups.conditions()), measures, pure)
+
+    def trial_queries(self, pure: bool) -> Iterator[Query]:
+        """All that the store will be asked, but for queries that differ from these only in arithmetic."""
+        parts = self.weights()
+        if (sums := [part for part in parts if isinstance(part, Sum)]) or self.groups is None:
+            yield self.first_query(sums, pure)
+        for part in parts:
+            if isinstance(part, Product):
+                yield totals_query(self.rows, [plain(part.both)], pure)
+            elif isinstance(part, Statistic) and part.kind == "distinct":
+                yield distinct_query(self.rows, part.sums[0].total, pure)
+            elif isinstance(part, Statistic):
+                yield slots_query(self.rows, part, logarithmic(0)).query
+
+    def forecast(self, cost: Cost) -> list[str]:
+        """What can be said of the answer before anything is spent."""
+        weights = self.weights()
+        lines = []
+        if self.groups is None:
+            level = threshold(Purse(cost).split(weights)[_SELECTION].rest(), self.voters).level / GRID
+            lines.append(
+                f"Groups: private; one appears only if it has about {math.ceil(level):,} people or more (the threshold)"
+            )
+        elif self.keys:
+            lines.append(
+                f"Groups: public; all {len(self.groups.rows) - len(self.groups.optional):,} appear, with no threshold"
+            )
+        if weights.keys() - {_SELECTION}:
+            part = min(_OWN / sum(weights.values()), 1) * (1 if self.single else 0.78)
+            margin = Noise(cost.share(part), GRID).margin() / GRID
+            each = "" if self.single else ", times the cap on one person's rows, which is chosen privately"
+            lines.append(f"Margin of a count: about ±{figure(margin)}{each}")
+        return lines
+
+
+def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Held]:
+    weights, groups = release.weights(), release.groups
+    purses = Purse(cost).split(weights)
+    sums = [part for part in weights if isinstance(part, Sum)]
+    cells: list[Cells] = []
+    if groups is None or (sums and groups.rows):
+        rows = yield Ask(release.first_query(sums, cost.pure), private=True)
+        cells = read_cells(release.keys, rows, len(sums) + (groups is None))
+    if groups is None:
+        selecting = purses[_SELECTION].rest()
+        level = math.ceil(threshold(selecting, release.voters).level / GRID)
+        notices.append(
+            f"Small groups may be missing: one needs about {level:,} people to appear. "
+            "All groups appear where the policy lists a key's values, or the query does with IN."
+        )
+        groups = select_groups(release.keys, cells.pop(), selecting, release.voters)
+    if not groups.rows:
+        return Held(release.name, release.types, [])
+    measuring = Measuring(release.rows, groups, cost.pure)
+    moments = Moments(measuring, purses, release.divisors())
+    yield from moments.measure(
+        dict(zip(sums, cells, strict=True)), [p for p in weights if isinstance(p, Product)]
+    )
+    columns: list[Sequence[str | None]] = []
+    searched: dict[Statistic, Estimate | None] = {}
+    for statistic in release.statistics:
+        if statistic in searched:
+            estimate = searched[statistic]
+        elif statistic.kind == "distinct":
+            estimate = yield from measuring.count_distinct(statistic.sums[0], purses[statistic])
+        elif statistic.kind == "quantile":
+            estimate = yield from Quantile(measuring, statistic, purses[statistic]).estimate()
+        else:
+            estimate = moments.estimate(statistic)
+        searched[statistic] = estimate
+        columns += _written(statistic, estimate, measuring.size)
+    notices += _notices(measuring, release.statistics)
+    table = (
+        (*row, *(column[group] for column in columns))
+        for group, row in enumerate(groups.rows)
+        if measuring.peopled[group] or row not in groups.optional
+    )
+    return Held(release.name, release.types, list(table))
+
+
+def _notices(measuring: Measuring, statistics: Sequence[Statistic]) -> Iterator[str]:
+    more = "More spend is needed: try SET louver.spend = 5, or ask about more people."
+    if measuring.caps:
+        yield f"Cap on one person: {'; '.join(f'{label} at most {cap}' for label, cap in measuring.caps.items())}."
+    if measuring.guessed:
+        yield f"Too few people stood out from the noise to choose a cap for {', '.join(measuring.guessed)}, so it may cut off more than the margin allows. {more}"
+    if measuring.starved:
+        yield f"Too few people stood out from the noise to measure {', '.join(measuring.starved)}, so it is NULL. {more}"
+    if any(statistic.kind == "quantile" and statistic.fraction in (0, 1) for statistic in statistics):
+        yield "min and max are extreme percentiles, with some people beyond them; their margins are those of the percentiles."
+
+
+def _written(statistic: Statistic, estimate: Estimate | None, size: int) -> tuple[Row, Row]:
+    """The values and the margins, as text."""
+    if estimate is None:
+        return (None,) * size, (None,) * size
+    values = np.clip(estimate.value, statistic.low, statistic.high)
+    margins = np.minimum(estimate.margin, np.maximum(values - statistic.low, statistic.high - values))
+    cells = [
+        (_text(value, margin, statistic.type), repr(float(f"{margin * 1.005:.3g}")))
+        if abs(value) + margin < 1e150
+        else (None, None)
+        for value, margin in zip(values.tolist(), margins.tolist(), strict=True)
+    ]
+    return tuple(value for value, _ in cells), tuple(margin for _, margin in cells)
+
+
+def _text(value: float, margin: float, type: SqlType) -> str:
+    if type.name in INTEGERS:
+        return str(min(max(round(value), -(2 ** _BITS[type.name])), 2 ** _BITS[type.name] - 1))
+    if type.category == "D":
+        seconds = round(value) * DAY if type.name == "date" else round(value)
+        moment = _EPOCH + timedelta(seconds=min(max(seconds, -3e10), 2.2e11))
+        return (
+            str(moment.date()) if type.name == "date" else f"{moment}{'+00' * (type.name == 'timestamptz')}"
+        )
+    if type.scale is not None:
+        # Ten digits are left free for arithmetic, where numerics have 38.
+        most = 10.0 ** ((type.size or 28) - type.scale) * (1 - 1e-15) - 10.0**-type.scale
+        return f"{round(min(max(value, -most), most), type.scale) + 0.0:.{type.scale}f}"
+    # Digits far below the margin would only look exact.
+    decimals = 3 - math.floor(math.log10(margin)) if margin else 6
+    return np.format_float_positional(round(value, max(decimals, 0)) + 0.0, trim="-")

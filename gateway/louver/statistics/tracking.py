@@ -1,0 +1,446 @@
+"""Rewrites the FROM and WHERE under an aggregate so that each row has one person, and nothing can fail.
+
+The invariant: the rows of one person are a function of that person's rows in the store, of public
+tables, and of values already released. So two personal relations meet only on equal people; grouping,
+DISTINCT and windows are also by person; and whatever would let one person's rows move another's is
+refused. Ties in any order are broken by value, since an engine's own order may follow other people.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import Final, NamedTuple
+
+from msgspec.structs import replace
+
+from louver.sql.failure import can_fail
+from louver.sql.tree import (
+    Aggregate,
+    Call,
+    Column,
+    Constant,
+    Derived,
+    Expr,
+    Join,
+    Keyed,
+    Query,
+    Relation,
+    Scan,
+    Select,
+    SetOperation,
+    SortKey,
+    Subquery,
+    Values,
+    Visible,
+    Window,
+)
+from louver.sql.view import View, VisibleColumn
+from louver.sql.walk import TRUE, conjoin, conjuncts, id_of, leaves, outer_columns, substitute, walk
+from louver.statistics.arithmetic import Safe, either, unknown
+from louver.statistics.expanding import renumber
+from louver.statistics.knowledge import Known, known_of
+from louver.statistics.people import People, is_unique, stored_name, way_of
+from louver.statistics.shapes import Shapes, inner_conditions, relation_of
+from louver.statistics.terms import cases, holds, refuse, subquery, whole
+from louver.statistics.totality import alike, comparable, make_total, text_of, unsupported
+from louver.statistics.within import fold_rows, needs_total_order
+from louver_connectors.types import BOOL, INT8, NUMBERS, TEXT
+from louver_policies.model import Person
+
+SAME_PERSON: Final = (
+    "A join of people's rows pairs only rows of the same person, which may change its result."
+)
+_LARGEST_MEANING: Final = 300
+
+
+class Source(NamedTuple):
+    """`single` says that no person has two rows. Every row passes `conditions`, which are meanings."""
+
+    relation: Relation | None
+    person: Expr | None = None
+    single: bool = False
+    conditions: tuple[Expr, ...] = ()
+
+
+class _Table(NamedTuple):
+    """If it is `personal`, the person is one more column of `query`. A meaning is None if there is none."""
+
+    query: Query
+    values: Sequence[Safe]
+    meanings: Sequence[Expr | Known]
+    personal: bool = False
+    single: bool = False
+    conditions: tuple[Expr, ...] = ()
+
+
+class Tracker:
+    """A meaning is an expression as the user wrote it, but over the columns in `known`, with the
+    subqueries between them seen through. `public` holds the rewritten relations that are about nobody.
+
+    `released` gives the values of the one row of a noisy query.
+    """
+
+    def __init__(
+        self, view: View, timezone: str, shapes: Shapes, released: Callable[[Query], Sequence[Safe]]
+    ) -> None:
+        self.vast = view.dialect == "postgres"
+        self.known: dict[Column, Known] = {}
+        self.public: dict[int, Relation] = {}
+        self.never_null: set[Expr] = set()
+        self.padded = False
+        self.notices: list[str] = []
+        self._view, self._timezone, self._shapes, self._released = view, timezone, shapes, released
+        self._people = People(view)
+        self._values: dict[tuple[int, int], Safe] = {}
+        self._meanings: dict[tuple[int, int], Expr] = {}
+        self._persons: dict[int, Expr] = {}
+
+    def rows(self, select: Select) -> tuple[Source, Expr | None]:
+        """The FROM and the WHERE of `select`."""
+        source = self._relation(select.source) if select.source else Source(None)
+        conditions = [*conjuncts(select.where), *inner_conditions(select.source)]
+        self._warn_of_pairs(select)
+        meanings = tuple(filter(None, map(self.meaning, conditions)))
+        where = conjoin(self.value(part).expr for part in conjuncts(select.where))
+        return source._replace(conditions=source.conditions + meanings), where
+
+    def value(self, node: Expr, window: Callable[[Window], Safe] | None = None) -> Safe:
+        def special(part: Expr) -> Safe | None:
+            match part:
+                case Column():
+                    return self._values[part.relation, part.index]
+                case Subquery():
+                    return self._subquery(part)
+                case Aggregate():
+                    return fold_rows(part, self.value, self.vast)
+                case Window() if window:
+                    return window(part)
+                case Keyed():
+                    return Safe(replace(part, operand=self.value(part.operand).expr))
+            return None
+
+        return make_total(node, special, self.vast)
+
+    def meaning(self, node: Expr) -> Expr | None:
+        if any(isinstance(part, Aggregate | Window | Subquery) for part in walk(node, subqueries=False)):
+            return None
+        meant = substitute(
+            node, lambda n: self._meanings.get((n.relation, n.index)) if type(n) is Column else None
+        )
+        return meant if sum(1 for _ in walk(meant)) <= _LARGEST_MEANING else None
+
+    def is_keyed(self, node: Expr) -> bool:
+        meant = self.meaning(node)
+        return meant is None or any(self.known[part].keyed for part in walk(meant) if type(part) is Column)
+
+    def _warn_of_pairs(self, select: Select) -> None:
+        teams = {id_of(leaf): {id_of(leaf)} for leaf in leaves(select.source) if id_of(leaf) in self._persons}
+        joins = (node.on for node in walk(select, subqueries=False) if type(node) is Join)
+        for one, other in self._shapes.linked(
+            part for on in (select.where, *joins) for part in conjuncts(on)
+        ):
+            team = teams.get(one, set()) | teams.get(other, set())
+            teams.update(dict.fromkeys(team, team))
+        if any(len(team) < len(teams) for team in teams.values()):
+            self.notices.append(SAME_PERSON)
+
+    # FROM
+
+    def _relation(self, node: Relation) -> Source:
+        match node:
+            case Join():
+                return self._join(node)
+            case Visible():
+                source = self._visible(node)
+            case Derived():
+                source = self._derived(node)
+            case Scan():
+                self._scan(node)
+                return Source(node)
+            case _:
+                raise unsupported(
+                    "a set-returning function or a system table", "List the values with VALUES."
+                )
+        assert source.relation
+        if source.person:
+            self._persons[node.id] = source.person
+        elif isinstance(node, Visible) or (
+            self._shapes.of(node.query).kind == "public" and not outer_columns(node)
+        ):
+            self.public[node.id] = source.relation
+        return source
+
+    def _scan(self, node: Scan) -> None:
+        for index, column in enumerate(node.table.columns):
+            self._values[node.id, index] = unknown(Column(column.type, node.id, index), self.vast)
+            self.known[Column(column.type, node.id, index)] = Known()
+
+    def _visible(self, node: Visible) -> Source:
+        table = self._view.tables[node.table]
+        way = way_of(table.grant.rule, self._view) if table.private else None
+        real = (stored_name(table.store, way.column, self._view),) if way else ()
+        starts = [column for name in real if (column := self._view.stored.column(table.scan, name))]
+        relation: Relation = replace(node, real=real)
+        values = [
+            unknown(Column(column.type, node.id, i), self.vast) for i, column in enumerate(table.columns)
+        ]
+        if any(column.may_fail for column in table.columns) or (table.filter and can_fail(table.filter)):
+            # The policy's own SQL must not fail on one person either.
+            self._scan(table.scan)
+            guarded = {i: self.value(c.value) for i, c in enumerate(table.columns) if c.may_fail}
+            outputs = (guarded[i].expr if i in guarded else c.value for i, c in enumerate(table.columns))
+            where = table.filter and self.value(table.filter).expr
+            relation = Derived(node.id, renumber(Select((*outputs, *starts), table.scan, where)))
+            for index, value in guarded.items():
+                values[index] = _through(value, node.id, index)
+        for index, (column, value) in enumerate(zip(table.columns, values, strict=True)):
+            self._leaf(Column(column.type, node.id, index), value, column)
+        if not table.private:
+            return Source(relation)
+        assert way
+        owned = self._people.own(relation, Column(starts[0].type, node.id, len(values)), way)
+        return Source(*owned, single=isinstance(way, Person) and is_unique(table.store, real[0]))
+
+    def _leaf(self, node: Column, value: Safe, column: VisibleColumn) -> None:
+        self.known[node] = known = known_of(column, self._timezone)
+        if known.between and node.type.name in NUMBERS:
+            value = replace(value, between=(float(known.between[0]), float(known.between[1])))
+        if column.clear and column.stored.loose and self.vast:
+            # A collation that calls unequal texts equal would let one person choose a group's spelling.
+            value = Safe(Call(node.type, "collate", (node, Constant(TEXT, "C"))))
+        if column.clear and not column.stored.nullable:
+            self.never_null.add(node)
+        self._values[node.relation, node.index] = value
+
+    def _derived(self, node: Derived) -> Source:
+        shape = self._shapes.of(node.query)
+        if shape.kind == "noisy":
+            if not (isinstance(node.query, Select) and node.query.group == () and not node.query.having):
+                raise refuse(
+                    "a table of aggregates across people cannot be joined back to people's rows",
+                    "Ask for the aggregates first and write them into this query, or use one with no GROUP BY.",
+                )
+            values = self._released(node.query)
+            table = _Table(Select(tuple(value.expr for value in values)), values, [Known()] * len(values))
+        else:
+            table = self._query(node.query)
+        for index, (type, value, meant) in enumerate(
+            zip(node.query.types, table.values, table.meanings, strict=True)
+        ):
+            self._values[node.id, index] = _through(value, node.id, index)
+            if isinstance(meant, Known):
+                self.known[Column(type, node.id, index)] = meant
+            elif table.personal:
+                self._meanings[node.id, index] = meant
+            else:
+                self.known[Column(type, node.id, index)] = Known(keyed=self.is_keyed(meant))
+        relation = replace(node, query=table.query)
+        if not table.personal:
+            return Source(relation)
+        person = Column(table.query.types[-1], node.id, len(table.values))
+        return Source(relation, person, table.single, table.conditions)
+
+    def _join(self, node: Join) -> Source:
+        left, right = self._relation(node.left), self._relation(node.right)
+        assert left.relation and right.relation
+        on = [self.value(part).expr for part in conjuncts(node.on)]
+        kept = {"inner": (), "left": (left,), "right": (right,), "full": (left, right)}[node.kind]
+        person = (right.person if node.kind == "right" else left.person) or right.person
+        if left.person and right.person:
+            on.append(holds("=", left.person, right.person))
+            if node.kind == "full":
+                person = Call(left.person.type, "coalesce", (left.person, right.person))
+        elif (left.person or right.person) and not all(side.person for side in kept):
+            raise refuse(
+                "an outer join cannot keep rows about nobody for lack of people's rows: one person could remove many",
+                "Use an inner join. Each group of a public table's column appears, empty or not.",
+            )
+        if kept:
+            self.padded = True
+            self.never_null.clear()
+        conditions = (
+            left.conditions + right.conditions if not kept else kept[0].conditions if len(kept) == 1 else ()
+        )
+        joined = Join(node.kind, left.relation, right.relation, conjoin(on))
+        return Source(joined, person, left.single and right.single, conditions)
+
+    # Queries
+
+    def _query(self, node: Query) -> _Table:
+        if isinstance(node, Select):
+            return self._select(node)
+        if isinstance(node, SetOperation):
+            return self._set_operation(node)
+        assert isinstance(node, Values)
+        columns = [alike([self.value(cell) for cell in column]) for column in zip(*node.rows, strict=True)]
+        rows = tuple(zip(*([cell.expr for cell in column] for column in columns), strict=True))
+        values = [either(column[0].expr, column) for column in columns]
+        return _Table(Values(rows, tuple(v.expr.type for v in values)), values, [Known()] * len(values))
+
+    def _select(self, node: Select) -> _Table:
+        shape = self._shapes.of(node)
+        source, where = self.rows(node)
+        person = source.person
+        if shape.tie is not None and person:
+            where, person = conjoin([*conjuncts(where), holds("=", person, self._persons[shape.tie])]), None
+        own = [self._persons[id_of(leaf)] for leaf in leaves(node.source) if id_of(leaf) in self._persons]
+
+        def by_person(keys: Sequence[Expr], what: str) -> tuple[Expr, ...]:
+            if person and not any(map(self._shapes.links, keys)):
+                raise refuse(
+                    f"{what} across people would let one person's rows change another's",
+                    "Do it within each person, by the column that names them, or after aggregating.",
+                )
+            return tuple(
+                dict.fromkeys((*(self.value(key).expr for key in keys), *([person] if person else [])))
+            )
+
+        orders: set[object] = set()
+
+        def window(call: Window) -> Safe:
+            order = [replace(key, value=self.value(key.value).expr) for key in call.order]
+            if needs_total_order(call):
+                orders.add((call.partition, call.order))
+                order += self._tie_breaks(node)
+            if len(orders) > 1:
+                raise unsupported("more than one order of rows for windows", "Give each its own subquery.")
+            over = replace(call, partition=by_person(call.partition, "a window"), order=tuple(order))
+            return fold_rows(over, self.value, self.vast)
+
+        values = [self.value(output, window) for output in node.outputs]
+        group = node.group
+        if group is not None:
+            group = tuple(dict.fromkeys((*by_person(group, "GROUP BY"), *(own if person else ()))))
+        if node.distinct:
+            by_person(node.outputs, "DISTINCT")
+        if node.limit or node.offset:
+            by_person((), "LIMIT")
+            if not all((text_of(count) or "").isdigit() for count in (node.limit, node.offset) if count):
+                raise unsupported("a LIMIT or OFFSET that is not a count")
+        distinct_on = by_person(node.distinct_on, "DISTINCT ON") if node.distinct_on else ()
+        order: list[SortKey] = []
+        if distinct_on or node.limit or node.offset:
+            order = [replace(key, value=self.value(key.value, window).expr) for key in node.order]
+            order = [*map(SortKey, distinct_on), *(key for key in order if key.value not in distinct_on)]
+            ties = zip(values, node.outputs, strict=True)
+            order += [
+                SortKey(v.expr)
+                for v, output in ties
+                if not (node.with_ties or self._shapes.is_person(output))
+            ]
+        outputs = (*(value.expr for value in values), *([person] if person else []))
+        having = node.having and self.value(node.having).expr
+        select = replace(
+            node,
+            outputs=outputs or (TRUE,),
+            source=source.relation,
+            where=where,
+            group=group,
+            having=having,
+            distinct_on=distinct_on,
+            order=tuple(order),
+        )
+        keys = node.group or node.distinct_on or (node.outputs if node.distinct else ())
+        single = source.single or (bool(keys) and all(map(self._shapes.is_person, keys)))
+        meanings = [self.meaning(output) or Known(keyed=type(output) is Subquery) for output in node.outputs]
+        return _Table(select, values, meanings, bool(person), single, source.conditions)
+
+    def _tie_breaks(self, select: Select) -> list[SortKey]:
+        """Rows that are equal in all of these cannot be told apart by `select`."""
+        own = {id_of(leaf) for leaf in leaves(select.source)}
+        used = (
+            column for output in select.outputs for column in outer_columns(output) if column.relation in own
+        )
+        keys = dict.fromkeys(used if select.group is None else select.group)
+        return [SortKey(self.value(key).expr) for key in keys if not self._shapes.is_person(key)]
+
+    def _set_operation(self, node: SetOperation) -> _Table:
+        shape = self._shapes.of(node)
+        united = node.all and node.operator == "union"
+        if shape.kind == "personal" and not united and not any(shape.links):
+            raise refuse(
+                f"{node.operator.upper()} across people would let one person's rows change another's",
+                "Use UNION ALL, or select the column that names the person too.",
+            )
+        tables = [self._query(side) for side in (node.left, node.right)]
+        sides = [subquery(table.query) for table in tables]
+        lateral = [
+            [_through(v, side.id, i) for i, v in enumerate(t.values)]
+            for t, (side, _) in zip(tables, sides, strict=True)
+        ]
+        pairs = [alike(pair) for pair in zip(*lateral, strict=True)]
+        left, right = (
+            Select((*(pair[position].expr for pair in pairs), *columns[len(pairs) :]), side)
+            for position, (side, columns) in enumerate(sides)
+        )
+        meanings = []
+        for pair in zip(tables[0].meanings, tables[1].meanings, strict=True):
+            one, other = map(self._as_known, pair)
+            texts = one.values and other.values and tuple(dict.fromkeys(one.values + other.values))
+            meanings.append(
+                Known(one.name, texts, closed=one.closed and other.closed, keyed=one.keyed or other.keyed)
+            )
+        values = [either(pair[0].expr, pair) for pair in pairs]
+        return _Table(
+            SetOperation(node.operator, node.all, left, right, left.types),
+            values,
+            meanings,
+            tables[0].personal,
+        )
+
+    def _as_known(self, meant: Expr | Known) -> Known:
+        if isinstance(meant, Constant):
+            return Known(values=(meant.text,), closed=True)
+        if isinstance(meant, Expr):
+            return self.known[meant] if isinstance(meant, Column) else Known(keyed=self.is_keyed(meant))
+        return meant
+
+    def _subquery(self, node: Subquery) -> Safe:
+        shape = self._shapes.of(node.query)
+        if shape.kind == "noisy" and node.kind == "scalar":
+            return self._released(node.query)[0]
+        equal = (node.operator, node.kind) in (("=", "any"), ("<>", "all"))
+        linked = [
+            o for o, links in zip(node.operands, shape.links, strict=False) if self._shapes.links(o) & links
+        ]
+        if shape.kind == "noisy" or (shape.kind == "personal" and not (equal and linked)):
+            raise refuse(
+                "this subquery would let other people's rows decide each row",
+                "Match it to the outer row's person, or make it one aggregate that does not refer to the outer row.",
+            )
+        if node.kind == "array":
+            raise unsupported("ARRAY")
+        query = node.query
+        if node.kind == "exists" and isinstance(query, Select) and query.group is None and not query.distinct:
+            self._shapes.of(query := replace(query, outputs=(TRUE,)))
+        table = self._query(query)
+        if node.kind == "exists":
+            return Safe(replace(node, query=table.query))
+        if (
+            node.kind == "scalar"
+            and isinstance(query, Select)
+            and (query.group == () or text_of(query.limit or TRUE) == "1")
+            and not query.with_ties
+        ):
+            return replace(table.values[0], expr=replace(node, type=table.query.types[0], query=table.query))
+        inner, columns = subquery(table.query)
+        values = [_through(value, inner.id, index) for index, value in enumerate(table.values)]
+        if node.kind == "scalar":
+            # Where PostgreSQL would fail for having several rows.
+            least = fold_rows(Aggregate(node.type, "min", (columns[0],)), lambda _: values[0], self.vast)
+            alone = cases((holds("=", Aggregate(INT8, "count", ()), whole(1)), least.expr))
+            return replace(least, expr=Subquery(alone.type, "scalar", Select((alone,), inner, group=())))
+        pairs = [
+            comparable(pair, self.vast) for pair in zip(map(self.value, node.operands), values, strict=True)
+        ]
+        if not table.personal:
+            choices = Select(tuple(pair[1] for pair in pairs), inner)
+            return Safe(replace(node, query=choices, operands=tuple(pair[0] for pair in pairs)))
+        same = [holds("=", *pair) for pair in (*pairs, (columns[-1], self._persons[relation_of(linked[0])]))]
+        found = Subquery(BOOL, "exists", Select((TRUE,), inner, conjoin(same)))
+        return Safe(found if node.kind == "any" else holds("not", found))
+
+
+def _through(value: Safe, relation: int, index: int) -> Safe:
+    """`value` as a column of the subquery that gives it."""
+    return replace(value, expr=Column(value.expr.type, relation, index))
