@@ -17,7 +17,7 @@ from louver.sql.shuffling import SALT
 from louver.sql.templates import Templates
 from louver.sql.tree import Constant, Parameter, Query
 from louver_connectors.duckdb.local import LocalRows
-from louver_connectors.store import Batch, ColumnFunction, Cursor, Layout, StoreQuery
+from louver_connectors.store import Batch, ColumnFunction, Cursor, Layout, QueryFailed, StoreQuery
 from louver_connectors.types import INT8, INTEGERS, STRINGS
 
 if TYPE_CHECKING:
@@ -114,7 +114,8 @@ class Runner:
         for name in plan.held:
             tables[name] = tables.get(name) or await asyncio.to_thread(answers.rows, name)
         layout = Layout(plan.types, binary, session.settings.timezone)
-        return session.gateway.engine.execute(query.sql, tables, layout, session.timeout, ask=answers.ask)
+        cursor = session.gateway.engine.execute(query.sql, tables, layout, session.timeout, ask=answers.ask)
+        return cursor if plan.quiet else _Finishing(cursor)
 
     async def _fetch_all(self, plan: Plan) -> dict[str, LocalRows]:
         tables, left = {}, self.templates.planning.view.source.finish_rows
@@ -145,6 +146,22 @@ class Runner:
         finally:
             cursor.close()
         return batches
+
+
+class _Finishing:
+    """A cursor of the gateway's engine. It met only masked rows, so its errors are the query's own."""
+
+    def __init__(self, cursor: Cursor) -> None:
+        self._cursor = cursor
+        self.close = cursor.close
+
+    async def fetch(self) -> Batch | None:
+        try:
+            return await self._cursor.fetch()
+        except QueryFailed as error:
+            if error.sqlstate.startswith(("2", "3", "42", "0A")):
+                raise Refusal(error.sqlstate, error.message) from None
+            raise
 
 
 class _Masking:

@@ -13,7 +13,21 @@ from msgspec.structs import replace
 
 from louver.sql.binding.operators import COMPARISONS
 from louver.sql.failure import can_fail
-from louver.sql.tree import Call, Cast, Column, Derived, Expr, Join, Query, Relation, Select, Visible, Window
+from louver.sql.tokens import holds_on_real_values
+from louver.sql.tree import (
+    Call,
+    Cast,
+    Column,
+    Derived,
+    Expr,
+    Join,
+    Keyed,
+    Query,
+    Relation,
+    Select,
+    Visible,
+    Window,
+)
 from louver.sql.view import View
 from louver.sql.walk import TRUE, N, conjoin, conjuncts, map_children, substitute, walk
 
@@ -93,9 +107,12 @@ def _move(
         columns = [node for node in nodes if type(node) is Column]
         about = columns and all(column.relation == relation and column.index in usable for column in columns)
         if about and not any(isinstance(node, Query) for node in nodes) and not can_fail(part):
-            moved.append(substitute(part, lambda node: values[node.index] if type(node) is Column else None))
-        else:
-            others.append(part)
+            placed = substitute(part, lambda node: values[node.index] if type(node) is Column else None)
+            # One that looks inside a token would keep the table's joins from the store too.
+            if not any(type(values[c.index]) is Keyed for c in columns) or holds_on_real_values(placed):
+                moved.append(placed)
+                continue
+        others.append(part)
     return moved, others
 
 

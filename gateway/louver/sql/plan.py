@@ -23,7 +23,7 @@ from louver.sql.masking import apply_masks
 from louver.sql.placement import Placement
 from louver.sql.simplify import drop_unused_columns, inline_ctes
 from louver.sql.tokens import LooksInside, defer_masks
-from louver.sql.tree import Constant, Local, Node, Parameter, Query, Scan, Select, Visible
+from louver.sql.tree import Call, Constant, Local, Node, Parameter, Query, Scan, Select, Visible
 from louver.sql.view import View, VisibleTable
 from louver.sql.walk import substitute, walk
 from louver_connectors.store import StoreQuery
@@ -129,6 +129,9 @@ class Planning:
         return Plan(placement.fetches, finish, held, query.types, quiet)
 
     def _fetch(self, query: Query, purpose: Purpose) -> Fetch:
+        # A DuckDB source shares its dialect with the gateway's engine, which alone can answer these.
+        if self.view.dialect == "duckdb" and any(map(_needs_gateway, walk(query))):
+            raise Untranslatable("the catalog")
         shows_order = purpose != "totals"
         deferred = defer_masks(mark_scans(query, self.view) if shows_order else query, hide_order=shows_order)
         masks = tuple((index, mask) for index, mask in enumerate(deferred.masks) if mask)
@@ -163,6 +166,10 @@ def _may_fail_on_real_values(table: VisibleTable) -> bool:
         or table.store.kind == "view"
         or any(column.may_fail for column in table.columns)
     )
+
+
+def _needs_gateway(node: Node) -> bool:
+    return type(node) is Local or (type(node) is Call and node.name == "ask")
 
 
 def _reads_one_table(query: Query) -> bool:

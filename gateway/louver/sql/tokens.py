@@ -70,6 +70,14 @@ def defer_masks(query: Query, *, hide_order: bool = True) -> Deferred:
     return Deferred(deferring.hidden(rows).query, rows.masks, deferring.follows_secrets)
 
 
+def holds_on_real_values(condition: Expr) -> bool:
+    try:
+        _Deferring(hide_order=False).query(Select((), where=condition))
+    except LooksInside:
+        return False
+    return True
+
+
 class _Value(NamedTuple):
     expr: Expr
     mask: KeyedMask | None = None
