@@ -21,7 +21,7 @@ from psycopg.pq import DiagnosticField
 from louver.errors import LouverError
 from louver.pipeline.gateway import Gateway
 from louver.state import State
-from louver_connectors.types import FLOAT4, FLOAT8, NUMERIC, TEXT, SqlType
+from louver_connectors.types import FLOAT4, FLOAT8, NUMERIC, TEXT, SqlType, array_of
 from louver_policies.loading import load_policy
 from testbed.gateway import write_policy
 from testbed.oracle import shop
@@ -31,8 +31,9 @@ from testbed.stores import Server
 
 Row = tuple[str | None, ...]
 
-_VARCHAR: Final = SqlType("varchar").oid
-_VARCHARS, _TEXTS = 1015, 1009
+_RECORD: Final = SqlType("record").oid
+_FIRST_USER_OID: Final = 16384
+_AS_TEXT: Final = {SqlType("varchar").oid: TEXT.oid, array_of(SqlType("varchar")).oid: array_of(TEXT).oid}
 _ORDERED: Final = re.compile(r" order by (?:[^()]*)$")
 # These pick one of several equal numbers, and 1.0 equals 1.00.
 _PICKS_AMONG_EQUALS: Final = re.compile(r"distinct|group by|union|intersect|except|min\(|max\(|order by")
@@ -65,7 +66,9 @@ def postgres_at(url: str) -> Iterator[Ask]:
             cells = ((result.get_value(row, column) for column in columns) for row in range(result.ntuples))
             rows = [tuple(None if cell is None else cell.decode() for cell in row) for row in cells]
             names = [(result.fname(column) or b"").decode() for column in columns]
-            return Outcome(names, [result.ftype(column) for column in columns], rows)
+            # A table's own row type has a number only in its own database; Louver calls it `record`.
+            types = [oid if oid < _FIRST_USER_OID else _RECORD for oid in map(result.ftype, columns)]
+            return Outcome(names, types, rows)
 
         yield ask
 
@@ -130,7 +133,7 @@ def difference(sql: str, right: Outcome, got: Outcome, *, has_varchar: bool = Tr
     if right.error or got.error:
         kind = f"{got.error or 'rows'} for {right.error or 'rows'}"
         return None if right.error == got.error else Difference(kind, got.message or right.message, sql)
-    alike = {} if has_varchar else {_VARCHAR: TEXT.oid, _VARCHARS: _TEXTS}
+    alike = {} if has_varchar else _AS_TEXT
     types = [[alike.get(type, type) for type in outcome.types] for outcome in (right, got)]
     for kind, (expected, found) in ("names", (right.names, got.names)), ("types", types):
         if expected != found:
