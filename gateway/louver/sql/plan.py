@@ -136,7 +136,9 @@ class Planning:
         deferred = defer_masks(mark_scans(query, self.view) if shows_order else query, hide_order=shows_order)
         masks = tuple((index, mask) for index, mask in enumerate(deferred.masks) if mask)
         risky = purpose == "rows" and deferred.follows_secrets and can_fail(query)
-        return Fetch(_written(deferred.query, self.writer()), masks, query.types, risky)
+        writer = self.writer()
+        writer.total = purpose == "totals"
+        return Fetch(_written(deferred.query, writer), masks, query.types, risky)
 
     def _unsupported(self, obstacle: Exception, earlier: list[Exception]) -> Refusal:
         if any(isinstance(other, LooksInside) for other in earlier):

@@ -69,6 +69,8 @@ class Writer:
     def __init__(self, timezone: str = "UTC", collation: str = "C") -> None:
         self.timezone = timezone
         self.collation = collation
+        # Set where the tree is known never to fail, so that no check need stand in for PostgreSQL's errors.
+        self.total = False
         self.parameters: dict[Parameter, int] = {}
         self.scans: dict[int, Scan] = {}
         self._numbers: dict[int, int] = {}
