@@ -7,6 +7,7 @@ A connection for which a cancel was ever sent is never lent again, so no cancel 
 from __future__ import annotations
 
 import asyncio
+import struct
 from collections.abc import Sequence
 from time import monotonic
 from typing import Final, Protocol
@@ -45,11 +46,15 @@ _STRING_OIDS: Final = frozenset(BUILTINS[name].oid for name in STRINGS)
 _ENDINGS: Final = {
     rows: backend.command_complete(f"SELECT {rows}") + backend.READY_IDLE for rows in range(101)
 }
+_ONE_ROW_START: Final = backend.BIND_COMPLETE + b"D"
+_ONE_ROW_END: Final = _ENDINGS[1]
+_AROUND_ONE_ROW: Final = len(backend.BIND_COMPLETE + _ONE_ROW_END)
+_pack_start = struct.Struct("!6si").pack
 _header = HEADER.unpack_from
 
 
 class Receiver(Protocol):
-    def add(self, batch: RelayedBatch) -> None: ...
+    def add(self, batch: RelayedBatch, last: bool = False) -> None: ...
 
     def end(self, error: StoreError | None, retry: bool = False) -> None:
         """With `retry`, the fault was this connection's and no row has come."""
@@ -65,19 +70,19 @@ class Connection(asyncio.Protocol):
         self._error: StoreError | None = None
         self._stopping: asyncio.Task[None] | None = None
         self._chunks: list[bytes] = []
-        self._held = self._needed = self._rows = self._streamed = self._results_left = 0
+        self._held = self._needed = self._rows = self._streamed = self._results = 0
         self._began = 0.0
         self._running = self._retry = self._spoiled = self._napping = self._paused = self.lost = False
+        self._at_start = False
         self._transport.set_protocol(self)
 
     def run(
         self, receiver: Receiver, query: StoreQuery, parameters: Sequence[str | None], layout: Layout
     ) -> None:
-        self._receiver, self._layout, self._running = receiver, layout, True
-        self._rows = self._streamed = 0
+        self._receiver, self._layout = receiver, layout
+        self._running = self._at_start = True
         self._began = monotonic()
         self._transport.write(self._statements.request(query, parameters, layout))
-        self._results_left = 1 + self._statements.setting
 
     def pause(self, paused: bool) -> None:
         """Holds the store back, or lets it go on."""
@@ -87,7 +92,7 @@ class Connection(asyncio.Protocol):
 
     def abandon(self) -> None:
         """The receiver hears nothing more, and the query is stopped if it does not end at once."""
-        self._receiver = None
+        self._receiver, self._at_start = None, False
         if self._running and not self._stopping:
             self._stopping = asyncio.create_task(self._stop())
             self._chores.add(self._stopping)
@@ -102,6 +107,18 @@ class Connection(asyncio.Protocol):
             self._transport.abort()
 
     def data_received(self, data: bytes) -> None:
+        if self._at_start:
+            self._at_start = False
+            # One row, all in one piece, is so usual that it is recognised whole.
+            size = len(data) - _AROUND_ONE_ROW
+            if data.endswith(_ONE_ROW_END) and data[:10] == _pack_start(_ONE_ROW_START, size - 1):
+                receiver, self._receiver, self._running = self._receiver, None, False
+                if monotonic() - self._began > _SLOW:
+                    self._statements.forget()
+                self._pool.release(self)
+                if receiver:
+                    receiver.add(RelayedBatch(data[5 : 5 + size], 1, self._layout), True)
+                return
         if self._chunks or self._streamed > _BULK:
             self._chunks.append(data)
             self._held += len(data)
@@ -171,8 +188,10 @@ class Connection(asyncio.Protocol):
         """Notices may hold values, and are dropped with the other messages that tell us nothing."""
         match chr(kind):
             case "C":
-                self._results_left -= body == b"SELECT %d\0" % self._rows
-            case "Z" if self._running and body == b"I" and (self._error or not self._results_left):
+                self._results += body == b"SELECT %d\0" % self._rows
+            case "Z" if (
+                self._running and body == b"I" and (self._error or self._results > self._statements.setting)
+            ):
                 self._finish()
             case "Z":
                 raise Violation("a result ended before it was whole")
@@ -211,7 +230,8 @@ class Connection(asyncio.Protocol):
 
     def _finish(self) -> None:
         receiver, error, retry = self._receiver, self._error, self._retry
-        self._receiver, self._running, self._streamed = None, False, 0
+        self._receiver, self._running = None, False
+        self._rows = self._streamed = self._results = 0
         if error:
             self._error, self._retry = None, False
             self._statements.failed()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Sequence
+from functools import cached_property
 from math import inf
 from time import monotonic
 from typing import Final
@@ -14,49 +15,46 @@ from louver_connectors.postgres.connection import Connection
 from louver_connectors.store import Layout, QueryFailed, StoreError, StoreQuery, canceled, timed_out
 
 _READ_AHEAD: Final = 1 << 20
+_MOST_RETRIES: Final = 2
 
 
 class Deadlines:
-    """One timer, set for the earliest deadline, serves all cursors: a quick query never touches it."""
+    """One timer, set for the `earliest` that is `due`, serves all cursors: a quick query never touches it."""
 
     def __init__(self) -> None:
         self.due: dict[PostgresCursor, float] = {}
-        self._earliest = inf
+        self.earliest = inf
         self._timer: asyncio.TimerHandle | None = None
 
-    def set(self, cursor: PostgresCursor, deadline: float) -> None:
-        self.due[cursor] = deadline
-        if deadline < self._earliest:
-            self.stop()
-            self._earliest = deadline
-            self._timer = asyncio.get_running_loop().call_later(
-                max(deadline - monotonic(), 0.002), self._ring
-            )
+    @cached_property
+    def loop(self) -> asyncio.AbstractEventLoop:
+        """Asking asyncio each time would cost a system call."""
+        return asyncio.get_running_loop()
+
+    def advance(self, deadline: float) -> None:
+        self.stop()
+        self.earliest = deadline
+        self._timer = self.loop.call_later(max(deadline - monotonic(), 0.002), self._ring)
 
     def stop(self) -> None:
-        self._earliest = inf
+        self.earliest = inf
         if self._timer:
             self._timer.cancel()
 
     def _ring(self) -> None:
-        self._earliest, now = inf, monotonic()
-        for cursor, deadline in list(self.due.items()):
+        self.earliest, now = inf, monotonic()
+        for cursor, deadline in self.due.items():
             if deadline <= now:
-                del self.due[cursor]
                 cursor.expire()
-            else:
-                self.set(cursor, deadline)
+            elif deadline < self.earliest:
+                self.advance(deadline)
 
 
 class PostgresCursor:
-    # What a quick query never changes is left on the class.
-    _connection: Connection | None = None
-    _turn: asyncio.Future[Connection] | None = None
-    _waiter: asyncio.Future[None] | None = None
-    _error: Exception | None = None
-    _queued = 0
-    _ended = _paused = False
-    _retries = 2
+    __slots__ = (
+        "_batches", "_connection", "_deadlines", "_ended", "_error", "_paused", "_pool", "_request", "_retries",
+        "_time_left", "_turn", "_waiter",
+    )  # fmt: skip
 
     def __init__(
         self,
@@ -67,53 +65,64 @@ class PostgresCursor:
         layout: Layout,
         timeout: float | None,
     ) -> None:
-        self._pool, self._deadlines = pool, deadlines
+        self._pool = pool
+        self._deadlines = deadlines
         self._request = query, parameters, layout
         self._time_left = inf if timeout is None else timeout
         self._batches: list[RelayedBatch] = []
-        self._start(pool.take())
+        self._turn: asyncio.Future[Connection] | None = None
+        self._waiter: asyncio.Future[None] | None = None
+        self._error: Exception | None = None
+        self._ended = self._paused = False
+        self._retries = 0
+        self._connection = connection = pool.take()
+        if connection is not None and not connection.lost:
+            connection.run(self, query, parameters, layout)
+        else:
+            self._start(None)
 
     async def fetch(self) -> RelayedBatch | None:
-        if not self._batches and not self._ended:
-            deadline = monotonic() + self._time_left
-            self._deadlines.set(self, deadline)
-            self._waiter = asyncio.Future()
+        batches = self._batches
+        if not self._ended and not batches:
+            deadlines = self._deadlines
+            deadlines.due[self] = deadline = monotonic() + self._time_left
+            if deadline < deadlines.earliest:
+                deadlines.advance(deadline)
+            self._waiter = waiter = deadlines.loop.create_future()
             try:
-                await self._waiter
+                await waiter
             finally:
-                self._waiter = None
-                self._deadlines.due.pop(self, None)
+                del deadlines.due[self]
             self._time_left = deadline - monotonic()
-        if not self._batches:
-            if self._error:
-                raise self._error
-            return None
-        batch = self._batches.pop(0)
-        self._queued -= batch.nbytes
-        if self._paused and self._queued < _READ_AHEAD:
-            self._hold_back(False)
-        return batch
+        if batches:
+            if self._paused and len(batches) == 1:
+                self._hold_back(False)
+            return batches.pop(0)
+        if self._error:
+            raise self._error
+        return None
 
     def close(self) -> None:
         if self._batches or not self._ended:
             self._fail(canceled())
 
-    def add(self, batch: RelayedBatch) -> None:
+    def add(self, batch: RelayedBatch, last: bool = False) -> None:
         self._batches.append(batch)
-        self._queued += batch.nbytes
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
-        if self._queued >= _READ_AHEAD and not self._paused:
+        if last:
+            self._connection, self._ended = None, True
+        elif not self._paused and sum(queued.nbytes for queued in self._batches) >= _READ_AHEAD:
             self._hold_back(True)
+        if (waiter := self._waiter) is not None and not waiter.done():
+            waiter.set_result(None)
 
     def end(self, error: StoreError | None, retry: bool = False) -> None:
         self._connection = None
-        if retry and self._retries:
-            self._retries -= 1
+        if retry and self._retries < _MOST_RETRIES:
+            self._retries += 1
             # Whatever befell that connection has most likely befallen the idle ones too.
             while not isinstance(error, QueryFailed) and (idle := self._pool.take()):
                 self._pool.discard(idle)
-            self._start(self._pool.take())
+            self._resume(None)
         elif error:
             self._fail(error)
         else:
@@ -126,22 +135,23 @@ class PostgresCursor:
             self._fail(timed_out())
 
     def _start(self, connection: Connection | None) -> None:
-        while connection and connection.lost:
-            connection = self._pool.take()
-        if connection:
-            self._connection = connection
-            connection.run(self, *self._request)
-        else:
-            self._turn = self._pool.request()
-            self._turn.add_done_callback(self._take_turn)
+        while connection is None or connection.lost:
+            if (connection := self._pool.take()) is None:
+                self._connection, self._turn = None, self._pool.request()
+                return self._turn.add_done_callback(self._take_turn)
+        self._connection = connection
+        return connection.run(self, *self._request)
 
     def _take_turn(self, turn: asyncio.Future[Connection]) -> None:
         if turn is self._turn:
             self._turn = None
-            try:
-                self._start(turn.result())
-            except Exception as error:
-                self._fail(error)
+            self._resume(turn)
+
+    def _resume(self, turn: asyncio.Future[Connection] | None) -> None:
+        try:
+            self._start(turn.result() if turn else None)
+        except Exception as error:
+            self._fail(error)
 
     def _hold_back(self, paused: bool) -> None:
         self._paused = paused

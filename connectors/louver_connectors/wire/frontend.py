@@ -28,6 +28,8 @@ SYNC: Final = frame(b"S")
 FLUSH: Final = frame(b"H")
 TERMINATE: Final = frame(b"X")
 
+_length = INT32.pack
+
 
 class Startup(NamedTuple):
     major: int
@@ -110,7 +112,7 @@ def read_bind(body: bytes) -> Bind:
         results = struct.unpack(f"!{rest[at] << 8 | rest[at + 1]}h", rest[at + 2 :])
     except (ValueError, IndexError, struct.error):
         raise Violation("invalid message format") from None
-    return Bind(portal, statement, formats, values, results)
+    return tuple.__new__(Bind, (portal, statement, formats, values, results))
 
 
 def read_target(body: bytes) -> tuple[bool, bytes]:
@@ -173,16 +175,16 @@ def bind_ends(statement: bytes, count: int, binary: Sequence[bool] = ()) -> tupl
 
 
 def bind(ends: tuple[bytes, bytes], parameters: Sequence[str | None]) -> bytes:
-    parts = [ends[0]]
+    body = bytearray(ends[0])
     for parameter in parameters:
         if parameter is None:
-            parts.append(NULL)
+            body += NULL
         else:
             # The server refuses a lone surrogate, as it does any other invalid text.
             value = parameter.encode("utf-8", "surrogatepass")
-            parts += INT32.pack(len(value)), value
-    parts.append(ends[1])
-    return frame(b"B", b"".join(parts))
+            body += _length(len(value)) + value
+    body += ends[1]
+    return b"B" + _length(len(body) + 4) + body
 
 
 def describe_statement(statement: bytes) -> bytes:
