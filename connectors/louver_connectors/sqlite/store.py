@@ -5,6 +5,7 @@ the very snapshot that the query reads. That is done for whole columns, so that 
 about which rows a query picks, and is remembered until the file is written to.
 """
 
+import datetime as dt
 import sqlite3
 import threading
 from collections import defaultdict
@@ -184,6 +185,8 @@ class _Reader:
     def run(self, sql: str, layout: Layout) -> Iterator[Batch]:
         before = self._file.sound(self._identity)
         with self._errors():
+            now = f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M:%S.%f}"
+            self._link.create_function("louver_now", 0, lambda: now, deterministic=True)
             self._link.execute("BEGIN")
             try:
                 catalog = self.catalog()

@@ -54,6 +54,7 @@ def read_catalog(
         f"FROM information_schema.columns {where} ORDER BY ordinal_position"
     ):
         columns[schema, table].append(_column(*column))
+    listing = f"SELECT table_schema, table_name, table_type FROM information_schema.tables {where}"
     tables = tuple(
         StoreTable(
             "public" if schema in schemas[:1] else schema,
@@ -62,9 +63,7 @@ def read_catalog(
             tuple(columns[schema, table]),
             "view" if kind == "VIEW" else "table",
         )
-        for schema, table, kind in ask(
-            f"SELECT table_schema, table_name, table_type FROM information_schema.tables {where} ORDER BY 1, 2"
-        )
+        for schema, table, kind in ask(f"{listing} ORDER BY 1, 2")
         if columns[schema, table]
     )
     return Catalog(tables, version=ask("SELECT version()")[0][0])

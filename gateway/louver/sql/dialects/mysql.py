@@ -74,6 +74,7 @@ _EXACT = "CAST({} AS DECIMAL(20, 0))"
 _LEFT, _RIGHT = _EXACT.format("{0}"), _EXACT.format("{1}")
 
 _FORMS = {
+    "now()": "now(6)",
     "random": "rand()",
     "is distinct from": "(NOT ({0} <=> {1}))",
     "strict greatest": "greatest({0}, {1})",
@@ -310,6 +311,8 @@ class MySqlWriter(FixedPointWriter):
 
     def cast(self, node: Cast) -> str:
         if family(node.type) == "int" and family(node.operand.type) in ("float", "float4"):
+            if self.total:
+                return f"CAST({self.expr(node.operand)} AS SIGNED)"
             value = f"round({self.expr(node.operand)})"
             outside = f"abs({value} + 0.5e0) >= {2 ** (bits(node.type) - 1)}e0"
             return self.unless(outside, "22003", f"CAST({value} AS SIGNED)")

@@ -42,6 +42,7 @@ _FIRST_MOMENT = "0001-01-01 00:00:00.000000"
 _KEPT = {"year": 4, "month": 7, "day": 10, "hour": 13, "minute": 16, "second": 19}
 
 _FORMS = {
+    "now()": "louver_now()",
     "random": "random()",
     "is distinct from": "({0} IS NOT {1})",
     "strict greatest": "max({0}, {1})",
@@ -264,6 +265,8 @@ class SqliteWriter(TabledWriter):
 
     def call(self, node: Call) -> str:
         name, args = node.name, node.args
+        if self.total and node.type.name == "float8" and name in _ARITHMETIC and len(args) == 2:
+            return f"({self.expr(args[0])} {name} {self.expr(args[1])})"
         if args and args[0].type.name == "numeric":
             if name in ("in", "is distinct from"):
                 first, *others = self._ordinals(args)

@@ -67,6 +67,7 @@ _RINT = "IF(abs({0} % 1) = 5e-1, 2 * round({0} / 2), round({0}))"
 _LEFT, _RIGHT = "CAST({0} AS bigint)", "CAST({1} AS bigint)"
 
 _FORMS = {
+    "now()": "localtimestamp(6)",
     "random": "rand()",
     "is distinct from": "({0} IS DISTINCT FROM {1})",
     "strict greatest": "greatest({0}, {1})",
@@ -312,7 +313,7 @@ class TrinoWriter(FixedPointWriter):
         if name == "add microseconds" and (micros := int(text_of(args[1]) or 0)) % 1000 == 0:
             moment = f"CAST({self.expr(args[0])} AS timestamp(6))"
             return f"date_add('millisecond', {micros // 1000}, {moment})"
-        if _can_overflow(node):
+        if _can_overflow(node) and not self.total:
             sql = self._unchecked(node)
             finite = "".join(f" AND is_finite({self.expr(v)})" for v in dict.fromkeys(_operands(node)))
             return self.unless(f"NOT is_finite({sql}){finite}", _OVERFLOW, sql)
@@ -334,7 +335,8 @@ class TrinoWriter(FixedPointWriter):
     def cast(self, node: Cast) -> str:
         source, target = family(node.operand.type), family(node.type)
         if source in _FLOATS and target == "int":
-            return self.whole(_RINT.format(f"CAST({self.expr(node.operand)} AS double)"), node.type)
+            value = f"CAST({self.expr(node.operand)} AS double)"
+            return self.whole(value if self.total else _RINT.format(value), node.type)
         if (source, target) == ("float", "float4"):
             value = self.expr(node.operand)
             single = f"CAST({value} AS real)"
@@ -347,7 +349,7 @@ class TrinoWriter(FixedPointWriter):
 
     def fold(self, node: Aggregate | Window, distinct: str, over: str) -> str:
         sql = super().fold(node, distinct, over)
-        if node.type.name != "float8" or node.name in ("min", "max") or not node.args:
+        if self.total or node.type.name != "float8" or node.name in ("min", "max") or not node.args:
             return sql
         finite = f"bool_and(is_finite({self.expr(node.args[0])})){over}"
         return self.unless(f"NOT is_finite({sql}) AND {finite}", _OVERFLOW, sql)

@@ -113,6 +113,7 @@ smt select id, to_char(ts, 'YYYY-MM'), to_char(d, 'DD/MM/YYYY HH24:MI:SS') from 
 smt select x, (case when x ~ '^[+-]?[0-9]{1,18}$' then x end)::bigint from (values ('+5'), ('-007'), (e'5\n'), ('1e3'), (''), ('1234567890123456789')) v(x)
 -mt select id, date_trunc('week', ts), date_trunc('quarter', ts), extract(week from d), extract(isodow from d) from things
 --- select tz at time zone 'Asia/Tokyo', ts - ts, ts + interval '1 microsecond', extract(second from ts) from things
+smt select now() > '2024-01-01', now() = transaction_timestamp(), current_date = now()::date, localtimestamp - interval '1 day' < current_date
 smt select min(d), max(ts), min(tz), max(tm), count(distinct d) from things
 
 # Aggregates

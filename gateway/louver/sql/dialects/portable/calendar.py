@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from louver.sql.binding.coercion import coerce
 from louver.sql.dialects.portable.constants import text_of
 from louver.sql.tree import Call, Cast, Constant, Expr
-from louver_connectors.types import FLOAT8, INT4, INT8, TEXT, TIMESTAMP, SqlType
+from louver_connectors.types import FLOAT8, INT4, INT8, TEXT, TIMESTAMP, TIMESTAMPTZ, SqlType
 from louver_connectors.values.times import read_interval
 
 MOMENTS = frozenset({"date", "timestamp", "timestamptz"})
@@ -51,6 +51,10 @@ class Calendar:
         if target.category == "S":
             return Call(target, "||", (Cast(TEXT, local), Constant(TEXT, "+00"))) if self._utc else None
         return local if target == TIMESTAMP else Cast(target, local)
+
+    def clock(self, node: Call) -> Expr | None:
+        now = Call(TIMESTAMPTZ, "now", ())
+        return now if node.type == TIMESTAMPTZ else self.cast(Cast(node.type, now))
 
     def part(self, node: Call) -> Expr | None:
         unit, moment = (text_of(node.args[0]) or "").lower(), self._local(node.args[1])
@@ -115,6 +119,8 @@ class Calendar:
 
 
 STEPS: dict[str, Callable[[Calendar, Call], Expr | None]] = {
+    **dict.fromkeys(["transaction_timestamp", "statement_timestamp"], Calendar.clock),
+    **dict.fromkeys(["current_date", "localtimestamp"], Calendar.clock),
     "extract": Calendar.part,
     "date_part": Calendar.part,
     "date_trunc": Calendar.truncation,

@@ -337,6 +337,7 @@ class TabledWriter(Writer):
         failure = _FAILURES.get(key)
         if (
             not failure
+            or self.total
             or key in self.own_failures
             or (failure is _ZERO and float(text_of(node.args[1]) or 0))
         ):
