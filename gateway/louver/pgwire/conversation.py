@@ -69,7 +69,7 @@ class Conversation:
         channel, frames, streak = self._channel, self._channel.frames, 0
         while True:
             try:
-                message = frames.next()
+                message = frames.next() if frames.held else None
             except TooLarge as error:
                 self._refuse_unread(frames.discard(), error)
                 continue

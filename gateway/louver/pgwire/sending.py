@@ -9,12 +9,13 @@ from louver.pgwire.reports import margins_notice
 from louver.pipeline import Session
 from louver.pipeline.holds import Evict
 from louver.pipeline.results import Field, Result
+from louver_connectors.batches import RelayedBatch
 from louver_connectors.store import Batch
 from louver_connectors.wire import backend
 
-# Less than this waits for the end of the response, so that a small answer is one write.
+# In bytes. Less than this waits for the end of the response, so that a small answer is one write.
 WORTH_A_WRITE: Final = 16 * 1024
-WORTH_A_THREAD: Final = 1000
+WORTH_A_THREAD: Final = 16 * 1024
 
 _QUIET_FROM: Final = {"NOTICE": ("warning", "error"), "WARNING": ("error",)}
 _MOST_DESCRIPTIONS: Final = 2048
@@ -30,6 +31,10 @@ def description(fields: tuple[Field, ...], binary: tuple[bool, ...] = ()) -> byt
     message = backend.row_description([(field.name, field.type) for field in fields], binary)
     _descriptions[id(fields), binary] = message, fields
     return message
+
+
+def _data_rows(batch: Batch) -> bytes:
+    return batch.data_rows()
 
 
 class Sender:
@@ -52,7 +57,7 @@ class Sender:
         for message in result.notices:
             self.notice(message)
 
-    async def rows(self, result: Result, encode: Callable[[Batch], bytes] | None = None) -> int:
+    async def rows(self, result: Result, encode: Callable[[Batch], bytes] = _data_rows) -> int:
         """Sends all its rows, as DataRow messages unless `encode` makes others, and closes it."""
         count = unsent = 0
         try:
@@ -60,12 +65,12 @@ class Sender:
                 self.notices(result)
             while (batch := await result.fetch()) is not None:
                 count += batch.rows
-                if batch.rows < WORTH_A_THREAD:
-                    data = encode(batch) if encode else batch.data_rows()
+                if type(batch) is RelayedBatch and encode is _data_rows:
+                    data = batch.data_rows()
+                elif batch.nbytes < WORTH_A_THREAD:
+                    data = encode(batch)
                 else:
-                    data = await (
-                        asyncio.to_thread(encode, batch) if encode else asyncio.to_thread(batch.data_rows)
-                    )
+                    data = await asyncio.to_thread(encode, batch)
                 self.out.append(data)
                 if (unsent := unsent + len(data)) > WORTH_A_WRITE:
                     unsent = 0

@@ -104,7 +104,11 @@ class Transaction:
     def _restore(self, values: Mapping[str, str]) -> None:
         role = values["role"]
         if role != self._settings.values["role"]:
-            self._session.set_role(None if role == "none" else role)
+            try:
+                self._session.set_role(None if role == "none" else role)
+            except Refusal as refusal:
+                self._session.refused("SET ROLE", refusal)
+                raise
         self._settings.restore(values)
 
     def _has_read(self) -> bool:

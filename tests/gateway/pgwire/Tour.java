@@ -33,7 +33,7 @@ public class Tour {
             }
             print("function", about.getFunctions(null, "public", "%"));
             print("procedure", about.getProcedures(null, "public", "%"));
-            print("own type", about.getUDTs(null, "sales", "%", null));
+            print("own type", about.getUDTs(null, "sales", "%", new int[] {Types.DISTINCT}));
             for (ResultSet types = about.getTypeInfo(); types.next(); )
                 if (types.getString(1).matches("_?(int4|uuid|mood)")) System.out.println("type " + types.getString(1) + types.getInt(2));
 

@@ -15,19 +15,20 @@ KEY = "a-key-that-is-long-enough-for-any-rule"
 
 TYPED = r"""
 create type mood as enum ('sad', 'ok', 'happy');
-create domain postcode as varchar(10);
 create table things (
-    id int primary key, amount numeric(12, 3), exact numeric, at timestamptz, local timestamp(3), span interval,
-    code uuid, doc json, docb jsonb, tags text[], grid int[], mood mood, moods mood[], zip postcode, raw bytea,
-    fine boolean, ratio float8, clock time, note text);
+    id int primary key, amount numeric(12, 3), exact numeric, at timestamptz, local timestamp(3),
+    span interval, code uuid, doc json, docb jsonb, tags text[], grid int[], mood mood, moods mood[],
+    zip postcode, raw bytea, fine boolean, ratio float8, clock time, note text);
 insert into things values
     (1, 12.5, 1e-20, '2024-03-31 01:30+00', '2024-01-02 03:04:05.678', '1 year 2 mons 3 days 04:05:06',
-     '0e37df36-f698-11e6-8dd4-cb9ced3df976', '{"b": 1,  "a": [true]}', '{"b": 1, "a": null}', '{a,"b c",NULL}',
-     '{{1,2},{3,4}}', 'ok', '{sad,happy}', '01234', '\x00ff', true, 0.1, '23:59:59.5', e'tab\t, "quote" \\ é\r\n'),
-    (2, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null, null),
-    (3, -1, 1000, '1999-12-31 23:00-05', '1900-01-01', '-1 day', null, '[]', '"x"', '{}', '{}', 'sad', '{}', '',
-     '', false, 1e300, '00:00', '\.');
-create view many as select n, repeat('x', 80) as filler from generate_series(1, 1500) a, generate_series(1, 1000) n;
+     '0e37df36-f698-11e6-8dd4-cb9ced3df976', '{"b": 1,  "a": [true]}', '{"b": 1, "a": null}',
+     '{a,"b c",NULL}', '{{1,2},{3,4}}', 'ok', '{sad,happy}', '01234', '\x00ff', true, 0.1, '23:59:59.5',
+     e'tab\t, "quote" \\ é\r\n'),
+    (3, -1, 1000, '1999-12-31 23:00-05', '1900-01-01', '-1 day', null, '[]', '"x"', '{}', '{}', 'sad', '{}',
+     '', '', false, 1e300, '00:00', '\.');
+insert into things (id) values (2);
+create view many as
+    select n, repeat('x', 80) as filler from generate_series(1, 1500) a, generate_series(1, 1000) n;
 create schema sales;
 create table sales."Targets" ("Year" smallint not null, "user" text, primary key ("Year", "user"));
 insert into sales."Targets" values (2024, 'a');
@@ -49,8 +50,8 @@ insert into people values
     (2, '219-09-9999', 'Omar', null, 'DE', null),
     (3, '457-55-5462', 'Zoe', 'zoe@example.org', 'FR', '1990-01-02');
 create table orders (
-    id bigint primary key, doctor_id int references doctors (id), person_id int not null references people (id),
-    total numeric(10, 2));
+    id bigint primary key, doctor_id int references doctors (id),
+    person_id int not null references people (id), total numeric(10, 2));
 {ORDERS}
 """
 PARTITIONED = """
@@ -63,19 +64,23 @@ comment on table people is 'has the ssn';
 analyze;
 """
 COPY = f"""
-create table people (id int primary key, name text not null, email varchar(60), country varchar(2), born date);
+create table people (
+    id int primary key, name text not null, email varchar(60), country varchar(2), born date);
 create index people_country on people (country);
 insert into people values (1, 'XXXX', 'gXXX@XXXX.com', 'DE', '1987-01-01'), (2, 'XXXX', null, 'DE', null);
-create table orders (id bigint primary key, person_id int not null references people (id), total numeric(10, 2));
+create table orders (
+    id bigint primary key, person_id int not null references people (id), total numeric(10, 2));
 {ORDERS}
-{TYPED.replace("zip postcode", "zip varchar(10)").replace("create domain postcode as varchar(10);", "")}
+{TYPED.replace("zip postcode", "zip varchar(10)")}
 create table events (day date not null, kind text);
 insert into events values ('2024-05-06', 'visit');
 """
 DUCKDB_TYPED = r"""
-create table things (id int primary key, amount decimal(12, 3), "at" timestamptz, code uuid, tags text[], raw blob);
+create table things (
+    id int primary key, amount decimal(12, 3), "at" timestamptz, code uuid, tags text[], raw blob);
 insert into things values
-    (1, 12.5, '2024-03-31 01:30:00+00', '0e37df36-f698-11e6-8dd4-cb9ced3df976', ['a', 'b c', null], '\x00\xff'),
+    (1, 12.5, '2024-03-31 01:30:00+00', '0e37df36-f698-11e6-8dd4-cb9ced3df976',
+     ['a', 'b c', null], '\x00\xff'),
     (2, null, null, null, null, null),
     (3, -1, '1999-12-31 23:00:00-05', null, [], '');
 """
@@ -86,6 +91,7 @@ def public(columns):
     return "{person: none, columns: {" + ", ".join(f"{name}: public" for name in columns.split()) + "}}"
 
 
+THINGS = "id amount exact at local span code doc docb tags grid mood moods zip raw fine ratio clock note"
 SHARED_TABLES = f"""
       people: {{person: id, columns: {{id: public, name: name, email: email, country: public, born: born}}}}
       orders: {{person: person_id, columns: {{id: public, person_id: public, total: public}}}}
@@ -97,7 +103,7 @@ sources:
     url: env:SHOP
     connections: 4
     tables:{SHARED_TABLES}
-      things: {public("id amount exact at local span code doc docb tags grid mood moods zip raw fine ratio clock note")}
+      things: {public(THINGS)}
       many: {public("n filler")}
       events: {public("day kind")}
       sales.Targets: {public("Year user")}
@@ -144,7 +150,7 @@ def shop(postgres, tmp_path_factory):
     folder = tmp_path_factory.mktemp("shop")
     with duckdb.connect(folder / "shop.duckdb") as duck:
         duck.execute(REAL + DUCKDB_TYPED)
-    store = postgres.database(REAL + TYPED + PARTITIONED)
+    store = postgres.database(f"create domain postcode as varchar(10); {REAL} {TYPED} {PARTITIONED}")
     env = {"SHOP": store, "KEY": KEY, "OTHER_KEY": KEY[::-1]}
     with Served(write_policy(folder, POLICY), env=env) as gateway:
         dsns = (gateway.dsn("ana", KEY, source) for source in ("shop", "duck"))

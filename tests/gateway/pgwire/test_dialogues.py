@@ -18,6 +18,9 @@ FIVE = "select id from orders where id <= 5 order by id"
 # PostgreSQL would work out 1/0 before describing the result.
 FAILS = "select 1 / (id - 1) from orders where id = 1"
 
+# The two databases give an enum different identifiers, so it is left out of binary results.
+BUILT_IN = "id, amount, exact, at, local, span, code, doc, docb, tags, grid, raw, fine, ratio, clock, note"
+
 SIMPLE = {
     "empty": ["", " ; ", "-- nothing"],
     "several statements": [
@@ -116,13 +119,13 @@ SIMPLE = {
         for options in (
             "",
             "csv header",
-            "binary",
             "(format text, delimiter '|', null 'NA', header)",
             "(format csv, delimiter ';', quote '''', escape '\\', null '0.1', force_quote (id))",
             "(format csv, force_quote *)",
         )
     ]
     + [
+        f"copy things ({BUILT_IN}) to stdout binary",
         "copy things (note) to stdout csv",
         "copy (select id from people where false) to stdout binary",
         "copy (select * from people order by id) to stdout; select 1",
@@ -146,7 +149,7 @@ EXTENDED = {
         [
             parse(
                 b"",
-                "select id, amount, exact, at, local, span, code, doc, docb, tags, grid, raw, fine, ratio, clock from things order by id",
+                f"select {BUILT_IN} from things order by id",
             ),
             bind(results=[1]),
             describe_portal(),
@@ -159,6 +162,13 @@ EXTENDED = {
         [parse(b"", "select 1; select 2")],
         [execute(b"nope")],
         [parse(b"", "select 3"), bind(), execute()],
+    ],
+    "a prepared query run in one go": [
+        [parse(b"a", FAILS.replace("= 1", "= $1"))],
+        *([bind([value], "a"), execute()] for value in (b"2", b"1", b"9999")),
+        [bind([b"2"], "a", results=[1]), describe_portal(), execute()],
+        [bind([b"2"], "a", results=[1, 1]), execute()],
+        [execute()],
     ],
     "named statements": [
         [parse(b"a", FIVE), parse(b"a", FIVE)],
@@ -234,9 +244,7 @@ def assert_alike(shop, turns):
 
 @pytest.mark.parametrize("name", SIMPLE)
 def test_simple_queries(shop, name):
-    # The two databases give an enum different identifiers, which binary arrays hold.
-    columns = "things (id, amount, exact, at, span, doc, docb, tags, grid, mood, raw, note) to stdout binary"
-    assert_alike(shop, [[query(sql.replace("things to stdout binary", columns))] for sql in SIMPLE[name]])
+    assert_alike(shop, [[query(sql)] for sql in SIMPLE[name]])
 
 
 @pytest.mark.parametrize("name", EXTENDED)

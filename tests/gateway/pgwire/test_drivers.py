@@ -24,7 +24,8 @@ FIRST_THING = (
     ["a", "b c", None],
     b"\x00\xff",
 )
-BY_VALUE = "select id, amount, things.at, code, tags, raw from things where (id, amount, things.at, code) = ({}, {}, {}, {}) and raw = {}"
+SHARED = "select id, amount, at, code, tags, raw from things"
+BY_VALUE = SHARED + " where (id, amount, at, code) = ({}, {}, {}, {}) and raw = {}"
 
 
 @pytest.mark.parametrize("binary", [False, True])
@@ -75,7 +76,7 @@ def test_psycopg_server_cursor(either, binary):
 
 @pytest.mark.parametrize("form", ["text", "binary"])
 def test_psycopg_copy(either, form):
-    sql = f"copy (select id, amount, things.at, code, tags, raw from things order by id) to stdout (format {form})"
+    sql = f"copy ({SHARED} order by id) to stdout (format {form})"
     with psycopg.connect(either) as connection, connection.cursor().copy(sql) as copy:
         copy.set_types(["int4", "numeric", "timestamptz", "uuid", "text[]", "bytea"])
         assert list(copy.rows())[:2] == [FIRST_THING, (2, *[None] * 5)]

@@ -5,6 +5,8 @@ import psycopg
 import pytest
 import trustme
 
+from louver.pgwire import serve, server
+from louver.pipeline import Gateway
 from louver_connectors.wire.frames import INT32, frame
 from louver_connectors.wire.frontend import GSS_CODE, SSL_REQUEST, cancel_request, query, startup
 from testbed.dialogue import Dialogue
@@ -126,10 +128,7 @@ def test_a_failed_handshake_is_no_fault_of_the_gateway(secured):
     assert "Traceback" not in gateway.log() and "bug" not in gateway.log()
 
 
-def test_a_client_that_never_logs_in_is_let_go(shop, state, policy_of, monkeypatch):
-    from louver.pgwire import serve, server
-    from louver.pipeline import Gateway
-
+def test_a_client_that_never_logs_in_is_let_go(state, policy_of, monkeypatch):
     async def dawdle():
         door = await serve(Gateway(policy_of("version: 1"), state), "127.0.0.1", 0)
         reader, writer = await asyncio.open_connection("127.0.0.1", door.port)

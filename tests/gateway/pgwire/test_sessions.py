@@ -136,7 +136,8 @@ def test_a_slow_reader_holds_the_store_back(shop, ana):
     def megabytes():
         return int(Path(f"/proc/{shop.gateway.process.pid}/statm").read_text().split()[1]) * 4096 / 1e6
 
-    waiting = "select count(*) from pg_stat_activity where datname = current_database() and wait_event = 'ClientWrite'"
+    waiting = """select count(*) from pg_stat_activity
+        where datname = current_database() and wait_event = 'ClientWrite'"""
     ana.execute("select * from many limit 50000")
     before = megabytes()
     with Dialogue(shop.dsn) as slow, psycopg.connect(shop.store, autocommit=True) as store:

@@ -134,3 +134,8 @@ from information_schema.referential_constraints r join information_schema.key_co
 -- Any tool: names
 select to_regclass('doctors'), to_regclass('PEOPLE'), to_regclass('sales."Targets"'), to_regtype('character varying(3)[]'), to_regtype('diagnosis'),
   'mood'::regtype::text, 'pg_class'::regclass::oid, 23::regtype, pg_typeof(1.5), (select pg_typeof(sum(id))::text from people);
+
+-- Any tool: names in arrays, rows and JSON
+select array_agg(oid::regclass order by relname), json_agg(oid::regclass order by relname), row('people'::regclass),
+  format('%s', 'people'::regclass), (select row_to_json(t) from (select typinput from pg_type where typname = 'int4') t)
+from pg_class where oid = any('{people,orders}'::regclass[]) and oid = any(array['orders', 'people'::text]::regclass[]);

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from functools import cache, cached_property
 from typing import Any, Final
 
+import pyarrow as pa
+
 from louver.errors import Refusal
 from louver.sql.system import information_schema, pg_catalog
 from louver.sql.system.erasing import plain
@@ -12,7 +14,7 @@ from louver.sql.system.names import Names
 from louver.sql.system.namespace import SystemNamespace, list_text, local_name
 from louver.sql.system.objects import Objects
 from louver.sql.system.relations import SystemRelation, relations
-from louver_connectors.batches import from_texts
+from louver_connectors.batches import ArrowBatch
 from louver_connectors.catalog import StoreTable
 from louver_connectors.duckdb.local import LocalRows
 from louver_connectors.store import Layout, QueryFailed
@@ -61,7 +63,8 @@ class Answers:
             [_text(row.get(column, value)) for column, value in blank.items()]
             for row in (make(self._names) if make else ())
         ]
-        rows = LocalRows(types, [from_texts(texts, Layout(types))] if texts else [])
+        columns = [pa.array(column, pa.string()) for column in zip(*texts, strict=True)]
+        rows = LocalRows(types, [ArrowBatch(columns, Layout(types))] if texts else [])
         if relation.name not in pg_catalog.OF_THE_SESSION:
             self._shared[name] = rows
         return rows

@@ -4,8 +4,9 @@ from typing import Any, Final
 
 from msgspec.structs import replace
 
-from louver.sql.system.namespace import ask, is_vector, spelled
+from louver.sql.system.namespace import ask, is_vector, looked_up, spelled
 from louver.sql.tree import (
+    Aggregate,
     Call,
     Cast,
     Column,
@@ -23,7 +24,16 @@ from louver_connectors.types import INT4, SqlType, array_of
 
 _ONE: Final = Constant(INT4, "1")
 _GIVES_A_SUBSCRIPT: Final = ("array_lower", "array_upper", "array_position")
-_TAKES_ANY_AS_TEXT: Final = ("||", "concat", "format", "quote_", "array_to_", "to_json", "json")
+_TAKES_ANY_AS_TEXT: Final = (
+    "||",
+    "concat",
+    "format",
+    "quote_",
+    "array_to_",
+    "to_json",
+    "row_to_json",
+    "json",
+)
 
 
 def erase(query: Query) -> Query:
@@ -63,6 +73,10 @@ def _by_meaning(node: Node) -> Node:
                 if text.type == type
                 else Cast(type, text)
             )
+        case Cast():
+            return looked_up(node)
+        case Aggregate(_, name, args) if name.startswith("json"):
+            return replace(node, args=tuple(map(spelled, args)))
         case Call(_, "[]" | "[:]", (vector, *subscripts)) if is_vector(vector.type):
             # An open slice ends at the greatest integer.
             limit = Constant(INT4, str(2**31 - 2))

@@ -129,13 +129,25 @@ def _size(_: Names, amount: str) -> str:
     return f"{rounded:f} {unit}"
 
 
-def _name_of(kind: str) -> Body:
-    def name_of(names: Names, value: int | str) -> str | list[str | None]:
-        if isinstance(value, int):
-            return names.name_of(kind, value)
-        return [None if oid is None else names.name_of(kind, int(oid)) for oid in read_array(value)[1]]
+def _each(convert: Callable[[Names, str], object]) -> Body:
+    """A function of one value, as one of an array."""
+    return lambda names, array: [text and convert(names, text) for text in read_array(array).elements]
 
-    return name_of
+
+def _conversions(kind: str) -> list[tuple[str, str, Body]]:
+    def read(names: Names, text: str) -> int:
+        return names.oid_of(kind, text)
+
+    def write(names: Names, oid: str | int) -> str:
+        return names.name_of(kind, int(oid))
+
+    return [
+        (f"to_{kind}", f"text>{kind}", lambda names, text: names.find(kind, text)),
+        (f"{INNER}read_{kind}", f"text>{kind}", read),
+        (f"{INNER}read_{kind}", f"text[]>{kind}[]", _each(read)),
+        (f"{INNER}write_{kind}", "oid>text", write),
+        (f"{INNER}write_{kind}", "oid[]>text[]", _each(write)),
+    ]
 
 
 def _options(part: int) -> Body:
@@ -191,12 +203,7 @@ _WRITTEN: Final[Sequence[tuple[str, str, Body]]] = (
         (name, " ".join(f"{r},{t},text>bool" for r in ("text", "oid") for t in types.split()), _of_role(body))
         for name, types, body in _PRIVILEGES
     ),
-    *((f"to_{kind}", f"text>{kind}", lambda n, text, kind=kind: n.find(kind, text)) for kind in REG_TYPES),
-    *(
-        (f"{INNER}read_{kind}", f"text>{kind}", lambda n, text, kind=kind: n.oid_of(kind, text))
-        for kind in REG_TYPES
-    ),
-    *((f"{INNER}write_{kind}", "oid>text oid[]>text[]", _name_of(kind)) for kind in REG_TYPES),
+    *(entry for kind in REG_TYPES for entry in _conversions(kind)),
     (f"{INNER}option_names", "text[]>text[]", _options(0)),
     (f"{INNER}option_values", "text[]>text[]", _options(2)),
 )
@@ -213,7 +220,9 @@ _ALWAYS_NULL: Final = {
     "pg_database_size pg_tablespace_size": "name>int8 oid>int8",
     "pg_stat_get_numscans pg_stat_get_live_tuples": "oid>int8",
     "pg_partition_root": "regclass>regclass",
-    "pg_operator_is_visible pg_opclass_is_visible pg_statistics_obj_is_visible": "oid>bool",
+    "pg_operator_is_visible pg_opclass_is_visible pg_opfamily_is_visible pg_conversion_is_visible "
+    "pg_statistics_obj_is_visible pg_ts_config_is_visible pg_ts_dict_is_visible pg_ts_parser_is_visible "
+    "pg_ts_template_is_visible": "oid>bool",
     "has_function_privilege has_sequence_privilege": "oid,text>bool",
     "inet_server_addr inet_client_addr": ">inet",
     "inet_server_port inet_client_port": ">int4",

@@ -50,8 +50,23 @@ def spelled(value: Expr) -> Expr:
     """`value` as clients read it, if it has one of the catalog's own types."""
     if value.type in VECTORS.values():
         return Call(TEXT, "array_to_string", (value, Constant(TEXT, " ")))
+    if isinstance(value, Call) and value.name == "row":
+        fields = tuple(map(spelled, value.args))
+        types = tuple((name, field.type) for (name, _), field in zip(value.type.fields, fields, strict=True))
+        return value if fields == value.args else Call(SqlType("record", fields=types), "row", fields)
     kind = _KINDS.get(value.type.element or value.type)
     return ask(f"{INNER}write_{kind}", value) if kind else value
+
+
+def looked_up(cast: Cast) -> Expr:
+    """A cast from names to a `reg` type that the binder made by itself, as it does for an array."""
+    kind, value = _KINDS.get(cast.type.element or cast.type), cast.operand
+    text = array_of(TEXT) if cast.type.element else TEXT
+    if kind and isinstance(value, Constant) and not (value.text or "0").isdigit():
+        return ask(f"{INNER}read_{kind}", Constant(text, value.text))
+    if kind and (value.type.element or value.type).category == "S":
+        return ask(f"{INNER}read_{kind}", Cast(text, value))
+    return cast
 
 
 def ask(name: str, *args: Expr) -> Expr:
