@@ -15,7 +15,7 @@ from msgspec.structs import replace
 
 from louver.sql.binding.operators import COMPARISONS
 from louver.sql.binding.overloads import is_operator
-from louver.sql.failure import can_fail, is_safe
+from louver.sql.failure import is_safe
 from louver.sql.staging import last_values, split_conditions
 from louver.sql.tree import Call, Cast, Column, Constant, Derived, Expr, Node, Query, Select, Visible, With
 from louver.sql.view import View
@@ -26,7 +26,7 @@ from louver_connectors.types import BOOL, INT4
 def add_barriers(query: Query, view: View, keeps_order_of_steps: bool) -> Query:
     """`keeps_order_of_steps` is the engine's, as in `Writer`."""
     fencing = _Fencing(view, keeps_order_of_steps)
-    if not fencing.hides_rows(query):
+    if not fencing.fails(query):
         return query
     query = rewrite(query, _without_estimate) if view.dialect == "postgres" else query
     return fencing.query(query, exposed=False, last=True)
@@ -52,14 +52,19 @@ class _Fencing:
     def hides_rows(self, node: Node) -> bool:
         return any(type(n) is Visible and self._view.tables[n.table].hides_rows for n in walk(node))
 
-    def _fails(self, node: Node) -> bool:
-        tables = (self._view.tables[n.table] for n in walk(node) if type(n) is Visible)
-        return can_fail(node) or any(column.may_fail for table in tables for column in table.columns)
+    def fails(self, node: Node) -> bool:
+        tables = self._view.tables
+        return any(
+            any(c.may_fail for c in tables[part.table].columns)
+            if type(part) is Visible
+            else not is_safe(part)
+            for part in walk(node)
+        )
 
     def query(self, node: Query, exposed: bool, last: bool = False) -> Query:
         if isinstance(node, Select):
             return self._select(node, exposed, last)
-        return self._below(node, exposed or (isinstance(node, With) and self._fails(node)))
+        return self._below(node, exposed or (isinstance(node, With) and self.fails(node)))
 
     def _below(self, node: N, exposed: bool) -> N:
         return map_children(node, lambda child: self._any(child, exposed))
@@ -74,9 +79,9 @@ class _Fencing:
         return self._below(node, exposed)
 
     def _select(self, node: Select, exposed: bool, last: bool) -> Query:
-        source_fails = node.source is not None and self._fails(node.source)
-        failing = [part for part in conjuncts(node.where) if self._fails(part)]
-        if not (source_fails or failing or any(map(self._fails, self._early(node, last)))):
+        source_fails = node.source is not None and self.fails(node.source)
+        failing = [part for part in conjuncts(node.where) if self.fails(part)]
+        if not (source_fails or failing or any(map(self.fails, self._early(node, last)))):
             return self._below(node, exposed)
         own = {id_of(leaf) for leaf in leaves(node.source)}
 

@@ -11,6 +11,7 @@ from louver.sql.tree import (
     Aggregate,
     Call,
     Cast,
+    Column,
     Constant,
     Expr,
     Node,
@@ -78,6 +79,8 @@ def can_fail(node: Node) -> bool:
 def is_safe(node: Node) -> bool:
     """Whether this one node succeeds on any values that its children give."""
     match node:
+        case Column() | Constant():
+            return True
         case Call():
             return _safe_call(node)
         case Cast():

@@ -29,7 +29,11 @@ def mark_scans(query: Query, view: View) -> Query:
     joins = sum(type(node) is Scan for node in nodes) > 1
     read = {(node.relation, node.index) for node in nodes if type(node) is Column}
 
+    nested = any(type(node) is Subquery for node in nodes)
+
     def mark(node: Node) -> Node | None:
+        if not nested and isinstance(node, Expr):
+            return node
         if isinstance(node, Select) and isinstance(node.source, Scan):
             rest = map_children(replace(node, source=None), lambda child: substitute(child, mark))
             return replace(rest, source=marked(node.source, conjuncts(node.where)))

@@ -43,6 +43,8 @@ class _Masking:
         self._view = view
 
     def below(self, node: N) -> N:
+        if type(node) is Column:
+            return node
         if not isinstance(node, Select) or node.source is None:
             return map_children(node, self.below)
         source, others = self._into(node.source, conjuncts(node.where))

@@ -5,7 +5,7 @@ A plan is a frozen value that holds no key and no user's values, so it can be ca
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -23,7 +23,7 @@ from louver.sql.masking import apply_masks
 from louver.sql.placement import Placement
 from louver.sql.simplify import drop_unused_columns, inline_ctes
 from louver.sql.tokens import LooksInside, defer_masks
-from louver.sql.tree import Call, Constant, Local, Node, Parameter, Query, Scan, Select, Visible
+from louver.sql.tree import Call, Constant, Local, Node, Parameter, Query, Scan, Select, Visible, With
 from louver.sql.view import View, VisibleTable
 from louver.sql.walk import substitute, walk
 from louver_connectors.store import StoreQuery
@@ -93,14 +93,18 @@ class Planning:
         known: Callable[[Parameter], Constant | None] | None = None,
     ) -> Plan:
         """`known` gives the values of those parameters that this plan may depend on."""
-        quiet = purpose == "totals" or any(map(_may_fail_on_real_values, tables_of(query, self.view)))
+        nodes = walk(query)
+        tables = tables_of(nodes, self.view)
+        quiet = purpose == "totals" or any(table.fails_on_real_values for table in tables)
+        held = tuple({node.name: None for node in nodes if type(node) is Local})
         if known:
             query = with_values(query, known)
-        query = inline_ctes(query)
-        if purpose != "totals":
+        if any(type(node) is With for node in nodes):
+            query = inline_ctes(query)
+        if purpose != "totals" and any(table.hides_rows for table in tables):
             query = add_barriers(query, self.view, writer_for(self.view.dialect).keeps_order_of_steps)
         query = drop_unused_columns(apply_masks(query, self.view))
-        if known:
+        if known and self.view.attributes:
             query = with_values(query, known)
         obstacles: list[Exception] = []
 
@@ -111,7 +115,6 @@ class Planning:
                 obstacles.append(obstacle)
                 return None
 
-        held = tuple({node.name: None for node in walk(query) if type(node) is Local})
         if not held and (whole := fetch(query)):
             return Plan({"": whole}, None, (), query.types, quiet)
         if purpose == "totals":
@@ -151,23 +154,12 @@ class Planning:
         )
 
 
-def tables_of(query: Query, view: View) -> list[VisibleTable]:
-    return [view.tables[key] for key in {node.table: None for node in walk(query) if type(node) is Visible}]
+def tables_of(nodes: Iterable[Node], view: View) -> list[VisibleTable]:
+    return [view.tables[key] for key in {node.table: None for node in nodes if type(node) is Visible}]
 
 
 def _named(obstacle: Exception | None) -> str:
     return str(obstacle) if isinstance(obstacle, Untranslatable) else "this use of a column with a keyed mask"
-
-
-def _may_fail_on_real_values(table: VisibleTable) -> bool:
-    failing_filter = table.filter is not None and can_fail(table.filter)
-    views = any(type(node) is Scan and node.table.kind == "view" for node in walk(table.filter or table.scan))
-    return (
-        failing_filter
-        or views
-        or table.store.kind == "view"
-        or any(column.may_fail for column in table.columns)
-    )
 
 
 def _needs_gateway(node: Node) -> bool:

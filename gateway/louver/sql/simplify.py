@@ -4,7 +4,7 @@ from collections import Counter
 
 from msgspec.structs import replace
 
-from louver.sql.tree import Column, Cte, CteRef, Derived, Node, Query, Select, Subquery, With
+from louver.sql.tree import Column, Cte, CteRef, Derived, Node, Query, Scan, Select, Subquery, With
 from louver.sql.walk import TRUE, is_volatile, rewrite, walk
 
 
@@ -59,6 +59,10 @@ def drop_unused_columns(query: Query) -> Query:
         if not kept and not exists:
             return query
         query = _keep(query, kept)
+        # What a dropped output read may now be unused in turn, unless that is a table of the store.
+        pruned = (d.query for d in subqueries if d.id in kept)
+        if not exists and all(isinstance(q, Select) and type(q.source) is Scan for q in pruned):
+            return query
 
 
 def _is_prunable(query: Query) -> bool:

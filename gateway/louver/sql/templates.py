@@ -109,7 +109,7 @@ class Templates:
                 raise
             bound = self._bind(parsed, declared, {})
         nodes = list(walk(bound.query))
-        tables = tables_of(bound.query, self.planning.view)
+        tables = tables_of(nodes, self.planning.view)
         calls = {node.name for node in nodes if type(node) is Call}
         private = any(table.private for table in tables)
         if MARGIN in calls and not private:

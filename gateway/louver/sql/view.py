@@ -73,7 +73,10 @@ class VisibleColumn(Struct, frozen=True):
 
 
 class VisibleTable(Struct, frozen=True):
-    """`filter` is over `scan`. With `statistics`, the role may only aggregate the table."""
+    """`filter` is over `scan`. With `statistics`, the role may only aggregate the table.
+
+    With `fails_on_real_values`, the policy's own SQL or a view's can raise an error that quotes one.
+    """
 
     schema: str
     name: str
@@ -82,6 +85,7 @@ class VisibleTable(Struct, frozen=True):
     columns: tuple[VisibleColumn, ...]
     filter: Expr | None
     statistics: bool
+    fails_on_real_values: bool
 
     @property
     def store(self) -> StoreTable:
@@ -278,9 +282,14 @@ class _Fitting(NamedTuple):
                 real = self.column(scan, granted.rule.name, granted.rule.place)
                 columns[real.index] = self.masked(scan, real, granted, grant)
         in_order = tuple(columns[index] for index in sorted(columns))
-        return VisibleTable(
-            *key_of(rule.name), grant, scan, in_order, self.filter(scan, grant.filters), statistics
-        )
+        filter = self.filter(scan, grant.filters)
+        read = [
+            scan,
+            *(node for part in (filter, *(c.value for c in in_order)) if part for node in walk(part)),
+        ]
+        views = any(type(node) is Scan and node.table.kind == "view" for node in read)
+        fails = views or bool(filter and can_fail(filter)) or any(column.may_fail for column in in_order)
+        return VisibleTable(*key_of(rule.name), grant, scan, in_order, filter, statistics, fails)
 
     def scan(self, name: str, place: Place) -> Scan:
         if table := self.names.table(key_of(name)):

@@ -71,15 +71,15 @@ def map_children(node: N, change: Callable[[Any], Node]) -> N:
 
 
 def _map(old: tuple[Any, ...], change: Callable[[Any], Node], depth: int) -> tuple[Any, ...]:
-    new = [change(child) if depth == 1 else _map(child, change, 1) for child in old]
-    return old if all(map(is_, old, new)) else tuple(new)
+    new = tuple(map(change, old)) if depth == 1 else tuple(_map(row, change, 1) for row in old)
+    return old if all(map(is_, old, new)) else new
 
 
 def rewrite(node: N, change: Callable[[Any], Node]) -> N:
     """Applies `change` to every node, children first."""
 
     def visit(current: Node) -> Node:
-        return change(map_children(current, visit))
+        return change(map_children(current, visit) if _FIELDS[type(current)] else current)
 
     return cast(N, visit(node))
 
@@ -88,7 +88,7 @@ def substitute(node: N, replacement: Callable[[Any], Node | None]) -> N:
     """Replaces the outermost nodes for which `replacement` gives one, and does not look inside those."""
 
     def visit(current: Node) -> Node:
-        return replacement(current) or map_children(current, visit)
+        return replacement(current) or (map_children(current, visit) if _FIELDS[type(current)] else current)
 
     return cast(N, visit(node))
 
