@@ -7,10 +7,9 @@ import argparse
 import sys
 from collections import Counter
 from contextlib import ExitStack
-from functools import partial
 
 from testbed import stores
-from testbed.oracle.comparison import reduced, trial
+from testbed.oracle.comparison import trial
 
 
 def main() -> int:
@@ -34,21 +33,14 @@ def main() -> int:
             found = [compare(sql) for sql in arguments.sql]
             print("\n".join(str(each or "the same") for each in found))
             return any(found)
-        asked = 0
-        for asked, number in enumerate(range(arguments.first, arguments.first + arguments.queries), 1):  # noqa: B007
-            queries = on.queries(number)
-            if not arguments.twins:
-                difference = reduced(queries.query(), compare)
-            elif number % 3:
-                difference = reduced(queries.unordered() if number % 3 == 1 else queries.failing(), compare)
-            else:
-                difference = reduced(queries.query(), partial(on.against_twin, in_order=False))
-            if difference:
-                print(f"[{number}] {difference}", flush=True)
-                kinds[difference.kind] += 1
-                if kinds.total() >= arguments.stop:
-                    break
-    print(f"{arguments.store}: {asked} queries, {kinds.total()} differences", dict(kinds) or "")
+        numbers = range(arguments.first, arguments.first + arguments.queries)
+        for number, difference in on.differences(numbers, twins=arguments.twins):
+            print(f"[{number}] {difference}", flush=True)
+            kinds[difference.kind] += 1
+            if kinds.total() >= arguments.stop:
+                numbers = range(arguments.first, number + 1)
+                break
+    print(f"{arguments.store}: {len(numbers)} queries, {kinds.total()} differences", dict(kinds) or "")
     return bool(kinds)
 
 

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-import asyncio
 import json
 import re
 import tempfile
 import traceback
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import ExitStack, closing, contextmanager
-from dataclasses import dataclass, field
-from functools import cache
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Final
 
 import psycopg
 from psycopg.pq import DiagnosticField
 
-from louver.errors import LouverError
-from louver.pipeline.gateway import Gateway
+from louver.pipeline.results import Field
 from louver.state import State
-from louver_connectors.types import FLOAT4, FLOAT8, NUMERIC, TEXT, SqlType, array_of
-from louver_policies.loading import load_policy
-from testbed.gateway import write_policy
+from louver_connectors.types import BY_OID, FLOAT4, FLOAT8, NUMERIC, TEXT, SqlType, array_of
+from testbed.embedded import Embedded, Outcome
 from testbed.oracle import shop
 from testbed.oracle.masks import Masks
 from testbed.oracle.queries import Piece, Queries
@@ -31,76 +28,62 @@ from testbed.stores import Server
 
 Row = tuple[str | None, ...]
 
-_RECORD: Final = SqlType("record").oid
-_FIRST_USER_OID: Final = 16384
+_COMPARED: Final = re.compile(r"(?:(?<=[=>] )|(?<= in \())'((?:[^']|'')*+)'(?=[),])")
 _AS_TEXT: Final = {SqlType("varchar").oid: TEXT.oid, array_of(SqlType("varchar")).oid: array_of(TEXT).oid}
 _ORDERED: Final = re.compile(r" order by (?:[^()]*)$")
 # These pick one of several equal numbers, and 1.0 equals 1.00.
 _PICKS_AMONG_EQUALS: Final = re.compile(r"distinct|group by|union|intersect|except|min\(|max\(|order by")
+_NO_VARCHAR: Final = ("duckdb", "sqlite")
 _MOST_TRIES: Final = 400
 
 
-@dataclass(frozen=True)
-class Outcome:
-    """`error` is a SQLSTATE, or `bug` for an exception that Louver did not mean to raise."""
-
-    names: Sequence[str] = ()
-    types: Sequence[int] = ()
-    rows: Sequence[Row] = ()
-    error: str | None = None
-    message: str = ""
-
-
-Ask = Callable[[str], Outcome]
+Ask = Callable[..., Outcome]
 
 
 @contextmanager
 def postgres_at(url: str) -> Iterator[Ask]:
     with psycopg.connect(url, autocommit=True, options="-c statement_timeout=60s -c jit=off") as connection:
 
-        def ask(sql: str) -> Outcome:
-            result = connection.pgconn.exec_(sql.encode())
+        def ask(sql: str, *parameters: str) -> Outcome:
+            wire, values = connection.pgconn, [parameter.encode() for parameter in parameters]
+            result = wire.exec_params(sql.encode(), values) if values else wire.exec_(sql.encode())
             if code := result.error_field(DiagnosticField.SQLSTATE):
-                return Outcome(error=code.decode(), message=result.get_error_message().splitlines()[0])
+                return Outcome(sqlstate=code.decode(), message=result.get_error_message().splitlines()[0])
             columns = range(result.nfields)
             cells = ((result.get_value(row, column) for column in columns) for row in range(result.ntuples))
             rows = [tuple(None if cell is None else cell.decode() for cell in row) for row in cells]
-            names = [(result.fname(column) or b"").decode() for column in columns]
             # A table's own row type has a number only in its own database; Louver calls it `record`.
-            types = [oid if oid < _FIRST_USER_OID else _RECORD for oid in map(result.ftype, columns)]
-            return Outcome(names, types, rows)
+            types = (BY_OID.get(result.ftype(column), SqlType("record")) for column in columns)
+            return Outcome([Field((result.fname(c) or b"").decode(), t) for c, t in enumerate(types)], rows)
 
         yield ask
 
 
 @contextmanager
 def louver_under(policy: Mapping[str, Any], state: State, role: str | None = None) -> Iterator[Ask]:
-    """A gateway in this process, asked by the user `ana`. The policy's file goes beside the state."""
-    loaded = load_policy(write_policy(state.path.parent, json.dumps(policy, indent=1, ensure_ascii=False)))
-    with asyncio.Runner() as runner:
-        gateway = Gateway(loaded, state)
-        session = gateway.session("ana", role=role, door="test")
+    """A gateway in this process, asked by the user `ana`. The policy's file goes beside the state.
 
-        async def answer(sql: str) -> Outcome:
-            rows: list[Row] = []
-            with closing(await session.query(sql)) as result:
-                while batch := await result.fetch():
-                    rows += zip(*(column.to_pylist() for column in batch.texts()), strict=True)
-            return Outcome([f.name for f in result.fields], [f.type.oid for f in result.fields], rows)
+    An exception that Louver did not mean to raise has the SQLSTATE `bug`.
+    """
+    text = json.dumps(policy, indent=1, ensure_ascii=False)
+    with closing(Embedded(state.path.parent, text, state)) as embedded:
+        embedded.runner.run(embedded.gateway.check())
+        ana = embedded.session("ana", role, door="test")
 
-        def ask(sql: str) -> Outcome:
+        def ask(sql: str, *parameters: str) -> Outcome:
             try:
-                return runner.run(answer(sql))
-            except LouverError as error:
-                return Outcome(error=error.sqlstate, message=f"{error.message} {error.hint or ''}".strip())
+                return ana.outcome(sql, *parameters)
             except Exception:
-                return Outcome(error="bug", message=traceback.format_exc(-3))
+                return Outcome(sqlstate="bug", message=traceback.format_exc(-3))
 
-        try:
-            runner.run(gateway.check())
-            yield ask
-        finally:
-            runner.run(gateway.close())
+        yield ask
+
+
+def _with_parameters(sql: str) -> list[str]:
+    """The query with parameters for the quoted constants that it compares with, and then their values."""
+    values = list(dict.fromkeys(_COMPARED.findall(sql)))
+    numbered = _COMPARED.sub(lambda found: f"${values.index(found[1]) + 1}", sql)
+    return [numbered, *(value.replace("''", "'") for value in values)]
 
 
 def _comparable(outcome: Outcome, sql: str) -> list[Row]:
@@ -110,7 +93,7 @@ def _comparable(outcome: Outcome, sql: str) -> list[Row]:
     )
     if _PICKS_AMONG_EQUALS.search(sql):
         same[NUMERIC.oid] = lambda text: text.rstrip("0").rstrip(".") if "." in text else text
-    forms = [same.get(type, str) for type in outcome.types]
+    forms = [same.get(field.type.oid, str) for field in outcome.fields]
     return [tuple(cell and form(cell) for form, cell in zip(forms, row, strict=True)) for row in outcome.rows]
 
 
@@ -120,7 +103,7 @@ class Difference:
 
     kind: str
     detail: str
-    sql: str = field(default="", compare=False)
+    sql: str
 
     def __str__(self) -> str:
         return f"{self.kind}: {self.sql}\n    {self.detail}"
@@ -130,12 +113,13 @@ def difference(sql: str, right: Outcome, got: Outcome, *, has_varchar: bool = Tr
     """Stores without `varchar` call it `text`. Rows must be in order if the query ends in ORDER BY."""
     if shop.SECRET in got.message.lower() and shop.SECRET not in sql:
         return Difference("a protected value in an error", got.message, sql)
-    if right.error or got.error:
-        kind = f"{got.error or 'rows'} for {right.error or 'rows'}"
-        return None if right.error == got.error else Difference(kind, got.message or right.message, sql)
+    if right.sqlstate or got.sqlstate:
+        kind = f"{got.sqlstate or 'rows'} for {right.sqlstate or 'rows'}"
+        return None if right.sqlstate == got.sqlstate else Difference(kind, got.message or right.message, sql)
     alike = {} if has_varchar else _AS_TEXT
-    types = [[alike.get(type, type) for type in outcome.types] for outcome in (right, got)]
-    for kind, (expected, found) in ("names", (right.names, got.names)), ("types", types):
+    types = [[alike.get(f.type.oid, f.type.oid) for f in outcome.fields] for outcome in (right, got)]
+    names = [[field.name for field in outcome.fields] for outcome in (right, got)]
+    for kind, (expected, found) in ("names", names), ("types", types):
         if expected != found:
             return Difference(kind, f"{found} for {expected}", sql)
     rows, others = _comparable(right, sql), _comparable(got, sql)
@@ -176,9 +160,13 @@ class Trial:
     twin: Callable[[], Ask]
     queries: Callable[[int], Queries]
 
-    def against_copy(self, sql: str) -> Difference | None:
-        right = self.copy(sql)
-        return difference(sql, right, self.louver(sql), has_varchar=self.kind not in ("duckdb", "sqlite"))
+    def against_copy(self, sql: str, *, parameters: bool = False) -> Difference | None:
+        asked = _with_parameters(sql) if parameters else [sql]
+        shown = f"{asked[0]} -- with {asked[1:]}" if asked[1:] else sql
+        found = difference(
+            sql, self.copy(*asked), self.louver(*asked), has_varchar=self.kind not in _NO_VARCHAR
+        )
+        return found and replace(found, sql=shown)
 
     def against_twin(self, sql: str, *, in_order: bool = True) -> Difference | None:
         one, other = self.louver(sql), self.twin()(sql)
@@ -189,6 +177,22 @@ class Trial:
         if in_order and one.rows != other.rows:
             return Difference("order", f"{other.rows[:3]} for {one.rows[:3]}", sql)
         return None
+
+    def differences(self, numbers: Iterable[int], *, twins: bool = False) -> Iterator[tuple[int, Difference]]:
+        """Generates each numbered query, and yields those that differ, made as small as they go."""
+        for number in numbers:
+            queries = self.queries(number)
+            if not twins:
+                found = reduced(queries.query(), partial(self.against_copy, parameters=number % 4 == 0))
+            elif number % 3:
+                found = reduced(
+                    queries.unordered() if number % 3 == 1 else queries.risky(), self.against_twin
+                )
+            else:
+                # The order in which tables are joined is the store's choice, from its statistics of all rows.
+                found = reduced(queries.query(), partial(self.against_twin, in_order=False))
+            if found:
+                yield number, found
 
 
 @contextmanager
@@ -206,7 +210,7 @@ def trial(store: Server, postgres: Server) -> Iterator[Trial]:
             )
 
         # The vault's tokens are random, so the copy can only look up those that Louver has drawn.
-        if (drawn := served(False)("select coupon from orders")).error:
+        if (drawn := served(False)("select coupon from orders")).sqlstate:
             raise AssertionError(drawn.message)
         masked, real = shop.masked_tables(store.kind, Masks(state)), shop.tables(store.kind)
         copy = stack.enter_context(postgres_at(postgres.load(masked)))

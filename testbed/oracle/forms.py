@@ -182,3 +182,13 @@ FAILING: Final = [
     "make_date(2020, <int>, 1)",
     "chr(<int>)",
 ]
+
+# On the shop's data these fail only on values that the role cannot see, so they must never fail.
+FAILING_UNSEEN: Final = [
+    "(100 / (<int> - 99))",
+    "(1 / (<float> - 99))",
+    "sqrt(50 - <float>)",
+    "substring(<text> from 'zsec.*')::int",
+    "(1 / (1 - sign(strpos(<text>, 'zsec'))))",
+    "ln(abs(<int> - 99))",
+]

@@ -19,6 +19,7 @@ _TYPES: Final = {
     "double": "float",
     "text": "text",
     "varchar": "text",
+    "char": "text",
     "boolean": "bool",
     "date": "date",
     "timestamp": "time",
@@ -98,7 +99,8 @@ class Queries:
     """`copy` is the masked copy. Constants are drawn from it and from `real`, so that lookups hit and miss."""
 
     def __init__(self, seed: int, copy: Sequence[Table], real: Sequence[Table]) -> None:
-        self._chance = random.Random(seed)
+        # Every tenth query is the one before it with other constants, and so meets its cached plan.
+        self._chance, self._constants = random.Random(seed - (seed % 10 == 3)), random.Random(-seed)
         self._names = itertools.count(1)
         self._tables: dict[str, Rows] = {}
         for table, bare in zip(copy, real, strict=True):
@@ -111,7 +113,11 @@ class Queries:
                 ]
                 type, kin = _TYPES[re.split("[ (]", declared)[0]], shop.COLUMNS[table.name][name].kin
                 # Tokens of numbers are large, so they are kept out of arithmetic that could overflow.
-                values.append(Value(name, "big" if kin == "account" else type, kin, samples, name == "id"))
+                values.append(
+                    Value(
+                        name, "big" if (kin, type) == ("account", "int") else type, kin, samples, name == "id"
+                    )
+                )
             self._tables[table.name] = Rows(_sql(table.name), values, keyed=True)
 
     def _maybe(self, share: float) -> bool:
@@ -145,6 +151,43 @@ class Queries:
             _sql("select count(*) from ", table.sql, " where ", risk, " is not null"),
             _sql("select count(", risk, ") from ", table.sql),
             _sql("select x from (select ", risk, " as x from ", table.sql, ") s where x is null"),
+        ]
+        return self._chance.choice(shapes)
+
+    def risky(self) -> Piece:
+        """A condition that may fail, wherever an engine might try it on a row before the row filter."""
+        if self._maybe(0.3):
+            return self.failing()
+        rows, other = self._source((), 0, None), self._table()
+        risk = _sql(self._filled(self._chance.choice(forms.FAILING_UNSEEN), rows.values, 0), " is not null")
+        link, lookup = self._link(rows.values, other.values) or "true", self._lookup(rows.values)
+        shown = self._chance.choice(rows.values).sql
+        shapes = [
+            _sql("select count(*) from ", rows.sql, " where ", risk, _optional(" and ", lookup)),
+            _sql("select count(*) from ", rows.sql, " join ", other.sql, " on ", link, " and ", risk),
+            _sql("select count(*) from ", rows.sql, " left join ", other.sql, " on ", link, " and ", risk),
+            _sql(
+                "select count(*) from ",
+                other.sql,
+                " where exists (select from ",
+                rows.sql,
+                " where ",
+                link,
+                " and ",
+                risk,
+                ")",
+            ),
+            _sql("select count(*) from (select ", risk, " as x, ", shown, " from ", rows.sql, ") s where x"),
+            _sql(
+                "with w as (select ",
+                risk,
+                " as x from ",
+                rows.sql,
+                " union all select true) select count(*) from w where x",
+            ),
+            _sql(
+                "select count(*) from (select 1 from ", rows.sql, " group by ", risk, " having ", risk, ") s"
+            ),
         ]
         return self._chance.choice(shapes)
 
@@ -201,7 +244,7 @@ class Queries:
     def _lookup(self, scope: Scope) -> Piece:
         """A comparison with constants that occur in the data."""
         value = self._chance.choice(scope)
-        one, other = self._chance.choices(value.samples or forms.CONSTANTS[value.type], k=2)
+        one, other = self._constants.choices(value.samples or forms.CONSTANTS[value.type], k=2)
         tests = [f"= {one}"] * 3 + [
             f"<> {one}",
             f"in ({one}, {other})",

@@ -83,6 +83,8 @@ COLUMNS: Final[Mapping[str, Mapping[str, Column]]] = {
         "order_id": Column("integer", kin="order"),
         "login": Column("text", "token", "login"),
         "stars": Column("integer"),
+        "badge": Column("char(19)", "token", "card"),
+        "member": Column("numeric(14,0)", "token", "account"),
         "body": Column("text", {"sql": "left(value, 2) || '~'"}, by_hand=lambda value: value[:2] + "~"),
         "agent": Column("text", "blank"),
         "rank": Column("integer", {"constant": 7}),
@@ -206,6 +208,8 @@ def _rows(twin: bool) -> dict[str, list[Row]]:
             "login": chance.choice(logins),
             "stars": 99 if hidden else chance.randint(1, 5),
             "body": chance.choice(["ok", "Ok", "né"]) + secret(),
+            "badge": chance.choice(cards),
+            "member": chance.choice(accounts),
             "agent": secret(),
             "rank": unseen.randrange(100),
         }
@@ -227,8 +231,9 @@ def _rows(twin: bool) -> dict[str, list[Row]]:
 
 def _table(name: str, rows: list[Row], kind: str, hidden: bool) -> Table:
     columns = {n: column.type for n, column in COLUMNS[name].items() if hidden or column.mask != "hidden"}
-    if kind == "sqlite":
-        columns = {name: "text" if type == "uuid" else type for name, type in columns.items()}
+    # Only PostgreSQL pads a `char` as the copy does, and SQLite has no uuid.
+    lacking = {"postgres": (), "sqlite": ("char(19)", "uuid")}.get(kind, ("char(19)",))
+    columns = {name: "text" if type in lacking else type for name, type in columns.items()}
     return Table(name, columns, [[row[column] for column in columns] for row in rows], ("id",))
 
 

@@ -1,0 +1,64 @@
+"""A share of what `python -m testbed.oracle` runs, on each store."""
+
+import pytest
+from msgspec.structs import replace
+
+from louver.sql import plan, tokens
+from testbed import stores
+from testbed.oracle.comparison import trial
+
+
+@pytest.fixture(scope="module", params=stores.KINDS)
+def shop(request, servers):
+    with trial(servers(request.param), servers("postgres")) as shop:
+        yield shop
+
+
+def report(differences):
+    return "\n".join(f"[{number}] {difference}" for number, difference in differences)
+
+
+@pytest.mark.parametrize("table", ["customers", "orders", "reviews", "products"])
+def test_each_table_is_its_masked_copy(shop, table):
+    assert len(shop.copy(f"select * from {table}").rows) > 5
+    assert not shop.against_copy(f"select * from {table}")
+
+
+def test_generated_queries_give_what_the_masked_copy_gives(shop):
+    assert not report(shop.differences(range(200)))
+
+
+def test_twins_that_differ_only_in_what_is_unseen_give_the_same_rows_and_errors(shop):
+    assert not report(shop.differences(range(75), twins=True))
+
+
+def compare_real_values(monkeypatch):
+    """Functions and orderings are given real values, and only what is returned whole is tokenized."""
+    clear = lambda self, node: tokens.map_children(  # noqa: E731
+        node, lambda part: self._value(part).expr if isinstance(part, tokens.Expr) else clear(self, part)
+    )
+    monkeypatch.setattr(tokens._Deferring, "_clear", clear)
+
+
+def drop_barriers(monkeypatch):
+    monkeypatch.setattr(plan, "add_barriers", lambda query, *_: query)
+
+
+def drop_row_filters(monkeypatch):
+    apply_masks = plan.apply_masks
+
+    def unfiltered(query, view):
+        view.tables["public", "reviews"] = replace(view.tables["public", "reviews"], filter=None)
+        return apply_masks(query, view)
+
+    monkeypatch.setattr(plan, "apply_masks", unfiltered)
+
+
+@pytest.mark.parametrize(
+    ("plant", "twins"), [(compare_real_values, False), (drop_row_filters, False), (drop_barriers, True)]
+)
+def test_a_planted_leak_is_caught(servers, monkeypatch, plant, twins):
+    plant(monkeypatch)
+    with trial(servers("postgres"), servers("postgres")) as shop:
+        _, found = next(shop.differences(range(200), twins=twins))
+    assert not found.kind.startswith("bug")
