@@ -52,7 +52,8 @@ class Served:
         self.policy, self.state = policy.absolute(), policy.absolute().with_name(".louver")
         self.port, self.url = 0, ""
         self._log = self.policy.with_name("serve.log")
-        self._options, self._env = options, env
+        # A gateway that is killed leaves its temporary folder behind.
+        self._options, self._env = options, {"TMPDIR": str(self.policy.parent), **env}
         if not self.state.exists():
             self.run("state", "create").check_returncode()
         self.start()

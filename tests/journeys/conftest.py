@@ -65,16 +65,24 @@ def _texts(rows):
     return [tuple("" if value is None else str(value) for value in row) for row in rows]
 
 
-@pytest.fixture(params=[_psql, _psycopg, _curl], ids=["psql", "psycopg", "curl"])
-def ask(request):
-    return request.param
+CLIENTS = {"psql": _psql, "psycopg": _psycopg, "curl": _curl}
 
 
 @pytest.fixture
-def refusal(ask):
-    """Like `ask`, for what must be refused: gives the error's text."""
+def clients():
+    return list(CLIENTS.values())
 
-    def refusal(*question):
+
+@pytest.fixture(params=CLIENTS)
+def ask(request):
+    return CLIENTS[request.param]
+
+
+@pytest.fixture
+def refusal():
+    """Asks a client what must be refused, and gives the error's text."""
+
+    def refusal(ask, *question):
         with pytest.raises(Refused) as raised:
             ask(*question)
         return str(raised.value)

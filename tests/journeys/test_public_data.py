@@ -144,10 +144,10 @@ def test_chinook_is_masked_and_filtered(ask, refusal, shop, chinook):
     lines = "SELECT count(*), count(DISTINCT name) FROM invoice_line JOIN track USING (track_id)"
     german = "JOIN invoice USING (invoice_id) JOIN customer USING (customer_id) WHERE country = 'Germany'"
     assert ask(shop, "ana", lines) == direct(chinook.url, f"{lines} {german}")
-    assert "42703" in refusal(shop, "ana", "SELECT address FROM customer")
-    assert "42P01" in refusal(shop, "ana", "SELECT * FROM employee")
-    assert "25006" in refusal(shop, "ana", "DELETE FROM invoice")
-    assert "42501" in refusal(shop, "ben", "SELECT country FROM customer")
+    assert "42703" in refusal(ask, shop, "ana", "SELECT address FROM customer")
+    assert "42P01" in refusal(ask, shop, "ana", "SELECT * FROM employee")
+    assert "25006" in refusal(ask, shop, "ana", "DELETE FROM invoice")
+    assert "42501" in refusal(ask, shop, "ben", "SELECT country FROM customer")
 
 
 def test_a_token_finds_its_row_and_the_real_value_does_not(ask, shop, chinook):
@@ -177,15 +177,15 @@ def test_csv_files_are_masked_and_filtered(ask, files, census, table):
 
 
 @pytest.mark.parametrize("name", ["chinook", "pums"])
-def test_a_spent_budget_stays_spent_after_a_crash(request, name, ask, refusal, tmp_path):
+def test_a_spent_budget_stays_spent_after_a_crash(request, name, clients, refusal, tmp_path):
     store = request.getfixturevalue(name)
     with served(store, tmp_path) as gateway:
-        answers = [dict(ask(gateway, "ben", store.question)) for _ in range(3)]
+        answers = [dict(ask(gateway, "ben", store.question)) for ask in clients]
         assert all(answer.keys() == store.truth.keys() for answer in answers)
-        assert "53400" in refusal(gateway, "ben", store.question)
+        assert all("53400" in refusal(ask, gateway, "ben", store.question) for ask in clients)
         assert gateway.stop(signal.SIGKILL) == -signal.SIGKILL
         gateway.start()
-        assert "53400" in refusal(gateway, "ben", store.question)
+        assert all("53400" in refusal(ask, gateway, "ben", store.question) for ask in clients)
     assert answers[0] != answers[1] != answers[2]
     largest = max(store.truth, key=store.truth.get)
     mean = sum(float(answer[largest]) for answer in answers) / 3

@@ -6,6 +6,7 @@ loads only when it is named, so that help is instant.
 
 import io
 import sys
+from difflib import get_close_matches
 from importlib import import_module
 from typing import Any
 
@@ -33,6 +34,8 @@ class _Commands(click.Group):
         if name in _COMMANDS:
             command: click.Command = import_module(f"louver.cli.{name.replace('-', '_')}").command
             return command
+        if not ctx.resilient_parsing and (near := get_close_matches(name, _COMMANDS, n=1, cutoff=0.75)):
+            ctx.fail(f"No such command '{name}'. Did you mean '{near[0]}'?")
         return None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:

@@ -6,6 +6,7 @@ import shutil
 import socket
 import sys
 import tempfile
+from contextlib import redirect_stderr
 from pathlib import Path
 
 import click
@@ -49,8 +50,10 @@ async def _demo(folder: Path, serve: bool) -> None:
     policy = shutil.copyfile(Path(__file__).with_name("demo.yaml"), folder / "louver.yaml")
     click.echo(f"A made-up shop of {CUSTOMERS:,} customers in CSV files, under the policy {policy}")
     async with open_gateway(load_policy(policy), State.create(folder / ".louver")) as gateway:
-        await _ask_all(gateway, "Which cities buy most?", _REVENUE)
-        await _ask_all(gateway, "And who are the customers?", _PEOPLE)
+        # Here the notices and the refusal are part of the result.
+        with redirect_stderr(sys.stdout):
+            await _ask_all(gateway, "Which cities buy most?", _REVENUE)
+            await _ask_all(gateway, "And who are the customers?", _PEOPLE)
         if serve:
             async with listening(gateway, _free(SQL_ADDRESS), _free(HTTP_ADDRESS), None) as addresses:
                 _print_lines_to_paste(gateway, policy, *addresses)

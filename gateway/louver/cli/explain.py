@@ -3,10 +3,10 @@
 import click
 
 from louver.cli.opening import open_session, run
-from louver.cli.options import Asker, Home, Question, with_asker, with_home, with_question
+from louver.cli.options import DASHED_ARGUMENT, Asker, Home, Question, with_asker, with_home, with_question
 
 
-@click.command("explain")
+@click.command("explain", context_settings=DASHED_ARGUMENT)
 @with_question
 @with_asker
 @with_home

@@ -14,6 +14,9 @@ from louver_policies.model import Policy
 
 Command = Callable[..., None]
 
+# SQL may open with a comment, and a token with a minus sign.
+DASHED_ARGUMENT = {"ignore_unknown_options": True}
+
 
 @dataclass(frozen=True)
 class Home:

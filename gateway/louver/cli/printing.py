@@ -1,5 +1,6 @@
 """What commands print. No value can steer the terminal, and none is cut short to fit it."""
 
+import os
 import re
 import sys
 from collections.abc import Iterable, Sequence
@@ -7,7 +8,7 @@ from collections.abc import Iterable, Sequence
 import click
 from rich.cells import cell_len
 
-from louver.errors import LouverError
+from louver.errors import FORBIDDEN, SPENT, WRITE, LouverError
 from louver_policies.problems import PolicyError
 
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -26,6 +27,9 @@ def report(error: Exception) -> None:
     if isinstance(error, PolicyError):
         notice(str(error))
         return
+    if isinstance(error, OSError) and error.errno:
+        notice(f"error: {os.strerror(error.errno)}")
+        return
     if not isinstance(error, LouverError):
         # Only a bug is worth loading the pipeline for.
         from louver.cli.logs import start_logging
@@ -33,7 +37,8 @@ def report(error: Exception) -> None:
 
         start_logging()
         error = shown(error)
-    notice(f"error: {error.message} (SQLSTATE {error.sqlstate})")
+    label = "refused" if error.sqlstate in (FORBIDDEN, SPENT, WRITE) else "error"
+    notice(f"{label}: {error.message} (SQLSTATE {error.sqlstate})")
     if error.hint:
         notice(f"hint: {error.hint}")
 

@@ -7,14 +7,14 @@ from itertools import zip_longest
 import click
 
 from louver.cli.opening import open_session, run
-from louver.cli.options import Asker, Home, Question, with_asker, with_home, with_question
+from louver.cli.options import DASHED_ARGUMENT, Asker, Home, Question, with_asker, with_home, with_question
 from louver.cli.printing import Table, notice
 from louver.http.formats import encode
 from louver.pipeline import Session
 from louver.pipeline.results import Result
 
 
-@click.command("query")
+@click.command("query", context_settings=DASHED_ARGUMENT)
 @click.option(
     "--format", "form", type=click.Choice(["table", "csv", "json"]), default="table", show_default=True,
     help="json is the body of POST /v1/sql.",

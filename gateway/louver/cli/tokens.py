@@ -3,7 +3,7 @@
 import click
 
 from louver.cli.opening import open_session, run
-from louver.cli.options import Asker, Home, with_asker, with_home
+from louver.cli.options import DASHED_ARGUMENT, Asker, Home, with_asker, with_home
 from louver.cli.printing import counted, printable
 from louver.errors import BAD_VALUE, Refusal
 from louver.pipeline import reveal as crossing
@@ -15,7 +15,7 @@ def command() -> None:
     """Both commands are recorded in the audit log, without the real value."""
 
 
-@command.command()
+@command.command(context_settings=DASHED_ARGUMENT)
 @click.argument("token")
 @click.option("--reason", required=True, metavar="TEXT", help="Why the value is needed, for the audit log.")
 @click.option("--tag", metavar="NAME", help="The token's tag. [default: any that the role reveals]")

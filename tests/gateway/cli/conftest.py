@@ -14,7 +14,8 @@ POLICY = """
         tables:
           people:
             person: id
-            columns: {id: public, email: email, badge: badge, note: public, country: {tag: public, values: [DE, FR]}}
+            columns: {id: public, email: email, badge: badge, note: public,
+                      country: {tag: public, values: [DE, FR]}}
           orders: {person: person_id, columns: {total: public}}
     tags:
       email: {default: token}

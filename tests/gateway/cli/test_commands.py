@@ -1,3 +1,4 @@
+import errno
 import json
 import logging
 import subprocess
@@ -5,6 +6,7 @@ import sys
 
 import pytest
 
+from louver.cli.printing import Table
 from louver.identity import Identity
 
 
@@ -29,10 +31,10 @@ def test_check_names_file_and_line(run, home):
     done = run("check", status=1)
     assert (done.stdout, done.stderr) == (
         "",
-        'louver.yaml:9: unknown key "colums"; did you mean "columns"?\n',
+        'louver.yaml:10: unknown key "colums"; did you mean "columns"?\n',
     )
     policy.write_text(text.replace("{total", "{totl"))
-    assert run("check", status=1).stderr.startswith("louver.yaml:9: ")
+    assert run("check", status=1).stderr.startswith("louver.yaml:10: ")
     assert "no store was asked" in run("check --offline").stdout
 
 
@@ -59,7 +61,10 @@ def test_query_in_each_format(ready):
         r" 1  a\x1b[2J\nb",
         " 2  NULL",
     ]
-    assert ready("query --user ana --format csv", "TABLE orders").stdout.splitlines() == ["total", "5"]
+    assert ready("query --user ana --format csv", "-- all\nTABLE orders").stdout.splitlines() == [
+        "total",
+        "5",
+    ]
     body = json.loads(ready("query --role support --format json -", input=f"\ufeff{sql};\r\n").stdout)
     assert ([column["name"] for column in body["columns"]], body["rows"]) == (
         ["id", "note"],
@@ -71,6 +76,8 @@ def test_query_in_each_format(ready):
 @pytest.mark.parametrize(
     ("line", "sql", "status", "message"),
     [
+        ("qeury", "SELECT 1", 2, "Did you mean 'query'?"),
+        ("query --usr ana", "SELECT 1", 2, "unexpected"),
         ("query", "SELECT 1", 2, "--user. The policy's users: ana, ben"),
         ("query --user eve", "SELECT 1", 1, 'no user "eve"'),
         ("query --user ana --role researcher", "SELECT 1", 1, "42501"),
@@ -100,6 +107,14 @@ def test_a_bug_shows_neither_a_traceback_nor_its_text(ready, monkeypatch):
     assert "internal error" in done.stderr
     assert "ValueError" in done.stderr
     assert "ada@" not in done.stderr
+
+
+def test_a_full_disk_is_named(ready, monkeypatch):
+    def fail(*_):
+        raise OSError(errno.ENOSPC, "")
+
+    monkeypatch.setattr(Table, "print", fail)
+    assert ready("query --user ana", "SELECT 1", status=1).stderr == "error: No space left on device\n"
 
 
 def test_what_a_library_logs_loses_its_text(ready, monkeypatch):

@@ -51,7 +51,7 @@ def test_a_taken_port_is_named(ready):
 
 def test_a_policy_that_does_not_fit_its_store_is_not_served(ready, home):
     (home / "data/orders.csv").write_text("total\n5\n")
-    assert ready("serve --sql 127.0.0.1:0 --http 127.0.0.1:0", status=1).stderr.startswith("louver.yaml:9: ")
+    assert ready("serve --sql 127.0.0.1:0 --http 127.0.0.1:0", status=1).stderr.startswith("louver.yaml:10: ")
 
 
 @pytest.mark.usefixtures("certificates")
