@@ -1,17 +1,16 @@
 """Errors and notices, as clients are told them. The text of a bug is shown to nobody, nor logged."""
 
-import math
 from collections.abc import Sequence
 from typing import Final
 
 from louver.errors import TOO_BIG, LouverError
 from louver.pipeline.bugs import shown
 from louver.pipeline.results import Field, Privacy
+from louver.statistics.measuring import figure
 from louver_connectors.values import Unrepresentable
 from louver_connectors.wire import backend
 from louver_connectors.wire.frames import TooLarge, Violation
 
-# Beyond this many rows, a notice gives only each column's range of margins.
 ROWS_WITH_MARGINS: Final = 25
 
 
@@ -26,29 +25,16 @@ def error_report(error: Exception, severity: str = "ERROR") -> bytes:
     return backend.error(safe.sqlstate, safe.message, safe.hint, severity)
 
 
-def margins_notice(fields: Sequence[Field], privacy: Privacy) -> str:
-    """One line for the whole answer, then one for each row if their margins differ."""
+def margins_by_row(fields: Sequence[Field], privacy: Privacy) -> str | None:
+    """The pipeline's own notice gives each column's range of margins. This spells out those that vary."""
+    if len(privacy.margins) > ROWS_WITH_MARGINS:
+        return None
     columns = [
-        (field.name, [None if margin is None else _rounded(margin) for margin in margins])
-        for field, margins in zip(fields, zip(*privacy.margins, strict=True), strict=False)
+        [margin and figure(margin) for margin in column] for column in zip(*privacy.margins, strict=True)
     ]
-    ranges, varying = [], []
-    for name, margins in columns:
-        if distinct := sorted({margin for margin in margins if margin is not None}):
-            ranges.append(f"{name} {' to '.join(map(_spelled, sorted({distinct[0], distinct[-1]})))}")
-        if len(distinct) > 1:
-            varying.append((name, margins))
-    cost = f"spent {privacy.spent:g}, {privacy.queries_left} queries left"
-    lines = [f"private answer; 95% margins: {', '.join(ranges) or 'none'}; {cost}"]
-    for row in range(len(privacy.margins) if len(privacy.margins) <= ROWS_WITH_MARGINS else 0):
-        if cells := [f"{name} {_spelled(margin)}" for name, all_ in varying if (margin := all_[row])]:
-            lines.append(f"  row {row + 1}: {', '.join(cells)}")
-    return "\n".join(lines)
-
-
-def _rounded(margin: float) -> float:
-    return float(f"{margin:.3g}") if math.isfinite(margin) else math.inf
-
-
-def _spelled(margin: float) -> str:
-    return f"±{margin:,.0f}" if 1000 <= margin < 1e15 else f"±{margin:g}"
+    varying = [position for position, column in enumerate(columns) if len(set(filter(None, column))) > 1]
+    lines = []
+    for number, row in enumerate(zip(*columns, strict=True), 1):
+        if cells := [f"{fields[position].name} ±{row[position]}" for position in varying if row[position]]:
+            lines.append(f"  row {number}: {', '.join(cells)}")
+    return "\n".join(["95% margins by row:", *lines]) if lines else None

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Final
 
 from louver.pgwire.channel import Channel
-from louver.pgwire.reports import margins_notice
+from louver.pgwire.reports import margins_by_row
 from louver.pipeline import Session
 from louver.pipeline.holds import Evict
 from louver.pipeline.results import Field, Result
@@ -52,10 +52,10 @@ class Sender:
             self.out.append(backend.notice(message, sqlstate, severity))
 
     def notices(self, result: Result) -> None:
-        if result.privacy:
-            self.notice(margins_notice(result.fields, result.privacy))
         for message in result.notices:
             self.notice(message)
+        if result.privacy and (by_row := margins_by_row(result.fields, result.privacy)):
+            self.notice(by_row)
 
     async def rows(self, result: Result, encode: Callable[[Batch], bytes] = _data_rows) -> int:
         """Sends all its rows, as DataRow messages unless `encode` makes others, and closes it."""

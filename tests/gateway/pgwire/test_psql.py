@@ -61,5 +61,5 @@ def test_databases_and_roles(shop, psql):
 
 def test_a_private_answer_comes_with_its_margins(shop, psql):
     output = psql(shop.dsn, "set role researcher", "set louver.spend = 2", "select count(*) as n from orders")
-    assert re.search(r"NOTICE:  private answer; 95% margins: n ±[\d.,]+; spent 2, \d+ queries left\n", output)
+    assert re.search(r"NOTICE: .*95% margins: n ±[\d.,]+ Spent 2; \d+ queries left", output)
     assert "research" in psql(shop.dsn, "set role researcher", "show louver.budget")

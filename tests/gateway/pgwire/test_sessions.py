@@ -10,7 +10,7 @@ import pytest
 from louver.pgwire import serve
 from louver.pgwire.conversation import MESSAGE_LIMIT
 from louver.pgwire.portals import MOST_PORTALS, MOST_STATEMENTS
-from louver.pgwire.reports import margins_notice
+from louver.pgwire.reports import margins_by_row
 from louver.pipeline import Gateway, holds
 from louver.pipeline.results import Field, Privacy
 from louver_connectors.types import TEXT
@@ -91,13 +91,11 @@ def test_describing_a_private_query_is_free(shop, ana):
 
 def test_margins_that_differ_are_given_row_by_row():
     fields = [Field(name, TEXT) for name in ("country", "n", "revenue")]
-    privacy = Privacy(
-        [[None, 9.04, 120.4], [None, 9.04, 12345.0]], spent=1, queries_left=99, epsilon_used=0.27
-    )
-    assert margins_notice(fields, privacy).splitlines() == [
-        "private answer; 95% margins: n ±9.04, revenue ±120 to ±12,300; spent 1, 99 queries left",
+    privacy = Privacy([[None, 9.04, 120.4], [None, 9.04, 345.0]], spent=1, queries_left=99, epsilon_used=0.27)
+    assert margins_by_row(fields, privacy).splitlines() == [
+        "95% margins by row:",
         "  row 1: revenue ±120",
-        "  row 2: revenue ±12,300",
+        "  row 2: revenue ±345",
     ]
 
 

@@ -164,7 +164,9 @@ def _constraints(names: Names) -> Iterator[Row]:
 
 def _databases(names: Names) -> Iterator[Row]:
     objects = names.objects
-    yield dict.fromkeys(("datcollate", "datctype"), objects.collation) | {
+    yield {
+        "datcollate": objects.collation,
+        "datctype": objects.collation,
         "oid": objects.database_oid,
         "datname": objects.database,
         "datdba": OWNER,
@@ -190,7 +192,9 @@ def _users(names: Names) -> Iterator[Row]:
 
 def _settings(names: Names) -> Iterator[Row]:
     for key, entry in sorted(PARAMETERS.items()):
-        yield dict.fromkeys(("boot_val", "reset_val"), entry.default) | {
+        yield {
+            "boot_val": entry.default,
+            "reset_val": entry.default,
             "name": entry.name,
             "setting": names.settings[key],
             "short_desc": entry.description,
