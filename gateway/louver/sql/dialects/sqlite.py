@@ -107,7 +107,9 @@ _FORMS = {
     "text(int)": "CAST({0} AS TEXT)",
     "text(float)": "louver_float_text({0})",
     "text(numeric)": "{0}",
+    # Without a cast, the column's affinity would turn text that it is compared with into a number.
     "text(date)": "CAST({0} AS TEXT)",
+    "text(uuid)": "CAST({0} AS TEXT)",
     "text(time)": "rtrim(rtrim({0}, '0'), '.')",
     "text(timestamp)": "rtrim(rtrim({0}, '0'), '.')",
     "date(timestamp)": "substr({0}, 1, 10)",
