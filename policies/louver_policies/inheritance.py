@@ -87,6 +87,17 @@ class Inheritance:
         return [(name, holders[name]) for name in sorted(listing & self._own.keys() | unsure)]
 
 
+def rival_lists(tables: Mapping[str, TableRule]) -> list[str]:
+    """Tables that `person` makes one kind, though their identifiers' names say that they are several."""
+    lists = {
+        _letters(way.column): name
+        for name, table in sorted(tables.items())
+        if isinstance(way := table.kinds.get(DEFAULT_KIND), Person)
+        and _letters(way.column) in _names_after(name)
+    }
+    return list(lists.values()) if len(lists) > 1 else []
+
+
 def _link(column: str, table: str, key: str, filters: Filters) -> Filters:
     return (Inherited(column, table, key, filters),) if filters else ()
 

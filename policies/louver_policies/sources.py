@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from louver_policies import quantities
+from louver_policies.inheritance import rival_lists
 from louver_policies.model import DEFAULT_KIND, ColumnRule, Nobody, Person, Source, TableRule, Via
 from louver_policies.nodes import Fields, Node
 from louver_policies.variables import secret
@@ -33,6 +34,11 @@ def read_source(name: str, node: Node, tags: Collection[str]) -> Source:
     if broken:
         # Nothing may follow these chains while the rest of the policy is checked.
         tables = {table: replace(rule, people=Nobody()) for table, rule in tables.items()}
+    if rivals := rival_lists(tables):
+        listed[rivals[-1]].warn(
+            f'with "person", equal identifiers in {" and ".join(rivals)} are one person, and filters pass '
+            'between them; if they are different people, name each kind with "people"'
+        )
     return Source(
         name,
         _url(fields["url"]),

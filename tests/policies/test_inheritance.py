@@ -138,3 +138,10 @@ def test_a_filter_stays_in_its_source(policy_of):
 def test_a_filter_that_is_not_inherited_is_pointed_out(policy_of, rows, table, warned):
     warnings = policy_of(policy(SHOP, table, rows)).warnings
     assert all(text in warning.message for text, warning in zip(warned, warnings, strict=True))
+
+
+def test_two_lists_of_people_under_one_kind_are_pointed_out(policy_of):
+    tables = {"customer": "person: customer_id", "invoice": "person: customer_id"}
+    assert policy_of(policy(tables, "*", {})).warnings == ()
+    [warning] = policy_of(policy(tables | {"employee": "person: employee_id"}, "*", {})).warnings
+    assert "equal identifiers in customer and employee are one person" in warning.message
