@@ -8,12 +8,20 @@ nor another role with the same limit starts it afresh. Only the event loop's thr
 import math
 from collections import Counter
 from time import monotonic
+from typing import Protocol
 
 from louver.errors import Throttled
-from louver.identity import Caller
-from louver_policies.model import Rate
+from louver_policies.model import Rate, Role
 
 _PERIODS = {1: "second", 60: "minute", 3600: "hour", 86400: "day", 604800: "week"}
+
+
+class Caller(Protocol):
+    @property
+    def user(self) -> str: ...
+
+    @property
+    def role(self) -> Role: ...
 
 
 class Allowance:
