@@ -6,7 +6,6 @@ from typing import Final
 from louver.errors import TOO_BIG, LouverError
 from louver.pipeline.bugs import shown
 from louver.pipeline.results import Field, Privacy
-from louver.statistics.measuring import figure
 from louver_connectors.values import Unrepresentable
 from louver_connectors.wire import backend
 from louver_connectors.wire.frames import TooLarge, Violation
@@ -27,6 +26,9 @@ def error_report(error: Exception, severity: str = "ERROR") -> bytes:
 
 def margins_by_row(fields: Sequence[Field], privacy: Privacy) -> str | None:
     """The pipeline's own notice gives each column's range of margins. This spells out those that vary."""
+    # Loaded with the first private answer, as it brings the noise library with it.
+    from louver.statistics.measuring import figure
+
     if len(privacy.margins) > ROWS_WITH_MARGINS:
         return None
     columns = [

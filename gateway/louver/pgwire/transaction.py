@@ -40,6 +40,8 @@ class Transaction:
         self._savepoints: list[Mark] = []
         self._first_role = self._settings.values["role"]
         self._reads_before = session.store_reads
+        # The client may have logged in with other default modes.
+        self.end(commit=True)
 
     def begin(self) -> None:
         self.explicit = self.pending = True
@@ -93,6 +95,7 @@ class Transaction:
         mark = self._savepoints[-1]
         self._restore(mark.values)
         self._lasting, self.failed = mark.lasting, False
+        self._limit_reads()
         return mark
 
     def _find(self, name: str) -> int:
@@ -109,7 +112,9 @@ class Transaction:
             except Refusal as refusal:
                 self._session.refused("SET ROLE", refusal)
                 raise
-        self._settings.restore(values)
+        # Plans are looked up afresh whenever the settings are a new object.
+        if values != self._settings.values:
+            self._settings.restore(values)
 
     def _has_read(self) -> bool:
         return self.explicit and self._session.store_reads > self._reads_before

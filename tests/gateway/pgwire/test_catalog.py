@@ -1,11 +1,16 @@
 import re
+from contextlib import suppress
+from itertools import chain, product
 from pathlib import Path
 
 import psycopg
 import pytest
 
+from louver.pipeline.settings import Settings
+from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.functions import BY_NAME
 from louver.sql.system.relations import keywords, relations
+from louver_connectors.store import QueryFailed
 
 TOOLS = dict(
     re.findall(r"(?ms)^-- (\w[^\n]*: [^\n]*)\n(.*?);$", Path(__file__).with_name("tools.sql").read_text())
@@ -86,3 +91,20 @@ def test_the_lists_of_columns_words_and_functions_are_those_of_postgres(shop):
         functions = {name for (name,) in real.execute("select proname from pg_proc")}
     assert all(words[word] == code for word, (code, _) in keywords().items() if code == "R")
     assert {name for name in BY_NAME if name.isidentifier()} <= functions | {"user", "current_role"}
+
+
+def test_no_argument_makes_a_function_fail_without_a_cause():
+    catalog = SystemCatalog("shop", "support", [], "C")
+    answers = catalog.answers(["public"], "ana", Settings().values)
+    odd = {
+        "N": ["0", "-1", "1259", "1043", "2147483647"],
+        "B": ["t"],
+        "S": ["", "pg_class", "a.b.c.d", '"', "select", "int4(", "int; drop", "9" * 30, "(" * 500],
+        "A": ["{}", "{NULL,1259}"],
+    }
+    answered = 0
+    for function in chain(*BY_NAME.values()):
+        for arguments in product(*([*odd[type.category], None] for type in function.parameters)):
+            with suppress(QueryFailed):
+                answered += answers.ask(function.key, arguments) is not None
+    assert answered > 500

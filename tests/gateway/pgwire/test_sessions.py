@@ -74,6 +74,11 @@ def test_one_snapshot_is_promised_only_where_it_is_kept(shop, level):
         assert errors(gateway.say(query(f"rollback; {NAME}; {NAME}"))) == []
 
 
+def test_an_isolation_level_chosen_at_login_is_kept(shop):
+    with Dialogue(f"{shop.dsn}?options=-cdefault_transaction_isolation%3Dserializable") as gateway:
+        assert errors(gateway.say(query(f"begin; {NAME}; {NAME}"))) == ["0A000"]
+
+
 def test_describing_a_private_query_is_free(shop, ana):
     ana.execute("set role researcher")
     before = ana.execute("show louver.budget").fetchall()
