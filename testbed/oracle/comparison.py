@@ -30,7 +30,7 @@ Row = tuple[str | None, ...]
 
 _COMPARED: Final = re.compile(r"(?:(?<=[=>] )|(?<= in \())'((?:[^']|'')*+)'(?=[),])")
 _AS_TEXT: Final = {SqlType("varchar").oid: TEXT.oid, array_of(SqlType("varchar")).oid: array_of(TEXT).oid}
-_ORDERED: Final = re.compile(r" order by (?:[^()]*)$")
+_ORDERED: Final = re.compile(r" order by [^()]*$")
 # These pick one of several equal numbers, and 1.0 equals 1.00.
 _PICKS_AMONG_EQUALS: Final = re.compile(r"distinct|group by|union|intersect|except|min\(|max\(|order by")
 _NO_VARCHAR: Final = ("duckdb", "sqlite")

@@ -44,62 +44,66 @@ json: '{"a": 1, "b": [1, "x", null]}'::jsonb ; '[1, 2]'::jsonb
 """)
 
 FORMS: Final = _table(r"""
-int: (<int> + <int>) ; (<int> - <int>) ; (<int> % 100 * 3) ; (<int> / 4) ; (<int> % 7) ; (- <int>) ; abs(<int>) ;
-(<int> / nullif(<int>, 0)) ; mod(<int>, 3) ; length(<text>) ; char_length(<text>) ; octet_length(<text>) ;
-strpos(<text>, <text>) ; position('a' in <text>) ; ascii(<text>) ; (<date> - <date>) ; <bool>::int ;
-(<big> % 1000)::int ; (<num> % 1000)::int ; extract(year from <date>)::int ; cardinality(<ints>) ;
-array_length(<texts>, 1) ; (<ints>)[1] ; array_position(<ints>, <int>) ; (<int> & 6) ; num_nulls(<text>, <int>) ;
-jsonb_array_length(jsonb_build_array(<int>, <text>))
+int: (<int> + <int>) ; (<int> - <int>) ; (<int> % 100 * 3) ; (<int> / 4) ; (<int> % 7) ; (- <int>) ;
+abs(<int>) ; (<int> / nullif(<int>, 0)) ; mod(<int>, 3) ; length(<text>) ; char_length(<text>) ;
+octet_length(<text>) ; strpos(<text>, <text>) ; position('a' in <text>) ; ascii(<text>) ; (<date> - <date>) ;
+<bool>::int ; (<big> % 1000)::int ; (<num> % 1000)::int ; extract(year from <date>)::int ;
+cardinality(<ints>) ; array_length(<texts>, 1) ; (<ints>)[1] ; array_position(<ints>, <int>) ; (<int> & 6) ;
+num_nulls(<text>, <int>) ; jsonb_array_length(jsonb_build_array(<int>, <text>))
 
 big: <int>::bigint ; (<big>::bigint + <int>) ; (<big> / 1000) ; (<big> % 10) ; abs(<big>::bigint)
 
-num: (<num> + <num>) ; (<num> - <int>) ; (<num> * 1.5) ; (<num> * (<int> % 10)) ; round(<num>, 1) ; round(<num>) ;
-trunc(<num>, 1) ; floor(<num>) ; ceil(<num>) ; abs(<num>) ; sign(<num>) ; (<num> / 3) ; (<num> % 7) ;
-round(<num> / nullif(<int>, 0), 3) ; <int>::numeric ; <big>::numeric ; <num>::numeric(30,1) ;
-extract(month from <date>) ; extract(dow from <date>) ; extract(hour from <time>) ; extract(second from <time>) ;
-extract(epoch from <instant>) ; extract(week from <time>) ; extract(quarter from <date>)
+num: (<num> + <num>) ; (<num> - <int>) ; (<num> * 1.5) ; (<num> * (<int> % 10)) ; round(<num>, 1) ;
+round(<num>) ; trunc(<num>, 1) ; floor(<num>) ; ceil(<num>) ; abs(<num>) ; sign(<num>) ; (<num> / 3) ;
+(<num> % 7) ; round(<num> / nullif(<int>, 0), 3) ; <int>::numeric ; <big>::numeric ; <num>::numeric(30,1) ;
+extract(month from <date>) ; extract(dow from <date>) ; extract(hour from <time>) ;
+extract(second from <time>) ; extract(epoch from <instant>) ; extract(week from <time>) ;
+extract(quarter from <date>)
 
-float: (<float> + <float>) ; (<float> * 2) ; (<float> / 4) ; (<float> - <int>) ; abs(<float>) ; floor(<float>) ;
-ceil(<float>) ; round(<float>) ; <int>::float8 ; power((<int> % 10)::float8, 2) ; date_part('day', <time>) ;
-floor(sqrt(abs(<float>))) ; round(<num>)::float8
+float: (<float> + <float>) ; (<float> * 2) ; (<float> / 4) ; (<float> - <int>) ; abs(<float>) ;
+floor(<float>) ; ceil(<float>) ; round(<float>) ; <int>::float8 ; power((<int> % 10)::float8, 2) ;
+date_part('day', <time>) ; floor(sqrt(abs(<float>))) ; round(<num>)::float8
 
 text: upper(<text>) ; lower(<text>) ; (<text> || <text>) ; (<text> || <int>) ; concat(<text>, <int>, <text>) ;
-concat_ws('-', <text>, <text>) ; left(<text>, 2) ; right(<text>, 3) ; left(<text>, -1) ; substr(<text>, 2, 3) ;
-substring(<text> from 2) ; substring(<text> from <int> % 4 for 2) ; trim(<text>) ; ltrim(<text>, 'a1') ;
-rtrim(<text>) ; replace(<text>, 'a', <text>) ; reverse(<text>) ; repeat(<text>, 2) ; lpad(<text>, 6, '.') ;
-rpad(<text>, 3) ; split_part(<text>, '@', 2) ; translate(<text>, 'ae1', 'X') ; md5(<text>) ; initcap(<text>) ;
-regexp_replace(<text>, '[0-9]+', '#', 'g') ; substring(<text> from '[a-z]+') ; <int>::text ; <big>::text ;
-<date>::text ; <time>::text ; <bool>::text ; <uuid>::text ; round(<num>, 2)::text ; <text>::varchar(3) ;
-to_char(<date>, 'YYYY-MM') ; to_char(<time>, 'DD Mon HH24:MI') ; format('%s/%s', <text>, <int>) ;
-array_to_string(<texts>, ',') ; (<texts>)[2] ; (<json> ->> 'a') ; (<json> #>> '{b,1}') ; jsonb_typeof(<json>) ;
-<json>::text ; row(<int>, <text>)::text ; overlay(<text> placing '**' from 2) ; quote_literal(<text>) ;
+concat_ws('-', <text>, <text>) ; left(<text>, 2) ; right(<text>, 3) ; left(<text>, -1) ;
+substr(<text>, 2, 3) ; substring(<text> from 2) ; substring(<text> from <int> % 4 for 2) ; trim(<text>) ;
+ltrim(<text>, 'a1') ; rtrim(<text>) ; replace(<text>, 'a', <text>) ; reverse(<text>) ; repeat(<text>, 2) ;
+lpad(<text>, 6, '.') ; rpad(<text>, 3) ; split_part(<text>, '@', 2) ; translate(<text>, 'ae1', 'X') ;
+md5(<text>) ; initcap(<text>) ; regexp_replace(<text>, '[0-9]+', '#', 'g') ; substring(<text> from '[a-z]+') ;
+<int>::text ; <big>::text ; <date>::text ; <time>::text ; <bool>::text ; <uuid>::text ;
+round(<num>, 2)::text ; <text>::varchar(3) ; to_char(<date>, 'YYYY-MM') ; to_char(<time>, 'DD Mon HH24:MI') ;
+format('%s/%s', <text>, <int>) ; array_to_string(<texts>, ',') ; (<texts>)[2] ; (<json> ->> 'a') ;
+(<json> #>> '{b,1}') ; jsonb_typeof(<json>) ; <json>::text ; row(<int>, <text>)::text ;
+overlay(<text> placing '**' from 2) ; quote_literal(<text>) ;
 json_build_object('k', <text>, 'd', <date>)::text
 
 bool: (<bool> and <bool>) ; (<bool> or <bool>) ; (not <bool>) ; (<bool> is true) ; (<bool> is not false) ;
 (<text> like '%a%') ; (<text> like '4%') ; (<text> not like '_') ; (<text> ilike 'a%') ; (<text> like '%\%') ;
 (<text> ~ '^[0-4]') ; (<text> !~* 'x') ; starts_with(<text>, <text>) ; (<text> similar to '(a|1)%') ;
 (<int> between <int> and <int>) ; (<num> > <int>) ; (<float> <= <int>) ; (<big> = <int>) ; (<date> < <time>) ;
-(<int> in (<int>, <int>, 3)) ; (<text> not in (<text>, 'a')) ; (<int> = any(<ints>)) ; (<text> <> all(<texts>)) ;
-(<ints> @> <ints>) ; (<texts> && <texts>) ; (<json> ? 'a') ; (<json> @> <json>) ;
+(<int> in (<int>, <int>, 3)) ; (<text> not in (<text>, 'a')) ; (<int> = any(<ints>)) ;
+(<text> <> all(<texts>)) ; (<ints> @> <ints>) ; (<texts> && <texts>) ; (<json> ? 'a') ; (<json> @> <json>) ;
 ((<int>, <text>) = (<int>, <text>)) ; ((<text>, <int>) < (<text>, <int>))
 
-date: (<date> + <int> % 400) ; (<date> - 30) ; <time>::date ; <instant>::date ; date_trunc('month', <date>)::date ;
-make_date(2020, abs(<int>) % 12 + 1, 15)
+date: (<date> + <int> % 400) ; (<date> - 30) ; <time>::date ; <instant>::date ;
+date_trunc('month', <date>)::date ; make_date(2020, abs(<int>) % 12 + 1, 15)
 
 time: (<time> + <span>) ; (<date> - <span>) ; <date>::timestamp ; date_trunc('week', <time>) ;
 date_trunc('hour', <time>) ; (<instant> at time zone 'Asia/Kolkata') ; <instant>::timestamp
 
-instant: (<instant> + <span>) ; (<time> at time zone 'UTC') ; date_trunc('year', <instant>) ; <date>::timestamptz
+instant: (<instant> + <span>) ; (<time> at time zone 'UTC') ; date_trunc('year', <instant>) ;
+<date>::timestamptz
 
 span: (<span> + <span>) ; (<int> % 50 * interval '1 hour') ; (<time> - <time>) ; age(<time>, <time>) ;
 make_interval(days => <int> % 40)
 
-ints: array[<int>, <int>] ; (<ints> || <ints>) ; array_append(<ints>, <int>) ; array_remove(<ints>, 1) ; (<ints>)[1:2]
+ints: array[<int>, <int>] ; (<ints> || <ints>) ; array_append(<ints>, <int>) ; array_remove(<ints>, 1) ;
+(<ints>)[1:2]
 
 texts: array[<text>, <text>] ; string_to_array(<text>, 'a') ; regexp_split_to_array(<text>, '[@.]')
 
-json: jsonb_build_object('a', <text>, 'b', <texts>) ; jsonb_build_array(<int>, <bool>, <date>) ; to_jsonb(<text>) ;
-to_jsonb(<ints>) ; (<json> -> 'b') ; (<json> || <json>)
+json: jsonb_build_object('a', <text>, 'b', <texts>) ; jsonb_build_array(<int>, <bool>, <date>) ;
+to_jsonb(<text>) ; to_jsonb(<ints>) ; (<json> -> 'b') ; (<json> || <json>)
 """)
 
 # `<same>` is the type that is wanted, or for conditions any one type.

@@ -42,7 +42,7 @@ def _alphabet(character: str) -> str:
 
 
 def _ff1(key: bytes, tweak: bytes, alphabet: str, text: str) -> str:
-    return ff1.encrypt(key.hex(), (tweak + bytes(-len(tweak) % 16)).hex(), alphabet, text)
+    return str(ff1.encrypt(key.hex(), (tweak + bytes(-len(tweak) % 16)).hex(), alphabet, text))
 
 
 def _walk(key: bytes, tweak: bytes, number: int, size: int) -> int:
@@ -126,7 +126,8 @@ class Masks:
     def apply(self, mask: Any, tag: str, value: Any, column: str, row_key: object = "") -> Any:
         if value is None:
             return None
-        name, argument = (mask, None) if isinstance(mask, str) else next(iter(mask.items()))
+        argument: Any
+        [(name, argument)] = ({mask: ""} if isinstance(mask, str) else mask).items()
         family = "text" if isinstance(value, str) else "uuid" if isinstance(value, UUID) else "number"
         match name:
             case "clear":

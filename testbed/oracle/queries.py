@@ -26,6 +26,7 @@ _TYPES: Final = {
     "timestamptz": "instant",
     "uuid": "uuid",
 }
+_CASTS: Final = {"text": "text", "int": "bigint", "big": "bigint", "num": "numeric", "uuid": "uuid"}
 _COMMON: Final = ["text"] * 6 + ["int"] * 4 + ["big", "num", "num", "float", "bool", "date", "time"]
 _ANY: Final = _COMMON * 3 + list(forms.CONSTANTS)
 
@@ -96,7 +97,7 @@ class Rows:
 
 
 class Queries:
-    """`copy` is the masked copy. Constants are drawn from it and from `real`, so that lookups hit and miss."""
+    """`copy` is the masked copy. Constants come from it and from `real`, so that lookups hit and miss."""
 
     def __init__(self, seed: int, copy: Sequence[Table], real: Sequence[Table]) -> None:
         # Every tenth query is the one before it with other constants, and so meets its cached plan.
@@ -252,6 +253,28 @@ class Queries:
             f">= {one}",
         ]
         tests += [f"in ({one}, null)", f"is distinct from {one}", "is not null", f"< {one}", "is null"]
+        if value.samples and self._maybe(0.25):
+            cast = _CASTS.get(value.type)
+            tests = [
+                f"is not distinct from {one}",
+                f"between {one} and {other}",
+                f"in (select {one}::{cast})",
+            ]
+            tests = tests[: 2 + bool(cast)]
+            tests += [
+                f"= any(array[{one}, {other}]::{cast}[])",
+                f"<> all(array[{one}, null]::{cast}[])",
+            ] * bool(cast)
+            tests += [f"::{cast} = {one}", f"not in (values ({one}::{cast}), ({other}))"] * bool(cast)
+            tests += [f"= {one} + 0.0", f"= ' {one}'"] * (value.type in ("int", "big"))
+        if value.samples and self._maybe(0.08):
+            around = [
+                ("coalesce(", f", {one}) = {other}"),
+                ("nullif(", f", {one}) is null"),
+                (f"{one} = ", ""),
+            ]
+            before, after = self._chance.choice([*around, ("case ", f" when {one} then true else false end")])
+            return _sql("(", before, value.sql, after, ")", type="bool")
         return _sql("(", value.sql, f" {self._chance.choice(tests)})", type="bool")
 
     def _subquery(self, type: str, outer: Scope, nest: int) -> Piece:
@@ -263,6 +286,9 @@ class Queries:
             return _sql(f"({self._chance.choice(['', 'not '])}exists (select 1", rows, "))", type=type)
         if type == "bool" and outer:
             left, right = self._pair(outer, table.values) or (outer[0], outer[0])
+            if self._maybe(0.2) and (more := self._pair(outer, table.values)):
+                pair = _sql("((", left.sql, ", ", more[0].sql, f") {self._chance.choice(['in', 'not in'])} ")
+                return _sql(pair, "(select ", right.sql, ", ", more[1].sql, rows, "))", type=type)
             operator = self._chance.choice(["in", "in", "not in", "= any", "<> all", "> all", "< any"])
             return _sql("(", left.sql, f" {operator} (select ", right.sql, rows, "))", type=type)
         if type in ("ints", "texts"):
@@ -412,7 +438,7 @@ class Queries:
             type = wanted.type if wanted else chance.choice(_ANY)
             return Value(self._expression(type, scope, 2, nest), type)
 
-        outputs = [output(wanted) for wanted in like or [None] * chance.randint(1, 4)]
+        outputs = list(map(output, like)) if like else [output(None) for _ in range(chance.randint(1, 4))]
         named = [_sql(value.sql, f" as c{place}") for place, value in enumerate(outputs, 1)]
         distinct = _optional("distinct ") if self._maybe(0.15) else ""
         sql = _sql("select ", distinct, _listed(named), " from ", rows.sql, where, group)
@@ -420,12 +446,14 @@ class Queries:
 
     def _query(self, outer: Scope, nest: int) -> Rows:
         chance = self._chance
-        if nest == 2 and self._maybe(0.06):
-            return Rows(self._whole_rows(), ())
+        if nest == 2 and self._maybe(0.12):
+            return Rows(self._whole_rows() if self._maybe(0.5) else self._rarer(), ())
         rows = self._select(outer, nest, None)
         sql = rows.sql
         if self._maybe(0.15):
-            operator = chance.choice(["union", "union all", "union all", "intersect", "except", "except all"])
+            operator = chance.choice(
+                ["union", "union all", "union all", "intersect", "except", "except all", "intersect all"]
+            )
             sql = _sql(sql, _optional(f" {operator} ", self._select(outer, 0, rows.values).sql))
         elif self._maybe(0.05) and not str(sql).startswith("select distinct"):
             names = ", ".join(str(value.sql) for value in rows.values)
@@ -438,12 +466,37 @@ class Queries:
             sql = _sql(sql, _optional(f" order by {keys}{cut}"))
         return Rows(sql, rows.values)
 
+    def _rarer(self) -> Piece:
+        """Sorting by what is not shown, ties, sets in the select list, named windows, and names that fail."""
+        table, chance = self._table(), self._chance
+        key = table.values[0].sql
+        one, other = (value.sql for value in chance.sample(table.values, 2))
+        rows = _sql(
+            " from ", table.sql, _optional(" where ", self._lookup(table.values)) if self._maybe(0.5) else ""
+        )
+        shapes = [
+            _sql("select ", one, rows, " order by ", other, self._direction(), ", ", key, " limit 6"),
+            _sql("select ", one, " as x", rows, " order by x fetch first 2 rows with ties"),
+            _sql("select distinct on (", one, ") ", other, rows, " order by ", one, ", ", key),
+            _sql("select ", one, ", unnest(", self._expression("texts", table.values, 1), ")", rows),
+            _sql(
+                "select ", one, ", count(", other, ") over w", rows, " window w as (partition by ", one, ")"
+            ),
+            _sql("select ", one, ", sum(count(*)) over (order by ", one, ")", rows, " group by 1"),
+            _sql("select ", one, ", ", other, rows, " group by ", key),
+            _sql("select array_agg(", one, " order by ", other, ", ", key, ")", rows),
+            _sql("select (select ", one, rows, ")"),
+            _sql("select ", chance.choice(["ssn", "risk", "nothing", "ctid.x"]), rows),
+            _sql("select ", one, " + ", other, " is null", rows, " limit 0"),
+        ]
+        return chance.choice(shapes)
+
     def _whole_rows(self) -> Piece:
         """Stars, whole-row references, joins by name, and columns that are left to name themselves."""
         table = self._table()
         alias = str(table.values[0].sql).partition(".")[0]
         unnamed = self._expression(self._chance.choice(_ANY), table.values, 2, 1)
-        shown = [
+        shown: list[Piece | str] = [
             "*",
             alias,
             f"row_to_json({alias})",

@@ -231,8 +231,8 @@ def _rows(twin: bool) -> dict[str, list[Row]]:
 
 def _table(name: str, rows: list[Row], kind: str, hidden: bool) -> Table:
     columns = {n: column.type for n, column in COLUMNS[name].items() if hidden or column.mask != "hidden"}
-    # Only PostgreSQL pads a `char` as the copy does, and SQLite has no uuid.
-    lacking = {"postgres": (), "sqlite": ("char(19)", "uuid")}.get(kind, ("char(19)",))
+    # Only PostgreSQL pads a `char` as the copy does, and MySQL has no uuid.
+    lacking = {"postgres": (), "mysql": ("char(19)", "uuid")}.get(kind, ("char(19)",))
     columns = {name: "text" if type in lacking else type for name, type in columns.items()}
     return Table(name, columns, [[row[column] for column in columns] for row in rows], ("id",))
 
@@ -269,7 +269,8 @@ def masked_tables(kind: str, masks: Masks, twin: bool = False) -> list[Table]:
 
 def policy(url: str) -> dict[str, Any]:
     """It needs the file `regions.csv` beside it."""
-    tags, listed = {}, {}
+    tags: dict[str, Any] = {}
+    listed = {}
     for table, columns in COLUMNS.items():
         tagged = {}
         for name, column in columns.items():

@@ -92,7 +92,7 @@ class AsciiRows:
             higher = numbers // 10_000
             quad[:] = _QUADS.take((numbers - higher * 10_000).view(np.int64))
             numbers = higher
-        result = np.zeros_like(positions)
+        result: Octets = np.zeros_like(positions)
         result[places] = aligned[:, -length:].ravel() if places is digits else aligned[:, -length:]
         return result
 
@@ -110,31 +110,33 @@ class AsciiRows:
         filled = [min(count, -(-19 * groups // 32)) for groups in range(1, len(sizes) + 1)]
 
         limbs = np.zeros((count, len(bits)))
+        carry, scratch = np.empty((2, len(bits)))
         for radix, position, size, used in zip(radices, positions, sizes, filled, strict=True):
-            carry = position[0].astype(np.float32)
+            group = position[0].astype(np.float32)
             for place in range(1, _GROUP):
-                carry = carry * radix[place] + position[place]
+                group = group * radix[place] + position[place]
+            carry[:] = group
             for limb in limbs[::-1][:used]:
                 limb *= size
                 limb += carry
-                carry = np.floor(limb * (1 / _LIMB))
-                limb -= carry * _LIMB
+                np.floor(np.multiply(limb, 1 / _LIMB, out=carry), out=carry)
+                limb -= np.multiply(carry, _LIMB, out=scratch)
 
         whole = limbs.astype(np.int64).view(np.uint64)
         last = _domains()[2].take(self._domain[rows], axis=1)
-        numbers = ff1.permute_many(whole[::2] << 32 | whole[1::2], last, bits, tweaks)
+        numbers = ff1.permute_many(whole[::2] << np.uint64(32) | whole[1::2], last, bits, tweaks)
         limbs[::2], limbs[1::2] = (numbers >> 32).view(np.int64), (numbers & 0xFFFFFFFF).view(np.int64)
 
         for radix, position, size, used in reversed(
             list(zip(radices, positions, sizes, filled, strict=True))
         ):
-            rest = np.zeros(len(bits))
+            carry[:] = 0
             for limb in limbs[-used:]:
-                rest *= _LIMB
-                rest += limb
-                np.floor(rest / size, out=limb)
-                rest -= limb * size
-            group = rest.astype(np.float32)
+                carry *= _LIMB
+                carry += limb
+                np.floor(np.divide(carry, size, out=limb), out=limb)
+                carry -= np.multiply(limb, size, out=scratch)
+            group = carry.astype(np.float32)
             for place in range(_GROUP - 1, 0, -1):
                 higher = np.floor(group / radix[place])
                 position[place] = group - higher * radix[place]

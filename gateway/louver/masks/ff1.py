@@ -18,6 +18,8 @@ MOST_DIGITS: Final = 19
 MOST_BITS: Final = 192
 
 _ROUNDS: Final = 10
+# Walking this few values one by one costs less than the passes that they would still need.
+_STRAGGLERS: Final = 16
 _ONES: Final = np.uint64(2**64 - 1)
 
 
@@ -37,13 +39,18 @@ def to_words(number: int) -> Words:
     return np.frombuffer(number.to_bytes(MOST_BITS // 8), ">u8").astype(np.uint64)[:, None]
 
 
+def _from_words(words: Words) -> int:
+    return int.from_bytes(words.astype(">u8").tobytes())
+
+
 class Ff1:
     def __init__(self, key: bytes) -> None:
         self._key = key.hex()
         self._aes = Aes(key)
 
     def digits(self, digits: str, tweak: bytes, back: bool = False) -> str:
-        return (ff1.decrypt if back else ff1.encrypt)(self._key, padded(tweak).hex(), DIGITS, digits)
+        result: str = (ff1.decrypt if back else ff1.encrypt)(self._key, padded(tweak).hex(), DIGITS, digits)
+        return result
 
     def permute(self, number: int, size: int, tweak: bytes, back: bool = False) -> int:
         """The image of `number` under a permutation of `range(size)`."""
@@ -92,12 +99,18 @@ class Ff1:
         settings = [self._start(2, bits, tweaks), counter, unused[None], *masks, halves(last)]
         done = self._rounds(halves(numbers), *settings[:-1])
         rows, walked = np.arange(done.shape[1]), done
-        while len(outside := np.flatnonzero(_exceeds(walked, settings[-1]))):
+        while len(outside := np.flatnonzero(_exceeds(walked, settings[-1]))) > _STRAGGLERS:
             settings = [each if each.shape[1] == 1 else each.take(outside, axis=1) for each in settings]
             rows, walked = rows[outside], self._rounds(walked.take(outside, axis=1), *settings[:-1])
             done[:, rows] = walked
         joined = _shifted(done[:words], -right_bits, len(numbers))
         joined[-words:] |= done[words:]
+        for row in rows[outside].tolist():
+            tweak = tweaks.rows[row % len(tweaks.rows), : tweaks.lengths[row % len(tweaks.rows)]].tobytes()
+            size = _from_words(last[:, row % last.shape[1]]) + 1
+            joined[:, row] = to_words(self.permute(_from_words(joined[:, row]), size, tweak))[
+                -len(joined) :, 0
+            ]
         return joined
 
     def _start(self, radix: int, length: Counts, tweaks: Tweaks) -> Words:

@@ -58,11 +58,10 @@ def _unpacked(packed: pa.StringArray) -> tuple[pa.StringArray, pa.StringArray]:
 
 
 class FloatPerturbation:
-    def __init__(self, key: bytes, mask: Noise | Random, type: SqlType) -> None:
-        self._draws, self._mask, self._type = _Draws(key), mask, type
-        self._width, self._text = (
-            (np.float32, float4_text) if type.name == "float4" else (np.float64, float8_text)
-        )
+    def __init__(self, key: bytes, mask: Noise | Random, column: SqlType) -> None:
+        self._draws, self._mask, self._type = _Draws(key), mask, column
+        self._width: type[np.floating] = np.float32 if column.name == "float4" else np.float64
+        self._text = float4_text if column.name == "float4" else float8_text
 
     def _moved(self, numbers: np.ndarray, draws: Words) -> np.ndarray:
         mask, share = self._mask, (draws >> 11) * 2.0**-53

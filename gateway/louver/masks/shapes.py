@@ -6,18 +6,14 @@ Alphabets are fixed ranges of code points: they do not follow Unicode's versions
 """
 
 import re
-from array import array
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable
 from functools import cache, lru_cache
 from math import prod
+from string import ascii_lowercase, ascii_uppercase, digits
 from typing import Final
 
 from louver.masks.ff1 import SMALLEST_DOMAIN
-
-Alphabet = Sequence[int]
-# A character, as its alphabet and its position there.
-Letter = tuple[Alphabet, int]
 
 FILLER: Final = "q"
 MARK: Final = "_"
@@ -32,57 +28,97 @@ _SCRIPTS: Final = {
     "Han": ((0x4E00, 0x9FFF),),
     "Hangul": ((0xAC00, 0xD7A3),),
 }
-_PREFIXES: Final = re.compile(f"(?:{FILLER}++{MARK})*+")
+_PREFIXES: Final = re.compile(f"^(?:{FILLER}++{MARK})++")
+
+
+_REMEMBERED: Final = 1 << 13
+
+
+def _spelled(*ranges: tuple[int, int]) -> str:
+    return "".join(["".join(map(chr, range(first, last + 1))) for first, last in ranges])
 
 
 @cache
-def _alphabets() -> list[Alphabet]:
-    scripts = [
-        array("H", (code for first, last in ranges for code in range(first, last + 1)))
-        for ranges in _SCRIPTS.values()
-    ]
-    others = set(range(0x80, 0x10000)).difference(range(0xD800, 0xE000), *scripts)
-    return [*scripts, array("H", sorted(others)), range(0x10000, 0x110000)]
+def _first_plane() -> list[str]:
+    scripts = [_spelled(*ranges) for ranges in _SCRIPTS.values()]
+    others = _spelled((0x80, 0xD7FF), (0xE000, 0xFFFF)).translate(dict.fromkeys(map(ord, "".join(scripts))))
+    return [*scripts, others]
 
 
-@lru_cache(maxsize=1 << 14)
-def letter(character: str) -> Letter:
-    code = ord(character)
-    for alphabet in (range(48, 58), range(65, 91), range(97, 123)) if code < 0x80 else _alphabets():
-        position = bisect_left(alphabet, code)
-        if position < len(alphabet) and alphabet[position] == code:
-            return alphabet, position
-    return (code,), 0
+@cache
+def _other_planes() -> str:
+    return _spelled((0x10000, 0x10FFFF))
 
 
-def shape_of(letters: Sequence[Letter]) -> bytes:
-    """The first of all texts with this shape, such as `Aaa-000`."""
-    return "".join([chr(alphabet[0]) for alphabet, _ in letters]).encode()
+def _alphabet(character: str) -> str:
+    if character > "\uffff":
+        return _other_planes()
+    alphabets = (digits, ascii_uppercase, ascii_lowercase) if character.isascii() else _first_plane()
+    return next((alphabet for alphabet in alphabets if character in alphabet), character)
 
 
-def to_number(letters: Sequence[Letter]) -> tuple[int, int]:
-    """The text's position among all of its shape, and how many those are."""
-    number, size = 0, 1
-    for alphabet, position in letters:
-        radix = len(alphabet)
-        number = number * radix + position
-        size *= radix
-    return number, size
+class _Translation(dict[int, str]):
+    """A table for `str.translate` that fills itself."""
+
+    def __init__(self, translate: Callable[[str], str]) -> None:
+        self._translate = translate
+
+    def __missing__(self, code: int) -> str:
+        if len(self) > _REMEMBERED:
+            self.clear()
+        self[code] = result = self._translate(chr(code))
+        return result
 
 
-def from_number(number: int, like: Sequence[Letter]) -> str:
-    codes = []
-    for alphabet, _ in reversed(like):
-        number, position = divmod(number, len(alphabet))
-        codes.append(alphabet[position])
-    return "".join(map(chr, reversed(codes)))
+_TO_FIRST: Final = _Translation(lambda character: _alphabet(character)[0])
+_TO_POSITION: Final = _Translation(lambda character: chr(bisect_left(_alphabet(character), character)))
+_alphabet_from = cache(_alphabet)
+
+
+def shape_of(text: str) -> str:
+    """The first of all texts with this one's shape, such as `Aaa-000`."""
+    return text.translate(_TO_FIRST)
+
+
+def places_of_secrets(shape: str) -> list[int]:
+    """Where the characters stand that a token replaces."""
+    return [place for place, first in enumerate(shape) if len(_alphabet_from(first)) > 1]
+
+
+class Numbering:
+    """Numbers the texts of one shape in order. Its cost grows with the square of their length."""
+
+    def __init__(self, shape: str) -> None:
+        self._alphabets = list(map(_alphabet_from, reversed(shape)))
+        self._radices = list(map(len, reversed(self._alphabets)))
+        self.size = prod(self._radices)
+
+    def number(self, text: str) -> int:
+        number = 0
+        for radix, position in zip(self._radices, map(ord, text.translate(_TO_POSITION)), strict=True):
+            number = number * radix + position
+        return number
+
+    def text(self, number: int) -> str:
+        backwards = ""
+        for alphabet, radix in zip(self._alphabets, reversed(self._radices), strict=True):
+            backwards += alphabet[number % radix]
+            number //= radix
+        return backwards[::-1]
+
+
+_remembered = lru_cache(_REMEMBERED)(Numbering)
+
+
+def numbering(shape: str) -> Numbering:
+    return _remembered(shape) if len(shape) <= 64 else Numbering(shape)
 
 
 def _size(text: str) -> int:
     """How many texts have this one's shape, counted only until there are enough."""
     size = 1
-    for start in range(0, len(text), 8):
-        size *= prod([len(letter(character)[0]) for character in text[start : start + 8]])
+    for first in shape_of(text):
+        size *= len(_alphabet_from(first))
         if size >= SMALLEST_DOMAIN:
             break
     return size
@@ -99,8 +135,7 @@ def prefix_for(size: int) -> str:
 def lengthened(text: str) -> str:
     """The text, behind a prefix if its shape is too rare for FF1. Different texts stay different, since
     one that already looks like the result of this gets a prefix too."""
-    prefixes = _PREFIXES.match(text)
-    if _size(text[prefixes.end() :] if prefixes else text) >= SMALLEST_DOMAIN:
+    if _size(_PREFIXES.sub("", text) if text.startswith(FILLER) else text) >= SMALLEST_DOMAIN:
         return text
     return prefix_for(_size(text)) + text
 

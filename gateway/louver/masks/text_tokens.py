@@ -12,7 +12,6 @@ Four kinds of text are treated apart:
 
 import hashlib
 import re
-from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
@@ -26,14 +25,12 @@ from louver.masks.rows import Many, flags, lengths_of, one_by_one, piecewise
 from louver.masks.shapes import (
     FILLER,
     MARK,
-    Letter,
-    from_number,
     lengthened,
-    letter,
+    numbering,
+    places_of_secrets,
     prefix_for,
     shape_of,
     shortened,
-    to_number,
 )
 
 _PIECE: Final = 128
@@ -41,10 +38,7 @@ _SHORT: Final = 5
 _HOST: Final = 8
 _SHUFFLE: Final = b"\xffshuffle"
 _UNSTORABLE: Final = re.compile("[\0\ud800-\udfff]")
-# ASCII with no letter, and as many digits as are enciphered in radix 10.
-_DECIMAL: Final = re.compile(f"(?:[\0-/:-@[-`{{-\x7f]*+[0-9]){{6,{MOST_DIGITS}}}+[\0-/:-@[-`{{-\x7f]*+")
-_TO_ZERO: Final = bytes.maketrans(b"123456789", b"000000000")
-_SEPARATORS: Final = bytes(code for code in range(128) if not chr(code).isdigit())
+_SEPARATORS: Final = bytes(code for code in range(128) if not chr(code).isalnum())
 
 
 def _guest(host: str) -> str | None:
@@ -96,30 +90,28 @@ class TextTokens:
         return text
 
     def _permute(self, text: str, back: bool) -> str:
-        if _DECIMAL.fullmatch(text):
-            octets = text.encode()
-            shape = octets.translate(_TO_ZERO)
-            digits = self._ff1.digits(octets.translate(None, _SEPARATORS).decode(), shape, back)
-            return shape.decode().replace("%", "%%").replace("0", "%s") % tuple(digits)
-        letters = list(map(letter, text))
-        shape = shape_of(letters)
-        if len(text) < 2 * _PIECE:
-            return self._piece(letters, shape, back)
-        secret = [place for place, (alphabet, _) in enumerate(letters) if len(alphabet) > 1]
-        cuts = secret[_PIECE : len(secret) - _PIECE + 1 : _PIECE]
+        shape = shape_of(text)
+        tweak, digits = shape.encode(), text.encode().translate(None, _SEPARATORS)
+        if digits.isdigit() and _SHORT < len(digits) <= MOST_DIGITS:
+            return shape.replace("%", "%%").replace("0", "%s") % tuple(
+                self._ff1.digits(digits.decode(), tweak, back)
+            )
+        secrets = places_of_secrets(shape) if len(text) >= 2 * _PIECE else ()
+        cuts = secrets[_PIECE : len(secrets) - _PIECE + 1 : _PIECE]
         if not cuts:
-            return self._piece(letters, shape, back)
+            return self._piece(text, shape, tweak, back)
 
         # The head is enciphered under a digest of the clear tail, and the tail under one of that token.
         def head(tail: str) -> str:
-            return self._piece(
-                letters[: cuts[0]], b"\xffhead" + hashlib.sha256(shape + tail.encode()).digest(), back
-            )
+            digest = hashlib.sha256(tweak + tail.encode()).digest()
+            return self._piece(text[: cuts[0]], shape[: cuts[0]], b"\xffhead" + digest, back)
 
         def tail(head: str) -> str:
-            tweak = b"\xfftail" + hashlib.sha256(shape + head.encode()).digest()
-            spans = enumerate(zip(cuts, [*cuts[1:], len(text)], strict=True))
-            return "".join(self._piece(letters[a:b], tweak + n.to_bytes(8), back) for n, (a, b) in spans)
+            common = b"\xfftail" + hashlib.sha256(tweak + head.encode()).digest()
+            spans = enumerate(map(slice, cuts, [*cuts[1:], None]))
+            return "".join(
+                self._piece(text[span], shape[span], common + n.to_bytes(8), back) for n, span in spans
+            )
 
         if back:
             clear = tail(text[: cuts[0]])
@@ -127,11 +119,11 @@ class TextTokens:
         sealed = head(text[cuts[0] :])
         return sealed + tail(sealed)
 
-    def _piece(self, letters: Sequence[Letter], tweak: bytes, back: bool) -> str:
-        number, size = to_number(letters)
-        if size < SMALLEST_DOMAIN:
+    def _piece(self, text: str, shape: str, tweak: bytes, back: bool) -> str:
+        texts = numbering(shape)
+        if texts.size < SMALLEST_DOMAIN:
             return ""
-        return from_number(self._ff1.permute(number, size, tweak, back), letters)
+        return texts.text(self._ff1.permute(texts.number(text), texts.size, tweak, back))
 
     def many(self, values: pa.StringArray) -> pa.StringArray:
         return piecewise(values, [(lengths_of(values) <= LONGEST, self._sort)], one_by_one(self.one))
