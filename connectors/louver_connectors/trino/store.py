@@ -4,7 +4,6 @@ Trino has no read-only session, but no statement that begins as a query can writ
 """
 
 import re
-import time
 from base64 import b64decode
 from collections.abc import Generator, Iterator
 from contextlib import closing, suppress
@@ -26,8 +25,6 @@ from louver_connectors.trino.catalog import read_catalog
 
 # A coordinator answers each poll within about a second, with rows or without.
 _POLL_SECONDS: Final = 30
-# Listing columns costs a metastore call for each table, so the catalog is not asked for more often.
-_CATALOG_SECONDS: Final = 30
 
 _QUERY: Final = re.compile(r"[(\s]*(SELECT|WITH)\b", re.IGNORECASE)
 
@@ -76,7 +73,6 @@ def _root(error: BaseException) -> BaseException:
 class _Client:
     def __init__(self, address: Address, secure: bool) -> None:
         self._address, self._interrupted = address, False
-        self._known: tuple[float, Catalog] | None = None
         self._http = requests.Session()
         # Neither a proxy, a login nor an authority comes from the environment.
         self._http.trust_env = False
@@ -128,13 +124,8 @@ class _Client:
                     self._http.delete(following, timeout=CONNECT_SECONDS)
 
     def catalog(self) -> Catalog:
-        if not self._known or time.monotonic() - self._known[0] > _CATALOG_SECONDS:
-            name, *schemas = self._address.path + self._address.schemas
-            found = read_catalog(
-                lambda sql: [row for page in self._pages(sql) for row in page], name, schemas
-            )
-            self._known = time.monotonic(), found
-        return self._known[1]
+        name, *schemas = self._address.path + self._address.schemas
+        return read_catalog(lambda sql: [row for page in self._pages(sql) for row in page], name, schemas)
 
     def run(self, sql: str, layout: Layout) -> Iterator[Batch]:
         encoded = [position for position, type in enumerate(layout.types) if type.name == "bytea"]
