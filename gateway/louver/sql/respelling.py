@@ -153,6 +153,10 @@ class Respelling:
         word, before, after = self._syntax(-1), self._syntax(-2), self._syntax()
         if before == "." or (before == "as" and word not in ("materialized", "not")):
             word = ""
+        if word in ("values", "cube", "rollup") and after != "(":
+            word = ""
+        if word == "tablesample":
+            raise Refusal(UNSUPPORTED, "TABLESAMPLE is not supported", "Try WHERE random() < 0.01.")
         if before == "(" and self._syntax(-3) == "extract" and after == "from":
             self._emit(TokenType.STRING, lexeme.text)
         elif f"{word} {after}" in _PAIRS:

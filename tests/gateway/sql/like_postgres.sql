@@ -28,6 +28,7 @@ select (select max(id) from people), exists (select from people), array[1], arra
 select trim('a'), trim(leading 'a' from 'ab'), trim(trailing from 'a '), substring('abc' from 2 for 1), substring('abc' for 2), position('b' in 'ab')
 select overlay('abc' placing 'x' from 2), extract(year from born), extract('dow' from born), seen at time zone 'UTC', tags[1], date(seen) from people order by id
 select 1 as "A b", 2 as select, 3 year, 4 "from", 5 as first, current_date - current_date, 6 value, 7 name
+with values as (select 1 as cube, 2 as rows, 3 as date, 4 as qualify) select cube, rows, values.date, qualify from values group by cube, 2, 3, 4
 select "ID" from people
 select ID, People.NAME, public.people.age from PUBLIC.PEOPLE order by 1
 select q.id from people p
