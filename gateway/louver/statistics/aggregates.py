@@ -202,5 +202,7 @@ class Reader:
         value = maths.within(maths.settled(value), -LARGEST, LARGEST)
         value = replace(value, expr=only(condition, value.expr))
         low, high = (value.low, value.high) if value.declared else (-math.inf, math.inf)
-        rows = Sum(Aggregate(INT8, "count", ()), self._counts, f"{node.name}({self._label(given)})")
+        # For an extreme, each person has one value in each group: their own extreme.
+        bands = replace(self._counts, highest=0) if fraction in (0, 1) and not self._grouped else self._counts
+        rows = Sum(Aggregate(INT8, "count", ()), bands, f"the rows in {node.name}({self._label(given)})")
         return Statistic("quantile", node.name, node.type, (rows,), (), value, fraction, low, high)

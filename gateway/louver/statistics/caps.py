@@ -23,19 +23,29 @@ from louver.statistics.purse import Purse
 
 Floats = NDArray[np.float64]
 
-# Percent of the purse for each draw. Laplace noise gains little from averaging, so it has one draw.
+# Percent of the purse for each draw. Laplace noise gains little from averaging, so it has one.
 _DRAWS: Final = {False: (15, 15, 15), True: (35,)}
 _LAST_DRAW: Final = 20
 # The chance that an empty bin passes for a full one: anywhere, near the people already seen, next to
-# them, and enough to deserve another look.
+# them, enough to widen the margin, and enough to deserve another look.
 _FAR: Final = 2e-6
 _NEAR: Final = 3e-4
 _NEXT: Final = 0.02
+_FAINT: Final = 0.01
 _SUSPECT_FAR: Final = 1e-3
 _SUSPECT_NEAR: Final = 0.04
 _NEAR_BANDS: Final = 5 * BANDS_PER_OCTAVE
-# By how much the number of people may fall from one octave to the next, past the last that is seen.
-_DECAYS: Final = np.concatenate([[0], np.geomspace(1e-4, 0.01, 8)[:-1], np.linspace(0.1, 0.65, 24) ** 2])
+# Shapes for the falling side of a histogram: n(t) = n(0) exp(-slope t - bend t^2), t in octaves. This is
+# exact for log-normal and Pareto data. Past the people seen, it falls by at least _LEAST_FALL an octave.
+_SLOPES, _BENDS = (
+    grid.reshape(-1, 1)
+    for grid in np.meshgrid(np.linspace(0, 3.6, 30) ** 2, [0, 0.03, 0.06, 0.1, 0.15, 0.25, 0.4, 0.7, 1.3, 3])
+)
+_LEAST_FALL: Final = 0.8
+_FLANK_BANDS: Final = 4 * BANDS_PER_OCTAVE
+# The odds that the data ends where the people seen do, and how sure the allowance for the rest is.
+_ENDS: Final = 0.5
+_SURE: Final = 0.85
 
 
 class Bands(Struct, frozen=True):
@@ -153,33 +163,56 @@ class _Histogram:
     def _seen(self, top: int, position: int) -> Cap:
         held = [p for p in self._above(_SUSPECT_FAR) if p <= top] or [top]
         sizes = [edge(self.bands[p] - self._width / 2 - self.bands[position]) for p in held]
-        return Cap(0, people=float(self.counts[held].sum()), mass=float(self.counts[held] @ sizes))
+        counts = np.maximum(self.counts[held], 1)
+        return Cap(0, people=float(counts.sum()), mass=float(counts @ sizes))
+
+    def _tails(self, top: int) -> tuple[Floats, Floats]:
+        """Ways in which people may go on past `top`, bin by bin, and how far to believe in each."""
+        start = top
+        while (
+            start
+            and top - start < _FLANK_BANDS // self._width
+            and self.counts[start - 1] > self.counts[start] - self.deviations[start]
+        ):
+            start -= 1
+        start += int(self.counts[start : top + 1].argmax())
+        beyond, step = 2 * self._near, self._width / BANDS_PER_OCTAVE
+        octaves = np.arange(1, top - start + beyond + 1) * step
+        falls = np.diff(_SLOPES * octaves + _BENDS * octaves**2, prepend=0)
+        falls[:, top - start :] = np.maximum(falls[:, top - start :], _LEAST_FALL * step)
+        going = max(self.counts[start], 1) * np.exp(-falls.cumsum(1))
+        ended = np.where(np.arange(len(octaves)) < top - start, going, 0)
+        shapes = np.vstack([going, ended])
+        seen = slice(start + 1, top + 1 + beyond)
+        counts = self.counts[seen]
+        # No shape fits real data exactly, least of all far from its end.
+        variances = (
+            self.deviations[seen] ** 2
+            + np.maximum(counts, 0)
+            + (counts * (np.arange(len(counts)) < top - start) / 5) ** 2
+        )
+        surprise = ((shapes[:, : len(counts)] - counts) ** 2 / variances).sum(1) / 2
+        belief = np.exp(surprise.min() - surprise) * np.repeat([1, _ENDS], len(going))
+        return shapes[:, top - start :], belief / belief.sum()
 
     def cap(self, top: int) -> Cap:
-        """The cap with the least expected error, if people thin out past `top` at a steady rate."""
-        steps = np.arange(1, self._near * 2 + 1)
-        decays = _DECAYS ** (self._width / BANDS_PER_OCTAVE)
-        tails = self.counts[top] * decays[:, None] ** steps
-        seen = slice(top + 1, top + 1 + len(steps))
-        misfit = (tails[:, : len(self.counts[seen])] - self.counts[seen]) / self.deviations[seen]
-        surprise = np.abs(misfit).sum(1) * math.sqrt(2) if self._purse.pure else (misfit**2).sum(1) / 2
-        # A top bin that is far from faint is likely to be where the data ends.
-        prior = np.ones(len(decays))
-        prior[0] = min(self.counts[top] / self.deviations[top], 20)
-        belief = prior * np.exp(surprise.min() - surprise)
-        belief /= belief.sum()
-
-        raises = np.arange(min(self._near, len(self.bands) - top))
-        caps = edge(self._width) ** raises
-        excess = np.maximum(edge(self._width) ** (steps - 0.55)[:, None] - caps, 0)
-        lost = tails @ excess
+        """The cap with the least expected error."""
+        tails, belief = self._tails(top)
+        caps = edge(self._width) ** np.arange(min(self._near, len(self.bands) - top))
+        sizes = edge(self._width) ** (np.arange(tails.shape[1]) + 0.45)
+        lost = tails @ np.maximum(sizes[:, None] - caps, 0) * (top < len(self.bands) - 1)
         best = int(np.argmin(belief @ lost + 1.2 * self._purse.deviation * caps))
         # One row at its declared limit is then whole, for little more noise.
         if self._declared and 0 < -self.bands[top + best] <= BANDS_PER_OCTAVE:
             best = min(self.bands.index(0) - top, len(caps) - 1)
-        generous = float(lost[np.searchsorted(belief.cumsum(), 0.8), best] / caps[best])
-        kept = self._seen(top, top + best)
-        over = float(belief @ tails[:, best:].sum(1))
+        kept, order = self._seen(top, top + best), lost[:, best].argsort()
+        generous = float(lost[order[np.searchsorted(belief[order].cumsum(), _SURE)], best] / caps[best])
+        # The more skewed the data, the more its total turns on a few people whom no shape foresees.
+        generous *= 1.5 * max(kept.people / kept.mass / 3, 1) ** 0.35
+        for faint in self._above(_FAINT):
+            if top + best < faint <= top + self._near:
+                generous += float(self.counts[faint]) * (edge(self.bands[faint] - self.bands[top + best]) - 1)
+        over = float(belief @ tails[:, best:].sum(1)) * (top < len(self.bands) - 1)
         return Cap(self.bands[top + best], generous, over, kept.people, kept.mass)
 
     def guess(self) -> Cap | None:

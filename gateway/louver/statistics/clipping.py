@@ -22,6 +22,8 @@ GRID: Final = 2**30
 BANDS_PER_OCTAVE: Final = 2
 # The store computes a norm in floating point. This covers its error over 2^32 groups.
 SENSITIVITY: Final = GRID + GRID // 2**20
+# Margins are to cover the truth 95% of the time, with the cap's bias as well as the noise.
+COVERAGE: Final = 0.97
 # Clipped totals are exact integers in which one cap is GRID << _FINE.
 _FINE: Final = 64
 

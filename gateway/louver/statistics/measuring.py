@@ -13,7 +13,7 @@ from louver.noise.accounting import Cost
 from louver.statistics import caps, clipping
 from louver.statistics.aggregates import Sum
 from louver.statistics.caps import Bands, Cap, Floats
-from louver.statistics.clipping import GRID, Band, edge
+from louver.statistics.clipping import COVERAGE, GRID, Band, edge
 from louver.statistics.estimates import Estimate
 from louver.statistics.groups import Groups, Key, spelled
 from louver.statistics.purse import Purse
@@ -90,13 +90,12 @@ class Measuring:
     ) -> Estimate:
         """From `clipped` totals. What the cap cuts off is put down to the groups by their `sizes`."""
         noisy, noise = clipping.release(dict(zip(self.groups.rows, totals, strict=True)), cost)
-        values, spread = np.array(list(noisy.values())), noise.margin() / GRID
+        values, spread = np.array(list(noisy.values())), noise.margin(COVERAGE) / GRID
         if sizes is None:
             sizes = values
             self.peopled |= np.abs(values) > noise.tail(1e-6) / GRID
         shares = np.maximum(np.abs(sizes) / (np.linalg.norm(sizes) or 1), 0.5 / math.sqrt(self.size))
-        # With a bias, the noise matters on one side only.
-        margins = np.maximum(spread, cap.lost * shares + spread * (0.77 if self.pure else 0.84))
+        margins = np.hypot(spread, cap.lost * shares)
         scale = unit * edge(cap.band)
         return Estimate(values * scale, {object(): margins * scale})
 

@@ -12,56 +12,50 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
+from fractions import Fraction
 from itertools import accumulate
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 
 from louver.noise.accounting import Cost
-from louver.sql.tree import Expr, Select
-from louver.statistics import clipping
+from louver.sql.tree import Aggregate, Expr, Select
+from louver.statistics import clipping, totals
 from louver.statistics.aggregates import LARGEST_OCTAVE, SMALLEST_OCTAVE, Statistic
 from louver.statistics.caps import Floats
-from louver.statistics.clipping import GRID, Band
+from louver.statistics.clipping import COVERAGE, GRID, Band
+from louver.statistics.crossing import Probe, bracket, crossing
 from louver.statistics.estimates import Estimate
 from louver.statistics.groups import Key
 from louver.statistics.measuring import Measuring, read_cells
 from louver.statistics.moments import plain
 from louver.statistics.purse import Purse
 from louver.statistics.terms import Ask, Steps, cases, compute, holds, subquery
-from louver.statistics.totals import Rows, totals_query
-from louver_connectors.types import INT8
+from louver.statistics.totals import Rows
+from louver_connectors.types import FLOAT8, INT8
 
 _PER_OCTAVE: Final = 4
 _SLOTS: Final = 64
 _MOST_ZOOMS: Final = 4
-_LAST_PROBES: Final = 6
 _PARTS: Final = 2**20
 # A slot, from the keys and the value.
 Slotting = Callable[[Sequence[Expr], Expr], Expr]
 Slots = list[dict[int, Sequence[Band]]]
 
 
-class _Probe(NamedTuple):
-    """At `point`, the weight below exceeded its share by `excess`, give or take `margin`."""
-
-    point: float
-    excess: float
-    margin: float
-
-
 def slots_query(rows: Rows, statistic: Statistic, slotting: Slotting) -> Ask:
     assert statistic.value
-    source, (*keys, person, value) = subquery(
-        Select((*rows.keys, rows.person, statistic.value.expr), rows.source, rows.where)
+    valued = Select((*rows.keys, rows.person, statistic.value.expr), rows.source, rows.where)
+    if statistic.fraction in (0, 1):
+        own = Aggregate(FLOAT8, "max" if statistic.fraction else "min", (statistic.value.expr,))
+        valued = totals.per_person(rows, [own])
+    source, (*keys, person, value) = subquery(valued)
+    slotted = Select((*keys, slotting(keys, value), person), source, holds("is not null", value))
+    source, (*keys, person) = subquery(slotted)
+    counts = totals.totals_query(
+        Rows(source, None, person, tuple(keys)), [plain(statistic.sums[0])], pure=True
     )
-    source, (*keys, person) = subquery(
-        Select((*keys, slotting(keys, value), person), source, holds("is not null", value))
-    )
-    return Ask(
-        totals_query(Rows(source, None, person, tuple(keys)), [plain(statistic.sums[0])], pure=True),
-        private=True,
-    )
+    return Ask(counts, private=True)
 
 
 class Quantile:
@@ -78,7 +72,7 @@ class Quantile:
         self._base = (
             math.floor(math.log2(self._grain)) - 1 if self._grain else SMALLEST_OCTAVE
         ) * _PER_OCTAVE
-        self._probes: list[list[_Probe]] = [[] for _ in range(measuring.size)]
+        self._probes: list[list[Probe]] = [[] for _ in range(measuring.size)]
         self._fractions = np.full(measuring.size, statistic.fraction)
 
     def estimate(self) -> Steps[Estimate | None]:
@@ -96,36 +90,42 @@ class Quantile:
         sizes = measuring.noisy(
             [sum(own.values()) for own in weights], cap, 1, self._purse.take(4)
         ).value / clipping.edge(cap.band)
-        purse = Purse(self._purse.rest())
         if self._statistic.fraction in (0, 1):
             # So many people must lie beyond the answer for the probes to feel them.
-            inset = np.minimum(7 * purse.deviation / np.maximum(sizes, 1), 0.5)
+            inset = np.minimum(10 * self._purse.deviation / np.maximum(sizes, 1), 0.5)
             self._fractions = np.clip(self._fractions, inset, 1 - inset)
-        first, edges = (
-            span[0],
-            np.tile([self._upper(slot) for slot in range(span[0], span[1] + 1)], (measuring.size, 1)),
+        first, last = span
+        ends = self._upper(first), self._upper(last)
+        self._lay(
+            weights, first, np.tile([self._upper(n) for n in range(first, last + 1)], (measuring.size, 1))
         )
-        outermost = edges[0, 0], edges[0, -1]
         for zoom in range(_MOST_ZOOMS + 1):
-            below = [list(accumulate(_by_edge(own, first, edges.shape[1]))) for own in weights]
-            self._bisect(below, edges, purse.take(30))
-            purse = Purse(purse.rest())
-            low, high = self._brackets(edges)
-            coarse = (high - low <= 3) & (np.diff(edges).max(1) > self._grain * 1.01)
-            if zoom == _MOST_ZOOMS or not (coarse.any() or zoom == 0):
+            self._bisect(self._share(16))
+            if zoom:
+                self._straddle(self._share(30))
+            low, high = np.clip(
+                [bracket(own) for own in self._probes], self._edges[:, :1], self._edges[:, -1:]
+            ).T
+            widths = self._edges[:, 1] - self._edges[:, 0]
+            if zoom == _MOST_ZOOMS or (
+                zoom and not ((high - low < 3.5 * widths) & (widths > self._grain * 1.01)).any()
+            ):
                 break
-            groups = np.arange(measuring.size)
-            starts, widths = self._finer(edges[groups, low], edges[groups, high])
+            starts, widths = self._finer(low, high)
             weights = _weights((yield from self._read(self._linear(starts, widths))), cap.band)
-            first, edges = 0, starts[:-1, None] + widths[:-1, None] * np.arange(_SLOTS + 1)
-        for step, part in purse.split(dict.fromkeys(range(_LAST_PROBES), 1)).items():
-            self._probe(
-                below, edges, np.rint(low + (high - low) * step / (_LAST_PROBES - 1)).astype(int), part.rest()
-            )
-        found = np.array(
-            [self._read_off(probes, own, outermost) for probes, own in zip(self._probes, edges, strict=True)]
-        )
-        return Estimate(found[:, 0], {object(): found[:, 1]})
+            self._lay(weights, 0, starts[:-1, None] + widths[:-1, None] * np.arange(_SLOTS + 1))
+        self._straddle(self._purse.rest())
+        return self._read_off(*ends)
+
+    def _share(self, percent: int) -> Cost:
+        """Of what is left."""
+        self._purse = Purse(self._purse.rest())
+        return self._purse.take(percent)
+
+    def _lay(self, weights: Sequence[Mapping[int, int]], first: int, edges: Floats) -> None:
+        """Takes up new slots, where each group's first edge is the upper one of slot `first`."""
+        self._edges = edges
+        self._below = [list(accumulate(_by_edge(own, first, edges.shape[1]))) for own in weights]
 
     def _read(self, slotting: Slotting) -> Steps[Slots]:
         groups = self._measuring.groups
@@ -150,11 +150,11 @@ class Quantile:
         def octave(slot: int) -> int:
             return slot // _PER_OCTAVE if slot < 0 else -(-slot // _PER_OCTAVE)
 
-        totals = dict.fromkeys(range(octave(least + 1), octave(most) + 1), 0)
+        octaves = dict.fromkeys(range(octave(least + 1), octave(most) + 1), 0)
         for own in weights:
             for slot, weight in own.items():
-                totals[octave(min(max(slot, least + 1), most))] += weight
-        noisy, noise = clipping.release(totals, self._purse.take(16))
+                octaves[octave(min(max(slot, least + 1), most))] += weight
+        noisy, noise = clipping.release(octaves, self._purse.take(16))
         sure, likely, near = (noise.tail(chance) / GRID for chance in (2e-6, 5e-4, 0.02))
         found = [
             o
@@ -190,7 +190,7 @@ class Quantile:
 
     def _finer(self, lows: Floats, highs: Floats) -> tuple[Floats, Floats]:
         """Where each group's slots start and how wide they are, and then the same for all other rows."""
-        own = self._measuring.addressable(1 / (highs - lows))
+        own = self._measuring.addressable(np.ones(len(lows)))
         others = np.setdiff1d(np.arange(len(lows)), own) if len(own) < len(lows) else np.array(own[:1])
         starts, ends = np.full(len(lows) + 1, lows[others].min()), np.full(len(lows) + 1, highs[others].max())
         starts[own], ends[own] = lows[own], highs[own]
@@ -208,67 +208,51 @@ class Quantile:
 
         return slotting
 
-    def _probe(
-        self, below: Sequence[Sequence[int]], edges: Floats, at: Sequence[int] | Floats, cost: Cost
-    ) -> Floats:
+    def _probe(self, at: Sequence[int], cost: Cost) -> list[float]:
+        """One probe for each group, at the edge with that number."""
         parts = [round(fraction * _PARTS) for fraction in self._fractions]
         most = max(max(part, _PARTS - part) for part in parts)
-        rows = self._measuring.groups.rows
-        exact = {
-            row: (own[int(edge)] * _PARTS - own[-1] * part) // most
-            for row, own, edge, part in zip(rows, below, at, parts, strict=True)
-        }
-        noisy, noise = clipping.release(exact, cost)
-        for probes, own_edges, edge, excess in zip(self._probes, edges, at, noisy.values(), strict=True):
-            probes.append(_Probe(own_edges[int(edge)], excess, noise.margin() / GRID))
-        return np.array(list(noisy.values()))
+        excesses = (
+            (own[edge] * _PARTS - own[-1] * part) // most
+            for own, edge, part in zip(self._below, at, parts, strict=True)
+        )
+        noisy, noise = clipping.release(dict(zip(self._measuring.groups.rows, excesses, strict=True)), cost)
+        margin = noise.margin(COVERAGE) / GRID
+        for probes, edges, edge, excess in zip(self._probes, self._edges, at, noisy.values(), strict=True):
+            probes.append(Probe(edges[edge], excess, margin))
+        return list(noisy.values())
 
-    def _bisect(self, below: Sequence[Sequence[int]], edges: Floats, cost: Cost) -> None:
-        low, high = np.zeros(len(below), int), np.full(len(below), edges.shape[1] - 1)
-        for part in Purse(cost).split(dict.fromkeys(range(int(high[0]).bit_length()), 1)).values():
+    def _bisect(self, cost: Cost) -> None:
+        groups, edges = self._edges.shape
+        low, high = np.zeros(groups, int), np.full(groups, edges - 1)
+        steps = max(edges - 2, 1).bit_length()
+        for _ in range(steps):
             middle = (low + high) // 2
-            passed = self._probe(below, edges, middle, part.rest()) > 0
+            passed = np.array(self._probe(middle.tolist(), cost.share(Fraction(1, steps)))) > 0
             low, high = np.where(passed, low, middle), np.where(passed, middle, high)
 
-    def _brackets(self, edges: Floats) -> tuple[Floats, Floats]:
-        """For each group, the edges that the answer is surely between."""
-        found = []
-        for probes, own in zip(self._probes, edges, strict=True):
-            under = max((p.point for p in probes if p.excess < -1.3 * p.margin), default=-math.inf)
-            over = min((p.point for p in probes if p.excess > 1.3 * p.margin), default=math.inf)
-            under, over = sorted((under, over))
-            low = min(max(np.searchsorted(own, under, "right") - 1, 0), len(own) - 2)
-            found.append((low, min(max(np.searchsorted(own, over), low + 1), len(own) - 1)))
-        low_edges, high_edges = np.array(found).T
-        return low_edges, high_edges
+    def _straddle(self, cost: Cost) -> None:
+        """Probes each side of where the answer now seems to be."""
+        pairs = []
+        for probes, edges in zip(self._probes, self._edges, strict=True):
+            value, low, high = crossing(probes)
+            below, above = ((value + np.clip(end, edges[0], edges[-1])) / 2 for end in (low, high))
+            pairs.append((np.searchsorted(edges, below, "right") - 1, np.searchsorted(edges, above)))
+        for side in np.clip(pairs, 0, self._edges.shape[1] - 1).T:
+            self._probe(side.tolist(), cost.share(Fraction(1, 2)))
 
-    def _read_off(
-        self, probes: Sequence[_Probe], edges: Floats, outermost: tuple[float, float]
-    ) -> tuple[float, float]:
-        """The answer and its margin: where the probes, made to rise, cross zero and their own margin."""
-        pools: list[tuple[float, float, float, float]] = []
-        for point, excess, margin in sorted(probes):
-            start, weight = point, margin**-2
-            while pools and (pools[-1][2] >= excess or pools[-1][1] == point):
-                start, _, before, held = pools.pop()
-                excess, weight = (before * held + excess * weight) / (held + weight), held + weight
-            pools.append((start, point, excess, weight))
-        starts, ends, excesses, weights = np.array(pools).T
-        margins = weights**-0.5
-        value = float(np.interp(0, excesses, (starts + ends) / 2))
-        under, over = ends[excesses < -margins], starts[excesses > margins]
-        low, high = under.max(initial=outermost[0]), over.min(initial=outermost[1])
-        if not len(under) or not len(over):
-            # Only a declared range says that the answer is not beyond the last probe.
-            reach = (
-                0
-                if self._value.declared or self._statistic.fraction in (0, 1)
-                else outermost[1] - outermost[0]
-            )
-            low, high = low - reach * (not len(under)), high + reach * (not len(over))
-        if self._grain and edges[1] - edges[0] <= self._grain * 1.01:
-            value = round(value / self._grain) * self._grain
-        return value, max(value - low, high - value)
+    def _read_off(self, least: float, most: float) -> Estimate:
+        values, lows, highs = np.array([crossing(probes) for probes in self._probes]).T
+        # With no probe surely to one side, only a declared range says that the answer is not far out.
+        reach = 0 if self._value.declared or self._statistic.fraction in (0, 1) else most - least
+        lows, highs = np.maximum(lows, least - reach), np.minimum(highs, most + reach)
+        # A true extreme may be anywhere up to the end of the last octave that has people.
+        lows = np.full_like(lows, least) if self._statistic.fraction == 0 else lows
+        highs = np.full_like(highs, most) if self._statistic.fraction == 1 else highs
+        widths = self._edges[:, 1] - self._edges[:, 0]
+        if self._grain:
+            values = np.round(values / self._grain) * self._grain
+        return Estimate(values, {object(): np.maximum.reduce([values - lows, highs - values, widths / 2])})
 
 
 def logarithmic(base: int) -> Slotting:

@@ -13,7 +13,7 @@ from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise
 from louver.sql.tree import Query
 from louver.statistics.aggregates import DAY, Product, Statistic, Sum
-from louver.statistics.clipping import GRID
+from louver.statistics.clipping import COVERAGE, GRID
 from louver.statistics.estimates import Estimate
 from louver.statistics.groups import MOST_GROUPS_BAND, Groups, Key, select_groups, threshold
 from louver.statistics.measuring import Cells, Measuring, figure, read_cells
@@ -126,7 +126,7 @@ class Release(NamedTuple):
             )
         if weights.keys() - {_SELECTION}:
             part = min(_OWN / sum(weights.values()), 1) * (1 if self.single else 0.78)
-            margin = Noise(cost.share(part), GRID).margin() / GRID
+            margin = Noise(cost.share(part), GRID).margin(COVERAGE) / GRID
             each = "" if self.single else ", times the cap on one person's rows, which is chosen privately"
             lines.append(f"Margin of a count: about ±{figure(margin)}{each}")
         return lines
@@ -186,7 +186,7 @@ def _notices(measuring: Measuring, statistics: Sequence[Statistic]) -> Iterator[
     if measuring.starved:
         yield f"Too few people stood out from the noise to measure {', '.join(measuring.starved)}, so it is NULL. {more}"
     if any(statistic.kind == "quantile" and statistic.fraction in (0, 1) for statistic in statistics):
-        yield "min and max are extreme percentiles, with some people beyond them; their margins are those of the percentiles."
+        yield "min and max are extreme percentiles: some people lie beyond them, and a few may lie beyond the margin."
 
 
 def _written(statistic: Statistic, estimate: Estimate | None, size: int) -> tuple[Row, Row]:

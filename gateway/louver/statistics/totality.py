@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from louver.errors import TOO_BIG, UNSUPPORTED, Refusal
 from louver.sql.binding.operators import COMPARISONS
+from louver.sql.castable import CASTABLE, STRAY
 from louver.sql.dialects.writer import signature
 from louver.sql.tree import Call, Cast, Constant, Expr, Node, Parameter
 from louver.sql.walk import children
@@ -79,16 +80,6 @@ _FIELDS_OF: Final = {
 _MODEST_INTERVAL: Final = re.compile(
     r"([+-]?[1-4]?\d?\d years? ?)?([+-]?\d+ mons? ?)?([+-]?\d{1,5} days? ?)?([+-]?\d{2,6}:[\d:.]+)?"
 )
-_LEAP_YEAR: Final = "[1-8][0-9](0[48]|[2468][048]|[13579][26])|(12|16|[2468][048]|[357][26])00"
-_DAY: Final = "(0[1-9]|1[0-2])-(0[1-9]|1[0-9]|2[0-8])|(0[13-9]|1[0-2])-(29|30)|(0[13578]|1[02])-31"
-_DATE: Final = f"([1-8][0-9]{{3}}-({_DAY})|({_LEAP_YEAR})-02-29)"
-# Text that every store can cast to each type.
-_CASTABLE: Final = {
-    "int8": "^[+-]?[0-9]{1,18}$",
-    "float8": "^[+-]?([0-9]{1,30}([.][0-9]{0,30})?|[.][0-9]{1,30})([eE][+-]?[0-9]{1,2})?$",
-    "date": f"^{_DATE}$",
-    "timestamp": f"^{_DATE}( ([01][0-9]|2[0-3]):[0-5][0-9]:[0-5][0-9]([.][0-9]{{1,6}})?)?$",
-}
 
 
 def make_total(node: Expr, known: Callable[[Expr], Safe | None], vast: bool) -> Safe:
@@ -339,11 +330,11 @@ class _Rewriting:
             )
             return Safe(cases(*arms))
         through = "int8" if target.name in INTEGERS else "float8" if target.name in NUMBERS else target.name
-        if through not in _CASTABLE:
+        if through not in CASTABLE:
             raise unsupported(f"a cast from text to {target.display}")
         # Some engines let `$` match before a last line break.
-        valid = holds("~", text, Constant(TEXT, _CASTABLE[through]))
-        plain = holds("not", holds("~", text, Constant(TEXT, "[^0-9eE:. +-]")))
+        valid = holds("~", text, Constant(TEXT, CASTABLE[through]))
+        plain = holds("not", holds("~", text, Constant(TEXT, STRAY)))
         value = unknown(Cast(SqlType(through), only(holds("and", valid, plain), text)))
         return _convert(value, SqlType(through), target) if target.name in NUMBERS else value
 
