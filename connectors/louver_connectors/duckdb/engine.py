@@ -17,7 +17,7 @@ from louver_connectors.batches import ArrowBatch
 from louver_connectors.duckdb import functions
 from louver_connectors.duckdb.failures import failure
 from louver_connectors.duckdb.holding import literal
-from louver_connectors.store import Batch, Layout, Unreachable
+from louver_connectors.store import Batch, Layout, QueryFailed, Unreachable
 
 BATCH_ROWS: Final = 8192
 
@@ -78,7 +78,11 @@ def batches(connection: DuckDBPyConnection, sql: str, layout: Layout) -> Iterato
     """Streams the result of `sql`, which can only be one query. Raises `QueryFailed`."""
     try:
         connection.execute(f"SET SESSION TimeZone = {literal(layout.timezone)}")
-        with connection.from_query(sql).to_arrow_reader(BATCH_ROWS) as reader:
+        statements = connection.extract_statements(sql)
+        # The source's folder is open to COPY too, as DuckDB has no paths that are only for reading.
+        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
+            raise QueryFailed("25006", "only one SELECT can run on this source")
+        with connection.from_query(statements[0]).to_arrow_reader(BATCH_ROWS) as reader:
             for rows in reader:
                 if rows.num_rows:
                     yield ArrowBatch(rows.columns[: len(layout.types)], layout, rows.num_rows)

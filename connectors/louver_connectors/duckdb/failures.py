@@ -33,7 +33,7 @@ _FAILURES: Final = (
     (r"(?:Binder|Parser|Catalog|Not implemented) Error", "0A000", None),
 )  # fmt: skip
 _RAISED: Final = re.compile(
-    r"Invalid Input Error: (?:Python exception [^:]*: \w+: )?\[(\w{5})\](.*?)\[end\]", re.DOTALL
+    r"(?:Invalid Input Error: Python exception [^:]*: \w+: |Conversion Error: Could not convert string ')\[(\w{5})\](.*?)\[end\]", re.DOTALL
 )
 
 

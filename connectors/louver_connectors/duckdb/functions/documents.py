@@ -235,7 +235,7 @@ def jsonb_without_index(document: str, index: int) -> str:
 def _edited(document: str, path: Sequence[str | None], action: str, edit: Callable[[Any, Any, bool], None]) -> str:
     """`edit` is given the container at the path's end, the key or index in it, and whether that exists."""
     root = value = _container(document, action)
-    for position, step in enumerate(path, 1):
+    for position, step in enumerate(path if root or action != "delete path in" else (), 1):
         if step is None:
             raise QueryFailed("22004", f"path element at position {position} is null")
         key: Any = step

@@ -182,7 +182,7 @@ def log(base: Decimal, value: Decimal) -> Decimal:
     context, places = _precise(-_logarithm_size(base) + _logarithm_size(value), base, value)
     if base.is_infinite():
         return _NAN if value.is_infinite() else Decimal(0)
-    return _rounded(context.divide(context.ln(value), _divisor(value, context.ln(base))), places)
+    return _rounded(context.divide(context.ln(value), _divisor(value, context.ln(base))), places) if value.is_finite() else value
 
 
 @function

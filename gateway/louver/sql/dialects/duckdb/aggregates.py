@@ -6,7 +6,7 @@ from typing import Final
 
 from louver.sql.dialects.duckdb.casts import cast
 from louver.sql.dialects.duckdb.containers import json_key
-from louver.sql.dialects.duckdb.decimals import as_decimal
+from louver.sql.dialects.duckdb.decimals import widened
 from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, is_decimal, python
 from louver.sql.dialects.duckdb.templates import write
 from louver.sql.dialects.writer import Untranslatable
@@ -128,10 +128,10 @@ def _spread(call: Gathering) -> str:
         return f"if({enough} AND NOT {call.of('bool_and', f'isfinite({number})')}, 'NaN'::DOUBLE, {finite})"
     if call.distinct or not (value.type.name in INTEGERS or (is_decimal(value.type) and (value.type.scale or 0) <= 4)):
         return python("spread_of", name, call.joined(writer.text(value), "','"))
-    number = as_decimal(writer, value)
+    scale = value.type.scale or 0
     # Two sums of half the digits each hold what one could not.
-    square = writer.let([Sql(TEXT, number.widened())], lambda v: f"({v.text} * {v.text})")
-    high, low = (f"CAST({call.of('sum', part)} AS VARCHAR)" for part in (f"CAST(trunc({square}) AS HUGEINT) // {10**18}", f"{square} % CAST({10**18} AS DECIMAL(38, {2 * number.scale}))"))
+    square = writer.let([Sql(TEXT, widened(writer.expr(value), scale))], lambda v: f"({v.text} * {v.text})")
+    high, low = (f"CAST({call.of('sum', part)} AS VARCHAR)" for part in (f"CAST(trunc({square}) AS HUGEINT) // {10**18}", f"{square} % CAST({10**18} AS DECIMAL(38, {2 * scale}))"))
     squares = python("add", f"{high} || '{'0' * 18}'", low)
     return python("spread", name, writer.text(Sql(INT8, _count(call))), writer.text(_total(call)), squares)
 
@@ -203,6 +203,13 @@ def _percentile(call: Gathering) -> str:
     return writer.let([Sql(TEXT, f"list_filter({rows}, lambda one: one IS NOT NULL)"), call.args[0]], percentiles)
 
 
+def _mode(call: Gathering) -> str:
+    value = call.order[0].value
+    if call.writer.order(value) == call.writer.expr(value):
+        return f"mode() WITHIN GROUP ({call.writer.order_by(call.order)}){call.clauses}"
+    return f"list_mode({call.listed(call.writer.expr(value))})"
+
+
 _AGGREGATES: Final[dict[str, Callable[[Gathering], str]]] = {
     **dict.fromkeys(_SAME, _native),
     **dict.fromkeys(_NEEDS_SPREAD, _regression),
@@ -217,5 +224,5 @@ _AGGREGATES: Final[dict[str, Callable[[Gathering], str]]] = {
     "avg": _average,
     "array_agg": _array,
     "string_agg": _strings,
-    "mode": lambda call: call.of("mode", call.writer.expr(call.order[0].value), ordered=True),
+    "mode": _mode,
 }

@@ -92,5 +92,5 @@ def _numeric(writer: Forms, value: Expr, target: SqlType) -> str:
     if target == NUMERIC:
         return writer.text(value)
     if is_decimal(target) and (source.name in INTEGERS or is_decimal(source)):
-        return f"CAST({as_decimal(writer, value).sql} AS {held_as(target)})"
+        return f"CAST({as_decimal(writer, value)} AS {held_as(target)})"
     return _parsed(writer, Sql(TEXT, writer.text(value)), target)

@@ -5,12 +5,14 @@ from collections.abc import Callable, Sequence
 from typing import Final
 
 from louver.sql.dialects.duckdb.casts import cast
-from louver.sql.dialects.duckdb.decimals import as_decimal
+from louver.sql.dialects.duckdb.decimals import as_decimal, whole_digits
 from louver.sql.dialects.duckdb.forms import Forms, Sql, is_decimal, python, stated_collation
 from louver.sql.dialects.duckdb.templates import write
 from louver.sql.dialects.writer import Untranslatable, signature
+from louver.sql.failure import can_fail
 from louver.sql.literals import canonical
-from louver.sql.tree import Call, Constant, Expr, Parameter
+from louver.sql.tree import Call, Cast, Constant, Expr, Parameter
+from louver_connectors.duckdb.holding import MAX_DIGITS
 from louver_connectors.types import BOOL, FLOAT8, FLOATS, NUMERIC, STRINGS, TEXT, SqlType
 from louver_connectors.values import nested
 
@@ -23,7 +25,7 @@ def alike(writer: Forms, values: Sequence[Expr]) -> Sequence[Expr]:
     """`values`, all held in one way."""
     types = {value.type for value in values}
     names = {type.name for type in types}
-    if names == {"numeric"} and not all(map(is_decimal, types)):
+    if names == {"numeric"}:
         return [Sql(NUMERIC, writer.text(value)) for value in values]
     if len(names) > 1 and (names <= FLOATS or names <= {"date", "timestamp", "timestamptz"}):
         common = FLOAT8 if names <= FLOATS else SqlType(max(names))
@@ -38,22 +40,29 @@ def _any_scale(type: SqlType) -> SqlType:
     return type.bare if type.element else SqlType("record", fields=tuple((name, field.bare) for name, field in type.fields))
 
 
-def _beside(writer: Forms, decimal: Expr, operator: str, other: Expr) -> str | None:
-    """A parameter of any scale as a DECIMAL, which DuckDB works out once and can push into a scan."""
-    if not is_decimal(decimal.type) or is_decimal(other.type) or not isinstance(other, Constant | Parameter):
-        return None
-    bound = python("decimal_bound", writer.expr(other), f"'{operator}'", f"'{decimal.type.scale}'")
-    return f"CAST({bound} AS DECIMAL(38, {decimal.type.scale}))"
+def _share_a_decimal(values: Sequence[Expr]) -> bool:
+    """Whether one DECIMAL holds them all, so that comparing them cannot fail."""
+    if not all(is_decimal(value.type) for value in values):
+        return False
+    return max(map(whole_digits, values)) + max(value.type.scale or 0 for value in values) <= MAX_DIGITS
+
+
+def _bound(writer: Forms, decimal: Expr, operator: str, other: Expr) -> str:
+    """A constant of any size and scale as a DECIMAL, which DuckDB works out once and can push into a scan."""
+    if _share_a_decimal([decimal, other]):
+        return as_decimal(writer, other)
+    bound = python("decimal_bound", writer.text(other), f"'{operator}'", f"'{decimal.type.scale}'")
+    return f"CAST({bound} AS DECIMAL({MAX_DIGITS}, {decimal.type.scale}))"
 
 
 def equal_keys(writer: Forms, values: Sequence[Expr]) -> list[str]:
-    if all(is_decimal(value.type) for value in values):
-        return [as_decimal(writer, value).sql for value in values]
+    if _share_a_decimal(values):
+        return [as_decimal(writer, value) for value in values]
     return [writer.equal(value) for value in alike(writer, values)]
 
 
 def order_keys(writer: Forms, values: Sequence[Expr]) -> list[str]:
-    if all(is_decimal(value.type) for value in values):
+    if _share_a_decimal(values):
         return equal_keys(writer, values)
     stated = next(filter(None, map(stated_collation, values)), None)
     named = any(value.type.name == "name" for value in values)
@@ -62,16 +71,18 @@ def order_keys(writer: Forms, values: Sequence[Expr]) -> list[str]:
 
 def compare(writer: Forms, operator: str, left: Expr, right: Expr) -> str:
     for one, sign, other in ((left, operator, right), (right, MIRRORED[operator], left)):
-        if bound := _beside(writer, one, sign, other):
-            return f"({writer.expr(one)} {sign} {bound})"
+        if is_decimal(one.type) and isinstance(other, Constant | Parameter) and not isinstance(one, Constant):
+            return f"({writer.expr(one)} {sign} {_bound(writer, one, sign, other)})"
     keys = (equal_keys if operator in ("=", "<>") else order_keys)(writer, [left, right])
     return f"({keys[0]} {operator} {keys[1]})"
 
 
 def among(writer: Forms, node: Call) -> str:
     value, *choices = node.args
-    bounds = [writer.expr(c) if is_decimal(c.type) else _beside(writer, value, "=", c) for c in choices]
-    first, *others = [writer.expr(value), *filter(None, bounds)] if is_decimal(value.type) and all(bounds) else equal_keys(writer, node.args)
+    if is_decimal(value.type) and all(isinstance(choice, Constant | Parameter) for choice in choices):
+        first, others = writer.expr(value), [_bound(writer, value, "=", choice) for choice in choices]
+    else:
+        first, *others = equal_keys(writer, node.args)
     return f"({first} IN ({', '.join(others)}))"
 
 
@@ -101,7 +112,9 @@ def null_test(writer: Forms, node: Call) -> str:
     """A record is NULL if all its fields are, and NOT NULL if none is."""
     (value,), test = node.args, node.name.upper()
     if value.type.name != "record":
-        return f"({writer.expr(value)} {test})"
+        # DuckDB skips arithmetic that cannot be NULL, and with it the overflow, unless it is an argument.
+        hidden = isinstance(value, Call | Cast) and can_fail(value) and not writer.total
+        return writer.let([value], lambda one: f"({one.text} {test})") if hidden else f"({writer.expr(value)} {test})"
     tests = writer.with_fields(value, lambda fields: " AND ".join(f"{writer.expr(f)} {test}" for f in fields) or "true")
     return f"coalesce({tests}, {node.name == 'is null'})"
 

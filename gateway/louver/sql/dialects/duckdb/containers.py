@@ -52,6 +52,7 @@ def search(writer: Forms, node: Call) -> str:
         misses = writer.each(listed, element, lambda e: _differs(writer, e, wanted))
         hits = f"list_transform({misses}, lambda miss, place: if(miss, NULL, place - 1 + {first}))"
         found = f"list_filter({hits}, lambda place: place >= {more[0].text if more else 'place'})"
+        found = f"if({first} IS NULL, NULL, {found})"
         return f"CAST({found}[1] AS INTEGER)" if node.name == "array_position" else writer.array_of(found, INT4)
 
     return writer.let(node.args, searched)

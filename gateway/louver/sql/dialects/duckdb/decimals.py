@@ -1,27 +1,16 @@
 """Arithmetic on numerics of a fixed scale, in the narrowest DECIMAL that cannot overflow, as that is fastest."""
 
-from typing import Final, NamedTuple
+from typing import Final
 
 from louver.sql.dialects.duckdb.forms import Forms, Sql, is_decimal
 from louver.sql.literals import canonical
 from louver.sql.tree import Call, Cast, Constant, Expr
 from louver_connectors.duckdb.holding import MAX_DIGITS
-from louver_connectors.types import TEXT
+from louver_connectors.types import TEXT, SqlType
 
 _INTEGER_DIGITS: Final = {"int2": 5, "int4": 10, "int8": 19}
 # DuckDB keeps a DECIMAL of up to this many digits in 64 bits, and does not widen a product beyond them.
 _NARROW: Final = 18
-
-
-class Decimal(NamedTuple):
-    """`whole` bounds the digits before the point."""
-
-    sql: str
-    whole: int
-    scale: int
-
-    def widened(self) -> str:
-        return f"CAST({self.sql} AS DECIMAL({MAX_DIGITS}, {self.scale}))"
 
 
 def is_arithmetic(node: Expr) -> bool:
@@ -33,40 +22,59 @@ def is_arithmetic(node: Expr) -> bool:
     return node.name in ("+", "-", "*", "%", "mod") and is_decimal(node.args[1].type)
 
 
-def as_decimal(writer: Forms, node: Expr) -> Decimal:
+def _integer(node: Expr) -> Expr | None:
+    """The integer that `node` is, or is merely made a numeric from."""
+    if isinstance(node, Cast) and node.type == SqlType("numeric", scale=0):
+        node = node.operand
+    return node if node.type.name in _INTEGER_DIGITS else None
+
+
+def whole_digits(node: Expr) -> int:
+    """At most how many digits stand before the point. Only a constant can claim more than a DECIMAL has."""
+    room = (node.type.size or MAX_DIGITS) - (node.type.scale or 0)
+    if integer := _integer(node):
+        return _INTEGER_DIGITS[integer.type.name]
+    if isinstance(node, Constant):
+        return len(canonical(node.text or "0", node.type).lstrip("-").partition(".")[0])
+    if isinstance(node, Call) and node.name in ("+", "-", "*") and is_arithmetic(node):
+        left, right = map(whole_digits, node.args)
+        return min(left + right if node.name == "*" else max(left, right) + 1, room)
+    return room
+
+
+def widened(sql: str, scale: int | None) -> str:
+    return f"CAST({sql} AS DECIMAL({MAX_DIGITS}, {scale or 0}))"
+
+
+def as_decimal(writer: Forms, node: Expr) -> str:
     """`node` is an integer, or a numeric that is held as a DECIMAL."""
     scale = node.type.scale or 0
-    if isinstance(node, Cast) and node.operand.type.name in _INTEGER_DIGITS and node.type.size is None and not scale:
-        node = node.operand
-    if digits := _INTEGER_DIGITS.get(node.type.name):
-        return Decimal(f"CAST({writer.expr(node)} AS DECIMAL({digits}, 0))", digits, 0)
-    if isinstance(node, Constant) and node.text is not None:
-        text = canonical(node.text, node.type)
-        whole = min(len(text.lstrip("-").partition(".")[0]), MAX_DIGITS - scale)
-        return Decimal(f"CAST('{text}' AS DECIMAL({whole + scale}, {scale}))", whole, scale)
+    digits = min(whole_digits(node) + scale, MAX_DIGITS)
+    if exact := _integer(node):
+        return f"CAST({writer.expr(exact)} AS DECIMAL({digits}, 0))"
+    if isinstance(node, Constant):
+        return f"CAST({writer.text(node)} AS DECIMAL({digits}, {scale}))"
     if not (isinstance(node, Call) and is_arithmetic(node)):
-        return Decimal(writer.expr(node), (node.type.size or MAX_DIGITS) - scale, scale)
+        return writer.expr(node)
     left, other = as_decimal(writer, node.args[0]), node.args[1]
+    wide = widened(left, node.args[0].type.scale)
     if isinstance(other, Constant) and node.name in ("round", "trunc"):
-        rounded = f"{node.name}({left.widened()}, {int(other.text or 0)})"
-        return Decimal(f"CAST({rounded} AS DECIMAL({MAX_DIGITS}, {scale}))", MAX_DIGITS - scale, scale)
+        return widened(f"{node.name}({wide}, {int(other.text or 0)})", scale)
     right = as_decimal(writer, other)
     if node.name in ("%", "mod"):
         # DuckDB turns to floats where the two types together need more digits than it has.
-        one, two = (side._replace(scale=scale).widened() for side in (left, right))
-        return Decimal(f"({one} % {two})", MAX_DIGITS - scale, scale)
-    whole = left.whole + right.whole if node.name == "*" else max(left.whole, right.whole) + 1
-    return Decimal(f"({left.widened() if whole + scale > _NARROW else left.sql} {node.name} {right.sql})", whole, scale)
+        return f"({widened(left, scale)} % {widened(right, scale)})"
+    return f"({wide if digits > _NARROW else left} {node.name} {right})"
 
 
 def decimal_float(writer: Forms, node: Expr) -> str:
     """DuckDB rounds correctly only where the digits fit a double, so others go through text."""
-    value = as_decimal(writer, node)
-    if value.whole + value.scale <= 15:
-        return f"CAST({value.sql} AS DOUBLE)"
+    value, scale = as_decimal(writer, node), node.type.scale or 0
+    if whole_digits(node) + scale <= 15:
+        return f"CAST({value} AS DOUBLE)"
 
     def nearest(number: Sql) -> str:
         direct = f"CAST({number.text} AS DOUBLE)"
-        return f"if(abs({direct}) < 1e{15 - value.scale}, {direct}, CAST(CAST({number.text} AS VARCHAR) AS DOUBLE))"
+        return f"if(abs({direct}) < 1e{15 - scale}, {direct}, CAST(CAST({number.text} AS VARCHAR) AS DOUBLE))"
 
-    return writer.let([Sql(TEXT, value.sql)], nearest)
+    return writer.let([Sql(TEXT, value)], nearest)

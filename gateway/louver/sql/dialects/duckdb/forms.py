@@ -64,7 +64,8 @@ def python(name: str, *texts: str, rows: bool = False) -> str:
 
 
 def failing(sqlstate: str, message: str) -> str:
-    return f"error({literal(marked(sqlstate, message))})"
+    """A value of any type that raises this error. DuckDB's own `error` is volatile, which windows refuse."""
+    return f"[NULL][CAST({literal(marked(sqlstate, message))} AS BIGINT)]"
 
 
 def is_decimal(type: SqlType) -> bool:

@@ -12,7 +12,7 @@ from louver.sql.dialects.duckdb.decimals import as_decimal, is_arithmetic
 from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, python
 from louver.sql.dialects.duckdb.sets import table_function
 from louver.sql.dialects.duckdb.templates import write
-from louver.sql.dialects.writer import Untranslatable, Writer
+from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
 from louver.sql.staging import Stage, map_last_values
 from louver.sql.tree import (
     Aggregate,
@@ -23,8 +23,10 @@ from louver.sql.tree import (
     Cte,
     Derived,
     Expr,
+    Join,
     Local,
     Query,
+    Relation,
     Select,
     SetOperation,
     SortKey,
@@ -61,12 +63,41 @@ _CALLS: Final[dict[str, Callable[[Forms, Call], str]]] = {
 }
 
 
+def _numbered(select: Select) -> tuple[Select, tuple[SortKey, ...]]:
+    """DuckDB shuffles the rows of a correlated function, so this gives the keys that restore their order."""
+    keys: list[SortKey] = []
+
+    def numbered(source: Relation) -> Relation:
+        if isinstance(source, Join):
+            return replace(source, left=numbered(source.left), right=numbered(source.right))
+        if not isinstance(source, TableFunction):
+            return source
+        keys.append(SortKey(Column(INT8, source.id, sum(len(call.type.fields) or 1 for call in source.calls))))
+        return replace(source, ordinality=True)
+
+    return replace(select, source=select.source and numbered(select.source)), tuple(keys)
+
+
+def _gathered_in_order(select: Select) -> Select:
+    numbered, keys = _numbered(select)
+
+    def ordered(node: Node) -> Node | None:
+        if isinstance(node, Aggregate) and node.name.endswith("_agg") and not (node.order or node.distinct):
+            return replace(node, order=keys)
+        return node if isinstance(node, Query) else None
+
+    changed = map_last_values(numbered, lambda value: substitute(value, ordered)) if keys else numbered
+    return select if changed == numbered else changed
+
+
 class DuckDbWriter(Forms):
     # Queries
 
     def select(self, node: Select) -> str:
         if not node.outputs:
             node = replace(node, outputs=(Constant(BOOL, None),))
+        if node.group is not None:
+            node = _gathered_in_order(node)
         if node.with_ties and node.limit:
             return self.select(self._with_ties(node, node.limit))
         if any(type(key) is not Column or self.has_twins(key.type) for key in node.group or ()):
@@ -119,8 +150,10 @@ class DuckDbWriter(Forms):
         return f"DISTINCT ON ({', '.join(map(self.equal, keys))}) " if keys else super().distinct(node)
 
     def sort_key(self, key: SortKey) -> str:
+        ordered = self.order(key.value)
         # A bare constant would be taken for the name or number of a column.
-        ordered = "CAST(0 AS INTEGER)" if isinstance(key.value, Constant) else self.order(key.value)
+        if ordered.startswith(("'", "CAST('", HOLE)):
+            ordered = f"coalesce({ordered}, NULL)"
         return super().sort_key(replace(key, value=Sql(key.value.type, ordered)))
 
     def limit(self, node: Select) -> str:
@@ -192,7 +225,7 @@ class DuckDbWriter(Forms):
         if name.endswith((" any", " all")):
             return comparisons.over_array(self, node)
         if is_arithmetic(node):
-            return as_decimal(self, node).sql
+            return as_decimal(self, node)
         return _CALLS[name](self, node) if name in _CALLS else write(self, name, node.args, node.type)
 
     def aggregate(self, node: Aggregate) -> str:
@@ -237,8 +270,11 @@ class DuckDbWriter(Forms):
         (element,), relation = query.types, new_id()
         order: tuple[SortKey, ...] = ()
         if isinstance(query, Select):
-            order = tuple(replace(key, value=Column(key.value.type, relation, i)) for i, key in enumerate(query.order, 1))
-            query = replace(query, outputs=(*query.outputs, *(key.value for key in query.order)))
+            keys = query.order
+            if not keys and query.group is None and not query.distinct:
+                query, keys = _numbered(query)
+            order = tuple(replace(key, value=Column(key.value.type, relation, i)) for i, key in enumerate(keys, 1))
+            query = replace(query, outputs=(*query.outputs, *(key.value for key in keys)))
         gathered = Aggregate(array_of(element), "array_agg", (Column(element, relation, 0),), order=order)
         return f"coalesce(({self.query(Select((gathered,), Derived(relation, query), group=()))}), '{{}}')"
 

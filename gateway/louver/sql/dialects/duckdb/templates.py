@@ -91,7 +91,7 @@ def _fill(writer: Forms, template: Template, name: str, args: Sequence[Expr], ty
         sql = from_text(python(function, texts), type)
     elif held_as(type) not in ("VARCHAR", "BOOLEAN"):
         sql = f"CAST({sql} AS $type)"
-    if template.checks:
+    if template.checks and not writer.total:
         arms = "".join(_arm(check, sql, len(args)) for check in template.checks)
         sql = f"(CASE{arms} ELSE {sql} END)"
 
