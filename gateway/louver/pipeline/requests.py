@@ -41,7 +41,7 @@ class Request(Runner):
         parameters: Sequence[str | None],
         binary: tuple[bool, ...],
     ) -> None:
-        super().__init__(session, templates, pieces, parameters)
+        Runner.__init__(self, session, templates, pieces, parameters)
         self._template = template
         self._sql = sql
         self._binary = binary
@@ -59,18 +59,22 @@ class Request(Runner):
             else:
                 if template.tables:
                     session.begin_read()
-                cursor = await self._open()
+                cursor = self._as_planned() or await self._open()
         except StoreError as error:
             cursor = await self._recover(error, False)
         return Answer(session, template.recorded, template.fields, cursor, self._recover, began)
 
-    async def _open(self) -> Cursor:
-        if (plan := self._plan) and plan.finish is None:
+    def _as_planned(self) -> Cursor | None:
+        """Starts the template's plan if that is one query for the store, which takes no waiting."""
+        if (plan := self._plan) is not None and plan.finish is None:
             try:
                 return self.fetch(plan.fetches[""], self._binary)
             except Untranslatable:
-                plan = None
-        self._plan = plan or await self._own_plan()
+                self._plan = None
+        return None
+
+    async def _open(self) -> Cursor:
+        self._plan = self._plan or await self._own_plan()
         return await self.start(self._plan, self._binary)
 
     async def _own_plan(self) -> Plan:
@@ -114,7 +118,7 @@ class Request(Runner):
                 self._plan = await self._planned("apart")
                 return await self.start(self._plan, self._binary)
             if plan and may_be_drift(error) and not started and await self._follow_drift():
-                return await self._open()
+                return self._as_planned() or await self._open()
         except StoreError as again:
             error, plan, in_secret_order = again, self._plan, False
         except Refusal:

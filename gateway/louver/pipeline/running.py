@@ -1,4 +1,4 @@
-"""Runs plans: gives parameters their values, asks the store, applies keyed masks, and finishes."""
+"""Runs plans: starts their queries in the store, and finishes in the gateway what is left."""
 
 from __future__ import annotations
 
@@ -7,24 +7,18 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from louver.errors import TOO_BIG, UNSUPPORTED, Refusal
-from louver.masks.keyed import KeyedMask
-from louver.sql.attributes import attribute_text
+from louver.pipeline.fetching import Fetcher, value
 from louver.sql.dialects.writer import Untranslatable
-from louver.sql.lifting import value_of
-from louver.sql.literals import canonical
-from louver.sql.plan import Fetch, Plan, Purpose, Written
-from louver.sql.shuffling import SALT
+from louver.sql.plan import Fetch, Plan, Purpose
 from louver.sql.templates import Templates
 from louver.sql.tree import Constant, Parameter, Query
 from louver_connectors.duckdb.local import LocalRows
-from louver_connectors.store import Batch, ColumnFunction, Cursor, Layout, QueryFailed, StoreQuery
-from louver_connectors.types import INT8, INTEGERS, STRINGS
+from louver_connectors.store import Batch, Cursor, Layout, QueryFailed
 
 if TYPE_CHECKING:
     from louver.pipeline.session import Session
 
-# Masking more than this many bytes at once is left to a thread.
-_LOOP_BYTES = 2**19
+_MOST_FETCHERS = 32
 
 
 class Runner:
@@ -46,24 +40,7 @@ class Runner:
         return self._pieces, self._parameters, self.session.caller
 
     def value(self, parameter: Parameter) -> str | None:
-        origin, key, session = parameter.origin, parameter.key, self.session
-        text: str | None
-        if origin == "literal":
-            text = value_of(self._pieces[int(key)])
-        elif origin == "client":
-            text = self._parameters[int(key) - 1]
-        elif origin == "attribute":
-            text = attribute_text(parameter, session.attributes)
-        elif origin == "constant":
-            text = str(key)
-        else:
-            text = session.gateway.salt if parameter == SALT else session.settings.get(str(key))
-        return self._real(text, parameter.token) if parameter.token and text is not None else text
-
-    def _real(self, token: str, mask: KeyedMask) -> str | None:
-        if mask.type.name not in STRINGS:
-            token = canonical(token, INT8 if mask.type.name in INTEGERS else mask.type.bare)
-        return self.session.gateway.keyring.reverse(mask, token)
+        return value(parameter, self.session, self._pieces, self._parameters)
 
     def known(self, parameter: Parameter) -> Constant | None:
         return None if parameter.origin == "session" else Constant(parameter.type, self.value(parameter))
@@ -72,29 +49,16 @@ class Runner:
         """A plan for this request's values alone. It belongs on a thread."""
         return self.templates.planning.plan(query, purpose, self.known)
 
-    def _ready(self, written: Written, *, local: bool = False) -> tuple[StoreQuery, Sequence[str | None]]:
-        values = [self.value(parameter) for parameter in written.parameters]
-        if written.query.parameter_types or not values:
-            return written.query, values
-        return written.filled(self.templates.planning.writer(local=local), values), ()
-
     def fetch(self, fetch: Fetch, binary: tuple[bool, ...] = ()) -> Cursor:
         """Starts the query. Raises `Untranslatable` for a value that the dialect cannot write."""
         session = self.session
-        query, values = self._ready(fetch.written)
-        layout = Layout(fetch.types, binary, session.settings.timezone)
-        if not fetch.masks:
-            return session.store.execute(query, values, layout, session.timeout)
-        keyring = session.gateway.keyring
-        functions = [(index, keyring.function(mask)) for index, mask in fetch.masks]
-        blocks = any(keyring.blocks(mask) for _, mask in fetch.masks)
-        if binary:
-            masked = {index for index, _ in fetch.masks}
-            binary = tuple(flag and index not in masked for index, flag in enumerate(binary))
-        real = Layout(fetch.written.types, binary, layout.timezone)
-        return _Masking(
-            session.store.execute(query, values, real, session.timeout), functions, layout, blocks
-        )
+        # A fetcher holds its fetch, so no other can have that identity.
+        fetcher = session.fetchers.get(key := (id(fetch), binary))
+        if fetcher is None or fetcher.settings is not session.settings.values:
+            if len(session.fetchers) >= _MOST_FETCHERS:
+                session.fetchers.clear()
+            fetcher = session.fetchers[key] = Fetcher(session, self.templates.planning, fetch, binary)
+        return fetcher.start(session, self._pieces, self._parameters)
 
     async def start(
         self, plan: Plan, binary: tuple[bool, ...] = (), held: Mapping[str, LocalRows] | None = None
@@ -103,7 +67,9 @@ class Runner:
         try:
             if plan.finish is None:
                 return self.fetch(plan.fetches[""], binary)
-            query, _ = self._ready(plan.finish, local=True)
+            query = plan.finish.query
+            if values := [self.value(parameter) for parameter in plan.finish.parameters]:
+                query = plan.finish.filled(self.templates.planning.writer(local=True), values)
             tables = {**(held or {}), **await self._fetch_all(plan)}
         except Untranslatable as what:
             raise Refusal(UNSUPPORTED, f"{what} is not supported on this source") from None
@@ -162,28 +128,3 @@ class _Finishing:
             if error.sqlstate.startswith(("2", "3", "42", "0A")):
                 raise Refusal(error.sqlstate, error.message) from None
             raise
-
-
-class _Masking:
-    """A cursor whose real values are masked before anything else sees them."""
-
-    __slots__ = ("_blocks", "_cursor", "_functions", "_layout")
-
-    def __init__(
-        self, cursor: Cursor, functions: Sequence[tuple[int, ColumnFunction]], layout: Layout, blocks: bool
-    ) -> None:
-        self._cursor = cursor
-        self._functions = functions
-        self._layout = layout
-        self._blocks = blocks
-
-    async def fetch(self) -> Batch | None:
-        batch = await self._cursor.fetch()
-        if batch is None:
-            return None
-        if self._blocks or batch.nbytes > _LOOP_BYTES:
-            return await asyncio.to_thread(batch.map_columns, self._functions, self._layout)
-        return batch.map_columns(self._functions, self._layout)
-
-    def close(self) -> None:
-        self._cursor.close()

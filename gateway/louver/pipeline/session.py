@@ -14,6 +14,7 @@ from louver.errors import FORBIDDEN, NO_SOURCE, UNSUPPORTED, Fault, LouverError,
 from louver.identity import Caller
 from louver.pipeline.answers import Answer, Listed, QueryRecord
 from louver.pipeline.faults import shown_error
+from louver.pipeline.fetching import Fetcher
 from louver.pipeline.requests import Request
 from louver.pipeline.results import BudgetStatus, Field, Result
 from louver.pipeline.settings import Settings
@@ -70,6 +71,7 @@ class Session:
         self.caller = caller
         self.attributes = {**caller.attributes, "user": caller.user}
         self.meter = self.gateway.guard.meter(caller)
+        self.fetchers: dict[tuple[int, tuple[bool, ...]], Fetcher] = {}
         self._templates: Templates | None = None
         self._made_for: object = None
 
@@ -133,8 +135,9 @@ class Session:
             if prepared.bound[0] is not self._current():
                 prepared.bound = await self._rebound(prepared)
             templates, template, pieces = prepared.bound
-            if any(value and "\0" in value for value in parameters):
-                raise Refusal("22021", 'invalid byte sequence for encoding "UTF8": 0x00')
+            for value in parameters:
+                if value and "\0" in value:
+                    raise Refusal("22021", 'invalid byte sequence for encoding "UTF8": 0x00')
             return await Request(self, templates, template, prepared.sql, pieces, parameters, binary).answer(
                 began
             )
@@ -193,7 +196,7 @@ class Session:
         if (templates := self._current()) is None:
             settings, values = self.settings, self.settings.values
             templates = await self.open_source.templates(self.caller, settings.timezone, settings.search_path)
-            self._templates, self._made_for = templates, values
+            self._templates, self._made_for, self.fetchers = templates, values, {}
         template, pieces = templates.find(sql, declared)
         if template is None:
             self.tally.planned += 1

@@ -1,0 +1,105 @@
+"""One query of a plan, from its parameters' values to its masked rows.
+
+All that one session's runs of it have in common is worked out once, as point queries are the hot path.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from louver.sql.attributes import attribute_text
+from louver.sql.lifting import value_of
+from louver.sql.literals import canonical
+from louver.sql.plan import Fetch, Planning
+from louver.sql.shuffling import SALT
+from louver.sql.tree import Parameter
+from louver_connectors.store import Batch, ColumnFunction, Cursor, Layout
+from louver_connectors.types import INT8, INTEGERS, STRINGS
+
+if TYPE_CHECKING:
+    from louver.pipeline.session import Session
+
+# Masking more than this many bytes at once is left to a thread.
+_LOOP_BYTES = 2**19
+_VARYING = ("client", "literal")
+
+
+def value(
+    parameter: Parameter, session: Session, pieces: Sequence[str], given: Sequence[str | None]
+) -> str | None:
+    """`pieces` are the statement's literals, and `given` the client's parameters."""
+    origin, key, mask = parameter.origin, parameter.key, parameter.token
+    text: str | None
+    if origin == "client":
+        text = given[int(key) - 1]
+    elif origin == "literal":
+        text = value_of(pieces[int(key)])
+    elif origin == "attribute":
+        text = attribute_text(parameter, session.attributes)
+    elif origin == "constant":
+        text = str(key)
+    else:
+        text = session.gateway.salt if parameter == SALT else session.settings.get(str(key))
+    if mask is None or text is None:
+        return text
+    if mask.type.name not in STRINGS:
+        text = canonical(text, INT8 if mask.type.name in INTEGERS else mask.type.bare)
+    return session.gateway.keyring.reverse(mask, text)
+
+
+class Fetcher:
+    """Good for as long as the session has the same role, and these `settings`."""
+
+    def __init__(self, session: Session, planning: Planning, fetch: Fetch, binary: tuple[bool, ...]) -> None:
+        self.settings = session.settings.values
+        self._fetch, self._query = fetch, fetch.written.query
+        self._execute, self._timeout = session.store.execute, session.timeout
+        parameters = fetch.written.parameters
+        self._planning = planning if parameters and not self._query.parameter_types else None
+        self._varying = [(at, each) for at, each in enumerate(parameters) if each.origin in _VARYING]
+        self._values = [
+            None if each.origin in _VARYING else value(each, session, (), ()) for each in parameters
+        ]
+        keyring, masks = session.gateway.keyring, dict(fetch.masks)
+        self._functions = [(index, keyring.function(mask)) for index, mask in fetch.masks]
+        self._blocks = any(map(keyring.blocks, masks.values()))
+        self._layout = self._real = Layout(fetch.types, binary, session.settings.timezone)
+        if masks:
+            unmasked = tuple(flag and index not in masks for index, flag in enumerate(binary))
+            self._real = Layout(fetch.written.types, unmasked, self._layout.timezone)
+
+    def start(self, session: Session, pieces: Sequence[str], given: Sequence[str | None]) -> Cursor:
+        query, values = self._query, self._values.copy()
+        for at, parameter in self._varying:
+            values[at] = value(parameter, session, pieces, given)
+        if self._planning is not None:
+            query, values = self._fetch.written.filled(self._planning.writer(), values), []
+        cursor = self._execute(query, values, self._real, self._timeout)
+        return _Masking(cursor, self._functions, self._layout, self._blocks) if self._functions else cursor
+
+
+class _Masking:
+    """A cursor whose real values are masked before anything else sees them."""
+
+    __slots__ = ("_blocks", "_cursor", "_functions", "_layout")
+
+    def __init__(
+        self, cursor: Cursor, functions: Sequence[tuple[int, ColumnFunction]], layout: Layout, blocks: bool
+    ) -> None:
+        self._cursor = cursor
+        self._functions = functions
+        self._layout = layout
+        self._blocks = blocks
+
+    async def fetch(self) -> Batch | None:
+        batch = await self._cursor.fetch()
+        if batch is None:
+            return None
+        if self._blocks or batch.nbytes > _LOOP_BYTES:
+            return await asyncio.to_thread(batch.map_columns, self._functions, self._layout)
+        return batch.map_columns(self._functions, self._layout)
+
+    def close(self) -> None:
+        self._cursor.close()
