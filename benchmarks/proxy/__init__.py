@@ -1,4 +1,4 @@
-"""Masked SQL through `louver serve`, with its audit log and limits on, beside PgBouncer and the bare store."""
+"""Masked SQL through `louver serve`, with audit log and limits on, beside PgBouncer and the bare store."""
 
 from collections.abc import Iterator
 

@@ -1,4 +1,4 @@
-"""Statements that are new to the gateway, and TPC-H under masks beside the plain queries on the bare store."""
+"""Planning new statements, and TPC-H under masks beside the plain queries on the bare store."""
 
 import json
 import statistics
@@ -14,8 +14,8 @@ from benchmarks.proxy.stage import KEY, LIMITS, Stage, connected, fetched
 from testbed.gateway import Served, write_policy
 from testbed.tpch import QUERIES, in_postgres, masking_policy
 
-JOIN: Final = """SELECT p{0}.name, p{0}.email, o{0}.total FROM people p{0} JOIN orders o{0} ON o{0}.person = p{0}.id
-    WHERE p{0}.id = 7 AND o{0}.total > 10"""
+JOIN: Final = """SELECT p{0}.name, p{0}.email, o{0}.total
+    FROM people p{0} JOIN orders o{0} ON o{0}.person = p{0}.id WHERE p{0}.id = 7 AND o{0}.total > 10"""
 
 
 def planning(stage: Stage, statements: int) -> Iterator[Figure]:

@@ -14,8 +14,9 @@ CLIENTS: Final = 4
 # pgbench cannot pick from a list of values, but it can from this many scripts.
 _MOST_SCRIPTS: Final = 128
 _SELECT: Final = "SELECT id, name, email, age FROM people WHERE"
-_SCANS: Final = """SELECT (SELECT idx_scan FROM pg_stat_user_indexes WHERE indexrelname = 'people_by_card'), seq_scan
-    FROM pg_stat_user_tables WHERE relname = 'people'"""
+_SCANS: Final = """SELECT i.idx_scan, t.seq_scan
+    FROM pg_stat_user_indexes i JOIN pg_stat_user_tables t USING (relid)
+    WHERE indexrelname = 'people_by_card'"""
 
 
 def run(stage: Stage, rounds: int, seconds: int) -> Iterator[Figure]:

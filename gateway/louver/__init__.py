@@ -1,4 +1,4 @@
-"""Louver, a privacy gateway. Programs use `Client`; everything else is reached through the `louver` command."""
+"""Louver, a privacy gateway. Programs use `Client`; all else is reached through the `louver` command."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

@@ -55,7 +55,7 @@ def cut(data: bytes, starts: Positions, lengths: Positions) -> pa.StringArray:
     offsets = np.empty(2 * len(starts), np.int32)
     offsets[0::2], offsets[1::2] = starts, starts + np.maximum(lengths, 0)
     nulls = lengths < 0
-    cells = pa.array(np.arange(0, len(offsets), 2, np.int32), mask=nulls if nulls.any() else None)
+    cells = pa.array(np.arange(0, len(offsets), 2, dtype=np.int32), mask=nulls if nulls.any() else None)
     return _pieces(data, offsets).take(cells).view(pa.string())
 
 
@@ -86,7 +86,8 @@ def splice(
 
 def rows_of(columns: Sequence[pa.BinaryArray], rows: int) -> bytes:
     heads = np.empty(rows, _HEAD)
-    sizes, parts = np.full(rows, ROW_HEAD - 1 + 4 * len(columns)), []
+    sizes = np.full(rows, ROW_HEAD - 1 + 4 * len(columns))
+    parts: list[pa.BinaryArray] = []
     for column in columns:
         lengths = _lengths(column)
         sizes += np.maximum(lengths, 0)

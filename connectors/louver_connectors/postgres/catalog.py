@@ -11,28 +11,28 @@ from louver_connectors.store import StoreQuery
 from louver_connectors.types import BY_OID, TEXT, Enumeration, SqlType, array_of
 
 _RELATIONS: Final = """
-    relation AS MATERIALIZED (
-        SELECT c.oid, c.xmin AS changed, n.xmin AS schema_changed, nspname, relname, relkind, relnamespace
-        FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
-        WHERE relkind IN ('r', 'p', 'm', 'v', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema')"""
+relation AS MATERIALIZED (
+    SELECT c.oid, c.xmin AS changed, n.xmin AS schema_changed, nspname, relname, relkind, relnamespace
+    FROM pg_class c JOIN pg_namespace n ON n.oid = relnamespace
+    WHERE relkind IN ('r', 'p', 'm', 'v', 'f') AND nspname !~ '^pg_' AND nspname <> 'information_schema')"""
 
 # Any change to a catalog row gives it a new `xmin`. While no transaction has ended since the snapshot
 # $1, not even those need reading.
 FINGERPRINT: Final = StoreQuery(
     f"""
-    WITH {_RELATIONS}
-    SELECT pg_postmaster_start_time() || txid_current_snapshot()::text,
-        CASE WHEN pg_postmaster_start_time() || txid_current_snapshot()::text IS DISTINCT FROM $1 THEN (
-        SELECT concat_ws(' ', pg_postmaster_start_time(), count(*), sum(hashtext(changed::text))) FROM (
-            SELECT unnest(ARRAY[changed, schema_changed]) AS changed FROM relation
-            UNION ALL SELECT xmin FROM pg_attribute WHERE attnum > 0 AND attrelid IN (SELECT oid FROM relation)
-            UNION ALL SELECT unnest(ARRAY[i.xmin, c.xmin]) FROM pg_index i JOIN pg_class c ON c.oid = indexrelid
-                WHERE indrelid IN (SELECT oid FROM relation)
-            UNION ALL SELECT xmin FROM pg_constraint WHERE conrelid IN (SELECT oid FROM relation)
-            UNION ALL SELECT xmin FROM pg_type WHERE typtype IN ('d', 'e')
-            UNION ALL SELECT xmin FROM pg_enum
-            UNION ALL SELECT xmin FROM pg_inherits
-            UNION ALL SELECT xmin FROM pg_auth_members) AS rows) END""",
+WITH {_RELATIONS}
+SELECT snapshot, CASE WHEN snapshot IS DISTINCT FROM $1 THEN (
+    SELECT concat_ws(' ', pg_postmaster_start_time(), count(*), sum(hashtext(changed::text))) FROM (
+        SELECT unnest(ARRAY[changed, schema_changed]) AS changed FROM relation
+        UNION ALL SELECT xmin FROM pg_attribute WHERE attnum > 0 AND attrelid IN (SELECT oid FROM relation)
+        UNION ALL SELECT unnest(ARRAY[i.xmin, c.xmin]) FROM pg_index i JOIN pg_class c ON c.oid = indexrelid
+            WHERE indrelid IN (SELECT oid FROM relation)
+        UNION ALL SELECT xmin FROM pg_constraint WHERE conrelid IN (SELECT oid FROM relation)
+        UNION ALL SELECT xmin FROM pg_type WHERE typtype IN ('d', 'e')
+        UNION ALL SELECT xmin FROM pg_enum
+        UNION ALL SELECT xmin FROM pg_inherits
+        UNION ALL SELECT xmin FROM pg_auth_members) AS rows) END
+FROM concat(pg_postmaster_start_time(), txid_current_snapshot()) AS snapshot""",
     (TEXT,),
 )
 
@@ -42,46 +42,53 @@ _NAMES: Final = """ARRAY(
 
 # A table's rows include those of its partitions and heirs, so their indexes can order its rows too,
 # and a key of its own is not unique among its heirs.
-DESCRIPTION: Final = StoreQuery(f"""
-    WITH RECURSIVE {_RELATIONS},
-    family (root, member) AS (
-        SELECT oid, oid FROM relation UNION SELECT root, inhrelid FROM family JOIN pg_inherits ON inhparent = member),
-    indexed AS (
-        SELECT root, json_agg(json_build_object(
-            'name', c.relname,
-            'columns', {_NAMES.format(table="indrelid", numbers="indkey[0:indnkeyatts - 1]")},
-            'unique', indisunique AND whole, 'primary', indisprimary AND whole) ORDER BY member <> root, c.relname
-        ) AS indexes
-        FROM family JOIN relation r ON r.oid = root JOIN pg_index ON indrelid = member
+_INDEXES: Final = f"""
+family (root, member) AS (
+    SELECT oid, oid FROM relation
+    UNION SELECT root, inhrelid FROM family JOIN pg_inherits ON inhparent = member),
+indexed AS MATERIALIZED (
+    SELECT root, json_agg(json_build_object(
+        'name', c.relname,
+        'columns', {_NAMES.format(table="indrelid", numbers="indkey[0:indnkeyatts - 1]")},
+        'unique', indisunique AND whole,
+        'primary', indisprimary AND whole) ORDER BY member <> root, c.relname) AS indexes
+    FROM family JOIN relation r ON r.oid = root JOIN pg_index ON indrelid = member
         JOIN pg_class c ON c.oid = indexrelid,
         LATERAL (SELECT member = root AND indisvalid AND indpred IS NULL
             AND (r.relkind = 'p' OR root NOT IN (SELECT inhparent FROM pg_inherits)) AS whole) AS w
-        WHERE member = root OR indexrelid NOT IN (SELECT inhrelid FROM pg_inherits)
-        GROUP BY root)
-    SELECT json_build_object(
-        'version', current_setting('server_version'),
-        'database', (SELECT to_json(d) FROM pg_database d WHERE datname = current_database()),
-        'types', ARRAY(
-            SELECT json_build_array(t.oid::int8, nspname, typname, typtype, typarray::int8, typbasetype::int8, typtypmod,
-                CASE WHEN typlen = -1 THEN typelem::int8 ELSE 0 END,
-                ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder))
-            FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace WHERE typtype <> 'c'),
-        'tables', ARRAY(
-            SELECT json_build_array(nspname, relname, relkind,
-                has_schema_privilege(relnamespace, 'USAGE') AND has_any_column_privilege(r.oid, 'SELECT') IS TRUE,
-                ARRAY(SELECT json_build_array(attname, atttypid::int8, atttypmod, attnotnull, format_type(atttypid, atttypmod),
-                        attcollation = ANY (loose))
-                    FROM pg_attribute WHERE attrelid = r.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum),
-                coalesce(indexes, '[]'),
-                ARRAY(SELECT json_build_object('name', conname, 'schema', n.nspname, 'table', c.relname,
-                        'columns', {_NAMES.format(table="conrelid", numbers="conkey")},
-                        'keys', {_NAMES.format(table="confrelid", numbers="confkey")})
-                    FROM pg_constraint k JOIN pg_class c ON c.oid = confrelid JOIN pg_namespace n ON n.oid = c.relnamespace
-                    WHERE conrelid = r.oid AND contype = 'f' AND (conparentid = 0 OR NOT c.relispartition)
-                    ORDER BY conname))
-            FROM relation r LEFT JOIN indexed ON root = r.oid,
-                (SELECT array_agg(oid) AS loose FROM pg_collation WHERE NOT collisdeterministic) AS collations
-            ORDER BY nspname, relname))::text""")
+    WHERE member = root OR indexrelid NOT IN (SELECT inhrelid FROM pg_inherits)
+    GROUP BY root)"""
+
+_TYPES: Final = """ARRAY(
+    SELECT json_build_array(t.oid::int8, nspname, typname, typtype, typarray::int8, typbasetype::int8,
+        typtypmod, CASE WHEN typlen = -1 THEN typelem::int8 ELSE 0 END,
+        ARRAY(SELECT enumlabel FROM pg_enum WHERE enumtypid = t.oid ORDER BY enumsortorder))
+    FROM pg_type t JOIN pg_namespace n ON n.oid = typnamespace WHERE typtype <> 'c')"""
+
+_COLUMNS: Final = """ARRAY(
+    SELECT json_build_array(attname, atttypid::int8, atttypmod, attnotnull, format_type(atttypid, atttypmod),
+        attcollation IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic))
+    FROM pg_attribute WHERE attrelid = r.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)"""
+
+_FOREIGN_KEYS: Final = f"""ARRAY(
+    SELECT json_build_object('name', conname, 'schema', n.nspname, 'table', c.relname,
+        'columns', {_NAMES.format(table="conrelid", numbers="conkey")},
+        'keys', {_NAMES.format(table="confrelid", numbers="confkey")})
+    FROM pg_constraint JOIN pg_class c ON c.oid = confrelid JOIN pg_namespace n ON n.oid = c.relnamespace
+    WHERE conrelid = r.oid AND contype = 'f' AND (conparentid = 0 OR NOT c.relispartition)
+    ORDER BY conname)"""
+
+DESCRIPTION: Final = StoreQuery(f"""
+WITH RECURSIVE {_RELATIONS}, {_INDEXES}
+SELECT json_build_object(
+    'version', current_setting('server_version'),
+    'database', (SELECT to_json(d) FROM pg_database d WHERE datname = current_database()),
+    'types', {_TYPES},
+    'tables', ARRAY(
+        SELECT json_build_array(nspname, relname, relkind,
+            (has_schema_privilege(relnamespace, 'USAGE') AND has_any_column_privilege(oid, 'SELECT')) IS TRUE,
+            {_COLUMNS}, coalesce(indexes, '[]'), {_FOREIGN_KEYS})
+        FROM relation r LEFT JOIN indexed ON root = r.oid ORDER BY nspname, relname))::text""")
 
 _KINDS: Final[dict[str, Literal["table", "partitioned", "materialized", "view"]]] = {
     "r": "table",
@@ -111,7 +118,7 @@ class _Column(Struct, array_like=True):
     modifier: int
     required: bool
     native: str
-    loose: bool | None
+    loose: bool
 
 
 class _Table(Struct, array_like=True):
@@ -154,9 +161,7 @@ def read_catalog(description: bytes) -> Catalog:
             type, foreign = resolved(column.type, column.modifier)
             # A foreign table's NOT NULL is a promise that nothing enforces.
             nullable = not column.required or table.kind == "f"
-            columns.append(
-                StoreColumn(column.name, type, nullable, column.native, foreign, bool(column.loose))
-            )
+            columns.append(StoreColumn(column.name, type, nullable, column.native, foreign, column.loose))
         path = table.schema, table.name
         tables.append(
             StoreTable(*path, path, tuple(columns), _KINDS[table.kind], table.indexes, table.foreign_keys)

@@ -52,8 +52,8 @@ class Deadlines:
 
 class PostgresCursor:
     __slots__ = (
-        "_batches", "_connection", "_deadlines", "_ended", "_error", "_paused", "_pool", "_request", "_retries",
-        "_time_left", "_turn", "_waiter",
+        "_batches", "_connection", "_deadlines", "_ended", "_error", "_paused", "_pool", "_request",
+        "_retries", "_time_left", "_turn", "_waiter",
     )  # fmt: skip
 
     def __init__(

@@ -4,6 +4,7 @@ import asyncio
 import hashlib
 import socket
 import ssl
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import Final, NamedTuple, cast
 
@@ -29,10 +30,6 @@ SESSION: Final = {
     "transform_null_equals": "off",
     "client_min_messages": "error",
 }
-_SET_SESSION: Final = frontend.query(
-    "SELECT "
-    + ", ".join(f"pg_catalog.set_config('{name}', '{value}', false)" for name, value in SESSION.items())
-)
 # A host that vanishes sends nothing, so the kernel is told to notice within about five seconds.
 _TCP_OPTIONS: Final = {"TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 4, "TCP_USER_TIMEOUT": 7000}
 _TOO_MANY_CONNECTIONS: Final = "53300"
@@ -93,13 +90,15 @@ class _Dialogue(asyncio.Protocol):
         return reader.number(INT32), body[4:]
 
 
-async def log_in(address: Address) -> Login:
+async def log_in(address: Address, settings: Mapping[str, str]) -> Login:
     """To the first of the URL's hosts that lets us."""
+    calls = (f"pg_catalog.set_config('{name}', '{value}', false)" for name, value in settings.items())
+    setting = frontend.query(f"SELECT {', '.join(calls)}")
     for host in address.hosts:
         failure = Unreachable
         try:
             async with asyncio.timeout(address.timeout):
-                return await _log_in_at(address, host)
+                return await _log_in_at(address, host, setting)
         except TimeoutError:
             cause = f"it did not answer within {address.timeout:g} seconds"
         except ssl.SSLCertVerificationError as error:
@@ -130,18 +129,18 @@ async def cancel(login: Login) -> None:
                 dialogue.transport.abort()
 
 
-async def _log_in_at(address: Address, host: Host) -> Login:
+async def _log_in_at(address: Address, host: Host, setting: bytes) -> Login:
     tcp = not host.route.startswith("/")
     try:
-        return await _attempt(address, host, tcp and address.sslmode not in ("disable", "allow"))
+        return await _attempt(address, host, setting, tcp and address.sslmode not in ("disable", "allow"))
     except _Rejected as first:
         if tcp and address.sslmode in ("allow", "prefer"):
             with suppress(_Rejected):
-                return await _attempt(address, host, address.sslmode == "allow")
+                return await _attempt(address, host, setting, address.sslmode == "allow")
         raise first
 
 
-async def _attempt(address: Address, host: Host, ask_for_tls: bool) -> Login:
+async def _attempt(address: Address, host: Host, setting: bytes, ask_for_tls: bool) -> Login:
     dialogue = await _dial(host)
     try:
         tls = ask_for_tls and await _encrypt(dialogue, address, host)
@@ -152,7 +151,7 @@ async def _attempt(address: Address, host: Host, ask_for_tls: bool) -> Login:
         kind, key = await dialogue.until(b"KZ")
         if kind == ord("K"):
             await dialogue.until(b"Z")
-        dialogue.send(_SET_SESSION)
+        dialogue.send(setting)
         await dialogue.until(b"Z")
         if dialogue.transport.is_closing():
             raise Unreachable("it closed the connection")

@@ -1,7 +1,7 @@
 """A PostgreSQL database, version 12 or later, read through a bounded pool of read-only sessions."""
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Final
 
@@ -11,7 +11,7 @@ from louver_connectors.postgres.address import Address
 from louver_connectors.postgres.catalog import DESCRIPTION, FINGERPRINT, read_catalog
 from louver_connectors.postgres.connection import Connection
 from louver_connectors.postgres.cursor import Deadlines, PostgresCursor
-from louver_connectors.postgres.login import log_in
+from louver_connectors.postgres.login import SESSION, log_in
 from louver_connectors.store import DialectName, Layout, QueryFailed, StoreQuery, Unreachable
 from louver_connectors.types import TEXT
 
@@ -33,7 +33,9 @@ class PostgresStore:
         self._address = address
         self._chores: set[asyncio.Task[None]] = set()
         self._deadlines = Deadlines()
-        self._pool, self._catalog_pool = self._new_pool(connections), self._new_pool(1)
+        self._pool = self._new_pool(connections, SESSION)
+        # The store would spend longer compiling the catalog's queries than running them.
+        self._catalog_pool = self._new_pool(1, SESSION | {"jit": "off"})
         self._reading = asyncio.Lock()
         self._snapshot: str | None = None
         self._fingerprint: bytes | None = None
@@ -65,9 +67,9 @@ class PostgresStore:
         # Transports finish closing on the loop's next turn.
         await asyncio.sleep(0)
 
-    def _new_pool(self, size: int) -> Pool[Connection]:
+    def _new_pool(self, size: int, settings: Mapping[str, str]) -> Pool[Connection]:
         async def connect() -> Connection:
-            return Connection(await log_in(self._address), pool, self._chores)
+            return Connection(await log_in(self._address, settings), pool, self._chores)
 
         pool = Pool(connect, Connection.close, size)
         return pool

@@ -1,4 +1,4 @@
-"""Values exactly as PostgreSQL writes them, in text and in binary: singly in `forms`, by the column in `columns`."""
+"""Values exactly as PostgreSQL writes them, in text and in binary: one by one, and by the column."""
 
 from louver_connectors.values.forms import Unrepresentable, binary_form, parameter_text
 

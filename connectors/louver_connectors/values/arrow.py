@@ -50,7 +50,7 @@ _READERS: Final[dict[str, Callable[[str], Any]]] = {
 
 
 def arrow_type(type: SqlType) -> pa.DataType:
-    """What Arrow has no exact type for is a string in PostgreSQL's text form, as is a numeric of no fixed scale."""
+    """What Arrow cannot hold exactly, such as a numeric of no fixed scale, is a string in text form."""
     if type.element:
         return pa.list_(arrow_type(type.element))
     if type.name == "numeric" and type.scale is not None:

@@ -1,4 +1,4 @@
-"""The Python client. It raises the gateway's own `Refusal`, `Throttled` and `Fault`, and returns only whole results.
+"""The Python client. It returns whole results only, or raises `Refusal`, `Throttled` or `Fault`.
 
 No request is sent twice and no redirect is followed: a repeat could spend budget, and the key goes
 to the given address alone.
@@ -89,7 +89,7 @@ class Client:
             )
         else:
             connection = http.client.HTTPConnection(host, timeout=self._timeout)
-        headers = {
+        headers: dict[str, str | bytes] = {
             "Authorization": f"Bearer {self._key}".encode(),
             "Accept": accept,
             "Content-Type": "application/json",

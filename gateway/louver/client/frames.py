@@ -1,4 +1,4 @@
-"""An Arrow result as a DataFrame with the dtypes that pandas users expect, never at the cost of a whole digit."""
+"""An Arrow result as a DataFrame with pandas' usual dtypes, wherever those keep every declared digit."""
 
 from decimal import Decimal
 from typing import Any, Final

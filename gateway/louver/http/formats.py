@@ -95,7 +95,7 @@ class Csv:
 
 
 class Arrow:
-    """With `lossless`, what Arrow's types cannot always hold is text: numerics, and arrays and records as JSON."""
+    """With `lossless`, what Arrow cannot always hold is text: numerics, and arrays and records as JSON."""
 
     def __init__(self, result: Result, lossless: bool = False) -> None:
         self._result, self._lossless = result, lossless

@@ -39,7 +39,7 @@ def _string(text: str) -> str:
 
 
 def _document(text: str) -> str:
-    """Not every store checks its JSON, and text that is none must not become part of the answer's structure."""
+    """Not every store checks its JSON, and other text must not become part of the answer's structure."""
     try:
         msgspec.json.decode(text, type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError):
@@ -48,7 +48,7 @@ def _document(text: str) -> str:
 
 
 def _parts(texts: Sequence[str | None], type: SqlType) -> Iterator[str]:
-    return iter(json_column(pa.array(texts, pa.string()), type).fill_null("null").to_pylist())
+    yield from json_column(pa.array(texts, pa.string()), type).fill_null("null").to_pylist()
 
 
 def _arrays(texts: pa.StringArray, element: SqlType) -> pa.StringArray:

@@ -1,4 +1,4 @@
-"""What a request says: who sent it, its body, and the format that it wants. Errors quote none of its values."""
+"""What a request says: who sent it, its body, and the format it wants. No error quotes a value."""
 
 import asyncio
 from collections.abc import Sequence
@@ -96,7 +96,7 @@ def format_of(request: web.Request) -> str:
 
 
 def type_of(value: Any) -> SqlType | None:
-    """A parameter has the type that it would have as a constant, so a string takes its type from its place."""
+    """A parameter has the type it would have as a constant, so a string takes its type from its place."""
     if isinstance(value, bool):
         return BOOL
     if isinstance(value, int) and abs(value) < 2**63:

@@ -32,12 +32,11 @@ def test_columns_have_natural_dtypes(client):
         "'{{1},{2}}'::int[]": "object",
         "'{\"a\": 1}'::jsonb": "object",
     }
-    for limit in (2, 0):
+    for limit in (0, 2):
         frame = client.sql(
             f"select name, {', '.join(columns)} from people order by id limit {limit}", source="shop"
         )
         assert frame.shape == (limit, 1 + len(columns))
-    frame = client.sql(f"select name, {', '.join(columns)} from people order by id limit 2")
     assert list(map(str, frame.dtypes))[1:] == list(columns.values())
     assert frame.iloc[0, [0, 7, 10, 11, 12, 13]].tolist() == [
         "XXXX",
