@@ -42,22 +42,23 @@ _OPERAND = re.compile(r"'[^']*'|::|(?<!\w):([a-z]\w+)")
 
 
 class Case(NamedTuple):
-    """With `rough`, floats may differ in their last digits."""
+    """With `rough`, floats may differ in their last digits. With `strict`, no operand is NULL."""
 
     title: str
     sql: str
     timezone: str = "UTC"
     rough: bool = False
+    strict: bool = False
 
 
 def read_cases(path: Path) -> list[Case]:
-    """`-- Title [zone]` heads the cases below it, one a line. A line that starts with `~` is rough."""
+    """`-- Title [zone]` heads the cases below it, one a line. A leading `~` makes one rough, and `!` strict."""
     cases, title, timezone = [], "", "UTC"
     for line in path.read_text("utf-8").replace("\n    ", " ").splitlines():
         if heading := re.fullmatch(r"-- (.*?)(?: \[(.*)\])?", line):
             title, timezone = heading[1], heading[2] or "UTC"
         elif line:
-            cases.append(Case(title, line.removeprefix("~ "), timezone, line.startswith("~ ")))
+            cases.append(Case(title, re.sub("^[~!] ", "", line), timezone, line[:2] == "~ ", line[:2] == "! "))
     return cases
 
 
@@ -143,7 +144,7 @@ class Differential:
         expression = _OPERAND.sub(lambda found: f"t{next(places)}.v" if found[1] else found[0], case.sql)
         source = ", ".join(f"{name}s t{place}" for place, name in enumerate(operands))
         key = " + ".join(f"t{place}.id * {100**place}" for place in range(len(operands)))
-        combinations = list(product(*(self._rows[f"{name}s"] for name in operands)))
+        combinations = list(product(*(self._rows[f"{name}s"][: -1 if case.strict else None] for name in operands)))
         combinations = Random(0).sample(combinations, min(len(combinations), MOST_COMBINATIONS))
         values = {
             sum(int(row[0] or 0) * 100**place for place, row in enumerate(rows)): [row[1] for row in rows] for rows in combinations

@@ -68,7 +68,7 @@ def _cells(value: Decimal, keys: list[str], decimals: int) -> list[str]:
     """What each digit and the point show; blank before the number begins, and empty where nothing is left."""
     before, point, after = _places(keys)
     whole, _, fraction = f"{value.copy_abs():f}".partition(".")
-    if len(whole) > len(before) and (whole != "0" or not after):
+    if len(whole) > len(before):
         whole, fraction = "#" * len(before), "#" * decimals
     padded = len(before) - before.index("0") if "0" in before else 0
     if "FM" in keys:
@@ -76,7 +76,7 @@ def _cells(value: Decimal, keys: list[str], decimals: int) -> list[str]:
     if whole == "0" and after and not padded and (fraction or "FM" not in keys):
         whole = ""
     shown = whole.rjust(padded, "0").rjust(len(before))
-    return [*shown, *(point if decimals or not after else [""]), *fraction, *[""] * (len(after) - len(fraction))]
+    return [*shown, *(point if decimals or not after or "#" in whole else [""]), *fraction, *[""] * (len(after) - len(fraction))]
 
 
 def _formatted(value: Decimal, template: str, decimals: int) -> str:

@@ -4,9 +4,10 @@ What RE2 lacks, which is back references and lookarounds, is refused.
 """
 
 import re
+from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice
-from typing import Any, Final
+from typing import Any, Final, NamedTuple
 
 import re2
 
@@ -106,11 +107,13 @@ def like_regex(pattern: str) -> str:
 def similar_to_escape(pattern: str, escape: str = "\\") -> str:
     if len(escape) > 1:
         raise QueryFailed("22025", "invalid escape string")
-    separators = ["){1,1}(?:", "){1,1}?("]
+    separators = [")(?:", ")("]
 
     def piece(token: str) -> str:
         if not escape or token[0] != escape:
-            return _SIMILAR.get(token, token)
+            # What comes before the part that `substring` returns takes as little as it can.
+            lazy = token == "%" and len(separators) == 2 and f'{escape}"' in tokens
+            return _SIMILAR.get(token, token) + "?" * lazy
         if token[1:] != '"':
             return f"\\{token[1:]}" if token[1:] else ""
         if not separators:
@@ -127,16 +130,38 @@ def _once(name: str, flags: str) -> str:
     return flags
 
 
-def _matches(text: str, pattern: str, flags: str, start: int = 1, **counts: int) -> Any:
+class _Match(NamedTuple):
+    """The whole match is group 0. A group that took no part spans -1 to -1."""
+
+    text: str
+    spans: list[tuple[int, int]]
+
+    def group(self, number: int) -> str | None:
+        begin, end = self.spans[number] if number < len(self.spans) else (-1, -1)
+        return None if begin < 0 else self.text[begin:end]
+
+
+def _matches(text: str, pattern: str, flags: str, start: int = 1, **counts: int) -> Iterator[_Match]:
     for name, value in {"start": start, **counts}.items():
         if value < (name in ("start", "n")):
             raise invalid(f'invalid value for parameter "{name}": {value}')
-    compiled = _compiled(pattern, flags)
-    return compiled.finditer(text, start - 1) if start <= len(text) + 1 else iter(())
+    compiled, searched = _compiled(pattern, flags), text
+    if not text.isascii() and re.search(r"\\[bB]", compiled.pattern):
+        # To RE2 only ASCII makes words, so an underscore stands in for each other letter.
+        if not pattern.isascii() or re.search(r"_|\[:|\\[uUx]", pattern):
+            raise unsupported("a word boundary together with letters beyond ASCII")
+        searched = re.sub(r"[^\W\0-\x7f]", "_", text)
+    for found in compiled.finditer(searched, start - 1) if start <= len(text) + 1 else ():
+        yield _Match(text, [found.span(group) for group in range(compiled.groups + 1)])
 
 
-def _groups(found: Any) -> Array:
-    return vector(list(found.groups()) or [found[0]])
+def _groups(found: _Match) -> Array:
+    return vector([found.group(number) for number in range(1, len(found.spans)) or [0]])
+
+
+@function
+def regexp_like(text: str, pattern: str, flags: str) -> bool:
+    return any(_matches(text, pattern, _once("regexp_like", flags)))
 
 
 @function
@@ -151,7 +176,7 @@ def regexp_matches(text: str, pattern: str, flags: str = "") -> list[str]:
 
 @function
 def matched_substring(text: str, pattern: str, escape: str = "", similar: bool = False) -> str | None:
-    found = regexp_match(text, similar_to_escape(pattern, escape).replace("){1,1}?(", ")(") if similar else pattern)
+    found = regexp_match(text, similar_to_escape(pattern, escape) if similar else pattern)
     return found.elements[0] if found else None
 
 
@@ -161,11 +186,10 @@ def regexp_count(text: str, pattern: str, start: int = 1, flags: str = "") -> in
 
 
 def _nth(text: str, pattern: str, start: int, n: int, flags: str, group: int) -> tuple[int, int]:
-    found = next(islice(_matches(text, pattern, flags, start, n=n, subexpr=group), n - 1, None), None)
-    if found is None or group > max(len(found.groups()), 1):
+    found = next(islice(_matches(text, pattern, flags, start, n=n, subexpr=group), max(n - 1, 0), None), None)
+    if found is None or group > max(len(found.spans) - 1, 1):
         return -1, -1
-    begin, end = found.span(min(group, len(found.groups())))
-    return begin, end
+    return found.spans[min(group, len(found.spans) - 1)]
 
 
 @function
@@ -192,12 +216,12 @@ def regexp_replace_at(text: str, pattern: str, replacement: str, start: int, n: 
     matches = _matches(text, pattern, flags, start, occurrence=n)
     parts = re.split(r"\\([1-9&\\])", replacement)
     pieces, done, size = [], 0, 0
-    for found in islice(matches, n - 1, n) if n else matches:
-        groups = {"&": found[0], "\\": "\\"} | {str(i): group for i, group in enumerate(found.groups(), 1)}
+    for found in islice(matches, n - 1, n) if n > 0 else matches:
+        groups = {"&": found.group(0), "\\": "\\"} | {str(i): found.group(i) for i in range(1, len(found.spans))}
         new = [groups.get(part) or "" if position % 2 else part for position, part in enumerate(parts)]
         check_size(size := size + sum(map(len, new)))
-        pieces += [text[done : found.start()], *new]
-        done = found.end()
+        pieces += [text[done : found.spans[0][0]], *new]
+        done = found.spans[0][1]
     return "".join(pieces) + text[done:]
 
 
@@ -205,7 +229,7 @@ def regexp_replace_at(text: str, pattern: str, replacement: str, start: int, n: 
 def regexp_split_to_table(text: str, pattern: str, flags: str = "") -> list[str]:
     pieces, done = [], 0
     for found in _matches(text, pattern, _once("regexp_split_to_array", flags)):
-        if found.start() < len(text) and found.end() > done:
-            pieces.append(text[done : found.start()])
-            done = found.end()
+        if found.spans[0][0] < len(text) and found.spans[0][1] > done:
+            pieces.append(text[done : found.spans[0][0]])
+            done = found.spans[0][1]
     return [*pieces, text[done:]]

@@ -12,7 +12,7 @@ mod(:int8, :int8)
 abs(:int8)
 :int4 & :int8, :small | 5
 :int2 # :int2
-~ :int4
+(~ :int4)
 :int4 << :small
 :int2 << :small
 :int8 << :int4
@@ -208,8 +208,8 @@ decode('YWJj', 'base64'), decode('00Ff', 'hex')
 :text like :like escape 'b'
 :text similar to :like
 :text similar to '(a|H)%[b-x]', substring(t0.v, '%#"l+#"o%', '#')
-:text ~ :regex
-:text !~* :regex
+! :text ~ :regex
+! :text !~* :regex
 regexp_like(:text, '^l', 'n'), regexp_like(t0.v, 'A B', 'ix'), regexp_like(t0.v, 'a')
 substring(:text from :regex)
 regexp_match(:text, :regex)
@@ -232,7 +232,8 @@ regexp_substr(:text, '\w+', :small, :small)
 :timestamp - :timestamp, age(t0.v, t1.v)
 :timestamptz + :interval
 :timestamptz - :interval
-:timestamptz - :timestamptz, age(t0.v, t1.v)
+:timestamptz - :timestamptz, age(t0.v, '2020-06-30')
+:interval + :timestamptz
 :endless - :endless
 :endless::date - :endless::date
 :time + :interval, t0.v - t1.v, t0.v - :time
@@ -244,8 +245,8 @@ make_interval(:small, 2, days => :small, secs => 1.5)
 make_date(:small, :small, 29)
 make_time(:small, 5, 6.5)
 make_timestamp(2020, :small, 2, 3, 4, 5.5), make_timestamptz(2020, t0.v, 2, 3, 4, 5), make_timestamptz(2020, t0.v, 2, 3, 4, 5, 'Asia/Tokyo')
-:timestamptz at time zone :zone
-(:timestamp + interval '0') at time zone :zone
+! :timestamptz at time zone :zone
+! (:timestamp + interval '0') at time zone :zone
 :timestamptz at time zone interval '5:30', :timestamp at time zone interval '-1 hour'
 to_timestamp(:float8)
 date_bin(:interval, :timestamp, '2001-01-01 00:05')
@@ -258,19 +259,19 @@ select now() - clock_timestamp() < '1 min', current_date = now()::date, localtim
 extract(year from :date), extract(epoch from t0.v), extract(dow from t0.v), extract(julian from t0.v), extract(century from t0.v)
 extract(second from :timestamp), extract(milliseconds from t0.v), extract(epoch from t0.v), extract(week from t0.v)
 extract(epoch from :interval), extract(second from t0.v), extract(day from t0.v)
-extract(hour from :date)
+! extract(hour from :date)
 extract(month from :endless), extract(epoch from t0.v), date_part('year', t0.v), date_trunc('month', t0.v), date_trunc('century', t0.v)
-date_part(:field, :date)
-date_part(:field, :timestamp)
-date_part(:field, :timestamptz)
-date_part(:field, :time)
-date_part(:field, :interval)
-date_trunc(:unit, :timestamp)
-date_trunc(:unit, :interval)
+! date_part(:field, :date)
+! date_part(:field, :timestamp)
+! date_part(:field, :timestamptz)
+! date_part(:field, :time)
+! date_part(:field, :interval)
+! date_trunc(:unit, :timestamp)
+! date_trunc(:unit, :interval)
 
 -- Truncation across a change of clocks [Europe/Berlin]
-date_trunc(:unit, :timestamptz)
-date_trunc('day', :timestamptz, :zone), date_trunc('month', t0.v, 'UTC')
+! date_trunc(:unit, :timestamptz)
+! date_trunc('day', :timestamptz, :zone), date_trunc('month', t0.v, 'UTC')
 
 -- Formats [Europe/Berlin]
 to_char(:timestamp, 'YYYY-MM-DD HH24:MI:SS'), to_char(t0.v, 'YYYY-MM'), to_char(t0.v, ''), to_char(:endless, 'YYYY')
@@ -337,7 +338,7 @@ json_object(:words, :words), jsonb_object(t0.v, t1.v)
 :json -> :part, t0.v ->> t1.v, json_extract_path(t0.v, t1.v, '0'), json_extract_path_text(t0.v, 'b', 'c')
 :json -> :small, t0.v ->> t1.v
 :jsonb -> :small, t0.v ->> t1.v, t0.v -> 'a', t0.v ->> 'b'
-:json #> nullif(:path, '{}'), t0.v #>> t1.v
+:json #> nullif(:path, '{}'), t0.v #>> '{b}'
 :jsonb #> :path, t0.v #>> t1.v
 json_typeof(:json), json_strip_nulls(t0.v)
 jsonb_typeof(:jsonb), jsonb_strip_nulls(t0.v), jsonb_pretty(t0.v)

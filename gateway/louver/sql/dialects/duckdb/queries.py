@@ -25,6 +25,7 @@ from louver.sql.tree import (
     Expr,
     Join,
     Local,
+    Node,
     Query,
     Relation,
     Select,
@@ -34,7 +35,7 @@ from louver.sql.tree import (
     TableFunction,
     Window,
 )
-from louver.sql.walk import new_id
+from louver.sql.walk import new_id, substitute
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.duckdb.holding import from_text, held_as
 from louver_connectors.types import BOOL, INT8, array_of
@@ -224,6 +225,8 @@ class DuckDbWriter(Forms):
             return f"(NOT {self.call(replace(node, name=name[1:]))})"
         if name.endswith((" any", " all")):
             return comparisons.over_array(self, node)
+        if name == "+" and node.type.name == "timestamptz" and node.args[0].type.name == "interval":
+            node = replace(node, args=node.args[::-1])
         if is_arithmetic(node):
             return as_decimal(self, node)
         return _CALLS[name](self, node) if name in _CALLS else write(self, name, node.args, node.type)
