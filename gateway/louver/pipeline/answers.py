@@ -9,7 +9,8 @@ from typing import TYPE_CHECKING
 
 from msgspec import Struct
 
-from louver.errors import Fault, LouverError, Refusal
+from louver.errors import Fault, Refusal
+from louver.pipeline.bugs import shown
 from louver.pipeline.results import Field, Privacy
 from louver_connectors.store import Batch, Cursor, StoreError
 
@@ -99,10 +100,11 @@ class Answer:
                 self._record(rows)
             self._rows += rows
             return batch
-        except LouverError as error:
+        except Exception as caught:
+            error = shown(caught)
             with suppress(Fault):
                 self._end("refused" if isinstance(error, Refusal) else "failed", error.sqlstate)
-            raise
+            raise error from None
 
     def close(self) -> None:
         if not self._ended:

@@ -1,10 +1,7 @@
 """All that one running gateway shares among its sessions."""
 
 import asyncio
-import shutil
-import tempfile
 from functools import cached_property
-from pathlib import Path
 
 from louver.errors import Fault
 from louver.guard import Guard
@@ -16,6 +13,7 @@ from louver.pipeline.holds import Holds
 from louver.pipeline.metrics import Metrics
 from louver.pipeline.session import Session
 from louver.pipeline.sources import OpenSource
+from louver.pipeline.spill import Spill
 from louver.state import State
 from louver_connectors.duckdb.local import LocalEngine
 from louver_policies.model import Policy
@@ -32,14 +30,13 @@ class Gateway:
         self.keyring = Keyring(state)
         self.guard = Guard()
         self.holds = Holds(lambda name: policy.sources[name].connections)
-        # Only this user can open it: what an engine spills there may be real values.
-        self._spill = Path(tempfile.mkdtemp(prefix="louver-"))
-        self.sources = {name: OpenSource(source, self._spill) for name, source in policy.sources.items()}
+        self._spill = Spill()
+        self.sources = {name: OpenSource(source, self._spill.path) for name, source in policy.sources.items()}
         self.tallies = Metrics(self.guard.excesses, lambda: {n: s.reachable for n, s in self.sources.items()})
 
     @cached_property
     def engine(self) -> LocalEngine:
-        return LocalEngine(self._spill)
+        return LocalEngine(self._spill.path)
 
     @cached_property
     def salt(self) -> str:
@@ -82,4 +79,4 @@ class Gateway:
         await asyncio.gather(*(source.close() for source in self.sources.values()))
         if "engine" in self.__dict__:
             await self.engine.close()
-        await asyncio.to_thread(shutil.rmtree, self._spill, ignore_errors=True)
+        await asyncio.to_thread(self._spill.close)

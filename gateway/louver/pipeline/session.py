@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING
 from louver.errors import FORBIDDEN, NO_SOURCE, UNSUPPORTED, Fault, LouverError, Refusal
 from louver.identity import Caller
 from louver.pipeline.answers import Answer, Listed, QueryRecord
+from louver.pipeline.bugs import shown
 from louver.pipeline.faults import shown_error
 from louver.pipeline.fetching import Fetcher
 from louver.pipeline.requests import Request
@@ -106,9 +107,8 @@ class Session:
             if template.bound.parameter_types:
                 raise Refusal("42P02", "there is no parameter $1")
             return await Request(self, templates, template, sql, pieces, (), ()).answer(began)
-        except LouverError as error:
-            self.refused(sql, error, began)
-            raise
+        except Exception as error:
+            raise self.refused(sql, shown(error), began) from None
 
     async def prepare(self, sql: str, parameter_types: Sequence[SqlType | None] = ()) -> Prepared:
         """Describes a statement. Nothing is read or charged."""
@@ -116,9 +116,8 @@ class Session:
             return Prepared(sql, _BUDGET_FIELDS, (), None)
         try:
             _, template, _ = bound = await self.template(sql, tuple(parameter_types))
-        except LouverError as error:
-            self.refused(sql, error)
-            raise
+        except Exception as error:
+            raise self.refused(sql, shown(error)) from None
         return Prepared(sql, template.fields, template.bound.parameter_types, bound)
 
     async def run(
@@ -141,9 +140,8 @@ class Session:
             return await Request(self, templates, template, prepared.sql, pieces, parameters, binary).answer(
                 began
             )
-        except LouverError as error:
-            self.refused(prepared.sql, error, began)
-            raise
+        except Exception as error:
+            raise self.refused(prepared.sql, shown(error), began) from None
 
     async def _rebound(self, prepared: Prepared) -> tuple[Templates, Template, Sequence[str]]:
         assert prepared.bound
@@ -238,8 +236,8 @@ class Session:
             )
         )
 
-    def refused(self, sql: str, error: LouverError, began: float | None = None) -> None:
-        """Records a request that ended before it had an answer."""
+    def refused(self, sql: str, error: LouverError, began: float | None = None) -> LouverError:
+        """Records a request that ended before it had an answer, and gives its error back."""
         outcome = "refused" if isinstance(error, Refusal) else "failed"
         self.tally.add(outcome, 0, perf_counter() - began if began else 0)
         recorded, head = "", sql[:MAX_RECORDED]
@@ -247,6 +245,7 @@ class Session:
             recorded = without_constants(head, lex(head), names=False)
         with suppress(Fault):
             self.record(recorded, 0, error.sqlstate)
+        return error
 
 
 def _reads(caller: Caller, source: str) -> bool:

@@ -38,6 +38,13 @@ def test_no_row_leaves_if_it_cannot_be_recorded(shop, monkeypatch):
     assert shop.ana.outcome("select id from people")[1:3] == ((), "58030")
 
 
+def test_a_bug_is_recorded_and_its_text_is_not_shown(shop, monkeypatch):
+    monkeypatch.setattr("louver.sql.templates.parse", lambda *_: int("4111 1111"))
+    outcome = shop.ana.outcome("select 'not seen before'")
+    assert outcome.sqlstate == records(shop)[-1]["error"] == "XX000"
+    assert "4111" not in outcome.message
+
+
 def test_a_prepared_statement_follows_a_change_of_role(shop):
     asker = shop.embedded.session("di")
     session, run = asker.session, asker.runner.run
