@@ -53,6 +53,7 @@ select doc -> 'a', doc ->> 'a', doc #>> '{b,0}', doc ? 'a', doc @> '{"a": 1}', d
 select tags[1:1], tags[:1], tags[2:], (array[[1, 2], [3, 4]])[2][1], array[]::int[], array[1, 2.5], array['1']::int[], cardinality(tags), tags[id - 1], tags[0] from people order by id
 select (date '2020-01-01', date '2020-02-01') overlaps (date '2020-01-15', date '2020-03-01'), int4range(1, 5) @> 3, '10.0.0.1'::inet << '10.0.0.0/8'
 select to_tsvector('english', 'cats') @@ to_tsquery('english', 'cat'), jsonb_path_query_first('{"a": 1}', '$.a'), md5('a'), sha256('a')
+select array_replace(array['a'], 'a'::text, 'z'), array[1.5] || 2, array[1.5] || '{2.25}', array_append('{1}', 2.5), array_position(array[1], 1::int8), array_cat(null, array[1])
 select upper(1)
 select 1 + 'a'::text
 select '1' + '2'

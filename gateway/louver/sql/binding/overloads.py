@@ -16,7 +16,7 @@ from louver.sql.binding.coercion import (
     exactly,
     settle,
 )
-from louver.sql.tree import Constant, Expr
+from louver.sql.tree import Column, Constant, Expr
 from louver_connectors.types import SqlType, array_of
 
 RANGES = {
@@ -72,15 +72,18 @@ def resolve(name: str, args: Sequence[Expr]) -> Resolved:
     parameters = _parameters(signature, len(args))
     if not signature.polymorphic:
         return _resolved(name, signature.kind, signature.result, tuple(map(coerce, args, parameters)))
-    compatible = [arg for arg, p in zip(args, parameters, strict=True) if p.name == "anycompatible"]
     actual = _instantiate(parameters, [arg.type for arg in args])
     assert actual is not None
-    if len(compatible) > 1:
-        actual["anycompatible"] = common_type(compatible, name)
-    elif "anycompatible" in actual:
-        elements = {(a.type.element or a.type).scale for a in args if a.type.name not in ("unknown", "int4")}
-        if len(elements) == 1 and actual["anycompatible"].name == "numeric" and not compatible:
-            actual["anycompatible"] = SqlType("numeric", scale=elements.pop())
+    # An array takes part by its elements.
+    compatible = [
+        Column(arg.type.element, 0, 0) if arg.type.element and parameter.name.endswith("array") else arg
+        for arg, parameter in zip(args, parameters, strict=True)
+        if parameter.name == "anycompatible" or (parameter.name == "anycompatiblearray" and arg.type.element)
+    ]
+    if "anycompatible" in actual:
+        open_array = any(arg.type.name == "unknown" for arg in args if arg not in compatible)
+        common = common_type(compatible, name)
+        actual["anycompatible"] = common.bare if open_array else common
         actual["anycompatiblearray"] = array_of(actual["anycompatible"])
     converted = tuple(
         _convert(arg, parameter, actual) for arg, parameter in zip(args, parameters, strict=True)
