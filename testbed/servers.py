@@ -1,5 +1,6 @@
 """What starting any server takes: its program, a child process that is always ended, and patience."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -39,8 +40,13 @@ def conda_package(name: str, version: str) -> Path:
     """The prefix of a conda-forge package, installed once into the user's cache for every clone."""
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     prefix = cache / "louver" / f"{name}-{version}"
-    if not any(prefix.glob(f"conda-meta/{name}-{version}*.json")):
-        command = ["micromamba", "create", "-y", "-p", str(prefix), "-c", "conda-forge", f"{name}={version}"]
-        if not shutil.which("micromamba") or subprocess.run(command, capture_output=True).returncode:
+    command = ["micromamba", "create", "-y", "-p", str(prefix), "-c", "conda-forge", f"{name}={version}"]
+    prefix.parent.mkdir(parents=True, exist_ok=True)
+    # Several test processes may want it at once.
+    with (prefix.parent / f"{prefix.name}.lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if not any(prefix.glob(f"conda-meta/{name}-{version}*.json")) and (
+            not shutil.which("micromamba") or subprocess.run(command, capture_output=True).returncode
+        ):
             raise Unavailable(f"{name} is not installed: get micromamba, then run `{' '.join(command)}`")
     return prefix

@@ -115,7 +115,7 @@ def _postgres(address: str, name: str, tables: Sequence[Table]) -> str:
             connection.execute(";".join(table.definition("postgres")))
             with connection.cursor().copy(f'copy "{table.name}" from stdin') as copy:
                 for row in table.rows:
-                    copy.write_row(row)
+                    copy.write_row([str(value) if isinstance(value, UUID) else value for value in row])
         connection.execute("analyze")
     return url
 

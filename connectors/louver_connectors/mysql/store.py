@@ -24,13 +24,12 @@ from louver_connectors.pool import Crowded
 from louver_connectors.rows import batches
 from louver_connectors.store import Batch, Layout, QueryFailed, Store, Unreachable
 
-_MAX_WARNINGS: Final = 1024
-_SETTINGS: Final = f"""
+_SETTINGS: Final = """
     SET sql_mode = 'NO_UNSIGNED_SUBTRACTION', time_zone = '+00:00', lc_messages = 'en_US',
     sql_select_limit = 18446744073709551615, sql_auto_is_null = 0, div_precision_increment = 30,
     group_concat_max_len = 1073741823, max_sort_length = 16384,
     sort_buffer_size = 8388608, net_write_timeout = 86400,
-    sql_notes = 0, max_error_count = {_MAX_WARNINGS}"""
+    sql_notes = 0, max_error_count = 1024"""
 
 # The oldest release of each that has all that the dialect writes, and its own settings. The plans that
 # are turned off take values that a column's collation calls equal to be the same in every way.
@@ -186,7 +185,7 @@ class _Session:
         def fetch(size: int) -> Rows:
             rows: Rows = cursor.fetchmany(size)
             if len(rows) < size and cursor.warning_count:
-                self._heed_warnings(cursor.warning_count)
+                self._heed_warnings()
             return rows
 
         try:
@@ -201,12 +200,10 @@ class _Session:
                 self.close()
             cursor.connection = None  # type: ignore[assignment]
 
-    def _heed_warnings(self, count: int) -> None:
+    def _heed_warnings(self) -> None:
         for _, code, _ in self._ask("SHOW WARNINGS"):
             if sqlstate := _SPOILING.get(int(code)):
                 raise failure(sqlstate)
-        if count >= _MAX_WARNINGS:
-            raise QueryFailed("58000", "the store gave too many warnings for its result to be trusted")
 
     def interrupt(self) -> None:
         """Stops the server's work, and ends the wait for it even if the server no longer answers."""

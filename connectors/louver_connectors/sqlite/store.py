@@ -105,7 +105,7 @@ class _Reader:
         with self._errors():
             self._link = file.open(CONNECT_SECONDS)
             try:
-                self._link.executescript("PRAGMA query_only = ON; PRAGMA trusted_schema = OFF")
+                self._link.execute("PRAGMA query_only = ON")
                 if self._link.execute("PRAGMA encoding").fetchone() != ("UTF-8",):
                     raise Unreachable(f"{file.path.name} is in UTF-16: dump it and load it into a new file")
             except Exception:

@@ -11,8 +11,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from louver.sql.dialects.portable.fixed_point import FixedPointWriter
+from louver.sql.dialects.portable.forms import bits, family
 from louver.sql.dialects.portable.lookups import Hint, Stored
-from louver.sql.dialects.portable.tabled import ENDLESS, bits, family
+from louver.sql.dialects.portable.tabled import ENDLESS
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.staging import last_values
 from louver.sql.tree import (
@@ -233,7 +234,7 @@ class MySqlWriter(FixedPointWriter):
         if not found or isinstance(node.others[0], Stored):
             return others
         collation, characters = found.groups()
-        # Converting what a character set lacks gives a warning, and there may be only so many of those.
+        # Converting what a character set lacks gives a warning, and many would crowd out those that matter.
         fixed = len(others) < 500 and all(isinstance(other, Constant | Parameter) for other in node.others)
         if characters == "utf8mb4" or fixed:
             return [f"CONVERT({other} USING {characters}) COLLATE {collation}" for other in others]

@@ -11,8 +11,9 @@ from contextlib import closing
 from msgspec.structs import replace
 
 from louver.sql.dialects.portable.constants import number_of, text_of
+from louver.sql.dialects.portable.forms import bits, family
 from louver.sql.dialects.portable.lookups import Hint, Stored
-from louver.sql.dialects.portable.tabled import TabledWriter, bits, family
+from louver.sql.dialects.portable.tabled import TabledWriter
 from louver.sql.dialects.writer import HOLE, Untranslatable, signature
 from louver.sql.tree import (
     Aggregate,

@@ -11,9 +11,10 @@ from msgspec.structs import replace
 from louver.sql.castable import CASTABLE
 from louver.sql.dialects.portable.constants import text_of
 from louver.sql.dialects.portable.fixed_point import FixedPointWriter
+from louver.sql.dialects.portable.forms import family
 from louver.sql.dialects.portable.lookups import Hint, Stored
 from louver.sql.dialects.portable.shapes import contains
-from louver.sql.dialects.portable.tabled import ENDLESS, family
+from louver.sql.dialects.portable.tabled import ENDLESS
 from louver.sql.dialects.writer import Untranslatable, Writer, signature
 from louver.sql.tree import (
     Aggregate,

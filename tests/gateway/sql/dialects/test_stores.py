@@ -2,7 +2,9 @@
 
 import asyncio
 import datetime as dt
+import itertools
 import re
+from contextlib import suppress
 from decimal import Decimal as D
 from pathlib import Path
 from uuid import UUID
@@ -141,3 +143,32 @@ def test_what_is_written_gives_postgres_result(engines, reference, kind, pushed,
     assert len(actual) == len(expected)
     for row, right in zip(actual, expected, strict=True):
         assert row == right
+
+
+@pytest.mark.parametrize(
+    "nested",
+    [
+        "nullif({}, 1)",
+        "greatest({}, i)",
+        "1 / ({})",
+        "(({}) in (1, 2))::int",
+        "(select avg(id + {}) from things)::int",
+        "round(({}) / 3.0)::int",
+        "sqrt(({}) * f)::int",
+        "coalesce({}, n)",
+    ],
+)
+@pytest.mark.parametrize("kind", KINDS)
+def test_nesting_does_not_multiply_the_work(engines, monkeypatch, kind, nested):
+    sql, writer, asked = "i", writer_for(kind)(), itertools.count()
+    for _ in range(22):
+        sql = nested.format(sql)
+    expr = writer.expr
+
+    def counted(node):
+        assert next(asked) < 20_000
+        return expr(node)
+
+    monkeypatch.setattr(writer, "expr", counted)
+    with suppress(Untranslatable):
+        assert len(writer.statement(engines("sqlite").bound(f"select {sql} from things"))) < 10**6

@@ -11,7 +11,8 @@ from typing import ClassVar, NamedTuple
 from msgspec.structs import replace
 
 from louver.sql.dialects.portable.constants import number_of, text_of
-from louver.sql.dialects.portable.tabled import TabledWriter, bits, family
+from louver.sql.dialects.portable.forms import bits, family
+from louver.sql.dialects.portable.tabled import TabledWriter
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.literals import canonical
 from louver.sql.tree import (

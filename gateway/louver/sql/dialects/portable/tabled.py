@@ -1,20 +1,17 @@
-"""A writer that is told by tables how its engine spells each function, and refuses all others.
-
-A form's key is a name and its arguments' families, as in `+(int,int)`; a cast is named after its target,
-as in `text(int)`. In a form, `{0}` is the first argument. Text compares by bytes, a uuid or JSON value is
-its text, and an instant is a timestamp in UTC.
-"""
+"""A writer that is told by tables how its engine spells each function, and refuses all others."""
 
 import re
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import ClassVar, Final
 
 from msgspec.structs import replace
 
 from louver.sql.dialects.portable.constants import in_canonical_form, number_of, text_of
+from louver.sql.dialects.portable.forms import FAILURES, FORMS, ZERO, bits, family
 from louver.sql.dialects.portable.lookups import Hint, Lookups, Stored
 from louver.sql.dialects.portable.lowering import COMPARISONS, lower, spell_out_aggregates
-from louver.sql.dialects.portable.shapes import contains, reshape
+from louver.sql.dialects.portable.shapes import contains, reshape, size_of
 from louver.sql.dialects.writer import Untranslatable, Writer, signature
 from louver.sql.tree import (
     Aggregate,
@@ -37,60 +34,8 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import TRUE, outer_columns
 from louver_connectors.catalog import StoreColumn
-from louver_connectors.types import BUILTINS, SqlType
+from louver_connectors.types import SqlType
 
-_FAMILIES: Final = {
-    **{name: name for name in ("bool", "numeric", "float4", "text", "bytea", "uuid", "json", "date", "time")},
-    "int2": "int",
-    "int4": "int",
-    "int8": "int",
-    "float8": "float",
-    "varchar": "text",
-    "timestamp": "timestamp",
-    "timestamptz": "instant",
-}
-
-_ZERO: Final = ("{1} = 0 AND {0} IS NOT NULL", "22012")
-_LOGARITHM: Final = ("{0} <= 0", "2201E")
-# Where PostgreSQL fails, and these engines would give NULL, infinity or some other error.
-_FAILURES: Final = {
-    **dict.fromkeys(["/(int,int)", "%(int,int)", "/(float,float)"], _ZERO),
-    **dict.fromkeys(["/(numeric,numeric)", "%(numeric,numeric)", "unfinished /"], _ZERO),
-    "sqrt(float)": ("{0} < 0", "2201F"),
-    "ln(float)": _LOGARITHM,
-    "log(float)": _LOGARITHM,
-    "log10(float)": _LOGARITHM,
-    "exp(float)": (
-        "{0} < -745.1332191019411e0 AND {0} >= -1.7976931348623157e308",
-        "22003",
-    ),
-    "power(float,float)": (
-        "{0} = 0 AND {1} < 0 OR {0} < 0 AND {1} - floor({1}) > 0",
-        "2201F",
-    ),
-}
-
-_FORMS: Final = {
-    "same(timestamp)": "{0}",
-    "same(instant)": "{0}",
-    "text(text)": "{0}",
-    "text(uuid)": "{0}",
-    "text(json)": "{0}",
-    "text(bool)": "(CASE WHEN {0} THEN 'true' WHEN NOT {0} THEN 'false' END)",
-    "int(bool)": "(CASE WHEN {0} THEN 1 WHEN NOT {0} THEN 0 END)",
-    "bool(int)": "({0} <> 0)",
-    "replace(text,text,text)": "replace({0}, {1}, {2})",
-    "substr(text,int)": "substr({0}, {1})",
-    "substr(text,int,int)": "substr({0}, {1}, {2})",
-    "left(text,int)": "substr({0}, 1, {1})",
-    "starts_with(text,text)": "(substr({0}, 1, {length}({1})) = {1})",
-    "length(text)": "{length}({0})",
-    "count()": "count(*){over}",
-    "sum(int)": "sum({distinct}{0}){over}",
-    **{f"{name}()": f"{name}(){{over}}" for name in ("row_number", "rank", "dense_rank")},
-}
-
-_ORDERED: Final = frozenset(_FAMILIES.values()) - {"json"}
 _CALENDAR: Final = re.compile(r"\d{4}-\d\d-\d\d( [\d:.+]+)?")
 _POSITIONAL: Final = frozenset({"lag", "lead", "first_value", "last_value", "nth_value"})
 _FRAMELESS: Final = frozenset(
@@ -98,17 +43,9 @@ _FRAMELESS: Final = frozenset(
 )
 # Trino takes no longer statement by default, and none of these engines is quick on one.
 _LONGEST: Final = 900_000
+# Some rewrites repeat an operand, so nesting them multiplies a tree.
+_GROWTH: Final = 20
 ENDLESS: Final = 2**63 - 1
-
-
-def family(type: SqlType) -> str:
-    if type.name not in _FAMILIES:
-        raise Untranslatable(f"type {type.display}")
-    return _FAMILIES[type.name]
-
-
-def bits(type: SqlType) -> int:
-    return 8 * BUILTINS[type.name].width
 
 
 def _called(name: str) -> str:
@@ -159,7 +96,11 @@ class TabledWriter(Writer):
     # Statements
 
     def statement(self, query: Query) -> str:
-        query = lower(reshape(self.finish(spell_out_aggregates(query))), self.timezone)
+        most = _GROWTH * size_of(query) + 1000
+        for step in (spell_out_aggregates, self.finish, reshape, partial(lower, timezone=self.timezone)):
+            if size_of(query := step(query)) > most:
+                raise Untranslatable("so deeply nested a statement")
+        self._written: dict[int, tuple[Expr, str]] = {}
         self.lookups = Lookups(query, self.converts)
         self.note(self.lookups.query)
         return self.checked(self.query(self.lookups.query))
@@ -182,7 +123,7 @@ class TabledWriter(Writer):
         return super().select(node if node.outputs else replace(node, outputs=(TRUE,)))
 
     def comparable(self, type: SqlType) -> None:
-        if family(type) not in _ORDERED:
+        if family(type) == "json":
             raise Untranslatable(f"a comparison of {type.display}")
 
     def key(self, value: Expr) -> str:
@@ -251,8 +192,11 @@ class TabledWriter(Writer):
                 return "(1 = 1)"
             right = f"({', '.join(others)})" if node.operator == "in" else others[0]
             return f"({self.expr(node.stored)} {node.operator.upper()} {right})"
-        family(node.type)
-        return self.checked(super().expr(node))
+        # An operand is often asked for twice, which would double the work at each level.
+        if id(node) not in self._written:
+            family(node.type)
+            self._written[id(node)] = node, self.checked(super().expr(node))
+        return self._written[id(node)][1]
 
     def parameter(self, node: Parameter) -> str:
         """Whether what is done with a numeric can be written depends on its digits."""
@@ -295,7 +239,7 @@ class TabledWriter(Writer):
         return self.literals[kind].format(text.removeprefix("\\x"), bit=int(text == "TRUE"))
 
     def form(self, key: str, args: Sequence[str], type: SqlType, **more: object) -> str | None:
-        if (form := self.forms.get(key) or _FORMS.get(key)) is None:
+        if (form := self.forms.get(key) or FORMS.get(key)) is None:
             return None
         return form.format(*args, length=self.length, bits=bits(type), **more)
 
@@ -325,7 +269,7 @@ class TabledWriter(Writer):
             if sql := self.form(node.name, [self.ordinal(arg) for arg in node.args[:2]], node.type):
                 return sql
         key = f"{node.name}({','.join(family(arg.type) for arg in node.args)})"
-        if key not in self.forms and key not in _FORMS:
+        if key not in self.forms and key not in FORMS:
             return super().call(Call(node.type, _called(node.name), node.args))
         args = [self.expr(arg) for arg in node.args]
         sql = self.form(key, args, node.type) or ""
@@ -334,12 +278,12 @@ class TabledWriter(Writer):
         return self.guarded(key, node, args, sql)
 
     def guarded(self, key: str, node: Call, args: Sequence[str], sql: str) -> str:
-        failure = _FAILURES.get(key)
+        failure = FAILURES.get(key)
         if (
             not failure
             or self.total
             or key in self.own_failures
-            or (failure is _ZERO and float(text_of(node.args[1]) or 0))
+            or (failure is ZERO and float(text_of(node.args[1]) or 0))
         ):
             return sql
         return self.unless(failure[0].format(*args), failure[1], sql)
