@@ -46,7 +46,7 @@ class Statistics:
 
     async def answer(self) -> tuple[list[Row], Privacy, list[str]]:
         plan, session = await self._plan(), self._session
-        if not any(release.weights() for release in plan.releases):
+        if plan.is_free:
             answered, spent = await self._drive(answer(plan, self._cost)), 0.0
             status = await asyncio.to_thread(self._budgets.status_of, session.caller.user, self._budget)
         else:
@@ -55,9 +55,9 @@ class Statistics:
                 return json.encode(await self._drive(answer(plan, cost)))
 
             question = json.encode((session.settings.timezone, fingerprint(self._query)))
-            thresholds = any(release.groups is None for release in plan.releases)
+
             paid = await self._budgets.answer(
-                session.caller, session.source, question, self._spend, work, thresholds
+                session.caller, session.source, question, self._spend, work, plan.has_threshold
             )
             answered, spent, status = json.decode(paid.answer, type=Answered), paid.spent, paid.status
         privacy = Privacy(answered.margins, spent, status.queries_left, status.epsilon_used)
@@ -65,18 +65,18 @@ class Statistics:
 
     async def explain(self) -> list[str]:
         plan, budget, cost = await self._plan(), self._budget, self._cost
-        if not any(release.weights() for release in plan.releases):
+        if plan.is_free:
             return ["Cost: no budget is spent"]
         shares = costs(plan, cost)
         lines = [f"Private statistics: protects each {budget.protects}", *plan.notices]
         for release in plan.releases:
             if self._session.door == "cli":
-                asks = trials(plan._replace(steps=[release], finish=None), cost.pure)
+                asks = trials(plan._replace(steps=[release], finish=None))
                 lines += [f"Store: {self._compile(ask).fetches[''].written.query.sql}" for ask in asks]
             lines += release.forecast(shares[release.name])
-        thresholds = any(release.groups is None for release in plan.releases)
+
         amount = f"epsilon {float(cost.amount):.4g}" if cost.pure else f"rho {float(cost.amount):.4g}"
-        amount += f", delta {float(cost.delta):.3g}" if thresholds else ""
+        amount += f", delta {float(cost.delta):.3g}" if plan.has_threshold else ""
         return [
             *lines,
             f"Cost: {float(self._spend):g} of the {budget.queries} queries of budget {budget.name} ({amount})",
@@ -102,7 +102,7 @@ class Statistics:
 
         def steps() -> Steps[Plan]:
             plan = yield from make_plan(self._query, planning.view, planning.timezone, self._cost.pure)
-            for ask in trials(plan, self._cost.pure):
+            for ask in trials(plan):
                 self._compile(ask)
             return plan
 

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from louver.sql.dialects.writer import signature
-from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr
+from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr
 from louver.sql.walk import TRUE, conjoin
 from louver.statistics import arithmetic as maths
 from louver.statistics.arithmetic import LARGEST, Safe
@@ -18,7 +18,8 @@ from louver.statistics.clipping import BANDS_PER_OCTAVE
 from louver.statistics.shapes import Shapes
 from louver.statistics.terms import holds, only, refuse, whole
 from louver.statistics.totality import MOMENTS, on_calendar, text_of
-from louver.statistics.tracking import Tracker
+from louver.statistics.tracking import LONGEST_NAME, Tracker
+from louver.statistics.within import SPREADS, exact_sum, summable
 from louver_connectors.types import FLOAT8, INT8, NUMBERS, TEXT, TIMESTAMP, SqlType
 
 # Caps are sought between these powers of two, and up to so many rows of one person.
@@ -27,7 +28,7 @@ LARGEST_OCTAVE: Final = 64
 _ROWS_OCTAVE: Final = 24
 DAY: Final = 86400
 
-SPREADS: Final = frozenset({"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"})
+
 # Which pairs of its two arguments each of these needs the covariance of.
 PAIRED: Final = {
     **dict.fromkeys(("covar_pop", "covar_samp"), ((0, 1),)),
@@ -101,24 +102,27 @@ class Reader:
         self._tracker, self._shapes, self._single = tracker, shapes, single
         self._counts = Bands(1, 0, 0 if single else _ROWS_OCTAVE * BANDS_PER_OCTAVE, declared=True)
         self._grouped = grouped
+        self._filters: list[Expr | None] = [None]
 
     def statistic(self, node: Aggregate) -> Statistic:
         name, type = node.name, node.type
         condition = node.filter and self._tracker.value(node.filter).expr
         given = [key.value for key in node.order] if node.within_group else list(node.args)
+        self._filters += [condition] * (condition not in self._filters)
+        filtered = f" in filter {self._filters.index(condition)}" if condition else ""
         if name == "count":
-            return self._count(node, condition)
+            return self._count(node, condition, filtered)
         kinds = {arg.type.name for arg in given}
         if name in ("min", "max", "percentile_cont", "percentile_disc") and kinds <= NUMBERS | MOMENTS:
             return self._quantile(node, given[0], condition)
         if node.distinct or not kinds <= NUMBERS or name not in ("sum", "avg", *SPREADS, *PAIRED):
             what = f"{name}(DISTINCT ...)" if node.distinct else signature(replace(node, args=tuple(given)))
             raise refuse(f"{what} cannot be made private", _TRY)
-        values = [maths.tame(self._tracker.value(arg)) for arg in given]
+        values = [summable(self._tracker.value(arg)) for arg in given]
         both = [holds("is not null", value.expr) for value in values] if len(values) > 1 else []
         condition = conjoin([*([condition] if condition else []), *both])
         values = [replace(value, expr=only(condition, value.expr)) for value in values]
-        labels = [self._label(arg) for arg in given]
+        labels = [self._label(arg) + filtered for arg in given]
         sums = [self._sum(value, f"sum({label})") for value, label in zip(values, labels, strict=True)]
         low, high = (values[0].low, values[0].high) if values[0].declared else (-math.inf, math.inf)
         if name == "sum":
@@ -144,10 +148,7 @@ class Reader:
         return Statistic("spread", name, type, products=products, low=ends[0], high=ends[1])
 
     def _label(self, node: Expr) -> str:
-        meant = self._tracker.meaning(node)
-        while isinstance(meant, Cast):
-            meant = meant.operand
-        return (isinstance(meant, Column) and self._tracker.known[meant].name) or "..."
+        return self._tracker.describe(node)[:LONGEST_NAME]
 
     def _rows(self, value: Expr, label: str) -> Sum:
         while isinstance(value, Cast):
@@ -156,9 +157,9 @@ class Reader:
             return Sum(Aggregate(INT8, "count", ()), self._counts, "count(*)")
         return Sum(Aggregate(INT8, "count", (value,)), self._counts, f"count({label})")
 
-    def _count(self, node: Aggregate, condition: Expr | None) -> Statistic:
+    def _count(self, node: Aggregate, condition: Expr | None, filtered: str) -> Statistic:
         value = self._tracker.value(node.args[0]) if node.args else Safe(TRUE)
-        label = self._label(node.args[0]) if node.args else "*"
+        label = (self._label(node.args[0]) if node.args else "*") + filtered
         if not node.distinct:
             counted = (
                 only(conjoin([condition, holds("is not null", value.expr)]), whole(1))
@@ -182,7 +183,8 @@ class Reader:
         least = 2.0**SMALLEST_OCTAVE * min(unit, 1) if value.scale is None else 10.0 ** -min(value.scale, 9)
         most = max(min(value.size * (1 if self._single else 2**_ROWS_OCTAVE), 2**LARGEST_OCTAVE), unit)
         bands = Bands(unit, min(band_of(least / unit), 0), band_of(most / unit), declared)
-        return Sum(Aggregate(FLOAT8, "sum", (value.expr,)), bands, label)
+        own = Aggregate(FLOAT8, "max", (value.expr,))
+        return Sum(own if self._single else exact_sum(value, own, self._tracker.dialect).expr, bands, label)
 
     def _quantile(self, node: Aggregate, given: Expr, condition: Expr | None) -> Statistic:
         fraction = {"min": 0.0, "max": 1.0}.get(node.name)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from fractions import Fraction
 
 from msgspec import Struct
@@ -25,7 +25,7 @@ class Answered(Struct, frozen=True):
 
 def costs(plan: Plan, cost: Cost) -> dict[str, Cost]:
     """Of each release, by name. They add up to `cost`."""
-    weights = {release.name: sum(release.weights().values()) for release in plan.releases}
+    weights = {release.name: sum(release.weights.values()) for release in plan.releases}
     thresholds = sum(release.groups is None for release in plan.releases)
     whole = sum(weights.values()) or 1
     return {
@@ -34,11 +34,11 @@ def costs(plan: Plan, cost: Cost) -> dict[str, Cost]:
     }
 
 
-def trials(plan: Plan, pure: bool) -> Iterator[Ask]:
+def trials(plan: Plan) -> Iterator[Ask]:
     """Queries to compile before the charge. If these can be run, so can all that `answer` asks for."""
     for step in plan.steps:
         if isinstance(step, Release):
-            yield from (Ask(_filled(query, {}), private=True) for query in step.trial_queries(pure))
+            yield from (Ask(_filled(query, {}), private=True) for query in step.trial_queries())
         else:
             yield Ask(step)
     if plan.finish and _projection(plan.finish) is None:
@@ -53,13 +53,17 @@ def answer(plan: Plan, cost: Cost) -> Steps[Answered]:
     released: dict[int, Row] = {}
     for number, step in enumerate(plan.steps):
         if isinstance(step, Release):
-            held.append((yield from _filling(release_table(step, shares[step.name], notices), released)))
+            steps = release_table(step, shares[step.name], notices)
+            held.append((yield from _filling(steps, released) if number else steps))
         elif len(rows := (yield Ask(step, held))) == 1:
             released[number] = rows[0]
-    if (positions := _projection(plan.finish)) is None:
+    if (picked := _projection(plan.finish)) is None:
         rows = yield Ask(plan.finish, held)
     else:
-        rows = [tuple(row[position] for position in positions) for row in held[-1].rows]
+        name, positions = picked
+        rows = [
+            tuple(row[i] for i in positions) for table in held if table.name == name for row in table.rows
+        ]
     width = len(plan.finish.types) - len(plan.noisy)
     margins: list[list[float | None]] = [[None] * width for _ in rows]
     for row, own in zip(rows, margins, strict=True):
@@ -68,8 +72,8 @@ def answer(plan: Plan, cost: Cost) -> Steps[Answered]:
     return Answered([row[:width] for row in rows], margins, list(dict.fromkeys(notices)))
 
 
-def _projection(query: Query) -> Sequence[int] | None:
-    """The columns of the last noisy table, if `query` only picks some that need no respelling."""
+def _projection(query: Query) -> tuple[str, list[int]] | None:
+    """A noisy table and some of its columns, if `query` only picks some that need no respelling."""
     if (
         not isinstance(query, Select)
         or not isinstance(query.source, Local)
@@ -81,7 +85,7 @@ def _projection(query: Query) -> Sequence[int] | None:
         for c in query.outputs
         if isinstance(c, Column) and c.type.name not in ("timestamptz", "bpchar", "float4")
     ]
-    return positions if len(positions) == len(query.outputs) else None
+    return (query.source.name, positions) if len(positions) == len(query.outputs) else None
 
 
 def _filled(query: Query, released: dict[int, Row]) -> Query:

@@ -20,7 +20,7 @@ Cell = TypeVar("Cell", bound=Hashable)
 
 GRID: Final = 2**30
 BANDS_PER_OCTAVE: Final = 2
-# The store computes a norm in floating point. This covers its error over 2^32 groups.
+# The store takes roots, logarithms and quotients in floating point. This covers their error many times.
 SENSITIVITY: Final = GRID + GRID // 2**20
 # Margins are to cover the truth 95% of the time, with the cap's bias as well as the noise.
 COVERAGE: Final = 0.97

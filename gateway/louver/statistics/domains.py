@@ -21,6 +21,7 @@ from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Local
 from louver.sql.walk import children, conjoin, new_id, outer_columns, walk
 from louver.statistics.arithmetic import Safe, unknown
 from louver.statistics.groups import Groups, Key, in_order, key_value, spelled
+from louver.statistics.shapes import merged
 from louver.statistics.terms import Ask, Held, Row, Steps, crossed, holds, whole
 from louver.statistics.totality import MOMENTS, make_total, text_of
 from louver.statistics.tracking import Tracker
@@ -94,15 +95,6 @@ def _bare(value: Expr) -> Expr:
     return value
 
 
-def _merged(sets: Iterable[set[object]]) -> list[set[object]]:
-    """Unites those that overlap."""
-    merged: list[set[object]] = []
-    for one in sets:
-        touching = [other for other in merged if other & one]
-        merged = [other for other in merged if not other & one] + [one.union(*touching)]
-    return merged
-
-
 class _Listing:
     def __init__(self, keys: Sequence[Key], tracker: Tracker, conditions: Sequence[Expr]) -> None:
         self._keys, self._tracker, self._conditions = keys, tracker, conditions
@@ -120,10 +112,10 @@ class _Listing:
                 return None
             tables[position] = self._relations(meant)
         parts: list[_Part] = []
-        for relations in _merged([*tables.values(), *filter(None, map(self._relations, self._conditions))]):
+        for relations in merged([*tables.values(), *filter(None, map(self._relations, self._conditions))]):
             if positions := [position for position, own in tables.items() if own <= relations]:
                 parts.append((positions, (yield from self._from_tables(positions, meanings, relations))))
-        for shared in _merged({position, *found} for position, found in atoms.items()):
+        for shared in merged({position, *found} for position, found in atoms.items()):
             positions = [position for position in atoms if position in shared]
             used = {expr: atom for position in positions for expr, atom in atoms[position].items()}
             if math.prod(len(atom.values) for atom in used.values()) > MAX_GROUPS + 2:
@@ -204,10 +196,13 @@ class _Listing:
                 value, lambda part: unknown(columns[part], False) if part in columns else None, False
             )
 
-        source = crossed(
+        tables = [
             Local(column.relation, h.name, h.types) for column, h in zip(columns.values(), held, strict=True)
-        )
+        ]
         outputs = tuple(key_value(total(meanings[position]), False) for position in positions)
+        if not tables:
+            return {spelled(keys, (yield Ask(Select(outputs)))[0]): False}
+        source = crossed(tables)
         sure = Aggregate(
             BOOL, "bool_or", (holds("and", *(Column(BOOL, c.relation, 1) for c in columns.values())),)
         )

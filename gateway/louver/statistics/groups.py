@@ -18,12 +18,13 @@ from typing import Final, NamedTuple
 
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Threshold
-from louver.sql.tree import Cast, Constant, Expr
+from louver.sql.tree import Constant, Expr
 from louver.statistics.arithmetic import Safe, settled, tame
 from louver.statistics.clipping import GRID, SENSITIVITY, Band
 from louver.statistics.terms import Row, compute, holds
-from louver.statistics.totality import unsupported
-from louver_connectors.types import FLOATS, NUMBERS, TEXT, SqlType
+from louver.statistics.totality import unpadded
+from louver.statistics.within import interchangeable
+from louver_connectors.types import FLOATS, NUMBERS, SqlType
 
 # A person with k groups is in band ceil(log2(k)), so this limits k to 1,024.
 MOST_GROUPS_BAND: Final = 10
@@ -64,17 +65,13 @@ class Groups(NamedTuple):
 
 def key_value(value: Safe, keyed: bool) -> Expr:
     """A key in a form whose equal values are all spelled alike, but for a numeric's trailing zeros."""
-    type = value.expr.type
-    if (type.category not in "NSBDE" and type.name != "uuid") or type.name in ("timetz", "money"):
-        raise unsupported(f"a group key of type {type.display}", "Group by a number, text, date or boolean.")
+    type = interchangeable(value.expr).type
     if keyed:
         return value.expr
-    if type.name == "bpchar":
-        return Cast(TEXT, value.expr)
     if type.name in FLOATS or value.between:
         # Adding zero turns -0 into 0.
         return compute("+", tame(settled(value)).expr, 0)
-    return value.expr
+    return unpadded(value.expr)
 
 
 def spelled(keys: Sequence[Key], row: Row) -> Row:

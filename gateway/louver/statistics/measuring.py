@@ -51,7 +51,7 @@ class Measuring:
     def __init__(self, rows: Rows, groups: Groups, pure: bool) -> None:
         self.rows, self.groups, self.pure = rows.kept(*groups.conditions()), groups, pure
         self.size = len(groups.rows)
-        self.caps: dict[str, str] = {}
+        self.caps: list[str] = []
         self.starved: list[str] = []
         self.guessed: list[str] = []
         self.peopled = np.zeros(self.size, bool)
@@ -71,13 +71,12 @@ class Measuring:
         cap = caps.choose_cap(self.people(cells), bands, purse)
         if cap is None:
             self.starved.append(label)
-        else:
-            self.state(label, cap, bands)
+
         return cap
 
     def state(self, label: str, cap: Cap, bands: Bands, about: str = "") -> None:
         cut = f" (about {figure(round(cap.over))} pass it)" if cap.over >= 1.5 else ""
-        self.caps[label] = f"{figure(bands.unit * edge(cap.band))}{about}{cut}"
+        self.caps.append(f"{label} at most {figure(bands.unit * edge(cap.band))}{about}{cut}")
         if cap.guessed:
             self.guessed.append(label)
 
@@ -120,6 +119,7 @@ class Measuring:
         )
         if (cap := self.cap(counted.label, cells, counted.bands, purse)) is None:
             return None
+        self.state(counted.label, cap, counted.bands)
         each = GRID * clipping.factor(0, cap.band)[0]
         totals = [
             each * sum(band.by_edge for band in cell if clipping.factor(band.band, cap.band)[0])

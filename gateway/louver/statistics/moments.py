@@ -26,9 +26,9 @@ from louver.statistics.terms import Steps
 from louver.statistics.totals import ROOM, Factor, Measure
 
 # Residuals are worth a second step with this many people to a deviation of the noise, unless the cap
-# is this many times what the mean person adds.
+# is this many times what the divisor's cap would add at the mean.
 _CROWD: Final = 40
-_SKEW: Final = 7
+_SKEW: Final = 4
 _ROUGH_PERCENT: Final = 7
 
 
@@ -91,6 +91,7 @@ class Moments:
                 continue
             divisor = self._totals.get(target.divisor)
             if not (target.divisor and divisor and self._is_worth_centring(cap, divisor, target.purse)):
+                measuring.state(target.label, cap, target.bands)
                 self._totals[name] = self._release(own, cap, target)
                 continue
             self._totals[name] = rough = self._release(own, cap, target, _ROUGH_PERCENT)
@@ -129,7 +130,7 @@ class Moments:
     def _is_worth_centring(self, cap: Cap, divisor: _Total, purse: Purse) -> bool:
         people = divisor.cap.people if math.isfinite(divisor.cap.people) else divisor.estimate.value.sum()
         enough = min(cap.people, people) > _CROWD * purse.deviation * self._measuring.size**0.25
-        return bool(enough and cap.mass * _SKEW > people)
+        return bool(enough and cap.mass * _SKEW > (divisor.cap.mass or people))
 
     def _centre(self, total: Estimate, divisor: Estimate) -> Floats:
         """The ratio of all groups together, but its own for each group that clearly differs from that."""

@@ -6,6 +6,7 @@ text, the policy, the catalog and public tables alone.
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
@@ -54,13 +55,22 @@ class Plan(NamedTuple):
     def releases(self) -> list[Release]:
         return [step for step in self.steps if isinstance(step, Release)]
 
+    @property
+    def is_free(self) -> bool:
+        """Whether it reads no person's row."""
+        return not any(release.weights for release in self.releases)
+
+    @property
+    def has_threshold(self) -> bool:
+        return any(release.groups is None for release in self.releases)
+
 
 def make_plan(query: Query, view: View, timezone: str, pure: bool) -> Steps[Plan]:
     """`query` has no WITH. With `pure`, there is no delta to spend."""
     query = expand((yield from fold_constants(query, timezone)))
     if is_probe(query):
         return Plan()
-    planner = _Planner(view, timezone)
+    planner = _Planner(view, timezone, pure)
     finish, noisy = planner.margins.carry(planner.finish(query))
     steps: list[Release | Query] = []
     for step in planner.steps:
@@ -71,7 +81,7 @@ def make_plan(query: Query, view: View, timezone: str, pure: bool) -> Steps[Plan
                     "this budget has no delta, so the groups of a query must be public",
                     "List the key's values with IN or CASE, give a range in WHERE, or ask for `values` in the policy.",
                 )
-            steps.append(step.release._replace(groups=groups))
+            steps.append(dataclasses.replace(step.release, groups=groups))
         else:
             steps.append(step)
     return Plan(steps, finish, noisy, list(dict.fromkeys(planner.notices)))
@@ -87,7 +97,8 @@ class _Draft(NamedTuple):
 
 
 class _Planner:
-    def __init__(self, view: View, timezone: str) -> None:
+    def __init__(self, view: View, timezone: str, pure: bool) -> None:
+        self._pure = pure
         self.steps: list[_Draft | Query] = []
         self.notices: list[str] = []
         self.margins = Margins()
@@ -211,8 +222,12 @@ class _Planner:
                 f"a query may have at most {MAX_STATISTICS} aggregates across people",
                 "They share its spend.",
             )
-        rows = Rows(source.relation, where, source.person, tuple(key.expr for key in keys))
-        release = Release(f"release{len(self.steps)}", rows, keys, None, statistics, source.single)
+        rows = Rows(
+            source.relation, where, source.person, tuple(key.expr for key in keys), self._view.dialect
+        )
+        release = Release(
+            f"release{len(self.steps)}", rows, keys, None, statistics, source.single, self._pure
+        )
         self.steps.append(_Draft(release, written, tracker, source.conditions))
         self.notices += tracker.notices
         return release

@@ -53,7 +53,7 @@ def slots_query(rows: Rows, statistic: Statistic, slotting: Slotting) -> Ask:
     slotted = Select((*keys, slotting(keys, value), person), source, holds("is not null", value))
     source, (*keys, person) = subquery(slotted)
     counts = totals.totals_query(
-        Rows(source, None, person, tuple(keys)), [plain(statistic.sums[0])], pure=True
+        Rows(source, None, person, tuple(keys), rows.dialect), [plain(statistic.sums[0])], pure=True
     )
     return Ask(counts, private=True)
 
@@ -83,6 +83,7 @@ class Quantile:
         )
         if cap is None:
             return None
+        measuring.state(counted.label, cap, counted.bands)
         weights = _weights(slots, cap.band)
         if (span := self._span(weights)) is None:
             measuring.starved.append(counted.label)

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import Final, NamedTuple
+from functools import cached_property
+from typing import Final
 
 import numpy as np
 
@@ -34,10 +36,12 @@ _EPOCH: Final = datetime(1970, 1, 1)
 _BITS: Final = {"int2": 15, "int4": 31, "int8": 63}
 
 
-class Release(NamedTuple):
+@dataclass(frozen=True)
+class Release:
     """The table `name` has the keys, then the value and the margin of each statistic.
 
-    `groups` is None where they must be chosen privately. With `single`, no person has two rows.
+    `groups` is None where they must be chosen privately. With `single`, no person has two rows. With
+    `pure`, norms are L1.
     """
 
     name: str
@@ -46,6 +50,7 @@ class Release(NamedTuple):
     groups: Groups | None
     statistics: Sequence[Statistic]
     single: bool
+    pure: bool
 
     @property
     def types(self) -> tuple[SqlType, ...]:
@@ -58,16 +63,18 @@ class Release(NamedTuple):
     def voters(self) -> int:
         return 0 if self.single else MOST_GROUPS_BAND
 
+    @cached_property
     def divisors(self) -> dict[Sum, Sum]:
         pairs = [(s.sums[0], s.sums[1]) for s in self.statistics if s.kind == "ratio"]
         pairs += [(total, p.rows) for s in self.statistics for p in s.products for total in (p.one, p.other)]
         below = {divisor for _, divisor in pairs}
         return {total: divisor for total, divisor in reversed(pairs) if total not in below}
 
+    @cached_property
     def weights(self) -> dict[object, int]:
         """Each sum, product and searched statistic, and the selection of groups, with its share."""
         weights: dict[object, int] = {}
-        divisors = self.divisors()
+        divisors = self.divisors
         for statistic in self.statistics:
             needs: list[tuple[object, int]] = []
             if statistic.kind == "total" and statistic.shown:
@@ -92,28 +99,32 @@ class Release(NamedTuple):
             weights[_SELECTION] = 3 + sum(weights.values()) * 2 // 5
         return weights
 
-    def first_query(self, sums: Sequence[Sum], pure: bool) -> Query:
-        measures = [plain(total) for total in sums]
-        if self.groups is None:
-            return totals_query(self.rows, [*measures, ()], pure, self.voters)
-        return totals_query(self.rows.kept(*self.groups.conditions()), measures, pure)
+    @property
+    def sums(self) -> list[Sum]:
+        return [part for part in self.weights if isinstance(part, Sum)]
 
-    def trial_queries(self, pure: bool) -> Iterator[Query]:
+    @cached_property
+    def first_query(self) -> Query:
+        measures = [plain(total) for total in self.sums]
+        if self.groups is None:
+            return totals_query(self.rows, [*measures, ()], self.pure, self.voters)
+        return totals_query(self.rows.kept(*self.groups.conditions()), measures, self.pure)
+
+    def trial_queries(self) -> Iterator[Query]:
         """All that the store will be asked, but for queries that differ from these only in arithmetic."""
-        parts = self.weights()
-        if (sums := [part for part in parts if isinstance(part, Sum)]) or self.groups is None:
-            yield self.first_query(sums, pure)
-        for part in parts:
+        if self.sums or self.groups is None:
+            yield self.first_query
+        for part in self.weights:
             if isinstance(part, Product):
-                yield totals_query(self.rows, [plain(part.both)], pure)
+                yield totals_query(self.rows, [plain(part.both)], self.pure)
             elif isinstance(part, Statistic) and part.kind == "distinct":
-                yield distinct_query(self.rows, part.sums[0].total, pure)
+                yield distinct_query(self.rows, part.sums[0].total, self.pure)
             elif isinstance(part, Statistic):
                 yield slots_query(self.rows, part, logarithmic(0)).query
 
     def forecast(self, cost: Cost) -> list[str]:
         """What can be said of the answer before anything is spent."""
-        weights = self.weights()
+        weights = self.weights
         lines = []
         if self.groups is None:
             level = threshold(Purse(cost).split(weights)[_SELECTION].rest(), self.voters).level / GRID
@@ -133,12 +144,11 @@ class Release(NamedTuple):
 
 
 def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Held]:
-    weights, groups = release.weights(), release.groups
+    weights, groups, sums = release.weights, release.groups, release.sums
     purses = Purse(cost).split(weights)
-    sums = [part for part in weights if isinstance(part, Sum)]
     cells: list[Cells] = []
     if groups is None or (sums and groups.rows):
-        rows = yield Ask(release.first_query(sums, cost.pure), private=True)
+        rows = yield Ask(release.first_query, private=True)
         cells = read_cells(release.keys, rows, len(sums) + (groups is None))
     if groups is None:
         selecting = purses[_SELECTION].rest()
@@ -151,7 +161,7 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
     if not groups.rows:
         return Held(release.name, release.types, [])
     measuring = Measuring(release.rows, groups, cost.pure)
-    moments = Moments(measuring, purses, release.divisors())
+    moments = Moments(measuring, purses, release.divisors)
     yield from moments.measure(
         dict(zip(sums, cells, strict=True)), [p for p in weights if isinstance(p, Product)]
     )
@@ -180,7 +190,7 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
 def _notices(measuring: Measuring, statistics: Sequence[Statistic]) -> Iterator[str]:
     more = "More spend is needed: try SET louver.spend = 5, or ask about more people."
     if measuring.caps:
-        yield f"Cap on one person: {'; '.join(f'{label} at most {cap}' for label, cap in measuring.caps.items())}."
+        yield f"Cap on one person: {'; '.join(measuring.caps)}."
     if measuring.guessed:
         yield f"Too few people stood out from the noise to choose a cap for {', '.join(measuring.guessed)}, so it may cut off more than the margin allows. {more}"
     if measuring.starved:

@@ -11,7 +11,7 @@ what is allowed and what is said. The person is tracked by real identifiers what
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Final, Literal, NamedTuple
 
 from louver.sql.tree import (
@@ -29,9 +29,9 @@ from louver.sql.tree import (
     Visible,
 )
 from louver.sql.view import View, VisibleTable
-from louver.sql.walk import conjuncts, id_of, leaves, walk
+from louver.sql.walk import conjuncts, id_of, leaves, outer_columns, walk
 from louver.statistics.people import PERSON, links_of
-from louver.statistics.terms import refuse
+from louver.statistics.terms import T, refuse
 
 Kind = Literal["public", "personal", "tied", "noisy"]
 Links = frozenset[str]
@@ -78,6 +78,11 @@ class Shapes:
         equal = (part.args for part in conditions if isinstance(part, Call) and part.name == "=")
         return [(relation_of(a), relation_of(b)) for a, b in equal if self.links(a) & self.links(b)]
 
+    def is_one_persons(self, select: Select, relations: Sequence[int]) -> bool:
+        """Whether `select`, as written, pairs rows of these relations only if they are one person's."""
+        pairs = self.linked(part for condition in _conditions(select) for part in conjuncts(condition))
+        return len(merged([*map(set, pairs), *({relation} for relation in relations)])) <= 1
+
     def _shape(self, query: Query) -> Shape:
         if isinstance(query, SetOperation):
             left, right = self.of(query.left), self.of(query.right)
@@ -105,9 +110,8 @@ class Shapes:
                 )
             return Shape(_joint({*own.values(), *inner}))
         for pair in self.linked([*conjuncts(query.where), *inner_conditions(query.source)]):
-            if outer := [relation for relation in pair if relation not in own]:
-                if len(outer) == 1:
-                    return Shape("tied", tie=outer[0])
+            if len(outer := [relation for relation in pair if relation not in own]) == 1:
+                return Shape("tied", tie=outer[0])
         keys = query.group if query.group is not None else query.outputs if query.distinct else None
         if keys is not None and not any(map(self.links, keys)):
             return Shape("noisy", releases=True)
@@ -129,6 +133,44 @@ class Shapes:
             links.get(c.stored.name, NO_LINKS) if kept else NO_LINKS
             for c, kept in zip(table.columns, distinct, strict=True)
         )
+
+
+def merged(sets: Iterable[set[T]]) -> list[set[T]]:
+    """Unites those that overlap."""
+    united: list[set[T]] = []
+    for one in sets:
+        touching = [other for other in united if other & one]
+        united = [other for other in united if not other & one] + [one.union(*touching)]
+    return united
+
+
+def products(select: Select) -> int:
+    """How many of its relations no equality joins to the others, or to the outer row that it is about."""
+    many = {id_of(leaf) for leaf in leaves(select.source) if not _is_per_row(leaf)}
+    outer = {0} if outer_columns(select) else set()
+    tests = (node for condition in _conditions(select) for node in walk(condition, subqueries=False))
+    equal = (test for test in tests if isinstance(test, Call) and test.name in ("=", "is distinct from"))
+    pairs = (
+        {column.relation if column.relation in many else 0 for column in outer_columns(test)}
+        for test in equal
+    )
+    return max(
+        len([team for team in merged([*pairs, outer, *({own} for own in many)]) if team & (many | outer)])
+        - 1,
+        0,
+    )
+
+
+def _is_per_row(relation: Relation) -> bool:
+    """Whether it has one row, or is made for each row before it and checked there."""
+    if not isinstance(relation, Derived) or not isinstance(query := relation.query, Select):
+        return False
+    return query.group == () or query.source is None or bool(outer_columns(query))
+
+
+def _conditions(select: Select) -> list[Expr]:
+    joins = (node.on for node in walk(select, subqueries=False) if type(node) is Join)
+    return [condition for condition in (select.where, *joins) if condition]
 
 
 def _joint(kinds: set[Kind]) -> Kind:

@@ -37,6 +37,8 @@ class Ask(NamedTuple):
 Steps = Generator[Ask, list[Row], T]
 
 NO_NUMBER: Final = Constant(FLOAT8, None)
+# The type of a sum of integers.
+EXACT: Final = SqlType("numeric", scale=0)
 
 
 def refuse(message: str, hint: str) -> Refusal:

@@ -122,6 +122,17 @@ def on_calendar(value: Expr) -> Expr:
     return only(holds("and", holds(">=", value, first), holds("<", value, last)), value)
 
 
+def unpadded(value: Expr) -> Expr:
+    """A `character` as text, since two that differ in trailing spaces are equal and yet not alike."""
+    if value.type.name != "bpchar":
+        return value
+    return (
+        Constant(TEXT, value.text and value.text.rstrip(" "))
+        if isinstance(value, Constant)
+        else Cast(TEXT, value)
+    )
+
+
 def comparable(values: Sequence[Safe], vast: bool) -> tuple[Expr, ...]:
     """The operands of a comparison, in types that compare without error. They are not clamped."""
     exprs = tuple(value.expr for value in values)
@@ -129,6 +140,8 @@ def comparable(values: Sequence[Safe], vast: bool) -> tuple[Expr, ...]:
     if names <= MOMENTS and len(names) > 1:
         days = tuple(map(_as_day, exprs))
         return days if {day.type.name for day in days} == {"date"} else tuple(map(on_calendar, exprs))
+    if "bpchar" in names and len(names) > 1:
+        return tuple(map(unpadded, exprs))
     if not names <= NUMBERS or names <= INTEGERS:
         return exprs
     if names == {"numeric"}:
@@ -151,7 +164,7 @@ def alike(values: Sequence[Safe]) -> list[Safe]:
     """Alternatives for one value, in one type."""
     types = {value.expr.type for value in values}
     if not all(type.name in NUMBERS for type in types):
-        return list(values)
+        return [replace(value, expr=unpadded(value.expr)) for value in values]
     if all(value.is_integer and not value.between for value in values):
         return [maths.as_integer(value, max(types, key=lambda type: type.name)) for value in values]
     return [maths.tame(value) for value in values]
@@ -214,7 +227,7 @@ class _Rewriting:
         choices = alike([args[position] for position in positions])
         for position, choice in zip(positions, choices, strict=True):
             args[position] = choice
-        type = choices[0].expr.type if node.type.name in NUMBERS else node.type
+        type = choices[0].expr.type if node.type.name in (*NUMBERS, "bpchar") else node.type
         chosen = maths.either(Call(type, node.name, tuple(arg.expr for arg in args)), choices)
         if node.name in ("least", "greatest") and node.type.name in NUMBERS:
             # These skip NULLs, so only a constant is sure to bound them.
@@ -310,12 +323,12 @@ class _Rewriting:
         if source.name in NUMBERS and target.name in NUMBERS:
             return _convert(value, source, target)
         if source.name in INTEGERS and target.name in STRINGS:
-            return Safe(Cast(target, maths.as_integer(value).expr))
+            return Safe(unpadded(Cast(target, maths.as_integer(value).expr)))
         printable = source.name in (*STRINGS, *MOMENTS, "bool", "uuid", "enum", "time")
         if (printable and target.name in STRINGS) or (
             source.name in MOMENTS and target.name in (*MOMENTS, "time")
         ):
-            return Safe(expr if source == target else Cast(target, on_calendar(expr)))
+            return Safe(expr if source == target else unpadded(Cast(target, on_calendar(expr))))
         raise unsupported(f"a cast from {source.display} to {target.display}")
 
     def _read(self, text: Expr, target: SqlType) -> Safe:

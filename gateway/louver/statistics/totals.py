@@ -18,6 +18,9 @@ from louver.sql.tree import (
     Cast,
     Column,
     Constant,
+    Cte,
+    CteRef,
+    Derived,
     Expr,
     Join,
     Query,
@@ -26,15 +29,17 @@ from louver.sql.tree import (
     SortKey,
     Values,
     Window,
+    With,
 )
-from louver.sql.walk import conjoin, conjuncts
+from louver.sql.walk import conjoin, conjuncts, new_id
 from louver.statistics.clipping import BANDS_PER_OCTAVE, GRID
-from louver.statistics.terms import add_up, cases, compute, holds, real, subquery, whole
-from louver_connectors.types import FLOAT8, INT8, SqlType
+from louver.statistics.expanding import renumber
+from louver.statistics.terms import EXACT, add_up, cases, compute, holds, real, subquery, whole
+from louver_connectors.store import DialectName
+from louver_connectors.types import FLOAT8, INT8
 
 # Sums count as zero outside this size and its inverse, which leaves room to scale and square them.
 ROOM: Final = 1e70
-_EXACT: Final = SqlType("numeric", scale=0)
 
 
 class Rows(NamedTuple):
@@ -44,6 +49,7 @@ class Rows(NamedTuple):
     where: Expr | None
     person: Expr
     keys: tuple[Expr, ...]
+    dialect: DialectName
 
     def kept(self, *conditions: Expr) -> Rows:
         return self._replace(where=conjoin([*conjuncts(self.where), *conditions]))
@@ -81,24 +87,70 @@ def _roomy(value: Expr) -> Expr:
     return cases((holds("<", size, 1 / ROOM), 0), (holds("<=", size, ROOM), value), otherwise=0)
 
 
-class _Steps:
+class _Levels:
     """A query that is built a level at a time. Each level passes on the keys."""
 
     def __init__(self, query: Query, keys: int) -> None:
         self._count = keys
+        self._ctes: list[Cte] = []
         self._enter(query)
 
-    def _enter(self, query: Query) -> None:
+    def _enter(self, query: Query) -> list[Column]:
+        self._query = query
         self.source: Relation
         self.source, columns = subquery(query)
         self.keys, self.columns = columns[: self._count], columns[self._count :]
-
-    def then(self, *values: Expr, where: Expr | None = None) -> list[Column]:
-        self._enter(Select((*self.keys, *values), self.source, where))
         return self.columns
 
-    def total(self, by: Sequence[Expr], *values: Expr) -> Select:
-        return Select((*self.keys, *by, *values), self.source, group=(*self.keys, *by))
+    def then(self, *values: Expr, where: Expr | None = None) -> list[Column]:
+        return self._enter(Select((*self.keys, *values), self.source, where))
+
+    def per_person(self, aggregates: Sequence[tuple[str, Expr]], dialect: DialectName) -> list[Column]:
+        """Adds to the columns, of which the first is the person, these aggregates of all that person's rows."""
+        person = self.columns[0]
+        if dialect != "duckdb":
+            windows = (Window(FLOAT8, name, (value,), partition=(person,)) for name, value in aggregates)
+            return self.then(*self.columns, *windows)
+        # DuckDB joins in a third of the time that it takes over windows.
+        assert isinstance(self.source, Derived)
+        self._ctes.append(cte := Cte(new_id(), self._query, materialized=True))
+        rows = CteRef(self.source.id, cte.id, self._query.types)
+        totals = (Aggregate(FLOAT8, name, (value,)) for name, value in aggregates)
+        people, (same, *found) = subquery(renumber(Select((person, *totals), rows, group=(person,))))
+        self.source = Join("inner", rows, people, holds("=", person, same))
+        return self.then(*self.columns, *found)
+
+    def total(self, by: Sequence[Expr], *values: Expr) -> list[Column]:
+        return self._enter(Select((*self.keys, *by, *values), self.source, group=(*self.keys, *by)))
+
+    @property
+    def query(self) -> Query:
+        return With(tuple(self._ctes), self._query) if self._ctes else self._query
+
+
+def _with_norms(
+    level: _Levels, whole_numbers: Sequence[bool], pure: bool, dialect: DialectName
+) -> tuple[list[Column], list[Expr]]:
+    """Each person's parts, and no less than the norm of each across the groups.
+
+    Only whole numbers are added up, as their sum does not depend on the order. Any other part is first
+    rounded up to a number of steps of that person's largest.
+    """
+    count, steps = len(whole_numbers), 2.0 ** (30 if pure else 15)
+    rough = [position for position, exact in enumerate(whole_numbers) if not exact]
+    if rough:
+        level.per_person(
+            [("max", compute("abs", level.columns[1 + position])) for position in rough], dialect
+        )
+    sizes: list[Expr] = [compute("abs", part) for part in level.columns[1 : 1 + count]]
+    for position, largest in zip(rough, level.columns[1 + count :], strict=True):
+        fraction = compute("/", sizes[position], compute("nullif", largest, 0))
+        sizes[position] = compute("ceil", compute("*", fraction, steps))
+    _, *columns = level.per_person([("sum", s if pure else compute("*", s, s)) for s in sizes], dialect)
+    norms: list[Expr] = [total if pure else compute("sqrt", total) for total in columns[-count:]]
+    for position, largest in zip(rough, columns[count:], strict=False):
+        norms[position] = compute("*", compute("/", norms[position], steps), largest)
+    return columns[:count], norms
 
 
 def _band(norm: Expr) -> Expr:
@@ -108,7 +160,7 @@ def _band(norm: Expr) -> Expr:
 
 
 def _sum_on_grid(value: Expr) -> Expr:
-    return Cast(INT8, Aggregate(_EXACT, "sum", (Cast(INT8, compute("trunc", value)),)))
+    return Cast(INT8, Aggregate(EXACT, "sum", (Cast(INT8, compute("trunc", value)),)))
 
 
 def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: int | None = None) -> Query:
@@ -118,7 +170,7 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
     group that weighs no more than one person is left out.
     """
     aggregates = list({total: None for measure in measures for total, _ in measure})
-    level = _Steps(per_person(rows, aggregates), len(rows.keys))
+    level = _Levels(per_person(rows, aggregates), len(rows.keys))
     person, *sums = level.columns
     values = [compute("coalesce", Cast(FLOAT8, one), 0) if one.type == INT8 else _roomy(one) for one in sums]
     if any(len(measure) > 1 for measure in measures):
@@ -133,10 +185,8 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
         person, *parts = level.then(person, *map(_roomy, parts))
     sizes: list[Expr] = [compute("abs", part) for part in parts]
     if rows.keys:
-        terms = sizes if pure else [compute("*", part, part) for part in parts]
-        totals = [Window(FLOAT8, "sum", (term,), partition=(person,)) for term in terms]
-        both = level.then(*parts, *(total if pure else compute("sqrt", total) for total in totals))
-        parts, sizes = both[: len(parts)], list(both[len(parts) :])
+        counts = [all(total.type == INT8 and factor == Factor(1) for total, factor in m) for m in measures]
+        parts, sizes = _with_norms(level, counts, pure, rows.dialect)
     position: Expr = whole(0)
     if len(measures) > 1:
         positions, (position,) = subquery(Values(tuple((whole(i),) for i in range(len(measures))), (INT8,)))
@@ -155,15 +205,14 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
     edge = compute("greatest", compute("power", 2, compute("/", band, BANDS_PER_OCTAVE)), norm)
     share = compute("abs", by_norm) if pure else compute("/", compute("*", by_norm, by_norm), GRID)
     on_grid = map(_sum_on_grid, (compute("*", compute("/", part, edge), GRID), by_norm, share))
-    query = level.total((position, band), *on_grid)
+    position, band, _, by_norm, _ = level.total((position, band), *on_grid)
     if voters is None:
-        return query
-    level = _Steps(query, len(rows.keys))
-    position, band, _, by_norm, _ = level.columns
-    counts = holds("and", holds("=", position, whole(len(measures) - 1)), holds("<=", band, voters))
-    weight = Window(_EXACT, "sum", (cases((counts, by_norm)),), partition=tuple(level.keys))
+        return level.query
+    votes = holds("and", holds("=", position, whole(len(measures) - 1)), holds("<=", band, voters))
+    weight = Window(EXACT, "sum", (cases((votes, by_norm)),), partition=tuple(level.keys))
     *columns, total = level.then(*level.columns, Cast(INT8, weight))
-    return Select((*level.keys, *columns), level.source, holds(">", total, whole(GRID)))
+    level.then(*columns, where=holds(">", total, whole(GRID)))
+    return level.query
 
 
 def distinct_query(rows: Rows, value: Expr, pure: bool) -> Query:
@@ -172,7 +221,7 @@ def distinct_query(rows: Rows, value: Expr, pure: bool) -> Query:
     A person's vector is their number of distinct values in each group.
     """
     holding = rows.kept(holds("is not null", value))._replace(keys=(*rows.keys, value))
-    level = _Steps(per_person(holding, ()), len(rows.keys))
+    level = _Levels(per_person(holding, ()), len(rows.keys))
     held, person = level.columns
     own = Cast(FLOAT8, Window(INT8, "count", (), partition=(person, *level.keys)))
     held, person, count = level.then(held, person, own)
@@ -184,6 +233,6 @@ def distinct_query(rows: Rows, value: Expr, pure: bool) -> Query:
         norm, share = total if pure else compute("sqrt", total), compute("/", compute("*", each, GRID), total)
     rank = Window(INT8, "row_number", (), partition=(*level.keys, held), order=(SortKey(norm),))
     band, place, share = level.then(_band(norm), rank, share)
-    return level.total(
-        (band,), Aggregate(INT8, "count", (cases((holds("=", place, whole(1)), place)),)), _sum_on_grid(share)
-    )
+    firsts = Aggregate(INT8, "count", (cases((holds("=", place, whole(1)), place)),))
+    level.total((band,), firsts, _sum_on_grid(share))
+    return level.query

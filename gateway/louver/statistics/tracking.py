@@ -17,6 +17,7 @@ from louver.sql.failure import can_fail
 from louver.sql.tree import (
     Aggregate,
     Call,
+    Cast,
     Column,
     Constant,
     Derived,
@@ -40,16 +41,17 @@ from louver.statistics.arithmetic import Safe, either, unknown
 from louver.statistics.expanding import renumber
 from louver.statistics.knowledge import Known, known_of
 from louver.statistics.people import People, is_unique, stored_name, way_of
-from louver.statistics.shapes import Shapes, inner_conditions, relation_of
+from louver.statistics.shapes import Shapes, inner_conditions, products, relation_of
 from louver.statistics.terms import cases, holds, refuse, subquery, whole
-from louver.statistics.totality import alike, comparable, make_total, text_of, unsupported
-from louver.statistics.within import fold_rows, needs_total_order
+from louver.statistics.totality import alike, comparable, make_total, text_of, unpadded, unsupported
+from louver.statistics.within import fold_rows, interchangeable, needs_total_order
 from louver_connectors.types import BOOL, INT8, NUMBERS, TEXT
 from louver_policies.model import Person
 
 SAME_PERSON: Final = (
     "A join of people's rows pairs only rows of the same person, which may change its result."
 )
+LONGEST_NAME: Final = 80
 _LARGEST_MEANING: Final = 300
 
 
@@ -83,11 +85,13 @@ class Tracker:
     def __init__(
         self, view: View, timezone: str, shapes: Shapes, released: Callable[[Query], Sequence[Safe]]
     ) -> None:
-        self.vast = view.dialect == "postgres"
+        self.dialect, self.vast = view.dialect, view.dialect == "postgres"
         self.known: dict[Column, Known] = {}
         self.public: dict[int, Relation] = {}
         self.never_null: set[Expr] = set()
         self.padded = False
+        self._united = False
+        self._products = 0
         self.notices: list[str] = []
         self._view, self._timezone, self._shapes, self._released = view, timezone, shapes, released
         self._people = People(view)
@@ -99,7 +103,7 @@ class Tracker:
         """The FROM and the WHERE of `select`."""
         source = self._relation(select.source) if select.source else Source(None)
         conditions = [*conjuncts(select.where), *inner_conditions(select.source)]
-        self._warn_of_pairs(select)
+        self._check_pairs(select)
         meanings = tuple(filter(None, map(self.meaning, conditions)))
         where = conjoin(self.value(part).expr for part in conjuncts(select.where))
         return source._replace(conditions=source.conditions + meanings), where
@@ -112,7 +116,7 @@ class Tracker:
                 case Subquery():
                     return self._subquery(part)
                 case Aggregate():
-                    return fold_rows(part, self.value, self.vast)
+                    return fold_rows(part, self.value, self.dialect)
                 case Window() if window:
                     return window(part)
                 case Keyed():
@@ -129,20 +133,38 @@ class Tracker:
         )
         return meant if sum(1 for _ in walk(meant)) <= _LARGEST_MEANING else None
 
+    def describe(self, node: Expr) -> str:
+        """Roughly as written, but for aliases, which a replay may change."""
+        match node:
+            case Column():
+                meant = self._meanings.get((node.relation, node.index))
+                return self.describe(meant) if meant else self.known[node].name or "..."
+            case Constant():
+                return node.text or "NULL"
+            case Cast():
+                return self.describe(node.operand)
+            case Call(name="+" | "-" | "*" | "/", args=(_, _)):
+                parts = (f"({part})" if " " in part else part for part in map(self.describe, node.args))
+                return f" {node.name} ".join(parts)
+            case Call() | Aggregate() | Window():
+                inner = self.describe(node.args[0]) if len(node.args) == 1 else "..." if node.args else "*"
+                return f"{node.name}({inner})"
+        return "..."
+
     def is_keyed(self, node: Expr) -> bool:
         meant = self.meaning(node)
         return meant is None or any(self.known[part].keyed for part in walk(meant) if type(part) is Column)
 
-    def _warn_of_pairs(self, select: Select) -> None:
-        teams = {id_of(leaf): {id_of(leaf)} for leaf in leaves(select.source) if id_of(leaf) in self._persons}
-        joins = (node.on for node in walk(select, subqueries=False) if type(node) is Join)
-        for one, other in self._shapes.linked(
-            part for on in (select.where, *joins) for part in conjuncts(on)
-        ):
-            team = teams.get(one, set()) | teams.get(other, set())
-            teams.update(dict.fromkeys(team, team))
-        if any(len(team) < len(teams) for team in teams.values()):
+    def _check_pairs(self, select: Select) -> None:
+        personal = [id_of(leaf) for leaf in leaves(select.source) if id_of(leaf) in self._persons]
+        if not self._shapes.is_one_persons(select, personal):
             self.notices.append(SAME_PERSON)
+        self._products += products(select)
+        if self._products > 1:
+            raise refuse(
+                "statistics allow only one join or subquery with no equality, as its run time could tell of one person",
+                "Join the tables on equal columns.",
+            )
 
     # FROM
 
@@ -205,9 +227,11 @@ class Tracker:
         self.known[node] = known = known_of(column, self._timezone)
         if known.between and node.type.name in NUMBERS:
             value = replace(value, between=(float(known.between[0]), float(known.between[1])))
-        if column.clear and column.stored.loose and self.vast:
+        if node.type.name == "bpchar" and node.type.size is None and not column.keyed:
+            value = Safe(unpadded(node))
+        if column.stored.loose and self.vast and not column.keyed:
             # A collation that calls unequal texts equal would let one person choose a group's spelling.
-            value = Safe(Call(node.type, "collate", (node, Constant(TEXT, "C"))))
+            value = Safe(Call(value.expr.type, "collate", (value.expr, Constant(TEXT, "C"))))
         if column.clear and not column.stored.nullable:
             self.never_null.add(node)
         self._values[node.relation, node.index] = value
@@ -292,7 +316,9 @@ class Tracker:
                     "Do it within each person, by the column that names them, or after aggregating.",
                 )
             return tuple(
-                dict.fromkeys((*(self.value(key).expr for key in keys), *([person] if person else [])))
+                dict.fromkeys(
+                    (*(interchangeable(self.value(key).expr) for key in keys), *([person] if person else []))
+                )
             )
 
         orders: set[object] = set()
@@ -305,7 +331,7 @@ class Tracker:
             if len(orders) > 1:
                 raise unsupported("more than one order of rows for windows", "Give each its own subquery.")
             over = replace(call, partition=by_person(call.partition, "a window"), order=tuple(order))
-            return fold_rows(over, self.value, self.vast)
+            return fold_rows(over, self.value, self.dialect)
 
         values = [self.value(output, window) for output in node.outputs]
         group = node.group
@@ -324,7 +350,7 @@ class Tracker:
             order = [*map(SortKey, distinct_on), *(key for key in order if key.value not in distinct_on)]
             ties = zip(values, node.outputs, strict=True)
             order += [
-                SortKey(v.expr)
+                SortKey(interchangeable(v.expr))
                 for v, output in ties
                 if not (node.with_ties or self._shapes.is_person(output))
             ]
@@ -341,8 +367,14 @@ class Tracker:
             order=tuple(order),
         )
         keys = node.group or node.distinct_on or (node.outputs if node.distinct else ())
-        single = source.single or (bool(keys) and all(map(self._shapes.is_person, keys)))
-        meanings = [self.meaning(output) or Known(keyed=type(output) is Subquery) for output in node.outputs]
+        single = source.single or (
+            bool(keys) and all(map(self._shapes.is_person, keys)) and not (self.padded or self._united)
+        )
+        meanings = [
+            self.meaning(output)
+            or Known(self.describe(output)[:LONGEST_NAME], keyed=type(output) is Subquery)
+            for output in node.outputs
+        ]
         return _Table(select, values, meanings, bool(person), single, source.conditions)
 
     def _tie_breaks(self, select: Select) -> list[SortKey]:
@@ -352,7 +384,9 @@ class Tracker:
             column for output in select.outputs for column in outer_columns(output) if column.relation in own
         )
         keys = dict.fromkeys(used if select.group is None else select.group)
-        return [SortKey(self.value(key).expr) for key in keys if not self._shapes.is_person(key)]
+        return [
+            SortKey(interchangeable(self.value(key).expr)) for key in keys if not self._shapes.is_person(key)
+        ]
 
     def _set_operation(self, node: SetOperation) -> _Table:
         shape = self._shapes.of(node)
@@ -362,6 +396,7 @@ class Tracker:
                 f"{node.operator.upper()} across people would let one person's rows change another's",
                 "Use UNION ALL, or select the column that names the person too.",
             )
+        self._united = True
         tables = [self._query(side) for side in (node.left, node.right)]
         sides = [subquery(table.query) for table in tables]
         lateral = [
@@ -369,6 +404,8 @@ class Tracker:
             for t, (side, _) in zip(tables, sides, strict=True)
         ]
         pairs = [alike(pair) for pair in zip(*lateral, strict=True)]
+        for pair in () if united else pairs:
+            interchangeable(pair[0].expr)
         left, right = (
             Select((*(pair[position].expr for pair in pairs), *columns[len(pairs) :]), side)
             for position, (side, columns) in enumerate(sides)
@@ -427,7 +464,7 @@ class Tracker:
         values = [_through(value, inner.id, index) for index, value in enumerate(table.values)]
         if node.kind == "scalar":
             # Where PostgreSQL would fail for having several rows.
-            least = fold_rows(Aggregate(node.type, "min", (columns[0],)), lambda _: values[0], self.vast)
+            least = fold_rows(Aggregate(node.type, "min", (columns[0],)), lambda _: values[0], self.dialect)
             alone = cases((holds("=", Aggregate(INT8, "count", ()), whole(1)), least.expr))
             return replace(least, expr=Subquery(alone.type, "scalar", Select((alone,), inner, group=())))
         pairs = [

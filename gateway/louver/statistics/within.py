@@ -1,20 +1,34 @@
-"""Exact aggregates and windows that cannot fail, for use within one person or on public rows."""
+"""Aggregates and windows within one person, or on public rows, that neither fail nor follow row order.
 
+The order in which an engine meets a person's rows may depend on other people. A floating-point sum
+depends on that order, and so does the choice among values that are equal but can be told apart. So
+sums are taken in fixed point, as exact integers, and such values are not allowed where one is chosen.
+"""
+
+import math
 from collections.abc import Callable
 from typing import Final
 
 from msgspec.structs import replace
 
 from louver.sql.dialects.writer import signature
-from louver.sql.tree import Aggregate, Expr, Window
-from louver.statistics.arithmetic import LARGEST, Safe, either, unknown, within
+from louver.sql.tree import Aggregate, Cast, Expr, Window
+from louver.statistics import arithmetic as maths
+from louver.statistics.arithmetic import Safe, either, unknown
+from louver.statistics.terms import EXACT, add_up, compute, holds, only
 from louver.statistics.totality import alike, text_of, unsupported
-from louver_connectors.types import NUMBERS
+from louver_connectors.store import DialectName
+from louver_connectors.types import FLOAT8, INT8, NUMBERS
 
-_MOST_ROWS: Final = 1e15
+SPREADS: Final = frozenset({"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"})
+
 _RANKS: Final = frozenset({"row_number", "rank", "dense_rank", "percent_rank", "cume_dist"})
 _PICKS: Final = frozenset({"lag", "lead", "first_value", "last_value"})
-_SPREADS: Final = frozenset({"stddev", "stddev_samp", "stddev_pop", "variance", "var_samp", "var_pop"})
+# Fixed point has this many bits before the point, and as many after it unless decimals are known.
+_BITS: Final = 62
+# Up to this many decimals come out of the bits before the point, as one integer is faster than two.
+_FEW_DECIMALS: Final = 4
+_MOST_ROWS: Final = 1e15
 
 
 def needs_total_order(call: Window) -> bool:
@@ -22,44 +36,94 @@ def needs_total_order(call: Window) -> bool:
     return call.name in (*_PICKS, "row_number", "ntile") or bool(call.frame and call.frame.unit == "rows")
 
 
+def interchangeable(value: Expr) -> Expr:
+    """`value`, if no allowed function can tell apart two of its type that are equal."""
+    type = value.type
+    if type.name in ("timetz", "money") or (type.category not in "NSBDE" and type.name != "uuid"):
+        what = f"grouping, ordering or choosing by a value of type {type.display}"
+        raise unsupported(what, "Turn it into a number, text or date first, as with extract(epoch from ...).")
+    return value
+
+
+def summable(value: Safe) -> Safe:
+    """NULL where `value` is too large to be summed in fixed point."""
+    value = maths.tame(value)
+    decimals = value.scale if value.scale and value.scale <= _FEW_DECIMALS else 0
+    limit = 2.0**_BITS / 10**decimals * (1 - 1e-9)
+    if value.size <= limit:
+        return value
+    guarded = only(holds("<=", compute("abs", value.expr), limit), value.expr)
+    return replace(
+        value, expr=guarded, low=min(max(value.low, -limit), limit), high=max(min(value.high, limit), -limit)
+    )
+
+
+def exact_sum(value: Safe, like: Aggregate | Window, dialect: DialectName) -> Safe:
+    """The sum of a `summable` value or a product of two, over the rows that `like` takes."""
+    decimal = value.scale is not None and value.scale <= 18
+    steps = 10.0 ** (value.scale or 0) if decimal else 2.0**_BITS
+    fixed = value.expr if steps == 1 else compute("*", value.expr, steps)
+    if steps != 1:
+        fixed = compute("floor", compute("+", fixed, 0.5)) if decimal else compute("trunc", fixed)
+    # SQLite fails where a sum of integers passes 64 bits, but adds small whole floats exactly.
+    bits = _BITS // 2 if dialect == "sqlite" else _BITS
+    count = max(math.ceil(math.log2(value.size * steps + 1) / bits), 1)
+    if count > 1 and isinstance(like, Aggregate) and like.distinct:
+        raise unsupported(f"{like.name}(DISTINCT ...) of this value", "Use SELECT DISTINCT in a subquery.")
+    uppers = [fixed, *(compute("trunc", compute("/", fixed, 2.0 ** (bits * n))) for n in range(1, count))]
+    parts = []
+    for n, upper in enumerate(uppers):
+        limb = compute("-", upper, compute("*", uppers[n + 1], 2.0**bits)) if n + 1 < count else upper
+        total: Expr = replace(like, type=FLOAT8, name="sum", args=(limb,))
+        if dialect != "sqlite":
+            total = Cast(FLOAT8, replace(like, type=EXACT, name="sum", args=(Cast(INT8, limb),)))
+        parts.append(compute("*", total, 2.0 ** (bits * n)) if n else total)
+    total = add_up(parts) if steps == 1 else compute("/", add_up(parts), steps)
+    size = value.size * _MOST_ROWS
+    return Safe(
+        total, 0 if value.low >= 0 else -size, size, 2.0**-53 / steps, value.scale if decimal else None
+    )
+
+
 def _is_count(value: Expr | None, least: int = 0) -> bool:
     return value is None or ((text := text_of(value) or "").isdigit() and least <= int(text) < 2**30)
 
 
-def fold_rows(node: Aggregate | Window, value: Callable[[Expr], Safe], vast: bool) -> Safe:
+def fold_rows(node: Aggregate | Window, value: Callable[[Expr], Safe], dialect: DialectName) -> Safe:
     name, args = node.name, [value(arg) for arg in node.args]
     if isinstance(node, Aggregate):
         if node.within_group:
-            raise unsupported(f"{name} within one person")
+            raise unsupported(f"{name} within one person", "Use avg, min or max there.")
         node = replace(node, order=())
     elif frame := node.frame:
         offsets = (frame.start.offset, frame.end.offset)
         if not all(map(_is_count, offsets)) or (frame.unit == "range" and any(offsets)):
             raise unsupported("this window frame", "Use ROWS with constant offsets.")
     node = replace(node, filter=node.filter and value(node.filter).expr)
-
-    def over(*operands: Expr) -> Expr:
-        return replace(node, type=operands[0].type, args=operands)
-
     if name in ("count", "bool_and", "bool_or", "every", *_RANKS) or (
         name == "ntile" and _is_count(node.args[0], 1)
     ):
         return unknown(replace(node, args=tuple(arg.expr for arg in args)))
-    if name in ("min", "max") and node.type.category in "NSDTE":
-        return replace(args[0], expr=over(args[0].expr))
+    if name in ("min", "max"):
+        return replace(
+            args[0], expr=replace(node, type=args[0].expr.type, args=(interchangeable(args[0].expr),))
+        )
     if name in _PICKS and all(map(_is_count, node.args[1:2])):
-        choices = alike(args[::2])
-        picked = over(choices[0].expr, *node.args[1:2], *(choice.expr for choice in choices[1:]))
-        return either(picked, choices)
-    if name in ("sum", "avg", *_SPREADS) and node.args[0].type.name in NUMBERS:
-        operand = within(args[0], -LARGEST, LARGEST)
-        if name in _SPREADS:
-            return unknown(over(operand.expr))
-        if name == "avg":
-            return replace(operand, expr=over(operand.expr), grain=0, scale=None, drifted=True)
-        size = operand.size * _MOST_ROWS
-        low = 0 if operand.low >= 0 else -size
-        return Safe(over(operand.expr), low, size, operand.grain, operand.scale, operand.scale != 0)
-    raise unsupported(
-        f"{signature(node)} within one person", "Use count, sum, avg, min, max, stddev, bool_or or a ranking."
-    )
+        picked, *default = choices = alike(args[::2])
+        operands = (picked.expr, *node.args[1:2], *(other.expr for other in default))
+        return either(replace(node, type=picked.expr.type, args=operands), choices)
+    if name not in ("sum", "avg", *SPREADS) or node.args[0].type.name not in NUMBERS:
+        hint = "Use count, sum, avg, min, max, stddev, bool_or or a ranking."
+        raise unsupported(f"{signature(node)} within one person", hint)
+    operand = summable(args[0])
+    total = exact_sum(operand, node, dialect)
+    if name == "sum":
+        return total
+    count = unknown(replace(node, type=INT8, name="count", args=(operand.expr,)))
+    mean = maths.divide(total, count)
+    if name == "avg":
+        return replace(mean, low=operand.low, high=operand.high, declared=operand.declared)
+    squares = exact_sum(maths.multiply(operand, operand), node, dialect)
+    rows = count if name.endswith("_pop") else maths.subtract(count, maths.number(1))
+    variance = maths.absolute(maths.divide(maths.subtract(squares, maths.multiply(total, mean)), rows))
+    return maths.root(variance) if name.startswith("stddev") else variance
