@@ -85,6 +85,10 @@ class Pool(Generic[C]):
         self._disconnect(connection)
         self._grow()
 
+    def discard_idle(self) -> None:
+        while self._idle:
+            self.discard(self._idle.pop())
+
     def close(self) -> None:
         """Connections that are lent are closed when they come back."""
         self._closed = True
@@ -92,12 +96,11 @@ class Pool(Generic[C]):
         for pending in (self._timer, *self._opening):
             if pending:
                 pending.cancel()
-        while self._idle:
-            self.discard(self._idle.pop())
+        self.discard_idle()
 
     def _grow(self) -> None:
         while len(self._opening) < min(len(self._waiting), self._size - self._open):
-            if asyncio.get_running_loop().time() < self._crowded_until:
+            if self._open and asyncio.get_running_loop().time() < self._crowded_until:
                 return
             self._opening.add(asyncio.create_task(self._add()))
 

@@ -53,13 +53,14 @@ def test_a_wait_ends_with_the_reason():
     asyncio.run(scenario())
 
 
-def test_everyone_hears_that_the_store_is_down_and_the_next_request_tries_again():
+@pytest.mark.parametrize("cause", ["down", "full"])
+def test_everyone_hears_that_the_store_is_unusable_and_the_next_request_tries_again(cause):
     async def scenario():
-        server = Server()
-        server.down, pool = True, server.pool(2)
+        server = Server(room=0)
+        server.down, pool = cause == "down", server.pool(2, patience=0.5)
         errors = await asyncio.gather(*(pool.acquire() for _ in range(50)), return_exceptions=True)
-        assert {str(error) for error in errors} == {"down"}
-        server.down = False
+        assert {str(error) for error in errors} == {cause}
+        server.down, server.room = False, 1
         assert await pool.acquire() == 1
 
     asyncio.run(scenario())

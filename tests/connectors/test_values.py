@@ -33,6 +33,8 @@ SINGLES = [
     text for text in DOUBLES if not 0 < abs(float(text)) < 1e-44 and not 3e38 < abs(float(text)) < 2e308
 ]
 SINGLES += [repr(struct.unpack("f", chance.randbytes(4))[0]) for _ in range(500)]
+SINGLES += [str(chance.randrange(2**22, 2**28) / 2) for _ in range(500)]
+DOUBLES += [str(chance.randrange(2**52, 2**58)) for _ in range(500)]
 MOMENTS = [
     *["2021-03-28 00:59:59.999999+00", "2021-03-28 01:00+00", "2021-10-31 00:30+00", "2021-10-31 01:30+00"],
     *[

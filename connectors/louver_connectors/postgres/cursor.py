@@ -45,7 +45,7 @@ class Deadlines:
         self.earliest, now = inf, monotonic()
         for cursor, deadline in self.due.items():
             if deadline <= now:
-                cursor.expire()
+                cursor.give_up(timed_out())
             elif deadline < self.earliest:
                 self.advance(deadline)
 
@@ -120,8 +120,8 @@ class PostgresCursor:
         if retry and self._retries < _MOST_RETRIES:
             self._retries += 1
             # Whatever befell that connection has most likely befallen the idle ones too.
-            while not isinstance(error, QueryFailed) and (idle := self._pool.take()):
-                self._pool.discard(idle)
+            if not isinstance(error, QueryFailed):
+                self._pool.discard_idle()
             self._resume(None)
         elif error:
             self._fail(error)
@@ -130,9 +130,10 @@ class PostgresCursor:
             if self._waiter and not self._waiter.done():
                 self._waiter.set_result(None)
 
-    def expire(self) -> None:
+    def give_up(self, error: StoreError) -> None:
+        """Unless its rows have just come."""
         if self._waiter and not self._waiter.done():
-            self._fail(timed_out())
+            self._fail(error)
 
     def _start(self, connection: Connection | None) -> None:
         while connection is None or connection.lost:

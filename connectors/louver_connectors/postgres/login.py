@@ -5,7 +5,7 @@ import hashlib
 import socket
 import ssl
 from collections.abc import Mapping
-from contextlib import suppress
+from contextlib import closing, suppress
 from typing import Final, NamedTuple, cast
 
 from scramp import ScramClient, ScramException
@@ -32,6 +32,7 @@ SESSION: Final = {
 }
 # A host that vanishes sends nothing, so the kernel is told to notice within about five seconds.
 _TCP_OPTIONS: Final = {"TCP_KEEPIDLE": 3, "TCP_KEEPINTVL": 1, "TCP_KEEPCNT": 4, "TCP_USER_TIMEOUT": 7000}
+_SILENCE: Final = 4.0
 _TOO_MANY_CONNECTIONS: Final = "53300"
 _REJECTED: Final = "28000"
 
@@ -127,6 +128,17 @@ async def cancel(login: Login) -> None:
                     await dialogue.chunks.get()
             finally:
                 dialogue.transport.abort()
+
+
+async def is_silent(login: Login) -> bool:
+    """Whether the server lets a knock go unanswered. Any answer will do, and none opens a session."""
+    try:
+        async with asyncio.timeout(max(login.address.timeout, _SILENCE)):
+            with closing((dialogue := await _dial(login.host)).transport):
+                await _encrypt(dialogue, login.address, login.host)
+    except (OSError, Unreachable) as error:
+        return isinstance(error, TimeoutError)
+    return False
 
 
 async def _log_in_at(address: Address, host: Host, setting: bytes) -> Login:

@@ -11,13 +11,14 @@ from louver_connectors.postgres.address import Address
 from louver_connectors.postgres.catalog import DESCRIPTION, FINGERPRINT, read_catalog
 from louver_connectors.postgres.connection import Connection
 from louver_connectors.postgres.cursor import Deadlines, PostgresCursor
-from louver_connectors.postgres.login import SESSION, log_in
+from louver_connectors.postgres.login import SESSION, is_silent, log_in
 from louver_connectors.store import DialectName, Layout, QueryFailed, StoreQuery, Unreachable
 from louver_connectors.types import TEXT
 
 _FINGERPRINT_TIMEOUT: Final = 10.0
 _DESCRIPTION_TIMEOUT: Final = 60.0
 _CLOSING_TIMEOUT: Final = 1.0
+_LONG_WAIT: Final = 1.5
 
 
 def open_store(url: str, *, connections: int, spill: Path) -> "PostgresStore":
@@ -40,6 +41,7 @@ class PostgresStore:
         self._snapshot: str | None = None
         self._fingerprint: bytes | None = None
         self._catalog = Catalog(())
+        self._watching: asyncio.Task[None] | None = None
 
     def execute(
         self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout, timeout: float | None
@@ -62,6 +64,8 @@ class PostgresStore:
         for cursor in list(self._deadlines.due):
             cursor.close()
         self._deadlines.stop()
+        if self._watching:
+            self._watching.cancel()
         if self._chores:
             await asyncio.wait(self._chores, timeout=_CLOSING_TIMEOUT)
         # Transports finish closing on the loop's next turn.
@@ -69,10 +73,24 @@ class PostgresStore:
 
     def _new_pool(self, size: int, settings: Mapping[str, str]) -> Pool[Connection]:
         async def connect() -> Connection:
-            return Connection(await log_in(self._address, settings), pool, self._chores)
+            self._login = await log_in(self._address, settings)
+            self._watching = self._watching or asyncio.create_task(self._watch())
+            return Connection(self._login, pool, self._chores)
 
         pool = Pool(connect, Connection.close, size)
         return pool
+
+    async def _watch(self) -> None:
+        """A frozen server looks like a slow query, so during long waits it is asked for a sign of life."""
+        earlier: set[tuple[PostgresCursor, float]] = set()
+        while True:
+            await asyncio.sleep(_LONG_WAIT)
+            waits = set(self._deadlines.due.items())
+            if waits & earlier and await is_silent(self._login):
+                for cursor, _ in waits & set(self._deadlines.due.items()):
+                    cursor.give_up(Unreachable("the store has stopped answering"))
+                self._pool.discard_idle()
+            earlier = waits
 
     async def _row(
         self, query: StoreQuery, parameters: Sequence[str | None], width: int, timeout: float

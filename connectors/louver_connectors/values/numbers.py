@@ -3,8 +3,9 @@
 import math
 import struct
 from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
-from fractions import Fraction
 from typing import Final
+
+import numpy as np
 
 _EXACT: Final = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
 _SPECIAL: Final = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
@@ -25,33 +26,31 @@ def float8_text(value: float) -> str:
     text = repr(value)
     if abs(value) < 1e15:
         return text.removesuffix(".0")
-    return _SPECIAL.get(text) or _scientific(_shortest(value, 53, -1074))
+    return _SPECIAL.get(text) or _scientific(_untied(Decimal(text), value, 53))
 
 
 def float4_text(value: float) -> str:
     value = _SINGLE.unpack(_SINGLE.pack(value))[0]
     if not value or not math.isfinite(value):
         return float8_text(value)
-    digits = _shortest(value, 24, -149)
+    digits = _untied(Decimal(str(np.float32(value))), value, 24)
     return f"{digits:f}" if -4 <= digits.adjusted() < 6 else _scientific(digits)
 
 
-def _shortest(value: float, bits: int, lowest: int) -> Decimal:
-    """The fewest digits that lie nearer to `value` than to its neighbours.
+def _untied(shortest: Decimal, value: float, bits: int) -> Decimal:
+    """Unlike Python, PostgreSQL never writes a number half way between two floats, such as 1e23.
 
-    Unlike Python, PostgreSQL never picks a number exactly half way: it writes 1e23 as 9.999999999999999e+22.
+    Only whole numbers are short enough to be picked so.
     """
     mantissa, exponent = math.frexp(abs(value))
-    above = Fraction(2) ** (max(exponent - bits, lowest) - 1)
-    below = above / 2 if mantissa == 0.5 and exponent - bits > lowest else above
-    exact = Decimal(abs(value))
-    low, high = Fraction(exact) - below, Fraction(exact) + above
-    candidates = (
-        Context(precision, rounding).plus(exact)
-        for precision in range(1, 18)
-        for rounding in ("ROUND_HALF_EVEN", "ROUND_UP")
-    )
-    return next(found for found in candidates if low < found < high).normalize().copy_sign(Decimal(value))
+    if exponent > bits:
+        size, gap = int(abs(value)), 1 << (exponent - bits)
+        low, high = 4 * size - (gap if mantissa == 0.5 else 2 * gap), 4 * size + 2 * gap
+        precision = len(shortest.normalize(_EXACT).as_tuple().digits)
+        while not low < 4 * abs(int(shortest)) < high:
+            shortest = Context(precision).create_decimal_from_float(value)
+            precision += 1
+    return shortest.normalize(_EXACT)
 
 
 def _scientific(number: Decimal) -> str:

@@ -17,6 +17,8 @@ from louver.pipeline import Gateway
 from louver.pipeline.reveal import reveal, token_for
 
 _SHUTDOWN_SECONDS: Final = 2.0
+# Longer than load balancers usually keep an idle connection, so that they close it first.
+_IDLE_SECONDS: Final = 650.0
 
 
 class _Token(Asking):
@@ -64,6 +66,7 @@ async def serve(gateway: Gateway, host: str, port: int, tls: ssl.SSLContext | No
         handler_cancellation=True,
         access_log=None,
         logger=silent,
+        keepalive_timeout=_IDLE_SECONDS,
         shutdown_timeout=_SHUTDOWN_SECONDS,
     )
     await runner.setup()

@@ -1,5 +1,6 @@
 """POST /v1/sql. A result that was cut short never looks whole, to HTTP or to its format's parsers."""
 
+import asyncio
 import json
 from contextlib import aclosing, closing, suppress
 from decimal import Decimal
@@ -47,7 +48,9 @@ async def _run(session: Session, sql: str, values: list[Any] | None) -> Result:
     if len(values) != len(prepared.parameter_types):
         counts = f"{len(prepared.parameter_types)} parameters, but params has {len(values)}"
         raise Refusal(BAD_REQUEST, f"the statement takes {counts}")
-    return await session.run(prepared, list(map(text_of, values, prepared.parameter_types)))
+    texts = map(text_of, values, prepared.parameter_types)
+    nested = any(isinstance(value, list | dict) for value in values)
+    return await session.run(prepared, await asyncio.to_thread(list, texts) if nested else list(texts))
 
 
 async def _send(request: web.Request, source: str, result: Result, format: str) -> web.StreamResponse:

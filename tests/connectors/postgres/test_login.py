@@ -14,6 +14,7 @@ host all by_md5 127.0.0.1/32 md5
 host all by_password 127.0.0.1/32 password
 hostnossl all only_tls 127.0.0.1/32 reject
 hostssl all never_tls 127.0.0.1/32 reject
+hostssl all by_certificate 127.0.0.1/32 cert
 """
 PASSWORD = "pä ss@/:wörd"
 ENCRYPTED = "SELECT ssl::text FROM pg_stat_ssl WHERE pid = pg_backend_pid()"
@@ -100,3 +101,16 @@ def test_large_results_and_cancelling_work_over_tls(server, reading):
             await reader.column("SELECT pg_sleep(60)::text", timeout=0.1)
         sleeping = "SELECT count(*)::text FROM pg_stat_activity WHERE wait_event = 'PgSleep'"
         assert await reader.column(sleeping) == ["0"]
+
+
+def test_logging_in_by_certificate(server, reading, tmp_path):
+    authority = trustme.CA()
+    authority.cert_pem.write_to_path(server.folder / "clients.pem")
+    certificate = authority.issue_cert("client.example", common_name="by_certificate")
+    certificate.private_key_and_cert_chain_pem.write_to_path(pair := tmp_path / "client.pem")
+    server.database("CREATE USER by_certificate")
+    server.database(f"ALTER SYSTEM SET ssl_ca_file = '{server.folder}/clients.pem'")
+    server.stop()
+    server.start()
+    url = url_of(server, "by_certificate", f"sslcert={pair}&sslkey={pair}")
+    assert reading(url)(lambda reader: reader.column("SELECT current_user::text")) == ["by_certificate"]

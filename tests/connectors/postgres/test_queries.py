@@ -1,7 +1,9 @@
 """Queries against a real server: what comes back, what is never carried over, and how they end."""
 
 import asyncio
+import os
 import random
+import signal
 import tracemalloc
 
 import psycopg
@@ -246,4 +248,23 @@ def test_a_store_that_goes_down_is_an_error_and_comes_back_by_itself(reading, cr
                 with pytest.raises(Unreachable, match="the connection was refused"):
                     await asking
             server.start()
+            assert await reader.column("SELECT 'back'") == ["back"]
+
+
+def test_a_frozen_store_is_told_from_a_slow_query(reading):
+    with Postgres() as server:
+
+        @reading(server.url())
+        async def _(reader):
+            assert await reader.column("SELECT 'slow' FROM pg_sleep(3.2)") == ["slow"]
+            postmaster = (server.folder / "data" / "postmaster.pid").read_text().split()[0]
+            processes = int(postmaster), int(*await reader.column(BACKEND))
+            try:
+                for process in processes:
+                    os.kill(process, signal.SIGSTOP)
+                with pytest.raises(Unreachable, match="stopped answering"):
+                    await reader.column(BACKEND)
+            finally:
+                for process in processes:
+                    os.kill(process, signal.SIGCONT)
             assert await reader.column("SELECT 'back'") == ["back"]
