@@ -195,6 +195,14 @@ class Trial:
                 yield number, found
 
 
+def _prefer_indexes(url: str) -> None:
+    """As PostgreSQL would for larger tables. An index gives rows in the order of its real values."""
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute(f"alter database {connection.info.dbname} set seq_page_cost = 100")
+        connection.execute(f"alter database {connection.info.dbname} set random_page_cost = 0.01")
+        connection.execute("vacuum")
+
+
 @contextmanager
 def trial(store: Server, postgres: Server) -> Iterator[Trial]:
     with ExitStack() as stack:
@@ -205,9 +213,10 @@ def trial(store: Server, postgres: Server) -> Iterator[Trial]:
 
         @cache
         def served(twin: bool) -> Ask:
-            return stack.enter_context(
-                louver_under(shop.policy(store.load(shop.tables(store.kind, twin))), state)
-            )
+            url = store.load(shop.tables(store.kind, twin))
+            if store.kind == "postgres":
+                _prefer_indexes(url)
+            return stack.enter_context(louver_under(shop.policy(url), state))
 
         # The vault's tokens are random, so the copy can only look up those that Louver has drawn.
         if (drawn := served(False)("select coupon from orders")).sqlstate:

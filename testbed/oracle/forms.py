@@ -188,11 +188,11 @@ FAILING: Final = [
 ]
 
 # On the shop's data these fail only on values that the role cannot see, so they must never fail.
-FAILING_UNSEEN: Final = [
-    "(100 / (<int> - 99))",
-    "(1 / (<float> - 99))",
-    "sqrt(50 - <float>)",
-    "substring(<text> from 'zsec.*')::int",
-    "(1 / (1 - sign(strpos(<text>, 'zsec'))))",
-    "ln(abs(<int> - 99))",
-]
+FAILING_UNSEEN: Final = _table("""
+int: (100 / (<int> - 99) < 1) ; (ln(abs(<int> - 99)) > 1) ; (<int> % 100 * 22000000 > 0) ;
+(substr('abc', 1, abs(<int> - 99) - 1) <> '')
+
+float: (1 / (<float> - 99) < 0) ; (sqrt(50 - <float>) > 1) ; (exp(<float> * 10) > 0)
+
+text: (substring(<text> from 'zsec.*')::int = 1) ; (1 / (1 - sign(strpos(<text>, 'zsec'))) = 1)
+""")

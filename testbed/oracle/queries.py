@@ -160,7 +160,10 @@ class Queries:
         if self._maybe(0.3):
             return self.failing()
         rows, other = self._source((), 0, None), self._table()
-        risk = _sql(self._filled(self._chance.choice(forms.FAILING_UNSEEN), rows.values, 0), " is not null")
+        harmful = [value for value in rows.values if str(value.sql).partition(".")[2] in shop.HARMFUL]
+        value = self._chance.choice(harmful or rows.values)
+        form = self._chance.choice(forms.FAILING_UNSEEN.get(value.type, ["true"]))
+        risk = self._filled(form, [value], 0)
         link, lookup = self._link(rows.values, other.values) or "true", self._lookup(rows.values)
         shown = self._chance.choice(rows.values).sql
         shapes = [

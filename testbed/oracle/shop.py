@@ -127,6 +127,8 @@ WORDS: Final = [
     "😀",
     "12",
 ]
+# Where hidden rows, or the values under a mask, hold what the role never sees.
+HARMFUL: Final = ("city", "score", "quantity", "status", "stars", "email", "name", "body")
 SECRET: Final = "zsecret"
 
 
@@ -136,6 +138,10 @@ def _rows(twin: bool) -> dict[str, list[Row]]:
 
     def secret() -> str:
         return f"{unseen.randrange(1000):03}{SECRET}"
+
+    def harmful(hidden: bool) -> bool:
+        """Whether a row has values that make expressions fail. In the twin, none has."""
+        return hidden and not twin
 
     def sparse(row: Row, chance: random.Random, *kept: str) -> Row:
         return {
@@ -167,10 +173,10 @@ def _rows(twin: bool) -> dict[str, list[Row]]:
             "age": chance.randrange(-1, 8) * 10 + unseen.randrange(10),
             "born": dt.date(chance.randrange(1975, 1985), unseen.randint(1, 12), unseen.randint(1, 28)),
             "country": chance.choice(["US", "de", "DE "] if hidden else COUNTRIES),
-            "city": secret() if hidden else chance.choice([*REGIONS, *WORDS]),
+            "city": secret() if harmful(hidden) else chance.choice([*REGIONS, *WORDS]),
             "region": chance.choice([*REGIONS, secret()]),
             "salary": Decimal(chance.randrange(-(10**4), 10**6)) / 100,
-            "score": 99.0 if hidden else chance.randrange(-20, 40) / 4,
+            "score": 99.0 if harmful(hidden) else chance.randrange(-20, 40) / 4,
             "vip": chance.random() < 0.4,
             "account": chance.choice(accounts),
             "device": UUID(int=(chance.randrange(15) + 1) * 0x1111_0000_0000_4000_8000_0000_0000_0001),
@@ -193,8 +199,8 @@ def _rows(twin: bool) -> dict[str, list[Row]]:
             "total": Decimal(chance.randrange(-500, 20000)) / 100,
             "margin": Decimal(chance.randrange(-4, 8) * 500 + unseen.randrange(500)) / 100,
             "tip": chance.randrange(100),
-            "quantity": 99 if hidden else chance.randrange(6),
-            "status": secret() if hidden else chance.choice(["1", "2", " 3", "40"]),
+            "quantity": 99 if harmful(hidden) else chance.randrange(6),
+            "status": secret() if harmful(hidden) else chance.choice(["1", "2", " 3", "40"]),
             "placed": dt.datetime(2023, 12, 20) + dt.timedelta(seconds=chance.randrange(10**8) / 4),
             "paid": month + dt.timedelta(seconds=unseen.choice([0, unseen.randrange(27 * 86400)])),
             "risk": unseen.randrange(100),
@@ -206,7 +212,7 @@ def _rows(twin: bool) -> dict[str, list[Row]]:
             "id": id,
             "order_id": 2 * chance.randrange(1, 60) + hidden,
             "login": chance.choice(logins),
-            "stars": 99 if hidden else chance.randint(1, 5),
+            "stars": 99 if harmful(hidden) else chance.randint(1, 5),
             "body": chance.choice(["ok", "Ok", "né"]) + secret(),
             "badge": chance.choice(cards),
             "member": chance.choice(accounts),
@@ -234,7 +240,8 @@ def _table(name: str, rows: list[Row], kind: str, hidden: bool) -> Table:
     # Only PostgreSQL pads a `char` as the copy does, and MySQL has no uuid.
     lacking = {"postgres": (), "mysql": ("char(19)", "uuid")}.get(kind, ("char(19)",))
     columns = {name: "text" if type in lacking else type for name, type in columns.items()}
-    return Table(name, columns, [[row[column] for column in columns] for row in rows], ("id",))
+    key = () if kind == "trino" else ("id",)
+    return Table(name, columns, [[row[column] for column in columns] for row in rows], key)
 
 
 def tables(kind: str, twin: bool = False) -> list[Table]:

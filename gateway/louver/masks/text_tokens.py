@@ -68,13 +68,13 @@ class TextTokens:
         return self._walk(lengthened(value), back=False)
 
     def reverse(self, token: str) -> str | None:
+        if token.isdigit() and token.isascii() and (length := len(token)) <= MOST_DIGITS:
+            if length <= _SHORT:
+                return self._ff1.digits(f"1{token}".zfill(_HOST), _SHUFFLE, back=True)
+            value = self._ff1.digits(token, b"0" * length, back=True)
+            return value if length != _HOST else _guest(value) or self._ff1.digits(value, _SHUFFLE, back=True)
         if _UNSTORABLE.search(token):
             return None
-        if token.isdigit() and token.isascii() and (len(token) <= _SHORT or len(token) == _HOST):
-            if len(token) <= _SHORT:
-                return self._ff1.digits(f"1{token}".zfill(_HOST), _SHUFFLE, back=True)
-            host = self._ff1.digits(token, b"0" * _HOST, back=True)
-            return _guest(host) or self._ff1.digits(host, _SHUFFLE, back=True)
         if UUID.fullmatch(token):
             return self._uuids.reverse(token)
         if (text := self._walk(token, back=True)) == "":

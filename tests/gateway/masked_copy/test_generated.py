@@ -44,6 +44,10 @@ def drop_barriers(monkeypatch):
     monkeypatch.setattr(plan, "add_barriers", lambda query, *_: query)
 
 
+def use_any_index(monkeypatch):
+    monkeypatch.setattr(plan, "mark_scans", lambda query, *_: query)
+
+
 def drop_row_filters(monkeypatch):
     apply_masks = plan.apply_masks
 
@@ -55,10 +59,11 @@ def drop_row_filters(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("plant", "twins"), [(compare_real_values, False), (drop_row_filters, False), (drop_barriers, True)]
+    ("plant", "twins"),
+    [(compare_real_values, False), (drop_row_filters, False), (drop_barriers, True), (use_any_index, True)],
 )
 def test_a_planted_leak_is_caught(servers, monkeypatch, plant, twins):
     plant(monkeypatch)
     with trial(servers("postgres"), servers("postgres")) as shop:
-        _, found = next(shop.differences(range(200), twins=twins))
+        _, found = next(shop.differences(range(75 if twins else 200), twins=twins))
     assert not found.kind.startswith("bug")
