@@ -13,7 +13,7 @@ from louver_policies.problems import Place, PolicyError, Problem
 MOST_FILES = 1000
 
 _PACKS = Path(__file__).with_name("packs")
-_SECTIONS = ("sources", "tags", "roles", "budgets", "users", "models", "limits")
+_SECTIONS = ("sources", "tags", "roles", "budgets", "users", "models", "detection", "limits")
 
 Sections = dict[str, dict[str, Node]]
 

@@ -1,6 +1,6 @@
 """Reads a role's limits and the budgets that statistics are paid from."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
 from fractions import Fraction
@@ -12,7 +12,17 @@ from louver_policies.nodes import Node
 
 DEFAULT_LIMITS = Limits(Rate(6000, 60), Rate(10_000_000, 3600), Rate(2_000_000_000, 3600), 60.0)
 
-_LIMITS = ("requests", "rows", "bytes", "new_rows", "timeout")
+_LIMITS: Mapping[str, Callable[[Node, str], object]] = {
+    "requests": quantities.rate,
+    "rows": quantities.rate,
+    "bytes": quantities.rate,
+    "new_rows": quantities.rate,
+    "timeout": lambda node, key: float(quantities.duration(node, key)),
+    "prompt_size": quantities.size,
+    "output_tokens": quantities.whole,
+    "tokens": quantities.rate,
+    "concurrent_calls": quantities.whole,
+}
 _RENEWALS: tuple[Literal["never", "monthly", "quarterly", "yearly"], ...] = (
     "never",
     "monthly",
@@ -24,14 +34,8 @@ _RENEWALS: tuple[Literal["never", "monthly", "quarterly", "yearly"], ...] = (
 def read_limits(entries: Mapping[str, Node], defaults: Limits) -> Limits:
     given: dict[str, Any] = {}
     for key, node in entries.items():
-        if not node.beside(key).one_of(_LIMITS, "limit"):
-            continue
-        if node.value == "none":
-            given[key] = None
-        else:
-            given[key] = (
-                float(quantities.duration(node, key)) if key == "timeout" else quantities.rate(node, key)
-            )
+        if node.beside(key).one_of(_LIMITS, "limit"):
+            given[key] = None if node.value == "none" else _LIMITS[key](node, key)
     if given.pop("new_rows", None):
         entries["new_rows"].warn("this version of Louver does not enforce new_rows")
     return replace(defaults, **given)

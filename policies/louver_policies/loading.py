@@ -6,6 +6,7 @@ from pathlib import Path
 from louver_policies.includes import gather
 from louver_policies.limits import DEFAULT_LIMITS, read_budget, read_limits
 from louver_policies.model import PUBLIC, Policy
+from louver_policies.models import read_model, read_ner
 from louver_policies.nodes import Findings
 from louver_policies.problems import PolicyError
 from louver_policies.roles import Definitions, read_role
@@ -23,14 +24,14 @@ def load_policy(path: Path) -> Policy:
     tag_names = frozenset({PUBLIC, *tags})
     sources = {name: read_source(name, node, tag_names) for name, node in sections["sources"].items()}
     budgets = {name: read_budget(name, node) for name, node in sections["budgets"].items()}
-    for name, node in sections["models"].items():
-        node.fields("api", "url", "api_key", "prompts", "outputs", "model", "attachments", "allow", "kinds")
-        node.warn(f"this version of Louver does not serve models, so {name} cannot be called")
+    models = {name: read_model(name, node, tags) for name, node in sections["models"].items()}
+    ner = read_ner(sections["detection"])
     limits = read_limits(sections["limits"], DEFAULT_LIMITS)
-    defined = Definitions(sources, tags, budgets, sections["models"], limits)
+    defined = Definitions(sources, tags, budgets, models, limits)
     roles = {name: read_role(name, node, defined) for name, node in sections["roles"].items()}
     users = read_users(sections["users"], roles)
     if findings.problems:
         raise PolicyError(findings.problems)
-    policy = Policy("", sources, tag_names, roles, budgets, users, tuple(sorted(set(findings.warnings))))
+    warnings = tuple(sorted(set(findings.warnings)))
+    policy = Policy("", sources, tag_names, roles, budgets, users, models, ner, warnings)
     return replace(policy, version=digest(policy))

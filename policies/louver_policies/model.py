@@ -124,12 +124,29 @@ class Rate:
 
 @dataclass(frozen=True)
 class Limits:
-    """None means no limit. `timeout` is in seconds."""
+    """None means no limit. `timeout` is in seconds, and `prompt_size` in bytes."""
 
     requests: Rate | None
     rows: Rate | None
     bytes: Rate | None
     timeout: float | None
+    prompt_size: int | None = 32 << 20
+    output_tokens: int | None = 1_000_000
+    tokens: Rate | None = Rate(1_000_000_000, 86400)
+    concurrent_calls: int | None = 500
+
+
+@dataclass(frozen=True)
+class Model:
+    """What models of every API have. `upstream` is their server's name for it; `timeout` is in seconds."""
+
+    name: str
+    api: str
+    url: str = field(repr=False)
+    api_key: str | None = field(repr=False)
+    upstream: str
+    timeout: float
+    place: Place
 
 
 @dataclass(frozen=True)
@@ -161,6 +178,7 @@ class Role:
     budget: Budget | None
     reveals: frozenset[str]
     looks_up: frozenset[str]
+    models: frozenset[str]
     limits: Limits
     enforced: bool
     place: Place
@@ -179,7 +197,10 @@ class User:
 
 @dataclass(frozen=True)
 class Policy:
-    """`version` is a digest of what the policy means. `warnings` do not stop it from loading."""
+    """`version` is a digest of what the policy means. `warnings` do not stop it from loading.
+
+    `ner` is the model that finds names: one on the hub, a folder, `none`, or None for the default.
+    """
 
     version: str
     sources: Mapping[str, Source]
@@ -187,4 +208,6 @@ class Policy:
     roles: Mapping[str, Role]
     budgets: Mapping[str, Budget]
     users: Mapping[str, User]
+    models: Mapping[str, Model]
+    ner: str | None
     warnings: tuple[Problem, ...]

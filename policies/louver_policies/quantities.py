@@ -70,6 +70,14 @@ def duration(node: Node, what: str) -> Fraction:
     return seconds or Fraction(1)
 
 
+def size(node: Node, what: str) -> int:
+    """In bytes."""
+    amount = _quantity(node.name(f"a size for {what}"), _BYTES)
+    if not amount or amount < 1:
+        node.fail(f'{what} must be a size such as 200KB or 4MB, or none, not "{node.value}"')
+    return int(amount or 1)
+
+
 def rate(node: Node, what: str) -> Rate:
     count, _, period = node.name(f"a rate for {what}").partition("/")
     amount = _quantity(count, _BYTES if what == "bytes" else _COUNTS)

@@ -60,8 +60,6 @@ def read_role(name: str, node: Node, defined: Definitions) -> Role:
         *("reads", "sees", "rows", "reveals", "looks_up", "statistics", "models", "limits", "guard"),
         unavailable=("extends", "except", "assesses", "workers"),
     )
-    if fields.get("models").each_of(defined.models, "model"):
-        fields["models"].warn("this version of Louver does not serve models")
     reveals, looks_up = (_reversible(key, fields.get(key), defined.tags) for key in ("reveals", "looks_up"))
     sight = _Sight(name, fields, defined, reveals | looks_up)
     budget, counted = _statistics(fields["statistics"], defined) if "statistics" in fields else (None, [])
@@ -72,6 +70,7 @@ def read_role(name: str, node: Node, defined: Definitions) -> Role:
         budget,
         reveals,
         looks_up,
+        frozenset(fields.get("models").each_of(defined.models, "model")),
         read_limits(fields.get("limits").entries(), defined.limits),
         fields.get("guard", "enforce").one_of(("enforce", "observe"), "guard") != "observe",
         node.place,

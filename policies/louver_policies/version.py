@@ -6,7 +6,7 @@ from dataclasses import fields, is_dataclass
 from decimal import Decimal
 
 # A URL may hold a password, and a hierarchy is known by its content.
-_LEFT_OUT = frozenset({"place", "url", "api_key", "file", "warnings", "version"})
+_LEFT_OUT = frozenset({"place", "url", "api_key", "canaries", "file", "warnings", "version"})
 _UNORDERED = frozenset({"values"})
 
 

@@ -146,14 +146,12 @@ def test_a_path_is_relative_to_its_policy(policy_of, tmp_path):
 
 
 def test_what_this_version_lacks_loads_with_a_warning(policy_of):
-    text = edited("{requests: 600/minute}", "{new_rows: 20/day}\n    models: [chat]")
+    text = edited("{requests: 600/minute}", "{new_rows: 20/day}")
     text = text.replace("    tables:", "    functions: [soundex]\n    tables:")
-    warnings = policy_of(text + "models: {chat: {api: openai, url: env:UNSET}}").warnings
+    warnings = policy_of(text).warnings
     assert [warning.message for warning in warnings if "this version" in warning.message] == [
         "this version of Louver refuses queries that call a store's own functions",
         "this version of Louver does not enforce new_rows",
-        "this version of Louver does not serve models",
-        "this version of Louver does not serve models, so chat cannot be called",
     ]
 
 
