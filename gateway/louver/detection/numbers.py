@@ -1,0 +1,128 @@
+"""Cards, IBANs and national ids: by checksum where the shape is telling, and by a cue word where it is not."""
+
+import re
+from collections.abc import Iterator
+from functools import cache
+from typing import Final
+
+from stdnum import iban, numdb
+from stdnum.util import get_cc_module
+
+from louver.detection.rules import Rule, before, compiled
+from louver.detection.spans import Span
+
+_DIGITS: Final = re.compile(rb"\d+")
+_DOUBLED: Final = bytes.maketrans(b"0123456789", b"0246813579")
+_ISSUED: Final = re.compile(rb"[3-6]|2(?:[2-7]\d{14}$|131|014|149)|1800\d{11}$|8[12]\d{14}$|9792")
+_CARD_CUE: Final = compiled(r"(?i)card|\b(cc|ccn|pan|visa|amex|maestro|credit|debit|karte|carte|tarjeta)\b")
+
+
+def _luhn(digits: bytes) -> bool:
+    """python-stdnum's takes ten times as long, and every long number comes here."""
+    return (sum(digits[::-2]) + sum(digits[-2::-2].translate(_DOUBLED)) - 48 * len(digits)) % 10 == 0
+
+
+def _cards(text: bytes, start: int, end: int) -> Iterator[Span]:
+    """A run of digits may hold several cards, or a card between an order number and an expiry date."""
+    groups = [group.span() for group in _DIGITS.finditer(text, start, end)]
+    cued = None
+    for index, (first, stop) in enumerate(groups):
+        if _inside_something(text, first, stop):
+            continue
+        digits, best = b"", 0
+        singly = stop - first == 1
+        for left, right in groups[index : index + 19]:
+            digits += text[left:right]
+            if len(digits) > 19 or (singly and right - left > 1):
+                break
+            if len(digits) >= 12 and not (best and right - left < 3 and not singly):
+                issued = len(digits) > 12 and _ISSUED.match(digits)
+                if not (issued and _luhn(digits)):
+                    cued = bool(_CARD_CUE.search(before(text, start))) if cued is None else cued
+                    # A mistyped card gives away nearly as much as a right one.
+                    typical = index == 0 and issued and len(digits) in (15, 16) and right == end
+                    best = right if cued and (typical or (index == 0 and _luhn(digits))) else best
+                else:
+                    best = right
+            if right - left < 4 and not singly:
+                break
+        if best:
+            yield Span(first, best, "card")
+
+
+def _inside_something(text: bytes, start: int, end: int) -> bool:
+    """Whether these digits are a fraction's, or in the middle of a hash."""
+    left, right = text[max(start - 2, 0) : start], text[end : end + 2]
+    fraction = end - start > 11 and left[-1:] == b"." and left[:1].isdigit()
+    return fraction or (
+        left.isalnum() and right.isalnum() and not (left + right).lower().strip(b"abcdef0123456789")
+    )
+
+
+@cache
+def _iban_length(country: str) -> int:
+    layout = numdb.get("iban").info(country)[0][1].get("bban")
+    return 4 + sum(map(int, re.findall(r"\d+", layout))) if layout else 0
+
+
+def _ibans(text: bytes, start: int, end: int) -> Iterator[Span]:
+    length = _iban_length(text[start : start + 2].decode().upper())
+    if length and (match := re.compile(rb"\w(?:[ -]?[^\W_]){%d}\b" % (length - 1)).match(text, start)):
+        compact = match[0].translate(None, b" -").decode()
+        if b"iban" in before(text, start).lower() or iban.is_valid(compact, check_country=False):
+            yield Span(start, match.end(), "iban")
+
+
+def _checked(pattern: str, *schemes: str) -> Rule:
+    """Ids of this shape that one of python-stdnum's schemes accepts."""
+
+    def check(text: bytes, start: int, end: int) -> Iterator[Span]:
+        number = text[start:end].decode().upper()
+        if _whole(text, start, end) and any(get_cc_module(*s.split(".")).is_valid(number) for s in schemes):
+            yield Span(start, end, "national_id")
+
+    return Rule(rf"\b({pattern})\b", check)
+
+
+def _whole(text: bytes, start: int, end: int) -> bool:
+    """Not a few groups out of a longer number."""
+    left, right = text[max(start - 2, 0) : start], text[end : end + 2]
+    return not (re.fullmatch(rb"\d[-. ]", left) or re.fullmatch(rb"[-. ]\d", right))
+
+
+_ID_CUE: Final = r"""(?i)(\b|\x5f)(
+    ssn|ss\#|social[_\x5f]?(security|insurance)|(national|tax|taxpayer|personal|citizen|state)[_\x5f]?(id|identity|identification|insurance)
+    |passport|driv(er'?s?'?|ing)[_\x5f]?licen[cs]e|identity_card|id_card|nhs|nino|itin|aadhaa?r|cpf|dni|nie|bsn|pesel|nric|curp
+    |personnummer|steuer-?id|codice_fiscale|medicare|(?-i:SIN|TIN|TFN|NIN|DL)
+    )((\x5f|\b)[^\d\x00\n]{0,28})?\b([a-z]{1,5}-?)?\d([_./-]?\d|-?[a-z]{1,4}\d|[a-z]{1,2}\b){4,20}"""
+_ID_VALUE: Final = re.compile(rb"(?i)\b(?:[a-z]{1,5}-?)?\d.*")
+
+
+def _cued_id(text: bytes, start: int, end: int) -> Iterator[Span]:
+    value = _ID_VALUE.search(text, start, end)
+    if value and len(value[0]) >= 6 and not re.fullmatch(rb"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d+", value[0]):
+        yield Span(value.start(), end, "national_id")
+
+
+CARDS: Final = Rule(r"\d(([_.\t-]|__|_-_|\r?\n)?\d){11,}", _cards)
+IBANS: Final = Rule(r"\b[A-Za-z]{2}\d\d[_-]?[A-Za-z\d]{4}", _ibans)
+NATIONAL_IDS: Final = (
+    # The United States' number has no checksum, and its shape is used for little else.
+    Rule(r"\b\d{3}-\d\d-\d{4}\b", "national_id"),
+    _checked(r"\d{3}_\d\d_\d{4}", "us.ssn"),
+    Rule(r"(?i)\b[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z](\d{6}|_\d\d_\d\d_\d\d_)[A-D]\b", "national_id"),
+    _checked(r"\d{3}[_-]\d{3}[_-]\d{3}", "ca.sin"),
+    _checked(r"\d{3}\.\d{3}\.\d{3}-\d\d", "br.cpf"),
+    _checked(r"[2-9]\d{3}_\d{4}_\d{4}", "in_.aadhaar"),
+    _checked(r"\d{8}-?[A-Z]|[XYZ]-?\d{7}-?[A-Z]", "es.dni", "es.nie"),
+    _checked(r"(?i)[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]", "it.codicefiscale"),
+    _checked(r"[12]_\d\d_\d\d_\d[\dAB]_\d{3}_\d{3}_\d\d", "fr.nir"),
+    _checked(r"(19|20)?\d{6}[-+]\d{4}", "se.personnummer"),
+    _checked(r"\d{6}[-+A]\d{3}[\dA-Y]", "fi.hetu"),
+    _checked(r"756\.\d{4}\.\d{4}\.\d\d", "ch.ssn"),
+    _checked(r"\d\d\.\d\d\.\d\d-\d{3}\.\d\d", "be.nn"),
+    _checked(r"[1-8]\d{5}(19|20)\d{9}[\dX]", "cn.ric"),
+    _checked(r"\d{6}-[1-4]\d{6}", "kr.rrn"),
+    _checked(r"[A-Z]{4}\d{6}[HM][A-Z]{5}[A-Z\d]\d", "mx.curp"),
+    Rule(_ID_CUE, _cued_id),
+)

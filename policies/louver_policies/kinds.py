@@ -1,0 +1,18 @@
+"""The kinds of personal data that Louver finds in text, as a policy names them."""
+
+from typing import Final
+
+# Where two findings cover the same text, the earlier kind names it.
+KINDS: Final = (
+    "credential",
+    "iban",
+    "card",
+    "national_id",
+    "email",
+    "ip_address",
+    "birth_date",
+    "phone",
+    "address",
+    "name",
+    "place",
+)
