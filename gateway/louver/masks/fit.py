@@ -1,6 +1,6 @@
 """Which masks fit which columns. A mask that passes keeps its column's type, whatever the value."""
 
-from decimal import Decimal, InvalidOperation
+from decimal import Decimal
 from math import ceil, floor
 from typing import Final
 
@@ -100,7 +100,7 @@ def _holds(name: str, type: SqlType, text: str) -> None:
         fits = (scale is None or units == units.to_integral()) and (
             not limits or limits[0] <= units <= limits[1]
         )
-    except InvalidOperation:
+    except ArithmeticError:
         fits = False
     if not fits:
         raise Misfit(f"{name} {text} is not a value of {_spelled(type)}")

@@ -57,13 +57,13 @@ class Crossing(Struct, omit_defaults=True):
 async def reveal(session: Session, token: str, reason: str, tag: str | None = None) -> str | None:
     """The value behind a token of `tag`, or of any tag that the role reveals; None if there is none."""
     record = _record("reveal", session, tag)
-    record.reason = reason[:LONGEST_REASON].replace(token, "?") if token else reason[:LONGEST_REASON]
+    if reason.strip() and len(reason) <= LONGEST_REASON and _is_text(reason):
+        record.reason = reason.replace(token, "?") if token else reason
 
     async def work() -> str | None:
         allowed = session.caller.role.reveals
         _admit(session, "reveals", allowed, tag, token)
-        if not reason.strip() or len(reason) > LONGEST_REASON or not _is_text(reason):
-            record.reason = None
+        if record.reason is None:
             raise Refusal(
                 BAD_VALUE, f"revealing a token takes a reason, of up to {LONGEST_REASON} characters"
             )
@@ -99,7 +99,8 @@ async def token_for(session: Session, tag: str, value: str) -> str:
             except Refusal as refusal:
                 problems.append(Refusal(refusal.sqlstate, f"the value is not of type {keyed.type.display}"))
             else:
-                made = await asyncio.to_thread(lambda: keyring.function(keyed).one(text))  # noqa: B023
+                function = await asyncio.to_thread(keyring.function, keyed)
+                made = await asyncio.to_thread(function.one, text)
                 tokens.add(made.rstrip(" ") if keyed.type.name == "bpchar" else made)
         if not tokens:
             raise problems[0]
@@ -115,6 +116,8 @@ async def token_for(session: Session, tag: str, value: str) -> str:
 
 def erase(state: State, tag: str, tokens: Sequence[str] = (), values: Sequence[str] = ()) -> int:
     """Unlinks vault tokens, given as such or by their values, and returns how many. Waits for the disk."""
+    if not all(map(_is_text, (tag, *tokens, *values))):
+        raise Refusal(BAD_VALUE, "a token or value must be text in UTF-8")
     record = {"kind": "erase", "tag": tag, "asked": len(tokens) + len(values)}
     state.audit.write(record)
     return Keyring(state).erase(tag, tokens, values)

@@ -108,6 +108,7 @@ def test_the_store_returns_one_text_for_a_when_with_a_keyed_branch(ask):
         (masks.HASH, INT4, "64 bits"),
         (masks.HASH, sql_type("varchar(15)"), "room for 16"),
         (Constant("1.5"), INT8, "not a value of bigint"),
+        (Constant("1e999999999"), INT8, "not a value of bigint"),
         (Constant("many"), INT8, "not a value of bigint"),
         (Constant("100"), sql_type("numeric(4,2)"), "not a value"),
         (Keep("last", 4), INT8, "needs text"),
