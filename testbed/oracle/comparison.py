@@ -23,7 +23,8 @@ from louver_connectors.types import BY_OID, FLOAT4, FLOAT8, NUMERIC, TEXT, SqlTy
 from testbed.embedded import Embedded, Outcome
 from testbed.oracle import shop
 from testbed.oracle.masks import Masks
-from testbed.oracle.queries import Piece, Queries
+from testbed.oracle.pieces import Piece
+from testbed.oracle.queries import Queries
 from testbed.stores import Server
 
 Row = tuple[str | None, ...]
