@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from louver.sql.dialects.writer import signature
 from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr
-from louver.sql.walk import TRUE, conjoin
+from louver.sql.walk import TRUE, conjoin, conjuncts
 from louver.statistics import arithmetic as maths
 from louver.statistics.arithmetic import LARGEST, Safe
 from louver.statistics.caps import Bands
@@ -19,8 +19,8 @@ from louver.statistics.shapes import Shapes
 from louver.statistics.terms import holds, only, refuse, whole
 from louver.statistics.totality import MOMENTS, on_calendar, text_of
 from louver.statistics.tracking import LONGEST_NAME, Tracker
-from louver.statistics.within import SPREADS, exact_sum, summable
-from louver_connectors.types import FLOAT8, INT8, NUMBERS, TEXT, TIMESTAMP, SqlType
+from louver.statistics.within import SPREADS, as_numeric, exact_sum, summable
+from louver_connectors.types import FLOAT8, INT8, NUMBERS, NUMERIC, TEXT, TIMESTAMP, SqlType
 
 # Caps are sought between these powers of two, and up to so many rows of one person.
 SMALLEST_OCTAVE: Final = -30
@@ -119,29 +119,29 @@ class Reader:
             what = f"{name}(DISTINCT ...)" if node.distinct else signature(replace(node, args=tuple(given)))
             raise refuse(f"{what} cannot be made private", _TRY)
         values = [summable(self._tracker.value(arg)) for arg in given]
-        both = [holds("is not null", value.expr) for value in values] if len(values) > 1 else []
-        condition = conjoin([*([condition] if condition else []), *both])
+        exact = [as_numeric(arg, self._tracker.value, self._tracker.dialect) for arg in given]
+        present = [holds("is not null", n or value.expr) for n, value in zip(exact, values, strict=True)]
+        condition = conjoin([*conjuncts(condition), *(present if len(given) > 1 else ())])
+        exact = [numeric and only(condition, numeric) for numeric in exact]
         values = [replace(value, expr=only(condition, value.expr)) for value in values]
         labels = [self._label(arg) + filtered for arg in given]
-        sums = [self._sum(value, f"sum({label})") for value, label in zip(values, labels, strict=True)]
+        sums = list(map(self._sum, values, exact, (f"sum({label})" for label in labels)))
         low, high = (values[0].low, values[0].high) if values[0].declared else (-math.inf, math.inf)
         if name == "sum":
             return Statistic("total", name, type, (sums[0],), low=0 if low >= 0 else -math.inf)
-        rows = self._rows(values[0].expr, labels[0])
+        rows = self._rows(exact[0] or values[0].expr, labels[0])
         if name == "avg":
             return Statistic("ratio", name, type, (sums[0], rows), low=low, high=high)
-        products = tuple(
-            Product(
-                self._sum(
-                    maths.multiply(values[a], values[b]),
-                    f"the spread of {labels[a]}" + f" with {labels[b]}" * (a != b),
-                ),
-                sums[a],
-                sums[b],
-                rows,
+
+        def product(a: int, b: int) -> Product:
+            one, other = exact[a], exact[b]
+            numeric = one and other and Call(NUMERIC, "*", (one, other))
+            label = f"the spread of {labels[a]}" + f" with {labels[b]}" * (a != b)
+            return Product(
+                self._sum(maths.multiply(values[a], values[b]), numeric, label), sums[a], sums[b], rows
             )
-            for a, b in PAIRED.get(name, ((0, 0),))
-        )
+
+        products = tuple(product(*pair) for pair in PAIRED.get(name, ((0, 0),)))
         ends = {"corr": (-1, 1), "regr_r2": (0, 1)}.get(name, (-math.inf, math.inf))
         if name in SPREADS:
             ends = (0, high - low if name.startswith("stddev") else (high - low) ** 2)
@@ -177,14 +177,16 @@ class Reader:
         counting = Sum(only(condition, value.expr), self._counts, label)
         return Statistic("distinct", "count", node.type, (counting,), low=0)
 
-    def _sum(self, value: Safe, label: str) -> Sum:
+    def _sum(self, value: Safe, numeric: Expr | None, label: str) -> Sum:
         declared = value.declared and 1 / LARGEST < value.size < LARGEST
         unit = value.size if declared else 1
         least = 2.0**SMALLEST_OCTAVE * min(unit, 1) if value.scale is None else 10.0 ** -min(value.scale, 9)
         most = max(min(value.size * (1 if self._single else 2**_ROWS_OCTAVE), 2**LARGEST_OCTAVE), unit)
         bands = Bands(unit, min(band_of(least / unit), 0), band_of(most / unit), declared)
         own = Aggregate(FLOAT8, "max", (value.expr,))
-        return Sum(own if self._single else exact_sum(value, own, self._tracker.dialect).expr, bands, label)
+        return Sum(
+            own if self._single else exact_sum(value, own, self._tracker.dialect, numeric).expr, bands, label
+        )
 
     def _quantile(self, node: Aggregate, given: Expr, condition: Expr | None) -> Statistic:
         fraction = {"min": 0.0, "max": 1.0}.get(node.name)

@@ -102,14 +102,17 @@ def as_double(value: Safe) -> Expr:
     return expr if expr.type == FLOAT8 else Cast(FLOAT8, expr)
 
 
-def tame(value: Safe) -> Safe:
+def tame(value: Safe, largest: float = LARGEST) -> Safe:
     """`value` in double precision, clamped to what the policy declares, and fit to be an operand."""
     expr = as_double(value)
+    if value.vast and (typed := unknown(value.expr, vast=False)).size < LARGEST:
+        expr = compute("nullif", expr, Constant(FLOAT8, "NaN"))
+        value = replace(typed, between=value.between)
     if value.size <= _ROOM and value.grain >= 1 / _ROOM and not value.between:
         return replace(value, expr=expr)
     if isinstance(expr, Constant):
         return number(0) if abs(float(expr.text or 1)) < 1 else constant(NO_NUMBER)
-    low, high = value.between or (max(value.low, -LARGEST), min(value.high, LARGEST))
+    low, high = value.between or (max(value.low, -largest), min(value.high, largest))
     arms: list[tuple[Expr, Expr | float]] = []
     grain = value.grain
     if value.between:
@@ -120,8 +123,8 @@ def tame(value: Safe) -> Safe:
         grain = (10.0 ** -(value.scale or 0) if exact else 1 / LARGEST) * _PRECISION
         arms += [] if exact else [(holds("<", compute("abs", expr), 1 / LARGEST), 0)]
         low, high = (low, high) if exact or value.between else (min(low, 0), max(high, 0))
-    guarded = cases(*arms, (holds("<=", compute("abs", expr), LARGEST), expr))
-    declared = bool(value.between) or (value.declared and value.size <= LARGEST)
+    guarded = cases(*arms, (holds("<=", compute("abs", expr), largest), expr))
+    declared = bool(value.between) or (value.declared and value.size <= largest)
     scale = _widest([value, *map(number, value.between or ())])
     return Safe(guarded, low, high, grain, scale, value.drifted, declared)
 

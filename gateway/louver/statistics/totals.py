@@ -13,6 +13,8 @@ import math
 from collections.abc import Sequence
 from typing import Final, NamedTuple
 
+from msgspec.structs import replace
+
 from louver.sql.tree import (
     Aggregate,
     Cast,
@@ -90,25 +92,26 @@ def _roomy(value: Expr) -> Expr:
 class _Levels:
     """A query that is built a level at a time. Each level passes on the keys."""
 
-    def __init__(self, query: Query, keys: int) -> None:
-        self._count = keys
+    def __init__(self, query: Query, rows: Rows) -> None:
+        self._count, self._dialect = len(rows.keys), rows.dialect
         self._ctes: list[Cte] = []
         self._enter(query)
 
     def _enter(self, query: Query) -> list[Column]:
         self._query = query
-        self.source: Relation
-        self.source, columns = subquery(query)
+        level, columns = subquery(query)
+        # PostgreSQL would copy a column's expression into each place that reads it.
+        self.source: Relation = replace(level, barrier=self._dialect == "postgres")
         self.keys, self.columns = columns[: self._count], columns[self._count :]
         return self.columns
 
     def then(self, *values: Expr, where: Expr | None = None) -> list[Column]:
         return self._enter(Select((*self.keys, *values), self.source, where))
 
-    def per_person(self, aggregates: Sequence[tuple[str, Expr]], dialect: DialectName) -> list[Column]:
+    def per_person(self, aggregates: Sequence[tuple[str, Expr]]) -> list[Column]:
         """Adds to the columns, of which the first is the person, these aggregates of all that person's rows."""
         person = self.columns[0]
-        if dialect != "duckdb":
+        if self._dialect != "duckdb":
             windows = (Window(FLOAT8, name, (value,), partition=(person,)) for name, value in aggregates)
             return self.then(*self.columns, *windows)
         # DuckDB joins in a third of the time that it takes over windows.
@@ -128,9 +131,7 @@ class _Levels:
         return With(tuple(self._ctes), self._query) if self._ctes else self._query
 
 
-def _with_norms(
-    level: _Levels, whole_numbers: Sequence[bool], pure: bool, dialect: DialectName
-) -> tuple[list[Column], list[Expr]]:
+def _with_norms(level: _Levels, whole_numbers: Sequence[bool], pure: bool) -> tuple[list[Column], list[Expr]]:
     """Each person's parts, and no less than the norm of each across the groups.
 
     Only whole numbers are added up, as their sum does not depend on the order. Any other part is first
@@ -140,13 +141,13 @@ def _with_norms(
     rough = [position for position, exact in enumerate(whole_numbers) if not exact]
     if rough:
         level.per_person(
-            [("max", compute("abs", level.columns[1 + position])) for position in rough], dialect
+            [("max", compute("abs", level.columns[1 + position])) for position in rough]
         )
     sizes: list[Expr] = [compute("abs", part) for part in level.columns[1 : 1 + count]]
     for position, largest in zip(rough, level.columns[1 + count :], strict=True):
         fraction = compute("/", sizes[position], compute("nullif", largest, 0))
         sizes[position] = compute("ceil", compute("*", fraction, steps))
-    _, *columns = level.per_person([("sum", s if pure else compute("*", s, s)) for s in sizes], dialect)
+    _, *columns = level.per_person([("sum", s if pure else compute("*", s, s)) for s in sizes])
     norms: list[Expr] = [total if pure else compute("sqrt", total) for total in columns[-count:]]
     for position, largest in zip(rough, columns[count:], strict=False):
         norms[position] = compute("*", compute("/", norms[position], steps), largest)
@@ -170,7 +171,7 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
     group that weighs no more than one person is left out.
     """
     aggregates = list({total: None for measure in measures for total, _ in measure})
-    level = _Levels(per_person(rows, aggregates), len(rows.keys))
+    level = _Levels(per_person(rows, aggregates), rows)
     person, *sums = level.columns
     values = [compute("coalesce", Cast(FLOAT8, one), 0) if one.type == INT8 else _roomy(one) for one in sums]
     if any(len(measure) > 1 for measure in measures):
@@ -186,7 +187,7 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
     sizes: list[Expr] = [compute("abs", part) for part in parts]
     if rows.keys:
         counts = [all(total.type == INT8 and factor == Factor(1) for total, factor in m) for m in measures]
-        parts, sizes = _with_norms(level, counts, pure, rows.dialect)
+        parts, sizes = _with_norms(level, counts, pure)
     position: Expr = whole(0)
     if len(measures) > 1:
         positions, (position,) = subquery(Values(tuple((whole(i),) for i in range(len(measures))), (INT8,)))
@@ -221,7 +222,7 @@ def distinct_query(rows: Rows, value: Expr, pure: bool) -> Query:
     A person's vector is their number of distinct values in each group.
     """
     holding = rows.kept(holds("is not null", value))._replace(keys=(*rows.keys, value))
-    level = _Levels(per_person(holding, ()), len(rows.keys))
+    level = _Levels(per_person(holding, ()), rows)
     held, person = level.columns
     own = Cast(FLOAT8, Window(INT8, "count", (), partition=(person, *level.keys)))
     held, person, count = level.then(held, person, own)

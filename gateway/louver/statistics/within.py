@@ -12,13 +12,13 @@ from typing import Final
 from msgspec.structs import replace
 
 from louver.sql.dialects.writer import signature
-from louver.sql.tree import Aggregate, Cast, Expr, Window
+from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Window
 from louver.statistics import arithmetic as maths
 from louver.statistics.arithmetic import Safe, either, unknown
 from louver.statistics.terms import EXACT, add_up, compute, holds, only
 from louver.statistics.totality import alike, text_of, unsupported
 from louver_connectors.store import DialectName
-from louver_connectors.types import FLOAT8, INT8, NUMBERS
+from louver_connectors.types import BOOL, FLOAT8, INT4, INT8, INTEGERS, NUMBERS, NUMERIC
 
 SPREADS: Final = frozenset({"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"})
 
@@ -47,10 +47,9 @@ def interchangeable(value: Expr) -> Expr:
 
 def summable(value: Safe) -> Safe:
     """NULL where `value` is too large to be summed in fixed point."""
-    value = maths.tame(value)
     decimals = value.scale if value.scale and value.scale <= _FEW_DECIMALS else 0
     limit = 2.0**_BITS / 10**decimals * (1 - 1e-9)
-    if value.size <= limit:
+    if (value := maths.tame(value, limit)).size <= limit:
         return value
     guarded = only(holds("<=", compute("abs", value.expr), limit), value.expr)
     return replace(
@@ -58,8 +57,47 @@ def summable(value: Safe) -> Safe:
     )
 
 
-def exact_sum(value: Safe, like: Aggregate | Window, dialect: DialectName) -> Safe:
-    """The sum of a `summable` value or a product of two, over the rows that `like` takes."""
+def as_numeric(node: Expr, value: Callable[[Expr], Safe], dialect: DialectName) -> Expr | None:
+    """`node` in PostgreSQL's own exact arithmetic, which has room for anything here and is faster there."""
+
+    digits: list[int] = []
+
+    def native(part: Expr) -> Expr | None:
+        match part:
+            case _ if part.type.name not in (*INTEGERS, "numeric"):
+                return None
+            case Column() if (given := value(part)).expr == part and not given.between:
+                digits.append(19 if given.is_integer else max(part.type.size or 0, 38))
+                if given.is_integer:
+                    return Cast(NUMERIC, part)
+                if part.type.size and 0 <= (part.type.scale or 0) <= part.type.size:
+                    return Call(NUMERIC, "nullif", (part, Constant(NUMERIC, "NaN")))
+                modest = holds("<", Call(NUMERIC, "abs", (part,)), Constant(NUMERIC, str(2**_BITS)))
+                return only(modest, Call(NUMERIC, "round", (part, Constant(INT4, "19"))))
+            case Constant() if value(part).size < maths.LARGEST:
+                digits.append(len(part.text or ""))
+                return Constant(NUMERIC, part.text)
+            case Cast() if part.type.name == "numeric" and part.type.size is None:
+                return native(part.operand)
+            case Call(name="+" | "-" | "*" | "coalesce" | "case"):
+                args = [value(arg).expr if arg.type == BOOL else native(arg) for arg in part.args]
+                return Call(NUMERIC, part.name, tuple(filter(None, args))) if all(args) else None
+        return None
+
+    numeric = native(node) if dialect == "postgres" else None
+    # Its square must still fit double precision.
+    return numeric if sum(digits) <= 130 else None
+
+
+def exact_sum(
+    value: Safe, like: Aggregate | Window, dialect: DialectName, numeric: Expr | None = None
+) -> Safe:
+    """The sum of a `summable` value or a product of two, over the rows that `like` takes.
+
+    `numeric` is the same value `as_numeric`.
+    """
+    if numeric:
+        return Safe(Cast(FLOAT8, replace(like, type=NUMERIC, name="sum", args=(numeric,))), scale=value.scale)
     decimal = value.scale is not None and value.scale <= 18
     steps = 10.0 ** (value.scale or 0) if decimal else 2.0**_BITS
     fixed = value.expr if steps == 1 else compute("*", value.expr, steps)
@@ -116,10 +154,11 @@ def fold_rows(node: Aggregate | Window, value: Callable[[Expr], Safe], dialect: 
         hint = "Use count, sum, avg, min, max, stddev, bool_or or a ranking."
         raise unsupported(f"{signature(node)} within one person", hint)
     operand = summable(args[0])
-    total = exact_sum(operand, node, dialect)
+    numeric = as_numeric(node.args[0], value, dialect)
+    total = exact_sum(operand, node, dialect, numeric)
     if name == "sum":
         return total
-    count = unknown(replace(node, type=INT8, name="count", args=(operand.expr,)))
+    count = unknown(replace(node, type=INT8, name="count", args=(numeric or operand.expr,)))
     mean = maths.divide(total, count)
     if name == "avg":
         return replace(mean, low=operand.low, high=operand.high, declared=operand.declared)
