@@ -9,10 +9,10 @@ KINDS: Final = (
     "card",
     "national_id",
     "email",
-    "ip_address",
+    "ip",
     "birth_date",
-    "phone",
     "address",
+    "phone",
     "name",
     "place",
 )

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Final, Literal
 
+from louver_policies.kinds import KINDS
 from louver_policies.model import Model
 from louver_policies.nodes import Fields, Node
 from louver_policies.variables import secret
@@ -11,22 +12,6 @@ from louver_policies.variables import secret
 Action = Literal["placeholder", "redact", "refuse", "clear"]
 
 KEYS: Final = ("prompts", "attachments", "allow", "kinds", "canaries")
-# The kinds that detection finds by itself.
-KINDS: Final = frozenset(
-    (
-        "name",
-        "place",
-        "address",
-        "birth_date",
-        "email",
-        "phone",
-        "ip",
-        "card",
-        "iban",
-        "national_id",
-        "credential",
-    )
-)
 SHORTEST_CANARY: Final = 8
 
 _ACTIONS: Final[tuple[Action, ...]] = ("placeholder", "redact", "refuse", "clear")

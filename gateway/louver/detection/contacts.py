@@ -60,7 +60,7 @@ def _ipv4(text: bytes, start: int, end: int) -> Iterator[Span]:
     if len(parts) == 4 and all(len(part) < 4 and int(part) < 256 for part in parts):
         nobody = int(parts[0]) in (0, 127, 255)
         if not nobody and not before(text, start, 10).lower().endswith((b"version ", b"section ", b"==")):
-            yield Span(start, end, "ip_address")
+            yield Span(start, end, "ip")
 
 
 def _ipv6(text: bytes, start: int, end: int) -> Iterator[Span]:
@@ -72,7 +72,7 @@ def _ipv6(text: bytes, start: int, end: int) -> Iterator[Span]:
         ipaddress.IPv6Address(written)
     except ValueError:
         return
-    yield Span(start, start + len(written), "ip_address")
+    yield Span(start, start + len(written), "ip")
 
 
 _MONTH: Final = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"

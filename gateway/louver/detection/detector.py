@@ -1,6 +1,5 @@
 """Runs every kind of detection over texts, and gives offsets into the texts as they were typed."""
 
-import os
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -17,7 +16,8 @@ from louver.detection.spans import Span, merged
 from louver.detection.terms import Terms
 from louver.errors import BAD_VALUE, Refusal
 
-DEFAULT_MODEL: Final = os.environ.get("LOUVER_NER") or "dslim/distilbert-NER"
+DEFAULT_MODEL: Final = "dslim/distilbert-NER"
+NO_MODEL: Final = "none"
 _RULES: Final = (*EVIDENT, *LABELLED, CARDS, IBANS, *NATIONAL_IDS, *CONTACTS)
 
 
@@ -25,20 +25,21 @@ class Detector:
     """Finds personal data. It blocks, is safe to share between threads, and is cheap to make.
 
     `kinds` gives each of the policy's own kinds an RE2 pattern or a list of terms. `allow` lists terms
-    that are not personal. `ner` is the model's hub name or folder; with None, patterns alone run.
+    that are not personal. `ner` is as in the policy: a hub name, a folder, None for the default model,
+    or `none` for patterns alone.
     """
 
     def __init__(
         self,
         kinds: Mapping[str, str | Sequence[str]] | None = None,
         allow: Iterable[str] = (),
-        ner: str | None = DEFAULT_MODEL,
+        ner: str | None = None,
     ) -> None:
         own = (kinds or {}).items()
         self._patterns = {kind: _pattern(kind, rule) for kind, rule in own if isinstance(rule, str)}
         self._terms = {kind: Terms(rule) for kind, rule in own if not isinstance(rule, str)}
         self._allowed = Terms(allow)
-        self._ner = ner
+        self._ner = ner or DEFAULT_MODEL
 
     def load(self) -> None:
         """Loads the model now rather than for the first text. Raises `Fault` if it cannot."""
@@ -66,7 +67,7 @@ class Detector:
         spans = merged([span for rule in _RULES for span in rule.find(data)])
         allowed = merged(Span(*where, "") for where in self._allowed.find(text))
         spans = _outside(spans, allowed)
-        if self._ner is not None:
+        if self._ner != NO_MODEL:
             from louver.detection import model, names
 
             spans += names.find(text, merged(spans + allowed), model.load(self._ner))

@@ -58,7 +58,7 @@ def load(name: str) -> "Model":
                     STORE_FAILED,
                     f'the model that finds names, "{name}", cannot be loaded: {cause}',
                     f"Connect to the Hugging Face hub once, or copy the model's {', '.join(_FILES)} to a"
-                    " folder and name that folder in the policy's `ner` or in LOUVER_NER.",
+                    " folder and name that folder in the policy: `detection: {ner: FOLDER}`.",
                 ) from error
         return _loaded[name]
 
