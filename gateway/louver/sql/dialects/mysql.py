@@ -105,6 +105,8 @@ _FORMS = {
     "unfinished": "concat({0}, '/', {1})",
     "||(text,text)": "concat({0}, {1})",
     **{f"{name}(text)": f"{name}({{0}})" for name in ("upper", "lower", "md5", "reverse", "ltrim", "rtrim")},
+    # MariaDB looks at the replacement only where it has found something to replace.
+    "replace(text,text,text)": "IF({2} IS NULL, NULL, replace({0}, {1}, {2}))",
     "btrim(text)": "trim({0})",
     "right(text,int)": "right({0}, {1})",
     "strpos(text,text)": "locate({1}, {0})",
@@ -317,6 +319,10 @@ class MySqlWriter(FixedPointWriter):
             value = f"round({self.expr(node.operand)})"
             outside = f"abs({value} + 0.5e0) >= {2 ** (bits(node.type) - 1)}e0"
             return self.unless(outside, "22003", f"CAST({value} AS SIGNED)")
+        if (node.operand.type.name, node.type.name) == ("float8", "float4"):
+            # The least double that would round to infinity.
+            outside = f"abs({self.expr(node.operand)}) >= 3.4028235677973366e38"
+            return self.unless(outside, "22003", super().cast(node))
         return super().cast(node)
 
     def string_agg(self, value: str, separator: str, order: Sequence[SortKey]) -> str:

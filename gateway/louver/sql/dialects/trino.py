@@ -65,6 +65,8 @@ _FLOAT_TEXT = (
     + " || format('e%+03d', CAST(split_part(CAST({0} AS varchar), 'E', 2) AS integer)) END)"
 )
 _RINT = "IF(abs({0} % 1) = 5e-1, 2 * round({0} / 2), round({0}))"
+# Java gives NaN for these.
+_POWER = "IF({0} = 1 AND NOT is_finite({1}) OR {0} = -1 AND is_infinite({1}), 1e0, power({0}, {1}))"
 _LEFT, _RIGHT = "CAST({0} AS bigint)", "CAST({1} AS bigint)"
 
 _FORMS = {
@@ -86,7 +88,7 @@ _FORMS = {
     "trunc(float)": "truncate({0})",
     "sign(float)": "IF(is_nan({0}), 0e0, sign({0}) + 0e0)",
     "log(float)": "log10({0})",
-    "power(float,float)": "power({0}, {1})",
+    "power(float,float)": _POWER,
     **{f"{sign}(numeric,numeric)": f"({{0}} {sign} {{1}})" for sign in "+-*%"},
     "-(numeric)": "(0 - {0})",
     "abs(numeric)": "abs({0})",

@@ -69,6 +69,7 @@ smt select ln(1::float8), exp(0::float8), power(2::float8, 10), log(100::float8)
 smt select id, f = 2.5, f > 1, f <= i, f in (2.5, 0), f < 'NaN', f = 'NaN', f < 'Infinity', f > '-Infinity', greatest(f, 1), least(f, i, 3) from things
 smt select sum(x) from (values (1e308::float8), (1e308)) v(x)
 --t select a, b, a = b, a <> b, a < b, a <= b, a > b, a >= b, a > 1, 1 < a, a <= 1, a is distinct from b, greatest(a, b), least(a, b), a + b, a * b, a::text from (values ('NaN'::float8), ('Infinity'), (1), (null)) x(a), (values ('NaN'::float8), ('-Infinity'), (1), (null)) y(b)
+--t select 'NaN'::float8 / (f - f), power(f - f + 1, 'NaN'), power(f - f - 1, 'Infinity'), power(f - f + 1, null) from things
 --t select min(a), max(a), sum(a), count(distinct a) from (values ('NaN'::float8), ('NaN'), (1), (null)) x(a)
 --t select a from (values ('NaN'::float8), ('Infinity'), (1), (null)) x(a) order by a desc
 
@@ -89,7 +90,7 @@ smt select id, (select count(*) from things b where b.v = a.v) from things a
 smt select t from things union select v from things
 smt select id, t like 'a%', t like '_b', t like 'A_', t like 'a\\b\%', t not like '%b', t like '%!%', t like '%*%', t like '[a]%', t like '\a_', t ilike 'Ab%', t like '_', t like 'ab ' from things
 smt select id, length(t), upper(t), lower(t), btrim(t), ltrim(t), rtrim(t), reverse(t), md5(t), t || v, t || id, concat(t, id, n, d), t::varchar(1) from things
-smt select id, left(t, 1), right(t, 2), right(t, 9), substr(t, 2), substring(t from 2 for 1), strpos(t, 'b'), position('B' in t), replace(t, 'b', 'X'), starts_with(t, 'a'), split_part(t, 'b', 1), split_part(t, 'b', 2), split_part(t, 'b', 3), repeat('*', length(t) - 2) from things
+smt select id, left(t, 1), right(t, 2), right(t, 9), substr(t, 2), substring(t from 2 for 1), strpos(t, 'b'), position('B' in t), replace(t, 'b', 'X'), replace('a', 'b', t), starts_with(t, 'a'), split_part(t, 'b', 1), split_part(t, 'b', 2), split_part(t, 'b', 3), repeat('*', length(t) - 2) from things
 --- select left(t, -1), right(t, -1), substr(t, 0, 2), replace(t, '', 'x'), split_part(t, 'b', -1) from things
 --- select t like 'a\' from things where t like 'ab%'
 --- select t::int from things

@@ -4,22 +4,26 @@ import asyncio
 import datetime as dt
 import itertools
 import re
-from contextlib import suppress
+from contextlib import closing, suppress
 from decimal import Decimal as D
+from functools import partial
 from pathlib import Path
 from uuid import UUID
 
 import psycopg
 import pytest
 
+from louver.errors import Refusal
 from louver.sql.binding import bind
 from louver.sql.dialects import writer_for
 from louver.sql.dialects.writer import Untranslatable
-from louver.sql.lexing import lex
 from louver.sql.parsing import parse
+from louver.sql.tree import Constant, Derived, Scan, Values
 from louver.sql.view import StoreNames
+from louver.sql.walk import rewrite
 from louver_connectors.opening import open_store
-from louver_connectors.store import Layout, QueryFailed, StoreQuery
+from louver_connectors.store import Layout, StoreQuery
+from testbed.differential import Differential, cursor_answer, postgres_answer, read_cases
 from testbed.stores import Table
 
 KINDS = ("sqlite", "mysql", "trino")
@@ -75,24 +79,16 @@ class Engine:
         self.names = StoreNames("test", runner.run(self.store.catalog()), case_blind=False)
 
     def bound(self, sql):
-        return bind(parse(sql, lex(sql)), self.names).query
+        return bind(parse(sql), self.names).query
 
-    def answer(self, sql, types):
-        """Rows in PostgreSQL's text form, or a SQLSTATE."""
-
+    def answer(self, sql, types, timezone="UTC"):
         async def read():
-            cursor, rows = self.store.execute(StoreQuery(sql), (), Layout(types), 120), []
-            try:
-                while batch := await cursor.fetch():
-                    rows += zip(*(column.to_pylist() for column in batch.texts()), strict=True)
-            except QueryFailed as error:
-                print("said:", error.message)
-                return error.sqlstate
-            finally:
-                cursor.close()
-            return rows
+            return await cursor_answer(
+                self.store.execute(StoreQuery(sql), (), Layout(types, (), timezone), 120)
+            )
 
-        return self.runner.run(read())
+        answer = self.runner.run(read())
+        return answer[:5] if isinstance(answer, str) else answer
 
 
 @pytest.fixture(scope="module")
@@ -112,16 +108,8 @@ def engines(servers, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def reference(servers):
-    def answer(sql):
-        try:
-            result = connection.execute(sql.encode()).pgresult
-        except psycopg.Error as error:
-            return error.sqlstate
-        cells = ([result.get_value(row, i) for i in range(result.nfields)] for row in range(result.ntuples))
-        return [tuple(None if cell is None else cell.decode() for cell in row) for row in cells]
-
     with psycopg.connect(servers("postgres").load([THINGS]), autocommit=True) as connection:
-        yield answer
+        yield partial(postgres_answer, connection)
 
 
 @pytest.mark.parametrize(("pushed", "sql"), CASES, ids=[sql[:70] for _, sql in CASES])
@@ -172,3 +160,59 @@ def test_nesting_does_not_multiply_the_work(engines, monkeypatch, kind, nested):
     monkeypatch.setattr(writer, "expr", counted)
     with suppress(Untranslatable):
         assert len(writer.statement(engines("sqlite").bound(f"select {sql} from things"))) < 10**6
+
+
+class OnStore(Differential):
+    """The cases of DuckDB's dialect on another engine, with those of the awkward values that it can hold."""
+
+    def __init__(self, postgres, spill, engine):
+        super().__init__(postgres, spill, errors=1)
+        self.engine, self.writer = engine, writer_for(engine.store.dialect)
+        for table in self._names.catalog.tables:
+            self._rows[table.name] = [row for row in self._rows[table.name] if self.holds(table, row)]
+
+    def holds(self, table, row):
+        with suppress(Untranslatable, Refusal):
+            return self.writer().statement(self.listed(table, [row]))
+
+    def listed(self, table, rows):
+        types = tuple(column.type for column in table.columns)
+        return Values(tuple(tuple(map(Constant, types, row)) for row in rows), types)
+
+    def written(self, sql, timezone):
+        def held(node):
+            if not isinstance(node, Scan):
+                return node
+            if len(rows := self._rows[node.table.name]) < 2:
+                raise Untranslatable(node.table.name)
+            return Derived(node.id, self.listed(node.table, rows))
+
+        query = rewrite(bind(parse(sql), self._names).query, held)
+        return self.writer(timezone).statement(query), query.types
+
+    def writes(self, case):
+        operand = r"'[^']*'|::|(?<!\w):([a-z]\w+)"
+        names = set(re.findall(operand, case.sql)) - {""}
+        outputs = re.sub(operand, lambda found: f"{found[1]}s.v" if found[1] else found[0], case.sql)
+        with suppress(Untranslatable, Refusal):
+            return names and self.written(f"select {outputs} from {'s, '.join(names)}s", case.timezone)
+
+    def actual(self, sql, timezone="UTC"):
+        return self.engine.answer(*self.written(sql, timezone), timezone)
+
+
+# What docs/stores.md lists for floats: NaN on SQLite, negative zero on MariaDB, and underflow.
+DOCUMENTED = {
+    "sqlite": r"'NaN'\)\], \w+ 22003",
+    "mysql": r"'-0'\)\], \w+ .*'0'\)\]|22003, \w+ .*'-?0'\)\]",
+}
+
+
+# These hundreds of queries would take minutes on Trino.
+@pytest.mark.parametrize("kind", DOCUMENTED)
+def test_awkward_values(engines, postgres, tmp_path, kind):
+    with closing(OnStore(postgres, tmp_path, engines(kind))) as differential:
+        cases = list(filter(differential.writes, read_cases(Path(__file__).with_name("duckdb.sql"))))
+        found = [f"{case.sql}: {one}" for case in cases for one in differential.differences(case)]
+    assert len(cases) > 30
+    assert not "\n".join(one for one in found if not re.search(DOCUMENTED[kind], one))

@@ -21,12 +21,15 @@ _FAMILIES: Final = {
     "timestamptz": "instant",
 }
 
-ZERO: Final = ("{1} = 0 AND {0} IS NOT NULL", "22012")
+_ZERO: Final = ("{1} = 0 AND {0} IS NOT NULL", "22012")
+# NaN divided by zero is NaN.
+_FLOAT_ZERO: Final = ("{1} = 0 AND abs({0}) >= 0", "22012")
 _LOGARITHM: Final = ("{0} <= 0", "2201E")
 # Where PostgreSQL fails, and these engines would give NULL, infinity or some other error.
 FAILURES: Final = {
-    **dict.fromkeys(["/(int,int)", "%(int,int)", "/(float,float)"], ZERO),
-    **dict.fromkeys(["/(numeric,numeric)", "%(numeric,numeric)", "unfinished /"], ZERO),
+    **dict.fromkeys(["/(int,int)", "%(int,int)"], _ZERO),
+    "/(float,float)": _FLOAT_ZERO,
+    **dict.fromkeys(["/(numeric,numeric)", "%(numeric,numeric)", "unfinished /"], _ZERO),
     "sqrt(float)": ("{0} < 0", "2201F"),
     "ln(float)": _LOGARITHM,
     "log(float)": _LOGARITHM,

@@ -8,7 +8,7 @@ from typing import ClassVar, Final
 from msgspec.structs import replace
 
 from louver.sql.dialects.portable.constants import in_canonical_form, number_of, text_of
-from louver.sql.dialects.portable.forms import FAILURES, FORMS, ZERO, bits, family
+from louver.sql.dialects.portable.forms import FAILURES, FORMS, bits, family
 from louver.sql.dialects.portable.lookups import Hint, Lookups, Stored
 from louver.sql.dialects.portable.lowering import COMPARISONS, lower, spell_out_aggregates
 from louver.sql.dialects.portable.shapes import contains, reshape, size_of
@@ -236,6 +236,8 @@ class TabledWriter(Writer):
             text, kind = f"{whole}.{fraction:0<6}", kind.replace("instant", "timestamp")
         elif kind == "bool":
             text = "TRUE" if text == "t" else "FALSE"
+        if kind not in self.literals:
+            raise Untranslatable(f"type {node.type.display}")
         return self.literals[kind].format(text.removeprefix("\\x"), bit=int(text == "TRUE"))
 
     def form(self, key: str, args: Sequence[str], type: SqlType, **more: object) -> str | None:
@@ -283,7 +285,7 @@ class TabledWriter(Writer):
             not failure
             or self.total
             or key in self.own_failures
-            or (failure is ZERO and float(text_of(node.args[1]) or 0))
+            or (failure[1] == "22012" and float(text_of(node.args[1]) or 0))
         ):
             return sql
         return self.unless(failure[0].format(*args), failure[1], sql)
