@@ -5,7 +5,7 @@ Values cross this boundary in PostgreSQL's text form wherever they are not in a 
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Literal, Protocol
 
 from msgspec import Struct
@@ -96,6 +96,14 @@ class Cursor(Protocol):
 
         A `fetch` that is waiting then raises `QueryFailed` with SQLSTATE 57014.
         """
+
+
+class PromptCursor(Cursor, Protocol):
+    """A cursor that can tell of its result with no task waiting for it. PostgreSQL's are such."""
+
+    def call_back(self, receive: Callable[[Batch | None], None] | None) -> None:
+        """Has `receive` called once: with the result if that comes whole in one batch, and otherwise
+        with None as soon as `fetch` has something to say. None takes the request back."""
 
 
 class StoreQuery(Struct, frozen=True, cache_hash=True):

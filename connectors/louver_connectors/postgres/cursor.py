@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import inf
 from time import monotonic
@@ -43,7 +43,7 @@ class Deadlines:
 
     def _ring(self) -> None:
         self.earliest, now = inf, monotonic()
-        for cursor, deadline in self.due.items():
+        for cursor, deadline in list(self.due.items()):
             if deadline <= now:
                 cursor.give_up(timed_out())
             elif deadline < self.earliest:
@@ -51,10 +51,12 @@ class Deadlines:
 
 
 class PostgresCursor:
-    __slots__ = (
-        "_batches", "_connection", "_deadlines", "_ended", "_error", "_paused", "_pool", "_request",
-        "_retries", "_time_left", "_turn", "_waiter",
-    )  # fmt: skip
+    # Few queries ever change these, so a new cursor need not set them.
+    _turn: asyncio.Future[Connection] | None = None
+    _waiter: asyncio.Future[None] | None = None
+    _error: Exception | None = None
+    _paused = False
+    _retries = 0
 
     def __init__(
         self,
@@ -70,11 +72,8 @@ class PostgresCursor:
         self._request = query, parameters, layout
         self._time_left = inf if timeout is None else timeout
         self._batches: list[RelayedBatch] = []
-        self._turn: asyncio.Future[Connection] | None = None
-        self._waiter: asyncio.Future[None] | None = None
-        self._error: Exception | None = None
-        self._ended = self._paused = False
-        self._retries = 0
+        self._receive: Callable[[RelayedBatch | None], None] | None = None
+        self._ended = False
         self._connection = connection = pool.take()
         if connection is not None and not connection.lost:
             connection.run(self, query, parameters, layout)
@@ -102,18 +101,31 @@ class PostgresCursor:
             raise self._error
         return None
 
+    def call_back(self, receive: Callable[[RelayedBatch | None], None] | None) -> None:
+        deadlines = self._deadlines
+        if receive is not None:
+            self._receive = receive
+            deadlines.due[self] = deadline = monotonic() + self._time_left
+            if deadline < deadlines.earliest:
+                deadlines.advance(deadline)
+        elif self._receive is not None:
+            self._receive, self._time_left = None, deadlines.due.pop(self) - monotonic()
+
     def close(self) -> None:
         if self._batches or not self._ended:
             self._fail(canceled())
 
     def add(self, batch: RelayedBatch, last: bool = False) -> None:
-        self._batches.append(batch)
         if last:
             self._connection, self._ended = None, True
-        elif not self._paused and sum(queued.nbytes for queued in self._batches) >= _READ_AHEAD:
+            if (receive := self._receive) is not None:
+                self._receive = None
+                del self._deadlines.due[self]
+                return receive(batch)
+        self._batches.append(batch)
+        if not last and not self._paused and sum(queued.nbytes for queued in self._batches) >= _READ_AHEAD:
             self._hold_back(True)
-        if (waiter := self._waiter) is not None and not waiter.done():
-            waiter.set_result(None)
+        return self._wake()
 
     def end(self, error: StoreError | None, retry: bool = False) -> None:
         self._connection = None
@@ -127,13 +139,19 @@ class PostgresCursor:
             self._fail(error)
         else:
             self._ended = True
-            if self._waiter and not self._waiter.done():
-                self._waiter.set_result(None)
+            self._wake()
 
     def give_up(self, error: StoreError) -> None:
         """Unless its rows have just come."""
-        if self._waiter and not self._waiter.done():
+        if self._receive or (self._waiter and not self._waiter.done()):
             self._fail(error)
+
+    def _wake(self) -> None:
+        if (receive := self._receive) is not None:
+            self.call_back(None)
+            receive(None)
+        elif (waiter := self._waiter) is not None and not waiter.done():
+            waiter.set_result(None)
 
     def _start(self, connection: Connection | None) -> None:
         while connection is None or connection.lost:
@@ -167,5 +185,4 @@ class PostgresCursor:
         if self._connection:
             self._connection.abandon()
         self._turn = self._connection = None
-        if self._waiter and not self._waiter.done():
-            self._waiter.set_result(None)
+        self._wake()

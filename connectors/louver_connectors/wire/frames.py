@@ -37,9 +37,12 @@ def string(text: str) -> bytes:
 
 
 class Frames:
-    """`limit` bounds a message's body and may be changed; `held` counts bytes fed and not yet taken."""
+    """`limit` bounds a message's body and may be changed; `held` counts bytes fed and not yet taken.
 
-    __slots__ = ("_at", "_data", "_later", "_unwanted", "held", "limit")
+    `unwanted` counts those still to come of a message that was discarded.
+    """
+
+    __slots__ = ("_at", "_data", "_later", "held", "limit", "unwanted")
 
     def __init__(self, limit: int) -> None:
         self.limit = limit
@@ -47,11 +50,11 @@ class Frames:
         self._data = b""
         self._at = 0
         self._later: list[bytes] = []
-        self._unwanted = 0
+        self.unwanted = 0
 
     def feed(self, data: bytes) -> None:
-        if self._unwanted:
-            data, self._unwanted = data[self._unwanted :], max(self._unwanted - len(data), 0)
+        if self.unwanted:
+            data, self.unwanted = data[self.unwanted :], max(self.unwanted - len(data), 0)
         if self.held:
             self._later.append(data)
         else:
@@ -92,7 +95,7 @@ class Frames:
         """Drops the message that `next` found too large, also what is yet to come of it. Gives its kind."""
         kind, length = HEADER.unpack_from(self._data, self._at)
         self._gather()
-        self._unwanted, self.held = 1 + length, 0
+        self.unwanted, self.held = 1 + length, 0
         self.feed(self._data)
         return int(kind)
 

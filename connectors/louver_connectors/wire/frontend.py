@@ -5,6 +5,7 @@ Names, SQL and values are read as bytes, since their encoding is the connection'
 
 import struct
 from collections.abc import Mapping, Sequence
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from louver_connectors.wire.frames import (
@@ -100,19 +101,27 @@ def read_bind(body: bytes) -> Bind:
     try:
         portal, statement, rest = body.split(b"\0", 2)
         count = rest[0] << 8 | rest[1]
-        formats = struct.unpack_from(f"!{count}h", rest, 2) if count else ()
         at = 4 + 2 * count
+        formats = _formats(rest[: at - 2]) if count else ()
         values: list[bytes | None] = []
         for _ in range(rest[at - 2] << 8 | rest[at - 1]):
             (size,) = INT32.unpack_from(rest, at)
-            if size < -1:
+            at += 4
+            if size >= 0:
+                values.append(rest[at : (at := at + size)])
+            elif size == -1:
+                values.append(None)
+            else:
                 raise Violation("invalid length of a parameter")
-            at += 4 if size < 0 else 4 + size
-            values.append(None if size < 0 else rest[at - size : at])
-        results = struct.unpack(f"!{rest[at] << 8 | rest[at + 1]}h", rest[at + 2 :])
+        results = _formats(rest[at:])
     except (ValueError, IndexError, struct.error):
         raise Violation("invalid message format") from None
     return tuple.__new__(Bind, (portal, statement, formats, values, results))
+
+
+@lru_cache(maxsize=64)
+def _formats(listed: bytes) -> tuple[int, ...]:
+    return struct.unpack(f"!{listed[0] << 8 | listed[1]}h", listed[2:])
 
 
 def read_target(body: bytes) -> tuple[bool, bytes]:

@@ -28,6 +28,8 @@ class Channel(asyncio.Protocol):
         self.out: list[bytes] = []
         self.closed = False
         self.stalled = False
+        # Is offered what arrives while the task waits for a message, and says whether it took it.
+        self.shortcut: Callable[[bytes], bool] | None = None
         self._talk = talk
         self._loop = asyncio.get_running_loop()
         self._arrival: asyncio.Future[None] | None = None
@@ -41,14 +43,26 @@ class Channel(asyncio.Protocol):
         self.task = self._loop.create_task(self._talk(self))
 
     def data_received(self, data: bytes) -> None:
-        self.frames.feed(data)
-        if (arrival := self._arrival) is not None:
-            self._arrival = None
-            if not arrival.done():
-                arrival.set_result(None)
+        frames, shortcut = self.frames, self.shortcut
+        if (
+            self._arrival
+            and shortcut
+            and not (frames.held or frames.unwanted or self.stalled)
+            and shortcut(data)
+        ):
+            return
+        frames.feed(data)
+        if self._arrival is not None:
+            self.wake()
         elif self.frames.held > READ_AHEAD and self._reading:
             self._reading = False
             self.transport.pause_reading()
+
+    def wake(self) -> None:
+        """Ends the wait in `more`."""
+        arrival, self._arrival = self._arrival, None
+        if arrival is not None and not arrival.done():
+            arrival.set_result(None)
 
     def connection_lost(self, error: Exception | None) -> None:
         if not self.closed:
@@ -77,6 +91,11 @@ class Channel(asyncio.Protocol):
         if not self.transport.is_closing():
             self.transport.write(b"".join(self.out))
         self.out.clear()
+
+    def send(self, data: bytes) -> None:
+        """For a whole response, when `out` is empty."""
+        if not self.closed:
+            self.transport.write(data)
 
     async def drain(self) -> None:
         """Gives other clients a turn, and waits for as long as this one is behind with its reading."""

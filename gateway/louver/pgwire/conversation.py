@@ -9,29 +9,27 @@ from typing import Final
 
 from louver.errors import SYNTAX, UNSUPPORTED, LouverError, Refusal
 from louver.pgwire.channel import Channel
+from louver.pgwire.parameters import QUICK_TO_READ, RUNS, parameter_texts, result_flags
 from louver.pgwire.portals import Portal, Statement
 from louver.pgwire.reports import error_report
 from louver.pgwire.results import Stretch
 from louver.pgwire.runner import Runner
-from louver.pgwire.sending import Sender, description
+from louver.pgwire.sending import Sender, description, selected
+from louver.pgwire.shortcut import Shortcut
 from louver.pipeline import Prepared, Session
 from louver.sql.commands import kinds, plain_read, read_commands
-from louver_connectors.types import BY_OID, UNKNOWN, SqlType
-from louver_connectors.values import parameter_text
+from louver_connectors.types import BY_OID, UNKNOWN
 from louver_connectors.wire import backend, frontend
-from louver_connectors.wire.frames import TooLarge, Violation, frame
+from louver_connectors.wire.frames import TooLarge, Violation
 from louver_connectors.wire.frontend import binary_flags
 
 MESSAGE_LIMIT: Final = 4 * 2**20
 # A client that sends without pause gets this many messages answered before the others have a turn.
 TURN: Final = 64
-# Longer text and parameters are read on a thread.
-QUICK_TO_READ: Final = 8 * 1024
 
 _QUERY, _SYNC, _TERMINATE, _FUNCTION = b"QSXF"
-_RUN_SYNC: Final = frontend.execute() + frontend.SYNC
-_DESCRIBE_RUN_SYNC: Final = frame(b"D", b"P\0") + _RUN_SYNC
-_ONE_ROW: Final = backend.command_complete("SELECT 1")
+# Stands, as no byte can, for the query that the shortcut has begun.
+_BEGUN: Final = 256
 
 
 class Conversation:
@@ -51,30 +49,38 @@ class Conversation:
         self._busy = False
         self._skipping = False
         self._interruption: LouverError | None = None
+        self._shortcut = Shortcut(channel, session, self._runner, self._sender)
 
     def interrupt(self, reason: LouverError) -> None:
         """Makes the statement that is running, if one is, fail with `reason`."""
-        if self._busy and not self._interruption:
+        if self._shortcut.owed:
+            # By then the task has taken the query over, unless it is answered.
+            self._channel.wake()
+            asyncio.get_running_loop().call_soon(self.interrupt, reason)
+        elif self._busy and not self._interruption:
             self._interruption = reason
             self._channel.task.cancel()
 
     async def run(self) -> None:
         try:
             self._ready()
+            self._channel.shortcut = self._shortcut.offer
             await self._listen()
         finally:
+            self._shortcut.close()
             self._portals.remove_since(0)
 
     async def _listen(self) -> None:
         channel, frames, streak = self._channel, self._channel.frames, 0
         while True:
             try:
-                message = frames.next() if frames.held else None
+                message = (_BEGUN, b"") if self._shortcut.owed else frames.next() if frames.held else None
             except TooLarge as error:
                 self._refuse_unread(frames.discard(), error)
                 continue
             if message is None:
                 streak = 0
+                self._shortcut.open = self._is_at_rest()
                 await channel.more()
                 continue
             kind, body = message
@@ -150,6 +156,16 @@ class Conversation:
             self._session.refused(sql, refusal)
             raise
 
+    def _is_at_rest(self) -> bool:
+        """Whether the last message was answered in full, and a query would leave the session as it is."""
+        transaction, ended = self._transaction, self._kind in (0, _QUERY, _SYNC) and not self._skipping
+        return ended and not (transaction.failed or self._portals.named)
+
+    async def _take_over(self, _: bytes) -> None:
+        self._kind = _SYNC
+        await self._shortcut.finish()
+        self._ready()
+
     # The simple protocol
 
     async def _query(self, body: bytes) -> None:
@@ -157,8 +173,7 @@ class Conversation:
         if plain_read(sql) and not self._transaction.failed:
             result = await self._session.query(sql)
             self._out.append(description(result.fields))
-            count = await self._sender.rows(result)
-            self._out.append(_ONE_ROW if count == 1 else backend.command_complete(f"SELECT {count}"))
+            self._out.append(selected(await self._sender.rows(result)))
         elif commands := await self._commands(sql):
             self._transaction.in_string = len(commands) > 1
             try:
@@ -212,17 +227,17 @@ class Conversation:
             self._runner.check_allowed(statement.command)
         if len(body) > QUICK_TO_READ:
             return self._bind_large(message, statement)
-        parameters = _parameters(message, statement.parameter_types)
+        parameters = parameter_texts(message, statement.parameter_types)
         if (
             statement.selects
             and not message.portal
             and not self._portals.named
             and not self._transaction.explicit
         ):
-            take_if = self._channel.frames.take_if
-            if (described := take_if(_DESCRIBE_RUN_SYNC)) or take_if(_RUN_SYNC):
-                self._kind = _SYNC
-                return self._select(statement.selects, parameters, message.result_formats, described)
+            for tail, described in RUNS.items():
+                if self._channel.frames.take_if(tail):
+                    self._kind = _SYNC
+                    return self._select(statement.selects, parameters, message.result_formats, described)
         self._open(message, statement, parameters)
         return None
 
@@ -230,17 +245,17 @@ class Conversation:
         self, prepared: Prepared, parameters: list[str | None], formats: tuple[int, ...], described: bool
     ) -> None:
         """Answers at once the messages that run a prepared query, as its portal would not outlive them."""
-        binary = binary_flags(formats, len(prepared.fields)) if formats not in ((), (0,)) else ()
+        binary = result_flags(formats, prepared)
         self._out.append(backend.BIND_COMPLETE)
         if described:
             self._out.append(description(prepared.fields, binary))
-        count = await self._sender.rows(await self._session.run(prepared, parameters, binary))
-        self._out.append(_ONE_ROW if count == 1 else backend.command_complete(f"SELECT {count}"))
+        result = await self._session.run(prepared, parameters, binary)
+        self._out.append(selected(await self._sender.rows(result)))
         self._ready()
 
     async def _bind_large(self, message: frontend.Bind, statement: Statement) -> None:
         self._open(
-            message, statement, await asyncio.to_thread(_parameters, message, statement.parameter_types)
+            message, statement, await asyncio.to_thread(parameter_texts, message, statement.parameter_types)
         )
 
     def _open(self, message: frontend.Bind, statement: Statement, parameters: list[str | None]) -> None:
@@ -308,36 +323,10 @@ class Conversation:
         """A client may go on sending the data of a COPY FROM that was refused."""
 
 
-def _parameters(message: frontend.Bind, types: Sequence[SqlType]) -> list[str | None]:
-    values = message.values
-    if len(values) != len(types):
-        raise Violation(
-            f"bind message supplies {len(values)} parameters, but the statement requires {len(types)}"
-        )
-    binary = binary_flags(message.formats, len(values)) if message.formats else ()
-    texts: list[str | None] = []
-    for position, value in enumerate(values):
-        if value is None:
-            texts.append(None)
-            continue
-        if binary and binary[position]:
-            try:
-                text = parameter_text(value, types[position])
-            except ValueError:
-                raise Refusal(
-                    "22P03", f"incorrect binary data format in bind parameter {position + 1}"
-                ) from None
-        else:
-            text = value.decode()
-        if "\0" in text:
-            raise Refusal("22021", 'invalid byte sequence for encoding "UTF8": 0x00')
-        texts.append(text)
-    return texts
-
-
 _ANSWERS: Final[dict[int, Callable[[Conversation, bytes], Awaitable[None] | None]]] = {
     _QUERY: Conversation._query,
     ord("P"): Conversation._parse,
+    _BEGUN: Conversation._take_over,
     ord("B"): Conversation._bind,
     ord("D"): Conversation._describe,
     ord("E"): Conversation._execute,

@@ -18,6 +18,7 @@ WORTH_A_WRITE: Final = 16 * 1024
 WORTH_A_THREAD: Final = 16 * 1024
 
 _QUIET_FROM: Final = {"NOTICE": ("warning", "error"), "WARNING": ("error",)}
+_ONE_ROW: Final = backend.command_complete("SELECT 1")
 _MOST_DESCRIPTIONS: Final = 2048
 # Keyed by identity, which is far quicker than by value; holding the fields keeps their identity theirs.
 _descriptions: Final[dict[tuple[int, tuple[bool, ...]], tuple[bytes, tuple[Field, ...]]]] = {}
@@ -31,6 +32,10 @@ def description(fields: tuple[Field, ...], binary: tuple[bool, ...] = ()) -> byt
     message = backend.row_description([(field.name, field.type) for field in fields], binary)
     _descriptions[id(fields), binary] = message, fields
     return message
+
+
+def selected(count: int) -> bytes:
+    return _ONE_ROW if count == 1 else backend.command_complete(f"SELECT {count}")
 
 
 def _data_rows(batch: Batch) -> bytes:

@@ -6,8 +6,8 @@ All that one session's runs of it have in common is worked out once, as point qu
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
-from typing import TYPE_CHECKING
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, cast
 
 from louver.sql.attributes import attribute_text
 from louver.sql.lifting import value_of
@@ -15,14 +15,14 @@ from louver.sql.literals import canonical
 from louver.sql.plan import Fetch, Planning
 from louver.sql.shuffling import SALT
 from louver.sql.tree import Parameter
-from louver_connectors.store import Batch, ColumnFunction, Cursor, Layout
+from louver_connectors.store import Batch, Cursor, Layout, PromptCursor
 from louver_connectors.types import INT8, INTEGERS, STRINGS
 
 if TYPE_CHECKING:
     from louver.pipeline.session import Session
 
 # Masking more than this many bytes at once is left to a thread.
-_LOOP_BYTES = 2**19
+_LOOP_BYTES = 2**15
 _VARYING = ("client", "literal")
 
 
@@ -55,7 +55,8 @@ class Fetcher:
     def __init__(self, session: Session, planning: Planning, fetch: Fetch, binary: tuple[bool, ...]) -> None:
         self.settings = session.settings.values
         self._fetch, self._query = fetch, fetch.written.query
-        self._execute, self._timeout = session.store.execute, session.timeout
+        self._execute = cast("Callable[..., PromptCursor]", session.store.execute)
+        self._timeout = session.timeout
         parameters = fetch.written.parameters
         self._planning = planning if parameters and not self._query.parameter_types else None
         self._varying = [(at, each) for at, each in enumerate(parameters) if each.origin in _VARYING]
@@ -63,43 +64,51 @@ class Fetcher:
             None if each.origin in _VARYING else value(each, session, (), ()) for each in parameters
         ]
         keyring, masks = session.gateway.keyring, dict(fetch.masks)
-        self._functions = [(index, keyring.function(mask)) for index, mask in fetch.masks]
-        self._blocks = any(map(keyring.blocks, masks.values()))
+        self.functions = [(index, keyring.function(mask)) for index, mask in fetch.masks]
+        self.blocks = any(map(keyring.blocks, masks.values()))
+        self.prompt = session.store.dialect == "postgres" and not self.blocks
         self._layout = self._real = Layout(fetch.types, binary, session.settings.timezone)
         if masks:
             unmasked = tuple(flag and index not in masks for index, flag in enumerate(binary))
             self._real = Layout(fetch.written.types, unmasked, self._layout.timezone)
 
     def start(self, session: Session, pieces: Sequence[str], given: Sequence[str | None]) -> Cursor:
+        return self.masking(self.start_unmasked(session, pieces, given))
+
+    def start_unmasked(
+        self, session: Session, pieces: Sequence[str], given: Sequence[str | None]
+    ) -> PromptCursor:
+        """The cursor calls back only if the fetcher is `prompt`."""
         query, values = self._query, self._values.copy()
         for at, parameter in self._varying:
             values[at] = value(parameter, session, pieces, given)
         if self._planning is not None:
             query, values = self._fetch.written.filled(self._planning.writer(), values), []
-        cursor = self._execute(query, values, self._real, self._timeout)
-        return _Masking(cursor, self._functions, self._layout, self._blocks) if self._functions else cursor
+        return self._execute(query, values, self._real, self._timeout)
+
+    def masked(self, batch: Batch) -> Batch:
+        return batch.map_columns(self.functions, self._layout)
+
+    def masking(self, cursor: Cursor) -> Cursor:
+        return _Masking(cursor, self) if self.functions else cursor
 
 
 class _Masking:
     """A cursor whose real values are masked before anything else sees them."""
 
-    __slots__ = ("_blocks", "_cursor", "_functions", "_layout")
+    __slots__ = ("_cursor", "_fetcher")
 
-    def __init__(
-        self, cursor: Cursor, functions: Sequence[tuple[int, ColumnFunction]], layout: Layout, blocks: bool
-    ) -> None:
+    def __init__(self, cursor: Cursor, fetcher: Fetcher) -> None:
         self._cursor = cursor
-        self._functions = functions
-        self._layout = layout
-        self._blocks = blocks
+        self._fetcher = fetcher
 
     async def fetch(self) -> Batch | None:
         batch = await self._cursor.fetch()
         if batch is None:
             return None
-        if self._blocks or batch.nbytes > _LOOP_BYTES:
-            return await asyncio.to_thread(batch.map_columns, self._functions, self._layout)
-        return batch.map_columns(self._functions, self._layout)
+        if self._fetcher.blocks or batch.nbytes > _LOOP_BYTES:
+            return await asyncio.to_thread(self._fetcher.masked, batch)
+        return self._fetcher.masked(batch)
 
     def close(self) -> None:
         self._cursor.close()

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from louver.errors import UNSUPPORTED, Refusal
@@ -25,7 +25,10 @@ if TYPE_CHECKING:
     from louver.pipeline.session import Session
     from louver.pipeline.statistics import Statistics
 
-_LOOK_UP = {"louver.reveal": reveal, "louver.token": token_for}
+_LOOK_UP: Mapping[str, Callable[[Session, str, str], Awaitable[str | None]]] = {
+    "louver.reveal": reveal,
+    "louver.token": token_for,
+}
 
 
 class Request(Runner):
@@ -62,7 +65,11 @@ class Request(Runner):
                 cursor = self._as_planned() or await self._open()
         except StoreError as error:
             cursor = await self._recover(error, False)
-        return Answer(session, template.recorded, template.fields, cursor, self._recover, began)
+        return self.answer_from(cursor, began)
+
+    def answer_from(self, cursor: Cursor, began: float) -> Answer:
+        template = self._template
+        return Answer(self.session, template.recorded, template.fields, cursor, self._recover, began)
 
     def _as_planned(self) -> Cursor | None:
         """Starts the template's plan if that is one query for the store, which takes no waiting."""
@@ -155,7 +162,7 @@ class Request(Runner):
         rows, privacy, notices = await statistics.answer()
         layout = Layout(template.bound.query.types, self._binary, session.settings.timezone)
         cursor = Listed([from_texts(rows, layout)] if rows else [])
-        answer = Answer(session, template.recorded, template.fields, cursor, self._recover, began)
+        answer = self.answer_from(cursor, began)
         answer.privacy, answer.notices = privacy, notices
         return answer
 

@@ -18,7 +18,7 @@ from louver_connectors.store import Batch, Cursor, Layout, QueryFailed
 if TYPE_CHECKING:
     from louver.pipeline.session import Session
 
-_MOST_FETCHERS = 32
+_MOST_FETCHERS = 256
 
 
 class Runner:

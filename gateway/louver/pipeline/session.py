@@ -98,7 +98,7 @@ class Session:
         template = None
         try:
             self.meter.admit()
-            if templates := self._current():
+            if templates := self.current():
                 template, pieces = templates.find(sql)
             if templates is None or template is None:
                 if _SHOW_BUDGET.fullmatch(sql):
@@ -131,7 +131,7 @@ class Session:
             if len(parameters) != len(prepared.parameter_types):
                 takes = len(prepared.parameter_types)
                 raise Refusal("08P01", f"the statement takes {takes} parameters, not {len(parameters)}")
-            if prepared.bound[0] is not self._current():
+            if prepared.bound[0] is not self.current():
                 prepared.bound = await self._rebound(prepared)
             templates, template, pieces = prepared.bound
             for value in parameters:
@@ -178,7 +178,7 @@ class Session:
     async def _fail(self, error: StoreError, started: bool) -> Cursor:
         raise shown_error(error, self.source, quiet=True)
 
-    def _current(self) -> Templates | None:
+    def current(self) -> Templates | None:
         """The session's plans, unless something that they depend on may have changed."""
         templates, source = self._templates, self.open_source
         if (
@@ -191,7 +191,7 @@ class Session:
 
     async def template(self, sql: str, declared: Declared = ()) -> tuple[Templates, Template, list[str]]:
         """The statement's template, made if need be, with its cache and its pieces."""
-        if (templates := self._current()) is None:
+        if (templates := self.current()) is None:
             settings, values = self.settings, self.settings.values
             templates = await self.open_source.templates(self.caller, settings.timezone, settings.search_path)
             self._templates, self._made_for, self.fetchers = templates, values, {}

@@ -16,7 +16,7 @@ from louver.sql.lexing import MAX_STATEMENT, Lexeme, lex
 from louver.sql.lifting import Shape, constant_starts, lift, without_constants
 from louver.sql.names import LOOK_UPS, MARGIN, RoleNames
 from louver.sql.parsing import Parsed, parse
-from louver.sql.plan import Plan, Planning, tables_of
+from louver.sql.plan import Fetch, Plan, Planning, tables_of
 from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.erasing import erase
 from louver.sql.tree import Call, Constant, Parameter
@@ -53,6 +53,8 @@ class Template:
     lifted: frozenset[int]
     looks_up: bool
     plan: Plan | None = None
+    # Set where running the statement is no more than this one query of the store.
+    only_fetch: Fetch | None = None
     # The plan for the values that it last ran with, as a prepared statement is often run with the same.
     last: tuple[object, Plan] | None = None
 
@@ -129,6 +131,8 @@ class Templates:
         )
         if not private and not template.looks_up:
             template.plan = self._general_plan(bound, varies=bool(lifted or bound.parameter_types))
+        if (plan := template.plan) and not plan.finish and tables and not skipped:
+            template.only_fetch = plan.fetches[""]
         return template
 
     def _bind(self, parsed: Parsed, declared: Declared, starts: Mapping[int, int]) -> BoundQuery:
