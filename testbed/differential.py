@@ -62,6 +62,21 @@ def read_cases(path: Path) -> list[Case]:
     return cases
 
 
+def _query(sql: str) -> str:
+    """An expression as a query over its operands, which are `t0.v`, `t1.v`, ..."""
+    if re.match(r"\(*(select|with|values)\b", sql):
+        return sql
+    tables: list[str] = []
+
+    def column(found: re.Match[str]) -> str:
+        if not found[1]:
+            return found[0]
+        tables.append(f"{found[1]}s t{len(tables)}")
+        return f"t{len(tables) - 1}.v"
+
+    return f"select {_OPERAND.sub(column, sql)}" + f" from {', '.join(tables)}" * bool(tables)
+
+
 def postgres_answer(connection: psycopg.Connection, sql: str) -> Answer:
     try:
         result = connection.execute(sql.encode()).pgresult
@@ -106,24 +121,30 @@ class Differential:
     def expected(self, sql: str) -> Answer:
         return postgres_answer(self._connection, sql)
 
-    def actual(self, sql: str, timezone: str = "UTC") -> Answer:
+    def write(self, case: Case) -> tuple[str, dict[str, LocalRows], Layout] | str:
+        """What DuckDB is given for a case, or why it is given nothing."""
         tables: dict[str, LocalRows] = {}
 
         def held(node: Node) -> Node:
             if not isinstance(node, Scan):
                 return node
-            types = tuple(column.type for column in node.table.columns)
-            tables[node.table.name] = LocalRows(types, [from_texts(self._rows[node.table.name], Layout(types))])
-            return Local(node.id, node.table.name, types)
+            name, types = node.table.name, tuple(column.type for column in node.table.columns)
+            tables[name] = LocalRows(types, [from_texts(self._rows[name], Layout(types))])
+            return Local(node.id, name, types)
 
         try:
-            query = rewrite(bind(parse(sql), self._names).query, held)
-            written = DuckDbWriter(timezone, self._names.catalog.collation).statement(query)
+            query = rewrite(bind(parse(_query(case.sql)), self._names).query, held)
+            written = DuckDbWriter(case.timezone, self._names.catalog.collation).statement(query)
         except Untranslatable as error:
             return f"0A000 {error}"
         except Refusal as error:
             return f"{error.sqlstate} {error.message}"
-        return self._runner.run(cursor_answer(self._engine.execute(written, tables, Layout(query.types, (), timezone), 10)))
+        return written, tables, Layout(query.types, (), case.timezone)
+
+    def actual(self, sql: str, timezone: str = "UTC") -> Answer:
+        if isinstance(written := self.write(Case("", sql, timezone)), str):
+            return written
+        return self._runner.run(cursor_answer(self._engine.execute(*written, 60)))
 
     def differences(self, case: Case) -> Iterator[str]:
         self._connection.execute(f"set timezone = '{case.timezone}'".encode())
@@ -131,7 +152,7 @@ class Differential:
         if operands:
             yield from self._over_operands(case, operands)
             return
-        sql = case.sql if re.match(r"\(*(select|with|values)\b", case.sql) else f"select {case.sql}"
+        sql = _query(case.sql)
         expected, actual = self.expected(sql), self.actual(sql, case.timezone)
         assert expected not in ("42601", "42703", "42883", "42725", "42846"), f"PostgreSQL rejects the case: {expected}"
         if not (isinstance(expected, str) or isinstance(actual, str) or re.search(r"order by [^()]*$", sql)):
@@ -140,9 +161,7 @@ class Differential:
             yield f"PostgreSQL {expected}, DuckDB {actual}"
 
     def _over_operands(self, case: Case, operands: Sequence[str]) -> Iterator[str]:
-        places = iter(range(len(operands)))
-        expression = _OPERAND.sub(lambda found: f"t{next(places)}.v" if found[1] else found[0], case.sql)
-        source = ", ".join(f"{name}s t{place}" for place, name in enumerate(operands))
+        selection = _query(case.sql).removeprefix("select ")
         key = " + ".join(f"t{place}.id * {100**place}" for place in range(len(operands)))
         combinations = list(product(*(self._rows[f"{name}s"][: -1 if case.strict else None] for name in operands)))
         combinations = Random(0).sample(combinations, min(len(combinations), MOST_COMBINATIONS))
@@ -153,7 +172,7 @@ class Differential:
         def query(keys: Sequence[int]) -> str:
             one = " and ".join(f"t{place}.id = {keys[0] // 100**place % 100}" for place in range(len(operands)))
             chosen = f"{key} in ({', '.join(map(str, keys))})" if keys[1:] else one
-            return f"select {key}, {expression} from {source} where {chosen} order by 1"
+            return f"select {key}, {selection} where {chosen} order by 1"
 
         def report(keys: Sequence[int], expected: Answer) -> Iterator[str]:
             actual = self.actual(query(keys), case.timezone)

@@ -102,7 +102,7 @@ def typed_columns(connection: DuckDBPyConnection, names: list[str], separator: s
     taken = {name.lower() for name in names}
     for index, (name, column) in enumerate(zip(names, columns, strict=True)):
         cell = f"c{index}"
-        if not name and connection.sql(f"FROM cells WHERE {cell} IS NOT NULL LIMIT 1").fetchone() is None:
+        if not name and not connection.sql(f"FROM cells WHERE {cell} IS NOT NULL LIMIT 1").fetchall():
             continue
         if not name:
             name = next(new for n in range(len(names) + 1) if (new := f"column{index + 1}" + "_" * n) not in taken)
@@ -146,7 +146,8 @@ def _check_ends(first: tuple[Any, ...], last: tuple[Any, ...], columns: list[_Co
     tops = list(zip(first[1:], columns, strict=True))
     labels = [cell for cell, column in tops if column.below and not column.readings]
     has_values = any(column.readings and column.line == first[0] for column in columns)
-    if len(labels) > 1 and not has_values and not any(map(str.isdigit, "".join(labels))):
+    only_labels = len(labels) > 1 or len(labels) == sum(map(bool, first[1:]))
+    if len(columns) > 1 and labels and only_labels and not has_values and not any(map(str.isdigit, "".join(labels))):
         raise Unreadable("this looks like a second header row; keep only the column names", first[0])
     label, *others = (cell for cell in last[1:] if cell)
     if _TOTAL.fullmatch(label) and all(re.fullmatch(r"[-\d.,\s]+", cell) for cell in others):

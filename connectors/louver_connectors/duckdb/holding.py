@@ -6,6 +6,8 @@ from typing import Final
 from louver_connectors.types import SqlType
 
 MAX_DIGITS: Final = 38
+# Up to this many digits a DECIMAL has 64 bits, and is read from text twenty times as fast.
+NARROW_DIGITS: Final = 18
 # With more decimals than this, a DECIMAL would leave too few digits before the point.
 MAX_SCALE: Final = 18
 
@@ -47,6 +49,9 @@ def from_text(sql: str, type: SqlType) -> str:
     held = held_as(type)
     if held == "BLOB":
         return f"unhex(substr({sql}, 3))"
+    if held.startswith("DECIMAL") and (type.size or MAX_DIGITS) > NARROW_DIGITS:
+        narrow = f"CAST(TRY_CAST(n AS DECIMAL({NARROW_DIGITS}, {type.scale})) AS {held})"
+        return f"invoke(lambda n: coalesce({narrow}, CAST(n AS {held})), {sql})"
     if held == "INTERVAL":
         sql = f"replace({sql}, '+', '')"
     elif held in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):

@@ -9,6 +9,7 @@
 mod(:int8, :int8)
 - :int4
 + :int2
+:json::jsonb::json, :float4::float8
 abs(:int8)
 :int4 & :int8, :small | 5
 :int2 # :int2
@@ -430,7 +431,7 @@ select id from sales limit -1
 select id from sales offset 1 - 2
 select count(*) from (select from sales limit 9223372036854775807) q
 select count from sales order by count fetch first 4 rows with ties
-select rate from sales union select price from sales where id > 1
+select rate from sales union select price from sales where id > 3
 select rate from sales intersect all select 1.0 from sales where id < 3 except select 7
 select item from sales except all select 'nut'::char(9) order by 1
 select count from sales intersect select id from sales
@@ -451,3 +452,11 @@ select id, array(select unnest(v)), array(select generate_series(0, id)), (selec
 select mode() within group (order by 0), mode() within group (order by rate), string_agg('x', ',' order by 'a'::text) from sales
 select count(*) from sales where (id * 2000000000) is not null
 select id, row_number() over (order by sqrt(weight + 1) / 2, id) from sales
+select id, (id, count) not in (select b.count, b.id from sales b where b.shop = a.shop), (id, 3) in (select b.id, b.count from sales b where b.shop = a.shop) from sales a
+select distinct shop, 'a'::text c2 from sales order by c2, 1
+select sum(id / 7.0), sum(1e-9 * id / -3), sum(id * 9999 / 9999.0), sum(100000 / (id * 0.0001)), round(sum(rate) / -7, 3) from sales
+:json ->> 'a', t0.v ->> 'b', t0.v ->> 'zz', json_build_object('k', :text, 'n', -1, 'z', 1e30, 'm', 1.50) ->> 'k'
+'{"a": -0, "b": 18446744073709551616, "c": true}'::json ->> 'a', '{"b": 18446744073709551616}'::json ->> 'b'
+select shop, sum(coalesce(price, 0) * count + 1), avg(case when id > 4 then 0.125 when id > 2 then id else price end), sum(case when id > 9 then price else 0 end) from sales group by 1
+select distinct 'A'::text, jsonb_agg(shop order by shop) from sales
+select distinct on ('a'::text) 1, count(*) over (partition by 'b'::text) from sales

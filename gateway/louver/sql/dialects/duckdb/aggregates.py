@@ -6,9 +6,8 @@ from typing import Final
 
 from louver.sql.dialects.duckdb.casts import cast
 from louver.sql.dialects.duckdb.containers import json_key
-from louver.sql.dialects.duckdb.decimals import widened
+from louver.sql.dialects.duckdb.decimals import at_one_scale, widened
 from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, is_decimal, python
-from louver.sql.dialects.duckdb.templates import write
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.tree import Call, Constant, Expr, SortKey
 from louver_connectors.duckdb.holding import from_text, held_as
@@ -94,13 +93,19 @@ def _total(call: Gathering) -> Sql:
     if call.distinct:
         return Sql(NUMERIC, python("sum", "NULL", call.joined(writer.expr(value), "','")))
 
+    if fixed := at_one_scale(value):
+        number, scale = map(writer.expr, fixed)
+        largest = call.of("max", f"CASE WHEN {number} IS NOT NULL THEN {scale} END")
+        return Sql(NUMERIC, python("sum", f"CAST({largest} AS VARCHAR)", f"CAST({call.of('sum', number)} AS VARCHAR)"))
+
     def part(function: str, short: str, other: str = "NULL") -> str:
         each = writer.let([value], lambda v: f"if({_SHORT.format(v.text)}, {short.format(v.text)}, {other.format(v.text)})")
         return f"CAST({call.of(function, each)} AS VARCHAR)"
 
     scale = call.of("max", f"length(split_part({writer.expr(value)}, '.', 2))")
     wholes = part("sum", "CAST(split_part({0}, '.', 1) AS BIGINT)")
-    fractions = part("sum", r"CAST(regexp_replace({0}, '\d+', '0') AS DECIMAL(38, 24))")
+    fraction = "CAST(rpad(split_part({0}, '.', 2), 24, '0') AS HUGEINT) * if(prefix({0}, '-'), -1, 1)"
+    fractions = f"{part('sum', fraction)} || 'e-24'"
     return Sql(NUMERIC, python("sum", f"CAST({scale} AS VARCHAR)", wholes, fractions, part("string_agg", "NULL", "{0}")))
 
 
@@ -115,7 +120,7 @@ def _average(call: Gathering) -> str:
     if call.type.name == "float8":
         return _native(call)
     count = FLOAT8 if call.type.name == "interval" else SqlType("numeric", scale=0)
-    return write(call.writer, "/", [_total(call), Sql(count, f"CAST({_count(call)} AS {held_as(count)})")], call.type)
+    return call.writer.expr(Call(call.type, "/", (_total(call), Sql(count, f"CAST({_count(call)} AS {held_as(count)})"))))
 
 
 def _spread(call: Gathering) -> str:

@@ -2,20 +2,22 @@
 
 from typing import Final
 
+from msgspec.structs import replace
+
 from louver.sql.dialects.duckdb.decimals import as_decimal, decimal_float
 from louver.sql.dialects.duckdb.forms import Forms, Sql, is_decimal, python
 from louver.sql.dialects.duckdb.templates import template_for, write
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.tree import Expr
 from louver_connectors import inputs
-from louver_connectors.duckdb.holding import held_as, literal
+from louver_connectors.duckdb.holding import NARROW_DIGITS, held_as, literal
 from louver_connectors.types import FLOATS, INTEGERS, NUMBERS, NUMERIC, TEXT, SqlType
 
 # Text that DuckDB, where it can read it at all, reads as PostgreSQL does.
 _PLAIN: Final = {
     **dict.fromkeys(INTEGERS, r"-?\d+"),
     "float8": r"-?\d{1,30}(\.\d{1,30})?",
-    "numeric": r"(0|-?[1-9]\d{0,15})(\.\d{1,18})?",
+    "numeric": r"(0|-?[1-9]\d{0,17})(\.\d{1,30})?|-0\.\d{0,9}[1-9]\d{0,20}",
     "date": r"[1-9]\d{3}-\d\d-\d\d",
     "timestamp": r"[1-9]\d{3}-\d\d-\d\d[ T]\d\d:\d\d:\d\d(\.\d{1,6})?",
     "uuid": "[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}",
@@ -80,7 +82,8 @@ def _parsed(writer: Forms, text: Expr, target: SqlType) -> str:
 
     def either(value: Sql) -> str:
         plain = f"if(regexp_full_match({value.text}, '{_PLAIN[target.name]}'), {value.text}, NULL)"
-        return f"coalesce(TRY_CAST({plain} AS {held_as(target)}), {writer.read(value.text, target)})"
+        narrow = held_as(replace(target, size=min(target.size or NARROW_DIGITS, NARROW_DIGITS)))
+        return f"coalesce(CAST(TRY_CAST({plain} AS {narrow}) AS {held_as(target)}), {writer.read(value.text, target)})"
 
     return writer.let([text], either)
 

@@ -17,6 +17,7 @@ from louver_connectors.types import BOOL, FLOAT8, FLOATS, NUMERIC, STRINGS, TEXT
 from louver_connectors.values import nested
 
 MIRRORED: Final = {"=": "=", "<>": "<>", "<": ">", "<=": ">=", ">": "<", ">=": "<="}
+_ONE_ATOM: Final = re.compile(r"\^?(?:\\[dDsSwW.]|\[[^\]\[]+\]|[\w @,-]+)\+?\$?")
 # A few wildcards keep DuckDB's own LIKE fast, whatever the text.
 _HARMLESS_LIKE: Final = re.compile(r"[^\\_]*|[^\\%]*%*[^\\%]*%*", re.DOTALL)
 
@@ -129,6 +130,12 @@ def like(writer: Forms, node: Call) -> str:
     return f"({writer.expr(value)} LIKE {writer.expr(pattern)})" if harmless else write(writer, "~~", [value, pattern], BOOL)
 
 
+def regexp_replace(writer: Forms, node: Call) -> str:
+    pattern, replacement, *flags = (arg.text if isinstance(arg, Constant) else None for arg in node.args[1:])
+    plain = _ONE_ATOM.fullmatch(pattern or "") and "\\" not in (replacement or "") and flags in ([], ["g"])
+    return write(writer, "plain " * bool(plain and replacement is not None) + node.name, node.args, TEXT)
+
+
 def over_array(writer: Forms, node: Call) -> str:
     """`value = ANY (array)` and its kin."""
     (operator, quantifier), (value, array) = node.name.split(), node.args
@@ -170,6 +177,7 @@ CALLS: Final[dict[str, Callable[[Forms, Call], str]]] = {
     **dict.fromkeys(("is null", "is not null"), null_test),
     **dict.fromkeys(("~~", "~~*"), like),
     "in": among,
+    "regexp_replace": regexp_replace,
     "is distinct from": distinct_from,
     "nullif": nullif,
 }

@@ -113,7 +113,22 @@ def concatenate(writer: Forms, node: Call) -> str:
 
 
 def _json_text(writer: Forms, node: Call) -> str:
-    return python("json_text", write(writer, _AS_TEXT[node.name], node.args, JSON))
+    def exact(*args: Expr) -> str:
+        return python("json_text", write(writer, _AS_TEXT[node.name], args, JSON))
+
+    key = node.args[1]
+    if not (node.name == "->>" and isinstance(key, Constant) and key.type == TEXT and (key.text or "").isidentifier()):
+        return exact(*node.args)
+
+    def either(document: Sql) -> str:
+        # DuckDB respells most numbers and all containers, and takes the first of two equal keys.
+        text, path = document.text, f"'$.{key.text}'"
+        plain = rf"""NOT regexp_matches({text}, '(?s)\\u|-0\b|"{key.text}".*"{key.text}"') AND json_valid({text})"""
+        kind = f"CASE WHEN {plain} THEN coalesce(json_type({text}, {path}), 'NULL') END"
+        same = f"{kind} IN ('VARCHAR', 'BOOLEAN', 'NULL', 'BIGINT', 'UBIGINT')"
+        return f"if({same}, json_extract_string({text}, {path}), {exact(document, key)})"
+
+    return writer.let(node.args[:1], either)
 
 
 def _null_count(writer: Forms, node: Call) -> str:

@@ -1,16 +1,15 @@
 """Arithmetic on numerics of a fixed scale, in the narrowest DECIMAL that cannot overflow, as that is fastest."""
 
+from collections.abc import Sequence
 from typing import Final
 
 from louver.sql.dialects.duckdb.forms import Forms, Sql, is_decimal
 from louver.sql.literals import canonical
 from louver.sql.tree import Call, Cast, Constant, Expr
-from louver_connectors.duckdb.holding import MAX_DIGITS
-from louver_connectors.types import TEXT, SqlType
+from louver_connectors.duckdb.holding import MAX_DIGITS, NARROW_DIGITS
+from louver_connectors.types import BOOL, INT4, NUMERIC, TEXT, SqlType
 
 _INTEGER_DIGITS: Final = {"int2": 5, "int4": 10, "int8": 19}
-# DuckDB keeps a DECIMAL of up to this many digits in 64 bits, and does not widen a product beyond them.
-_NARROW: Final = 18
 
 
 def is_arithmetic(node: Expr) -> bool:
@@ -64,13 +63,14 @@ def as_decimal(writer: Forms, node: Expr) -> str:
     if node.name in ("%", "mod"):
         # DuckDB turns to floats where the two types together need more digits than it has.
         return f"({widened(left, scale)} % {widened(right, scale)})"
-    return f"({wide if digits > _NARROW else left} {node.name} {right})"
+    # DuckDB does not widen a product of two narrow numbers by itself.
+    return f"({wide if digits > NARROW_DIGITS else left} {node.name} {right})"
 
 
 def decimal_float(writer: Forms, node: Expr) -> str:
     """DuckDB rounds correctly only where the digits fit a double, so others go through text."""
     value, scale = as_decimal(writer, node), node.type.scale or 0
-    if whole_digits(node) + scale <= 15:
+    if whole_digits(node) + scale <= 15 or writer.total:
         return f"CAST({value} AS DOUBLE)"
 
     def nearest(number: Sql) -> str:
@@ -78,3 +78,32 @@ def decimal_float(writer: Forms, node: Expr) -> str:
         return f"if(abs({direct}) < 1e{15 - scale}, {direct}, CAST(CAST({number.text} AS VARCHAR) AS DOUBLE))"
 
     return writer.let([Sql(TEXT, value)], nearest)
+
+
+def at_one_scale(node: Expr) -> tuple[Expr, Expr] | None:
+    """A numeric that picks among fixed scales, such as `coalesce(price, 0)`, as a value at the largest of
+    them, and the scale that it really has. The scale means nothing where the value is NULL."""
+    if isinstance(node, Cast) and node.type == NUMERIC and node.operand.type.name in (*_INTEGER_DIGITS, "numeric"):
+        node = node.operand if node.operand.type.name == "numeric" else Cast(SqlType("numeric", scale=0), node.operand)
+    elif isinstance(node, Constant) and (text := canonical(node.text or "0", node.type))[-1].isdigit():
+        node = Constant(SqlType("numeric", scale=len(text.partition(".")[2])), node.text)
+    if is_decimal(node.type):
+        return node, Constant(INT4, str(node.type.scale))
+    if not isinstance(node, Call) or node.name not in ("case", "coalesce", "+", "-", "*") or len(node.args) < 2:
+        return None
+    tests = node.args[:-1:2] if node.name == "case" else ()
+    found = [at_one_scale(arg) for arg in ((*node.args[1::2], node.args[-1]) if tests else node.args)]
+    if not all(found):
+        return None
+    values, scales = zip(*filter(None, found), strict=True)
+    type = SqlType("numeric", scale=(sum if node.name == "*" else max)([value.type.scale or 0 for value in values]))
+    if not is_decimal(type):
+        return None
+    if node.name in ("+", "-", "*"):
+        return Call(type, node.name, values), Call(INT4, "+" if node.name == "*" else "greatest", scales)
+    tests = tests or tuple(Call(BOOL, "is not null", (value,)) for value in values[:-1])
+
+    def case(type: SqlType, results: Sequence[Expr]) -> Expr:
+        return Call(type, "case", (*(part for arm in zip(tests, results, strict=False) for part in arm), results[-1]))
+
+    return case(type, [Cast(type, value) for value in values]), case(INT4, scales)

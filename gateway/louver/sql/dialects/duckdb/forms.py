@@ -22,6 +22,8 @@ from louver_connectors.values import nested
 _SIMPLE: Final = re.compile(
     rf"""[\w.]+|t\d+\."[^"]*"|{HOLE}\d+{HOLE}|'[^']{{0,200}}'|CAST\((?:[\w.]+|'[^']{{0,200}}') AS [\w(), ]+\)"""
 )
+# The time that DuckDB takes to plan a lambda doubles with each one around it.
+_MAX_DEPTH: Final = 10
 _BYTE_ORDER: Final = frozenset({"c", "posix", "ucs_basic", "pg_c_utf8", "pg_unicode_fast"})
 _LANGUAGES: Final = frozenset(
     """af ar az be bg bn bs ca cs cy da de el en es et fa fi fr ga gl he hi hr hu hy id is it ja ka kk ko lt lv mk
@@ -108,6 +110,8 @@ class Forms(Writer):
         return f"{function}({listed}, lambda {name}: {self._deeper(lambda: body(Sql(element, name)))})"
 
     def _deeper(self, write: Callable[[], str]) -> str:
+        if self._depth >= _MAX_DEPTH:
+            raise Untranslatable("a value with arrays and records nested this deeply")
         self._depth += 1
         try:
             return write()

@@ -9,7 +9,8 @@ from louver.sql.dialects.duckdb import comparisons, containers, times
 from louver.sql.dialects.duckdb.aggregates import Gathering
 from louver.sql.dialects.duckdb.casts import cast
 from louver.sql.dialects.duckdb.decimals import as_decimal, is_arithmetic
-from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, python
+from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, is_decimal, python
+from louver.sql.dialects.duckdb.numerics import arithmetic, is_worked_out
 from louver.sql.dialects.duckdb.sets import table_function
 from louver.sql.dialects.duckdb.templates import write
 from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
@@ -35,10 +36,10 @@ from louver.sql.tree import (
     TableFunction,
     Window,
 )
-from louver.sql.walk import new_id, substitute
+from louver.sql.walk import new_id, outer_columns, substitute
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.duckdb.holding import from_text, held_as
-from louver_connectors.types import BOOL, INT8, array_of
+from louver_connectors.types import BOOL, INT8, NUMERIC, array_of
 
 _SHARED: Final = frozenset({"and", "or", "not", "is true", "is false", "case", "coalesce"})
 _NEGATED: Final = frozenset({"!~~", "!~~*", "!~", "!~*"})
@@ -53,15 +54,30 @@ def _ask(writer: Forms, node: Call) -> str:
     return from_text(f"louver([getvariable('ask'), {', '.join(map(writer.text, node.args))}])", node.type)
 
 
+def _round(writer: Forms, node: Call) -> str:
+    """Rounding to a fixed scale is what a cast does, and that has a fast path."""
+    value, *digits = node.args
+    places = [arg.text for arg in digits if isinstance(arg, Constant)] or ["0"]
+    if is_decimal(node.type) and not is_decimal(value.type) and places == [str(node.type.scale)]:
+        return cast(writer, value, node.type)
+    return write(writer, node.name, node.args, node.type)
+
+
 _CALLS: Final[dict[str, Callable[[Forms, Call], str]]] = {
     **comparisons.CALLS,
     **containers.CALLS,
     **times.CALLS,
     "ask": _ask,
+    "round": _round,
     "collate": lambda writer, node: writer.expr(node.args[0]),
     "equal key": lambda writer, node: writer.equal(node.args[0]),
     "grouping": lambda writer, node: f"CAST(grouping({writer.exprs(node.args)}) AS INTEGER)",
 }
+
+
+def _key(sql: str) -> str:
+    """A bare constant would be taken for the name or number of a column."""
+    return f"coalesce({sql}, NULL)" if sql.startswith(("'", "CAST('", HOLE)) else sql
 
 
 def _numbered(select: Select) -> tuple[Select, tuple[SortKey, ...]]:
@@ -148,14 +164,10 @@ class DuckDbWriter(Forms):
 
     def distinct(self, node: Select) -> str:
         keys = node.distinct_on or (node.outputs if node.distinct and any(map(self.has_twins, node.types)) else ())
-        return f"DISTINCT ON ({', '.join(map(self.equal, keys))}) " if keys else super().distinct(node)
+        return f"DISTINCT ON ({', '.join(_key(self.equal(key)) for key in keys)}) " if keys else super().distinct(node)
 
     def sort_key(self, key: SortKey) -> str:
-        ordered = self.order(key.value)
-        # A bare constant would be taken for the name or number of a column.
-        if ordered.startswith(("'", "CAST('", HOLE)):
-            ordered = f"coalesce({ordered}, NULL)"
-        return super().sort_key(replace(key, value=Sql(key.value.type, ordered)))
+        return super().sort_key(replace(key, value=Sql(key.value.type, _key(self.order(key.value)))))
 
     def limit(self, node: Select) -> str:
         limit = self._count(node.limit, "2201W", "LIMIT")
@@ -229,6 +241,8 @@ class DuckDbWriter(Forms):
             node = replace(node, args=node.args[::-1])
         if is_arithmetic(node):
             return as_decimal(self, node)
+        if is_worked_out(name, node.args):
+            return cast(self, Sql(NUMERIC, arithmetic(self, name, node.args)), node.type)
         return _CALLS[name](self, node) if name in _CALLS else write(self, name, node.args, node.type)
 
     def aggregate(self, node: Aggregate) -> str:
@@ -262,11 +276,16 @@ class DuckDbWriter(Forms):
             return self.expr(Call(BOOL, f"{node.operator} {node.kind}", (node.operands[0], array)))
         keyed = comparisons.equal_keys if node.operator in ("=", "<>") else comparisons.order_keys
         left, right = zip(*(keyed(self, pair) for pair in zip(node.operands, columns, strict=True)), strict=True)
-        query = f"SELECT {', '.join(right)} FROM ({self.query(node.query)}) AS {self.alias(relation)}"
+        source = f"FROM ({self.query(node.query)}) AS {self.alias(relation)}"
         test = {("=", "any"): "IN", ("<>", "all"): "NOT IN"}.get((node.operator, node.kind))
         if not test and len(columns) > 1:
             raise Untranslatable(f"comparing a row by {node.operator} {node.kind.upper()}")
-        return f"(({', '.join(left)}) {test or f'{node.operator} {node.kind.upper()}'} ({query}))"
+        if len(columns) > 1 and outer_columns(node.query):
+            # DuckDB has no correlated IN for rows.
+            same = " AND ".join(f"{one} = {other}" for one, other in zip(left, right, strict=True))
+            found = f"(SELECT CASE WHEN bool_or({same}) THEN true WHEN count({same}) = count(*) THEN false END {source})"
+            return found if test == "IN" else f"(NOT {found})"
+        return f"(({', '.join(left)}) {test or f'{node.operator} {node.kind.upper()}'} (SELECT {', '.join(right)} {source}))"
 
     def _array(self, query: Query) -> str:
         """`ARRAY(query)`. DuckDB keeps a subquery's order only where the aggregate repeats it."""
