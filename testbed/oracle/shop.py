@@ -200,7 +200,7 @@ def _rows(twin: bool) -> dict[str, list[Row]]:
             "margin": Decimal(chance.randrange(-4, 8) * 500 + unseen.randrange(500)) / 100,
             "tip": chance.randrange(100),
             "quantity": 99 if harmful(hidden) else chance.randrange(6),
-            "status": secret() if harmful(hidden) else chance.choice(["1", "2", " 3", "40"]),
+            "status": secret() if harmful(hidden) else chance.choice(["1", "2", " 3", "4"]),
             "placed": dt.datetime(2023, 12, 20) + dt.timedelta(seconds=chance.randrange(10**8) / 4),
             "paid": month + dt.timedelta(seconds=unseen.choice([0, unseen.randrange(27 * 86400)])),
             "risk": unseen.randrange(100),
