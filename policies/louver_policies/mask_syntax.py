@@ -14,7 +14,7 @@ _PLAIN: dict[str, Mask] = {
     mask.kind: mask
     for mask in (
         *(masks.CLEAR, HIDDEN, masks.BLANK, masks.REDACT),
-        *(masks.EMAIL, masks.TOKEN, masks.HASH, masks.VAULT),
+        *(masks.EMAIL, masks.TOKEN, masks.HASH, masks.VAULT, masks.SCRUB),
     )
 }
 _UNITS: tuple[Literal["year", "month", "day"], ...] = ("year", "month", "day")
@@ -30,9 +30,7 @@ def read_mask(node: Node) -> Mask:
 
 def _plain(node: Node) -> Mask:
     name = node.name("a mask")
-    if name == "scrub":
-        node.fail('the mask "scrub" is not available in this version of Louver; use redact or hidden')
-    elif name in _SPELLINGS:
+    if name in _SPELLINGS:
         node.fail(f'the mask "{name}" needs an argument, as in {_SPELLINGS[name][0]}')
     return _PLAIN.get(node.one_of([*_PLAIN, *_SPELLINGS], "mask") or "", HIDDEN)
 

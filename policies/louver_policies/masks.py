@@ -11,7 +11,7 @@ from typing import Literal
 class Plain:
     """A mask that takes no argument."""
 
-    kind: Literal["clear", "hidden", "blank", "redact", "email", "token", "hash", "vault"]
+    kind: Literal["clear", "hidden", "blank", "redact", "email", "token", "hash", "vault", "scrub"]
 
 
 @dataclass(frozen=True)
@@ -90,3 +90,4 @@ EMAIL = Plain("email")
 TOKEN = Plain("token")
 HASH = Plain("hash")
 VAULT = Plain("vault")
+SCRUB = Plain("scrub")

@@ -164,7 +164,6 @@ def test_what_this_version_lacks_loads_with_a_warning(policy_of):
         ("name: name", "'*': name", 11, "no wildcard for columns"),
         ("name: name", "id: name", 11, 'repeated key "id"; it is also on line 10'),
         ("default: redact", "default: redcat", 27, 'did you mean "redact"?'),
-        ("default: redact", "default: scrub", 27, '"scrub" is not available'),
         ("{default: redact}", "redact", 27, "did you mean {default: redact}?"),
         ("{default: redact}", "{}", 27, 'missing key "default"'),
         ("email: {default", "public: {default: redact}\n  email: {default", 28, "built in"),

@@ -1,5 +1,7 @@
 """Runs every kind of detection over texts, and gives offsets into the texts as they were typed."""
 
+import math
+import time
 from bisect import bisect_right
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
@@ -7,6 +9,7 @@ from typing import Any, Final
 
 import re2
 
+from louver.detection import addresses
 from louver.detection.contacts import CONTACTS
 from louver.detection.credentials import EVIDENT, LABELLED
 from louver.detection.numbers import CARDS, IBANS, NATIONAL_IDS
@@ -49,12 +52,16 @@ class Detector:
         """Sorted and disjoint. Raises `Fault` rather than do part of the job."""
         return self.find_many([text])[0]
 
-    def find_many(self, texts: Sequence[str]) -> list[list[Span]]:
-        """What `find` gives for each, much sooner when they are short."""
+    def find_many(self, texts: Sequence[str], timeout: float = math.inf) -> list[list[Span]]:
+        """What `find` gives for each, much sooner when they are short.
+
+        After `timeout` seconds the model stops, with a `Fault`.
+        """
+        deadline = time.monotonic() + timeout
         plains = [Plain(text) for text in texts]
         starts = list(accumulate((len(plain.text) + 1 for plain in plains), initial=0))
         found: list[list[Span]] = [[] for _ in texts]
-        for start, end, kind in self._find_plain(BREAK.join([plain.text for plain in plains])):
+        for start, end, kind in self._find_plain(BREAK.join([plain.text for plain in plains]), deadline):
             index = bisect_right(starts, start) - 1
             found[index].append(Span(*plains[index].source(start - starts[index], end - starts[index]), kind))
         if self._patterns:
@@ -62,15 +69,16 @@ class Detector:
                 spans.extend(self._find_own(plain))
         return [merged(spans) if len(spans) > 1 else spans for spans in found]
 
-    def _find_plain(self, text: str) -> list[Span]:
+    def _find_plain(self, text: str, deadline: float) -> list[Span]:
         data = as_ascii(text)
         spans = merged([span for rule in _RULES for span in rule.find(data)])
+        spans = merged(spans + list(addresses.find(data, spans)))
         allowed = merged(Span(*where, "") for where in self._allowed.find(text))
         spans = _outside(spans, allowed)
         if self._ner != NO_MODEL:
             from louver.detection import model, names
 
-            spans += names.find(text, merged(spans + allowed), model.load(self._ner))
+            spans += names.find(text, merged(spans + allowed), model.load(self._ner), deadline)
         for kind, terms in self._terms.items():
             spans += _outside((Span(*where, kind) for where in terms.find(text)), allowed)
         return spans

@@ -10,6 +10,7 @@ import json
 import os
 import tempfile
 import threading
+import time
 from collections.abc import Sequence
 from itertools import chain
 from pathlib import Path
@@ -17,9 +18,10 @@ from typing import Any, Final, NamedTuple
 
 import numpy as np
 import onnxruntime
+from safetensors import safe_open
 
 from louver.detection.vocabulary import Vocabulary
-from louver.errors import STORE_FAILED, Fault
+from louver.errors import CANCELED, STORE_FAILED, Fault
 
 _FILES: Final = ("config.json", "vocab.txt", "model.safetensors")
 # The models that were measured, as they were then.
@@ -68,7 +70,6 @@ class Model:
         if missing := [file for file in _FILES if not (folder / file).is_file()]:
             raise ValueError(f"{folder} has no {missing[0]}")
         config = json.loads((folder / "config.json").read_bytes())
-        self.vocabulary = Vocabulary((folder / "vocab.txt").read_text("utf-8").split("\n"))
         labels = config.get("id2label", {})
         tags = [labels[str(number)].rpartition("-")[2].upper() for number in range(len(labels))]
         self._sums = np.array([[tag in group for group in _LABELS] for tag in tags], np.float32)
@@ -81,8 +82,11 @@ class Model:
         onnxruntime.disable_telemetry_events()
         graph = _graph(folder / "model.safetensors", config)
         self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        with safe_open(folder / "model.safetensors", "np") as file:
+            embeddings = file.get_tensor(f"{config['model_type']}.embeddings.word_embeddings.weight")
+        self.vocabulary = Vocabulary((folder / "vocab.txt").read_text("utf-8").split("\n"), embeddings)
 
-    def chances(self, windows: Sequence[Window]) -> list[list[Chances]]:
+    def chances(self, windows: Sequence[Window], deadline: float) -> list[list[Chances]]:
         """For each window, for each piece asked about. Equal windows are run once."""
         keys = [(tuple(window.pieces), tuple(window.asked)) for window in windows]
         batches: list[list[Any]] = []
@@ -92,6 +96,8 @@ class Model:
             batches[-1].append(key)
         answers = {}
         for batch in batches:
+            if time.monotonic() > deadline:
+                raise Fault(CANCELED, "finding the names in this text took too long, so it was not passed on")
             rows = map(Chances._make, self._run(*zip(*batch, strict=True)).tolist())
             answers.update({key: [next(rows) for _ in key[1]] for key in batch})
         return [answers[key] for key in keys]

@@ -39,6 +39,8 @@ def check_fit(mask: Mask, type: SqlType, has_row_key: bool) -> None:
             raise Misfit("hidden applies to a whole column; use blank for some of its rows")
         case Plain("redact") if type.name in STRINGS:
             _text("redact", type, len(REDACTED))
+        case Plain("scrub"):
+            _text("scrub", type, 0)
         case Plain("email"):
             _text("email", type, 1 + len(EMAIL_TAIL))
         case Plain("token" | "vault" as name):

@@ -5,7 +5,7 @@ from typing import Final
 from msgspec import Struct
 
 from louver_connectors.types import STRINGS, SqlType
-from louver_policies.masks import HASH, TOKEN, VAULT, Fake, Mask, Noise, Random, When
+from louver_policies.masks import HASH, SCRUB, TOKEN, VAULT, Fake, Mask, Noise, Random, When
 
 # What the store returns for a `when` with a keyed branch begins with the branch that the row took.
 THEN: Final = "t"
@@ -13,9 +13,10 @@ OTHERWISE: Final = "e"
 
 
 def is_keyed(mask: Mask) -> bool:
+    """Whether the gateway applies it. `scrub` has no key, but no store can compute it either."""
     if isinstance(mask, When):
         return is_keyed(mask.then) or is_keyed(mask.otherwise)
-    return mask in (TOKEN, HASH, VAULT) or isinstance(mask, Fake | Noise | Random)
+    return mask in (TOKEN, HASH, VAULT, SCRUB) or isinstance(mask, Fake | Noise | Random)
 
 
 class KeyedMask(Struct, frozen=True):

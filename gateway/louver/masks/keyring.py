@@ -3,23 +3,26 @@
 import hmac
 from collections.abc import Sequence
 
+from louver.detection import Detector
 from louver.masks.digests import HASHES, StandIns
 from louver.masks.ff1 import Ff1
 from louver.masks.functions import TOKENS, AnyColumn, Branches, Padded, Tokens, Unchanged, VaultTokens
 from louver.masks.keyed import KeyedMask, is_keyed
 from louver.masks.perturbation import ExactPerturbation, FloatPerturbation
 from louver.masks.ranges import range_of
+from louver.masks.scrubbing import Scrubbed
 from louver.masks.stand_ins import FAKES
 from louver.state import State
 from louver_connectors.store import ColumnFunction
 from louver_connectors.types import FLOATS
-from louver_policies.masks import HASH, TOKEN, VAULT, Fake, Mask, Noise, Plain, Random, When
+from louver_policies.masks import HASH, SCRUB, TOKEN, VAULT, Fake, Mask, Noise, Plain, Random, When
 from louver_policies.ranking import branches
 
 
 class Keyring:
-    def __init__(self, state: State) -> None:
+    def __init__(self, state: State, ner: str | None = None) -> None:
         self._state = state
+        self.detector = Detector(ner=ner)
         self._functions: dict[KeyedMask, ColumnFunction] = {}
         self._tokens: dict[tuple[str, str], Tokens] = {}
 
@@ -33,8 +36,8 @@ class Keyring:
         return function
 
     def blocks(self, keyed: KeyedMask) -> bool:
-        """Whether the function waits for the disk, and so needs a thread."""
-        return VAULT in branches(keyed.mask)
+        """Whether the function waits for the disk or runs a model, and so needs a thread."""
+        return _is_slow(keyed.mask)
 
     def reverse(self, keyed: KeyedMask, token: str) -> str | None:
         """The value of the column's type whose FF1 token this is, if there is one."""
@@ -65,8 +68,8 @@ class Keyring:
         function = self._values(mask, keyed)
         if keyed.type.name == "bpchar":
             function = Padded(function, keyed.type.size or 0)
-        # The vault commits once a call, so it takes even a few values together.
-        return AnyColumn(function, few=1) if VAULT in branches(mask) else AnyColumn(function)
+        # The vault commits once a call and the model runs in batches, so they take even a few values together.
+        return AnyColumn(function, few=1) if _is_slow(mask) else AnyColumn(function)
 
     def _values(self, mask: Mask, keyed: KeyedMask) -> ColumnFunction:
         tag, type = keyed.tag, keyed.type
@@ -77,6 +80,8 @@ class Keyring:
                 return HASHES[keyed.family](self._key("hash", tag, keyed.family))
             case Plain() if mask == VAULT:
                 return VaultTokens(self._state.vault, _shelf(keyed.family, tag), keyed.family)
+            case Plain() if mask == SCRUB:
+                return Scrubbed(self.detector, type.size)
             case Fake(kind):
                 return StandIns(self._key("fake", tag, kind), FAKES[kind], type.size)
             case Noise() | Random():
@@ -86,6 +91,10 @@ class Keyring:
             case When(_, then, otherwise) if is_keyed(mask):
                 return Branches(self._column(then, keyed), self._column(otherwise, keyed))
         return Unchanged(type)
+
+
+def _is_slow(mask: Mask) -> bool:
+    return any(branch in (VAULT, SCRUB) for branch in branches(mask))
 
 
 def _held_by(keyed: KeyedMask, value: str | None) -> str | None:

@@ -13,8 +13,10 @@ from louver.sql.view import View, is_authored, key_of, listing_problems
 from louver.sql.walk import TRUE, new_id
 from louver_connectors.store import Layout, StoreError
 from louver_connectors.types import BOOL, INT8
+from louver_policies.masks import SCRUB
 from louver_policies.model import Inherited, Nobody, Policy, TableRule, Via
 from louver_policies.problems import PolicyError, Problem
+from louver_policies.ranking import branches
 
 _TIMEOUT_SECONDS = 300.0
 
@@ -33,6 +35,17 @@ async def check_policy(policy: Policy, sources: Mapping[str, OpenSource]) -> lis
     if faults:
         raise faults[0]
     return lines
+
+
+def scrubs(policy: Policy) -> bool:
+    """Whether any role reads a column through `scrub`, which needs the model that finds names."""
+    return any(
+        SCRUB in branches(column.mask)
+        for role in policy.roles.values()
+        for tables in (*role.tables.values(), *role.statistics.values())
+        for table in tables.values()
+        for column in table.columns.values()
+    )
 
 
 async def _check_source(policy: Policy, source: OpenSource, lines: list[str]) -> list[Problem]:
