@@ -18,22 +18,14 @@ _ACTIONS: Final[tuple[Action, ...]] = ("placeholder", "redact", "refuse", "clear
 
 
 @dataclass(frozen=True)
-class OwnKind:
-    """Text that matches `pattern`, in RE2's syntax, or is one of `words`."""
-
-    pattern: str | None
-    words: frozenset[str] = field(repr=False)
-
-
-@dataclass(frozen=True)
 class LanguageModel(Model):
-    """`prompts` names kinds and tags; all others get `default`."""
+    """`prompts` names kinds and tags; all others get `default`. Each of `kinds` is a pattern or words."""
 
     default: Action
     prompts: Mapping[str, Action]
     passes_attachments: bool
     allow: frozenset[str]
-    kinds: Mapping[str, OwnKind]
+    kinds: Mapping[str, str | tuple[str, ...]] = field(repr=False)
     canaries: frozenset[str] = field(repr=False)
 
 
@@ -61,20 +53,22 @@ def _terms(node: Node) -> frozenset[str]:
     return frozenset(item.name("a word or phrase") for item in node.items())
 
 
-def _kind(name: str, node: Node) -> OwnKind:
+def _kind(name: str, node: Node) -> str | tuple[str, ...]:
     """One value alone is a pattern, and a list is of words."""
     if not (name.isascii() and name.isidentifier() and name[0] != "_") or name == "default" or len(name) > 40:
         node.beside(name).fail(
             f'a kind cannot be called "{name}"; use up to 40 letters, digits and underscores'
         )
     if isinstance(node.value, dict):
-        fields = node.fields("pattern", "words")
+        given = node.fields("pattern", "words").known
     else:
-        fields = Fields(node, {"pattern" if isinstance(node.value, str) else "words": node})
-    kind = OwnKind(_pattern(fields["pattern"]) if "pattern" in fields else None, _terms(fields.get("words")))
-    if not (kind.pattern or kind.words):
-        node.fail(f'the kind {name} needs a "pattern" or a list of "words"')
-    return kind
+        given = {"pattern" if isinstance(node.value, str) else "words": node}
+    if list(given) == ["pattern"]:
+        return _pattern(given["pattern"])
+    words = _terms(given["words"]) if list(given) == ["words"] else ()
+    if not words:
+        node.fail(f'the kind {name} needs either a "pattern" or a list of "words"')
+    return tuple(sorted(words))
 
 
 def _pattern(node: Node) -> str:

@@ -1,6 +1,5 @@
 import pytest
 
-from louver_policies.language_models import OwnKind
 from louver_policies.model import Rate
 from louver_policies.problems import PolicyError
 
@@ -12,7 +11,7 @@ models:
     api_key: sk-secret
     prompts: {default: redact, card: refuse, order: clear}
     allow: [Acme]
-    kinds: {order: 'ORD-\\d+', project: [Blue Heron], badge: {pattern: 'B\\d{5}', words: [B-old]}}
+    kinds: {order: 'ORD-\\d+', project: [Blue Heron], badge: {pattern: 'B\\d{5}'}}
     canaries: [canary-secret]
   plain: {api: anthropic, url: "http://127.0.0.1:9/v1", model: claude, attachments: pass, timeout: 5s}
 roles:
@@ -35,9 +34,9 @@ def test_a_policy_may_have_models_alone(policy_of):
         "placeholder",
     )
     assert chat.kinds == {
-        "order": OwnKind(r"ORD-\d+", frozenset()),
-        "project": OwnKind(None, {"Blue Heron"}),
-        "badge": OwnKind(r"B\d{5}", {"B-old"}),
+        "order": r"ORD-\d+",
+        "project": ("Blue Heron",),
+        "badge": r"B\d{5}",
     }
     limits = role.limits
     assert (limits.prompt_size, limits.output_tokens, limits.tokens, limits.concurrent_calls) == (
@@ -67,7 +66,7 @@ def test_the_ner_model_is_a_name_or_a_folder(policy_of, tmp_path):
         ("allow: [Acme]", "outputs: label", 7, "no meaning for a model with api: openai"),
         ("ORD-\\d+", "(?<=x)y", 8, "no look-around"),
         ("ORD-\\d+", "x*", 8, "matches empty text"),
-        ("[Blue Heron]", "[]", 8, 'needs a "pattern" or a list of "words"'),
+        ("[Blue Heron]", "[]", 8, 'needs either a "pattern" or a list of "words"'),
         ("project:", "my project:", 8, "a kind cannot be called"),
         ("canary-secret", "secret", 9, "at least 8 characters"),
         ("models: [chat]", "models: [chats]", 12, 'did you mean "chat"?'),

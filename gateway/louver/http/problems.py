@@ -18,6 +18,7 @@ from louver.errors import (
     TOO_BIG,
     WRITE,
     Fault,
+    LouverError,
     Refusal,
     Throttled,
 )
@@ -45,8 +46,9 @@ class Rejected(Refusal):
         self.status = status
 
 
-def problem(cause: Exception) -> web.Response:
-    error, headers = shown(cause), {}
+def status_of(error: LouverError) -> tuple[int, dict[str, str]]:
+    """With the headers that go with it."""
+    headers = {}
     status = _STATUSES.get(error.sqlstate, 502 if isinstance(error, Fault) else 400)
     if isinstance(error, Rejected):
         status = error.status
@@ -54,6 +56,12 @@ def problem(cause: Exception) -> web.Response:
         status, headers = 429, {"Retry-After": str(max(math.ceil(error.retry_after), 1))}
     elif status == 401:
         headers = {"WWW-Authenticate": "Bearer"}
+    return status, headers
+
+
+def problem(cause: Exception) -> web.Response:
+    error = shown(cause)
+    status, headers = status_of(error)
     fields = {"type": "about:blank", "title": HTTPStatus(status).phrase, "status": status}
     fields |= {"detail": error.message, "sqlstate": error.sqlstate} | (
         {"hint": error.hint} if error.hint else {}

@@ -58,23 +58,36 @@ async def session_of(request: web.Request, shape: type[T]) -> tuple[Session, T]:
     ), body
 
 
-async def _body(request: web.Request, shape: type[T]) -> T:
-    """Numbers with a fraction are read as decimals, so that none of their digits is lost."""
+async def read_body(request: web.Request, limit: int | None) -> bytes:
+    """At most `limit` bytes, once any compression is undone."""
+    content, size = request.content, request.content_length or 0
     try:
-        if (request.content_length or 0) > BODY_LIMIT:
-            raise web.HTTPRequestEntityTooLarge(BODY_LIMIT)
-        async with asyncio.timeout(BODY_SECONDS):
-            data = await request.read()
-        return msgspec.json.Decoder(shape, float_hook=Decimal).decode(data.decode("utf-8-sig"))
-    except web.HTTPRequestEntityTooLarge:
-        raise Rejected(413, f"the body is over the limit of {BODY_LIMIT >> 20} MB") from None
+        # A small body has mostly come with its headers, and then needs no timer.
+        data = bytearray(content.read_nowait())
+        if not content.at_eof():
+            async with asyncio.timeout(BODY_SECONDS * (1 + min(size, limit or size) // BODY_LIMIT)):
+                while (limit is None or max(size, len(data)) <= limit) and (piece := await content.readany()):
+                    data += piece
     except TimeoutError:
         raise Rejected(408, f"the body did not arrive within {BODY_SECONDS:g} seconds") from None
+    except (web.RequestPayloadError, HttpProcessingError):
+        raise Rejected(400, "the body cannot be read as JSON in UTF-8") from None
+    if limit is not None and max(size, len(data)) > limit:
+        most = f"{limit:,} bytes" if limit % (1 << 20) else f"{limit >> 20} MB"
+        raise Rejected(413, f"the body is over the limit of {most}")
+    return bytes(data)
+
+
+async def _body(request: web.Request, shape: type[T]) -> T:
+    """Numbers with a fraction are read as decimals, so that none of their digits is lost."""
+    data = await read_body(request, BODY_LIMIT)
+    try:
+        return msgspec.json.Decoder(shape, float_hook=Decimal).decode(data.decode("utf-8-sig"))
     except msgspec.DecodeError as error:
         raise Rejected(400, f"the body is not as this route expects: {str(error)[:200]}") from None
     except RecursionError:
         raise Rejected(400, "the body is nested too deeply") from None
-    except (UnicodeError, ArithmeticError, web.RequestPayloadError, HttpProcessingError):
+    except (UnicodeError, ArithmeticError):
         raise Rejected(400, "the body cannot be read as JSON in UTF-8") from None
 
 

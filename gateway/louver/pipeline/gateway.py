@@ -8,8 +8,9 @@ from louver.guard import Guard
 from louver.identity import Identity
 from louver.masks.keyring import Keyring
 from louver.pipeline.budgets import Budgets
-from louver.pipeline.checking import check_policy
+from louver.pipeline.checking import check_policy, scrubs
 from louver.pipeline.holds import Holds
+from louver.pipeline.language_models import LanguageModels
 from louver.pipeline.metrics import Metrics
 from louver.pipeline.session import Session
 from louver.pipeline.sources import OpenSource
@@ -27,12 +28,14 @@ class Gateway:
         self.state = state
         self.identity = Identity(policy, state)
         self.budgets = Budgets(policy, state)
-        self.keyring = Keyring(state)
+        self.keyring = Keyring(state, policy.ner)
         self.guard = Guard()
         self.holds = Holds(lambda name: policy.sources[name].connections)
         self._spill = Spill()
         self.sources = {name: OpenSource(source, self._spill.path) for name, source in policy.sources.items()}
         self.tallies = Metrics(self.guard.excesses, lambda: {n: s.reachable for n, s in self.sources.items()})
+        self.models = LanguageModels(self)
+        self.tallies.add(self.models.metrics)
 
     @cached_property
     def engine(self) -> LocalEngine:
@@ -58,7 +61,9 @@ class Gateway:
 
         Raises `PolicyError` if it does not fit, or else a `Fault` if a store could not be asked.
         """
-        return await check_policy(self.policy, self.sources)
+        if scrubs(self.policy):
+            await asyncio.to_thread(self.keyring.detector.load)
+        return await check_policy(self.policy, self.sources) + await self.models.check()
 
     async def ready(self) -> bool:
         """Whether the state can be written and every store answers."""
@@ -76,7 +81,7 @@ class Gateway:
         return self.tallies.text()
 
     async def close(self) -> None:
-        await asyncio.gather(*(source.close() for source in self.sources.values()))
+        await asyncio.gather(self.models.close(), *(source.close() for source in self.sources.values()))
         if "engine" in self.__dict__:
             await self.engine.close()
         await asyncio.to_thread(self._spill.close)

@@ -48,6 +48,9 @@ class Metrics(Collector):
     def tally(self, source: str, door: str) -> Tally:
         return self._tallies.setdefault((source, door), Tally())
 
+    def add(self, collector: Collector) -> None:
+        self._registry.register(collector)
+
     def text(self) -> bytes:
         return generate_latest(self._registry)
 

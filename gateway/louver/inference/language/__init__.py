@@ -1,0 +1,1 @@
+"""Language models: personal data stays out of their prompts, and secrets out of their replies."""

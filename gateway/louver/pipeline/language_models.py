@@ -1,0 +1,130 @@
+"""The policy's language models, open: their connections, their detectors, and each user's keys for them."""
+
+from __future__ import annotations
+
+import asyncio
+import hmac
+from collections.abc import Awaitable, Callable, Hashable
+from dataclasses import replace
+from hashlib import blake2b
+from typing import TYPE_CHECKING, Final, Protocol
+from urllib.parse import urlsplit
+
+from louver.detection import Detector
+from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
+from louver.guard.calls import CallLimits
+from louver.identity import Caller
+from louver.inference.language.receipts import Receipts
+from louver.inference.language.restoring import Canaries
+from louver.inference.language.routes import Route
+from louver.inference.language.scanning import Scanner, Spans
+from louver.inference.language.shield import Rules, Shield
+from louver.pipeline.model_metrics import ModelMetrics
+from louver_connectors.models.endpoint import Endpoint
+from louver_policies.language_models import LanguageModel
+
+if TYPE_CHECKING:
+    from louver.pipeline.gateway import Gateway
+
+_SCAN_SECONDS: Final = 600.0
+
+
+class Matcher(Protocol):
+    """Finds more for one role. `version` changes when what it finds does."""
+
+    @property
+    def version(self) -> Hashable: ...
+
+    def find(self, text: str) -> Spans: ...
+
+
+class OpenModel:
+    def __init__(self, rule: LanguageModel, ner: str | None) -> None:
+        self.rule = rule
+        self.detector = Detector(rule.kinds, rule.allow, ner)
+        self.canaries = Canaries(rule.canaries) if rule.canaries else None
+        headers, url = {}, urlsplit(rule.url)
+        if rule.api == "anthropic":
+            headers = {"anthropic-version": "2023-06-01"} | (
+                {"x-api-key": rule.api_key} if rule.api_key else {}
+            )
+        elif rule.api_key:
+            headers = {"Authorization": f"Bearer {rule.api_key}"}
+        url = url._replace(path=url.path.rstrip("/") or "/v1")
+        self.place = url.netloc + url.path
+        self.endpoint = Endpoint(url.geturl(), headers, rule.timeout)
+
+
+class LanguageModels:
+    """`known` gives the matcher, if any, that also looks at a caller's texts."""
+
+    def __init__(self, gateway: Gateway) -> None:
+        self.known: Callable[[Caller], Awaitable[Matcher | None]] | None = None
+        self.scanner = Scanner()
+        self.metrics = ModelMetrics(lambda: self.scanner.scanned)
+        self.limits = CallLimits(gateway.guard)
+        self._gateway = gateway
+        self._open = {
+            name: OpenModel(model, gateway.policy.ner)
+            for name, model in gateway.policy.models.items()
+            if isinstance(model, LanguageModel)
+        }
+        self._plain = Detector(None, (), gateway.policy.ner)
+        self._rules: dict[tuple[str, str | None], Rules] = {}
+        self._receipts: dict[tuple[str, str], Receipts] = {}
+
+    def of(self, caller: Caller) -> list[str]:
+        return sorted(caller.role.models.intersection(self._open))
+
+    def open(self, caller: Caller, name: object, route: Route) -> OpenModel:
+        """A model that the role lacks is refused just as one that does not exist."""
+        if type(name) is not str or name not in caller.role.models or name not in self._open:
+            hint = f"Role {caller.role.name} calls {', '.join(self.of(caller)) or 'no language model'}."
+            raise Refusal(FORBIDDEN, '"model" names no model that this role may call', hint)
+        model = self._open[name]
+        if model.rule.api != route.api:
+            raise Refusal(
+                UNSUPPORTED, f"model {name} speaks the {model.rule.api} API, and this route does not"
+            )
+        return model
+
+    async def shield(self, caller: Caller, model: LanguageModel | None) -> Shield:
+        """For the texts of one call. With no model, every kind gets a placeholder."""
+        name = model.name if model else None
+        if (rules := self._rules.get((caller.user, name))) is None:
+            rules = self._rules[caller.user, name] = await asyncio.to_thread(
+                self._rules_for, caller.user, model
+            )
+        if self.known and (matcher := await self.known(caller)):
+            scope = self.scanner.scope(caller.user, caller.role.name, matcher.version)
+            rules = replace(
+                rules, finders=(*rules.finders, (scope, lambda texts: [*map(matcher.find, texts)]))
+            )
+        return Shield(self.scanner, rules)
+
+    async def receipts(self, user: str, model: OpenModel) -> Receipts:
+        if (user, model.place) not in self._receipts:
+            key = await asyncio.to_thread(self._gateway.state.keys.data_key, "model receipts")
+            self._receipts[user, model.place] = Receipts(key, user, model.place)
+        return self._receipts[user, model.place]
+
+    async def check(self) -> list[str]:
+        """Loads what detection needs, or raises a `Fault`. Gives a line for each role that calls models."""
+        if self._open:
+            await asyncio.to_thread(self._plain.load)
+        roles = self._gateway.policy.roles.values()
+        return [f"{role.name} calls {', '.join(sorted(role.models))}" for role in roles if role.models]
+
+    async def close(self) -> None:
+        self.scanner.close()
+        await asyncio.gather(*(model.endpoint.close() for model in self._open.values()))
+
+    def _rules_for(self, user: str, model: LanguageModel | None) -> Rules:
+        own = hmac.digest(self._gateway.state.keys.data_key("placeholders"), user.encode(), "sha256")
+        key, scope = blake2b(key=own, digest_size=16), self.scanner.scope(user, model and model.name)
+        if model is None:
+            return Rules(
+                "the policy", {}, "placeholder", _SCAN_SECONDS, ((scope, self._plain.find_many),), key
+            )
+        finders = ((scope, self._open[model.name].detector.find_many),)
+        return Rules(f"model {model.name}", model.prompts, model.default, model.timeout, finders, key)
