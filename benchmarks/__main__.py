@@ -11,7 +11,7 @@ from testbed import Unavailable
 
 def main() -> int:
     modules = {module.name for module in pkgutil.iter_modules(benchmarks.__path__)}
-    names = sorted(modules - {"__main__", "figures"})
+    names = sorted(modules - {"__main__", "figures", "peers"})
     parser = argparse.ArgumentParser("python -m benchmarks", description=__doc__)
     parser.add_argument("name", nargs="?", choices=names, help="one benchmark; all by default")
     parser.add_argument("--quick", action="store_true", help="smaller inputs: under 45 seconds a benchmark")
