@@ -52,13 +52,15 @@ class Case(NamedTuple):
 
 
 def read_cases(path: Path) -> list[Case]:
-    """`-- Title [zone]` heads the cases below it, one a line. A leading `~` makes one rough, and `!` strict."""
+    """`-- Title [zone]` heads the cases below it, one a line. `~` makes one rough, and `!` strict."""
     cases, title, timezone = [], "", "UTC"
     for line in path.read_text("utf-8").replace("\n    ", " ").splitlines():
         if heading := re.fullmatch(r"-- (.*?)(?: \[(.*)\])?", line):
             title, timezone = heading[1], heading[2] or "UTC"
         elif line:
-            cases.append(Case(title, re.sub("^[~!] ", "", line), timezone, line[:2] == "~ ", line[:2] == "! "))
+            cases.append(
+                Case(title, re.sub("^[~!] ", "", line), timezone, line[:2] == "~ ", line[:2] == "! ")
+            )
     return cases
 
 
@@ -91,7 +93,9 @@ async def cursor_answer(cursor: Cursor) -> Answer:
     rows: list[tuple[str | None, ...]] = []
     try:
         while batch := await cursor.fetch():
-            rows += list(zip(*(column.to_pylist() for column in batch.texts()), strict=True)) or [()] * batch.rows
+            rows += (
+                list(zip(*(column.to_pylist() for column in batch.texts()), strict=True)) or [()] * batch.rows
+            )
     except QueryFailed as error:
         return f"{error.sqlstate} {error.message}"
     finally:
@@ -111,7 +115,9 @@ class Differential:
         store = open_store(url, connections=1, spill=spill)
         self._names = StoreNames("test", self._runner.run(store.catalog()), case_blind=False)
         self._runner.run(store.close())
-        self._rows = {table.name: self.expected(f"table {table.name}") for table in self._names.catalog.tables}
+        self._rows = {
+            table.name: self.expected(f"table {table.name}") for table in self._names.catalog.tables
+        }
 
     def close(self) -> None:
         self._connection.close()
@@ -154,7 +160,9 @@ class Differential:
             return
         sql = _query(case.sql)
         expected, actual = self.expected(sql), self.actual(sql, case.timezone)
-        assert expected not in ("42601", "42703", "42883", "42725", "42846"), f"PostgreSQL rejects the case: {expected}"
+        assert expected not in ("42601", "42703", "42883", "42725", "42846"), (
+            f"PostgreSQL rejects the case: {expected}"
+        )
         if not (isinstance(expected, str) or isinstance(actual, str) or re.search(r"order by [^()]*$", sql)):
             expected, actual = sorted(expected, key=repr), sorted(actual, key=repr)
         if not _same(expected, actual, case.rough):
@@ -163,14 +171,19 @@ class Differential:
     def _over_operands(self, case: Case, operands: Sequence[str]) -> Iterator[str]:
         selection = _query(case.sql).removeprefix("select ")
         key = " + ".join(f"t{place}.id * {100**place}" for place in range(len(operands)))
-        combinations = list(product(*(self._rows[f"{name}s"][: -1 if case.strict else None] for name in operands)))
+        combinations = list(
+            product(*(self._rows[f"{name}s"][: -1 if case.strict else None] for name in operands))
+        )
         combinations = Random(0).sample(combinations, min(len(combinations), MOST_COMBINATIONS))
         values = {
-            sum(int(row[0] or 0) * 100**place for place, row in enumerate(rows)): [row[1] for row in rows] for rows in combinations
+            sum(int(row[0] or 0) * 100**place for place, row in enumerate(rows)): [row[1] for row in rows]
+            for rows in combinations
         }
 
         def query(keys: Sequence[int]) -> str:
-            one = " and ".join(f"t{place}.id = {keys[0] // 100**place % 100}" for place in range(len(operands)))
+            one = " and ".join(
+                f"t{place}.id = {keys[0] // 100**place % 100}" for place in range(len(operands))
+            )
             chosen = f"{key} in ({', '.join(map(str, keys))})" if keys[1:] else one
             return f"select {key}, {selection} where {chosen} order by 1"
 
@@ -199,12 +212,18 @@ def _same(expected: Answer, actual: Answer, rough: bool) -> bool:
     if not rough or isinstance(expected, str) or isinstance(actual, str) or len(expected) != len(actual):
         return expected == (actual[:5] if isinstance(actual, str) else actual)
     pairs = (pair for rows in zip(expected, actual, strict=True) for pair in zip(*rows, strict=True))
-    return all(a == b or (a and b and isclose(float(a), float(b), rel_tol=1e-13, abs_tol=1e-15)) for a, b in pairs)
+    return all(
+        a == b or (a and b and isclose(float(a), float(b), rel_tol=1e-13, abs_tol=1e-15)) for a, b in pairs
+    )
 
 
 if __name__ == "__main__":
     with Postgres() as server, tempfile.TemporaryDirectory() as folder:
         differential = Differential(server, Path(folder), errors=MOST_COMBINATIONS)
-        found = [f"{sql}: {difference}" for sql in sys.argv[1:] for difference in differential.differences(Case("", sql))]
+        found = [
+            f"{sql}: {difference}"
+            for sql in sys.argv[1:]
+            for difference in differential.differences(Case("", sql))
+        ]
         differential.close()
     sys.exit("\n".join(found) or None)

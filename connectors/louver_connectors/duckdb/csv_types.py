@@ -95,9 +95,6 @@ def typed_columns(connection: DuckDBPyConnection, names: list[str], separator: s
     if ends and ends[0] != ends[1]:
         _check_ends(ends[0], ends[1], columns)
     habits = {column.readings[0].habit for column in columns if len(column.readings) == 1}
-    # Where the comma is the decimal mark, spreadsheets separate fields by semicolons.
-    if separator != ";" and "," not in habits:
-        habits.add(".")
     typed: dict[str, str] = {}
     taken = {name.lower() for name in names}
     for index, (name, column) in enumerate(zip(names, columns, strict=True)):
@@ -105,14 +102,30 @@ def typed_columns(connection: DuckDBPyConnection, names: list[str], separator: s
         if not name and not connection.sql(f"FROM cells WHERE {cell} IS NOT NULL LIMIT 1").fetchall():
             continue
         if not name:
-            name = next(new for n in range(len(names) + 1) if (new := f"column{index + 1}" + "_" * n) not in taken)
-        readings = column.readings
-        if len(readings) > 1:
-            readings = [reading for reading in readings if reading.habit in habits]
-            if len(readings) != 1:
-                raise Unreadable(f"column {index + 1} has {column.readings[0].doubt}", column.line)
-        typed[name] = _conversion(connection, cell, readings[0]) if readings else cell
+            name = next(
+                new for n in range(len(names) + 1) if (new := f"column{index + 1}" + "_" * n) not in taken
+            )
+        if len(column.readings) > 1:
+            column.readings[:] = [_settled(connection, index, column.readings, habits, separator)]
+        typed[name] = _conversion(connection, cell, column.readings[0]) if column.readings else cell
     return typed
+
+
+def _settled(
+    connection: DuckDBPyConnection, index: int, readings: list[Reading], habits: set[str], separator: str
+) -> Reading:
+    one, other = (reading.sql.format(f"c{index}") for reading in readings)
+    differing = connection.sql(f"SELECT line, c{index} FROM cells WHERE {one} <> {other} LIMIT 1").fetchall()
+    if not differing:
+        return readings[0]
+    [(line, value)] = differing
+    # Where the comma is the decimal mark, spreadsheets separate fields by semicolons.
+    if "." in value and separator != ";" and "," not in habits:
+        habits = habits | {"."}
+    proven = [reading for reading in readings if reading.habit in habits]
+    if len(proven) != 1:
+        raise Unreadable(f"column {index + 1} has {readings[0].doubt}", line)
+    return proven[0]
 
 
 def _present(cell: str) -> str:
@@ -147,7 +160,13 @@ def _check_ends(first: tuple[Any, ...], last: tuple[Any, ...], columns: list[_Co
     labels = [cell for cell, column in tops if column.below and not column.readings]
     has_values = any(column.readings and column.line == first[0] for column in columns)
     only_labels = len(labels) > 1 or len(labels) == sum(map(bool, first[1:]))
-    if len(columns) > 1 and labels and only_labels and not has_values and not any(map(str.isdigit, "".join(labels))):
+    if (
+        len(columns) > 1
+        and labels
+        and only_labels
+        and not has_values
+        and not any(map(str.isdigit, "".join(labels)))
+    ):
         raise Unreadable("this looks like a second header row; keep only the column names", first[0])
     label, *others = (cell for cell in last[1:] if cell)
     if _TOTAL.fullmatch(label) and all(re.fullmatch(r"[-\d.,\s]+", cell) for cell in others):

@@ -4,6 +4,7 @@ It can load no extension, see no Python variable, change no setting but a connec
 open no file but those of its source and its own spill folder.
 """
 
+import glob
 import secrets
 import threading
 from collections.abc import Iterator
@@ -65,8 +66,13 @@ class Engine:
             "allowed_configs": "['TimeZone']",
         }
         if self._source:
+            # DuckDB takes a file's name as a pattern, and checks that against these too.
             kind = "allowed_directories" if self._source.is_dir() else "allowed_paths"
-            paths = [self._source] if self._source.is_dir() else [self._source, f"{self._source}.wal"]
+            paths = (
+                [self._source, glob.escape(str(self._source))]
+                if self._source.is_dir()
+                else [self._source, f"{self._source}.wal"]
+            )
             settings[kind] = f"[{', '.join(literal(str(path)) for path in paths)}]"
         settings |= {"enable_external_access": "false", "lock_configuration": "true"}
         for name, value in settings.items():
@@ -82,7 +88,7 @@ def batches(connection: DuckDBPyConnection, sql: str, layout: Layout) -> Iterato
         # The source's folder is open to COPY too, as DuckDB has no paths that are only for reading.
         if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
             raise QueryFailed("25006", "only one SELECT can run on this source")
-        with connection.from_query(statements[0]).to_arrow_reader(BATCH_ROWS) as reader:
+        with connection.sql(statements[0]).to_arrow_reader(BATCH_ROWS) as reader:
             for rows in reader:
                 if rows.num_rows:
                     yield ArrowBatch(rows.columns[: len(layout.types)], layout, rows.num_rows)

@@ -57,7 +57,9 @@ class Folder:
             self._update(connection, key, list(stamps.get(key, ())))
         if changed:
             tables = tuple(replace(table, kind="table") for table in read_tables(connection, "memory"))
-            self._catalog = replace(self._catalog, tables=tables, unreadable=tuple(sorted(self._causes.values())))
+            self._catalog = replace(
+                self._catalog, tables=tables, unreadable=tuple(sorted(self._causes.values()))
+            )
         self._stamps = stamps
         return self._catalog
 
@@ -91,9 +93,11 @@ def _load(connection: DuckDBPyConnection, name: str, paths: list[Path]) -> str:
     parquet = path.suffix.lower() == ".parquet"
     try:
         if parquet:
-            pattern = str(path / "**" / "*.parquet") if path.is_dir() else glob.escape(str(path))
+            pattern = glob.escape(str(path)) + "/**/*.parquet" * path.is_dir()
             options = "" if path.is_dir() else ", hive_partitioning = false"
-            connection.execute(f"CREATE VIEW {identifier(name)} AS FROM read_parquet({literal(pattern)}{options})")
+            connection.execute(
+                f"CREATE VIEW {identifier(name)} AS FROM read_parquet({literal(pattern)}{options})"
+            )
             return "VIEW"
         _load_csv(connection, name, path)
         return "TABLE"
@@ -114,12 +118,16 @@ def _load_csv(connection: DuckDBPyConnection, name: str, path: Path) -> None:
         width, rows = len(table.names), iter(table)
         columns = ", ".join(f"c{i} VARCHAR" for i in range(width))
         connection.execute(f"CREATE TEMP TABLE cells (line BIGINT, {columns})")
-        cells = ", ".join(f"nullif(nfc_normalize(trim(cells[{i + 1}], e' \\t\xa0')), '')" for i in range(width))
+        cells = ", ".join(
+            f"nullif(nfc_normalize(trim(cells[{i + 1}], e' \\t\xa0')), '')" for i in range(width)
+        )
         while chunk := list(islice(rows, _CELLS_AT_ONCE // width)):
             lines, texts = zip(*chunk, strict=True)
             arrow = pa.table({"line": lines, "cells": pa.array(texts, pa.list_(pa.string()))})
             connection.from_arrow(arrow).project(f"line, {cells}").insert_into("temp.main.cells")
     typed = typed_columns(connection, table.names, table.separator)
     outputs = ", ".join(f"{sql} AS {identifier(column)}" for column, sql in typed.items())
-    connection.execute(f"CREATE TABLE memory.main.{identifier(name)} AS SELECT {outputs} FROM temp.main.cells")
+    connection.execute(
+        f"CREATE TABLE memory.main.{identifier(name)} AS SELECT {outputs} FROM temp.main.cells"
+    )
     connection.execute("DROP TABLE temp.main.cells")

@@ -55,5 +55,6 @@ def from_text(sql: str, type: SqlType) -> str:
     if held == "INTERVAL":
         sql = f"replace({sql}, '+', '')"
     elif held in ("DATE", "TIMESTAMP", "TIMESTAMPTZ"):
-        sql = rf"invoke(lambda m: if(suffix(m, 'C'), regexp_replace(m, '^(\S+)(.*) BC', '\1 (BC)\2'), m), {sql})"
+        before_christ = r"regexp_replace(m, '^(\S+)(.*) BC', '\1 (BC)\2')"
+        sql = f"invoke(lambda m: if(suffix(m, 'C'), {before_christ}, m), {sql})"
     return sql if held == "VARCHAR" else f"CAST({sql} AS {held})"

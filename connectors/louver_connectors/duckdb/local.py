@@ -31,7 +31,14 @@ class LocalEngine:
         self._engine = Engine(spill)
         self._threads = Threads(self._engine.connect, connections)
 
-    def execute(self, sql: str, tables: Mapping[str, LocalRows], layout: Layout, timeout: float | None, ask: Ask | None = None) -> Cursor:
+    def execute(
+        self,
+        sql: str,
+        tables: Mapping[str, LocalRows],
+        layout: Layout,
+        timeout: float | None,
+        ask: Ask | None = None,
+    ) -> Cursor:
         """Each of `tables` appears under its name, with columns `c0`, `c1`, ...
 
         `ask` answers the calls named `ask` in this query alone, on one of DuckDB's threads.

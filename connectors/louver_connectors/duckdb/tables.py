@@ -54,7 +54,8 @@ def read_tables(connection: DuckDBPyConnection, database: str) -> tuple[StoreTab
     loose = any(" COLLATE " in sql for *_, sql in relations)
     columns: dict[tuple[str, str], list[StoreColumn]] = defaultdict(list)
     for schema, table, _, name, native, nullable in rows(
-        f"SELECT schema_name, table_name, column_index, column_name, data_type, is_nullable FROM duckdb_columns() {ours}"
+        f"SELECT schema_name, table_name, column_index, column_name, data_type, is_nullable"
+        f" FROM duckdb_columns() {ours}"
     ):
         type = sql_type(native)
         column = StoreColumn(name, type or TEXT, nullable, native, type is None, loose and type == TEXT)
@@ -65,11 +66,14 @@ def read_tables(connection: DuckDBPyConnection, database: str) -> tuple[StoreTab
         SELECT schema_name, table_name, constraint_name, constraint_type, constraint_column_names,
             referenced_table, referenced_column_names FROM duckdb_constraints() {ours}"""):
         if kind == "FOREIGN KEY":
-            references[schema, table].append(ForeignKey(name, tuple(own), _shown(schema), target, tuple(keys)))
+            references[schema, table].append(
+                ForeignKey(name, tuple(own), _shown(schema), target, tuple(keys))
+            )
         elif kind in ("PRIMARY KEY", "UNIQUE"):
             indexes[schema, table].append(Index(name, tuple(own), True, kind == "PRIMARY KEY"))
     for schema, table, name, unique, keys in rows(
-        f"SELECT schema_name, table_name, index_name, is_unique, expressions::VARCHAR[] FROM duckdb_indexes() {ours}"
+        f"SELECT schema_name, table_name, index_name, is_unique, expressions::VARCHAR[]"
+        f" FROM duckdb_indexes() {ours}"
     ):
         names = {column.name for column in columns[schema, table]}
         parts = (key.strip('"') for key in keys)

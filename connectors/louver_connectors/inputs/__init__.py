@@ -21,7 +21,9 @@ def canonical(text: str, type: SqlType, timezone: str = "UTC") -> str:
     """What PostgreSQL would print for `CAST(text AS type)`."""
     if element := type.element:
         dimensions, elements = arrays.read_array(text)
-        return array_text(Array(dimensions, [e if e is None else canonical(e, element, timezone) for e in elements]))
+        return array_text(
+            Array(dimensions, [e if e is None else canonical(e, element, timezone) for e in elements])
+        )
     if type.name in _MOMENTS:
         return moments.canonical_moment(text, type, timezone)
     if type.name not in _READERS:

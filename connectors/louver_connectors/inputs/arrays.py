@@ -43,6 +43,11 @@ def read_array(text: str) -> Array:
     dimensions = [(length, 1) for _, length in sorted(lengths.items())]
     ends = re.findall(r"(-?\d+):(-?\d+)", bounds[1]) if bounds else []
     stated = [(int(last) - int(first) + 1, int(first)) for first, last in ends] or dimensions
-    if len(counts) > 1 or not lengths or depths - {len(lengths)} or [n for n, _ in stated] != [n for n, _ in dimensions]:
+    if (
+        len(counts) > 1
+        or not lengths
+        or depths - {len(lengths)}
+        or [n for n, _ in stated] != [n for n, _ in dimensions]
+    ):
         raise malformed
     return Array(stated if elements else [], elements)

@@ -16,7 +16,10 @@ from louver_connectors.values.times import DAY, SECOND
 MINUTE: Final = 60 * SECOND
 HOUR: Final = 60 * MINUTE
 JULIAN_EPOCH: Final = 2440588
-MONTHS: Final = "January February March April May June July August September October November December".split()  # noqa: SIM905
+MONTHS: Final = (
+    "January", "February", "March", "April", "May", "June",
+    "July", "August", "September", "October", "November", "December",
+)  # fmt: skip
 WEEKDAYS: Final = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 
 _CYCLE: Final = 146097
@@ -27,8 +30,8 @@ ABBREVIATIONS: Final = {
     for hours, names in {
         -10: "hst", -9: "akst", -8: "pst akdt", -7: "mst pdt", -6: "cst mdt", -5: "est cdt", -4: "ast edt",
         -3: "adt brt", 0: "z zulu ut utc uct gmt wet", 1: "cet met mez bst west wat",
-        2: "cest mest mesz eet ist sast", 3: "eest msk eat", 5: "pkt", 8: "hkt awst", 9: "jst kst", 9.5: "acst",
-        10: "aest", 11: "aedt", 12: "nzst", 13: "nzdt",
+        2: "cest mest mesz eet ist sast", 3: "eest msk eat", 5: "pkt", 8: "hkt awst", 9: "jst kst",
+        9.5: "acst", 10: "aest", 11: "aedt", 12: "nzst", 13: "nzdt",
     }.items()
     for name in names.split()
 }  # fmt: skip
@@ -58,7 +61,9 @@ def zone_named(name: str) -> tzinfo:
     if known := _zone_names().get(name.lower()):
         return ZoneInfo(known)
     if found := re.fullmatch(r"(?:[A-Za-z]*|<[^>]*>)([-+]?)([01]?\d|2[0-3])(?::([0-5]\d))?", name):
-        return timezone(timedelta(hours=int(found[2]), minutes=int(found[3] or 0)) * (1 if found[1] == "-" else -1))
+        return timezone(
+            timedelta(hours=int(found[2]), minutes=int(found[3] or 0)) * (1 if found[1] == "-" else -1)
+        )
     raise QueryFailed("22023", f'time zone "{name}" not recognized')
 
 

@@ -47,7 +47,9 @@ def jsonb_keys(document: dict[str, Any]) -> list[str]:
 
 def jsonb_text(value: Any) -> str:
     if isinstance(value, dict):
-        return "{" + ", ".join([f"{quoted(key)}: {jsonb_text(value[key])}" for key in jsonb_keys(value)]) + "}"
+        return (
+            "{" + ", ".join([f"{quoted(key)}: {jsonb_text(value[key])}" for key in jsonb_keys(value)]) + "}"
+        )
     if isinstance(value, list):
         return "[" + ", ".join([jsonb_text(member) for member in value]) + "]"
     if isinstance(value, str):

@@ -30,9 +30,24 @@ UNITS: Final = {
     for spelling in (unit, f"{unit}s", *spellings.split())
 }
 # What `extract` knows besides.
-FIELDS: Final = UNITS | {"j": "julian", "jd": "julian", "timezone_h": "timezone_hour", "timezone_m": "timezone_minute"} | {
-    name: name for name in ("epoch", "dow", "doy", "isodow", "isoyear", "julian", "timezone", "timezone_hour", "timezone_minute")
-}
+FIELDS: Final = (
+    UNITS
+    | {"j": "julian", "jd": "julian", "timezone_h": "timezone_hour", "timezone_m": "timezone_minute"}
+    | {
+        name: name
+        for name in (
+            "epoch",
+            "dow",
+            "doy",
+            "isodow",
+            "isoyear",
+            "julian",
+            "timezone",
+            "timezone_hour",
+            "timezone_minute",
+        )
+    }
+)
 UNIT_MICROS: Final = {"microsecond": 1, "millisecond": 1000, "second": SECOND, "minute": MINUTE, "hour": HOUR}
 UNIT_MONTHS: Final = {"month": 1, "year": 12, "decade": 120, "century": 1200, "millennium": 12000}
 _UNIT_DAYS: Final = {"day": 1, "week": 7}
@@ -92,7 +107,8 @@ def read_interval(text: str) -> Interval:
             spilled = (amount - whole) * _UNIT_DAYS.get(unit, 30)
             months, days = months + whole, days + int(spilled)
             micros += round((spilled - int(spilled)) * DAY)
-    if max(abs(days), *(abs(amounts.get(unit, 0)) for unit in UNIT_MONTHS)) > 2**31 or abs(micros) > 2**63:
+    counts = [days, *(int(amounts.get(unit, 0)) for unit in UNIT_MONTHS)]
+    if max(map(abs, counts)) > 2**31 or abs(micros) > 2**63:
         raise too_big
     return Interval(months, days, micros)
 
@@ -108,7 +124,7 @@ def _amounts(text: str) -> dict[str, Fraction]:
         position = token.end()
         found: dict[str, Fraction | int]
         if clock := token["clock"]:
-            parts = [Fraction(part) for part in clock.split(":")]
+            parts: list[Fraction | int] = [Fraction(part) for part in clock.split(":")]
             hour, minute, second = [0, *parts] if "." in clock and len(parts) == 2 else [*parts, 0][:3]
             if minute > 59 or second >= 61:
                 raise OverflowError
@@ -127,5 +143,7 @@ def _amounts(text: str) -> dict[str, Fraction]:
             found = {unit: Fraction(token["amount"])}
         if found.keys() & amounts.keys():
             return {}
-        amounts |= {unit: Fraction(amount) * direction * int(f"{token['sign']}1") for unit, amount in found.items()}
+        amounts |= {
+            unit: Fraction(amount) * direction * int(f"{token['sign']}1") for unit, amount in found.items()
+        }
     return amounts

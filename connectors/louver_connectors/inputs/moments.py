@@ -103,7 +103,11 @@ class _Fields:
         elif point:
             self.days = calendar.days_of(int(whole), 1, 1) + int(fraction) - 1
         elif len(whole) >= 6 and not self._parts:
-            self._parts = [whole[:-4].zfill(3) if len(whole) > 6 else str(_century(whole[:2])), whole[-4:-2], whole[-2:]]
+            self._parts = [
+                whole[:-4].zfill(3) if len(whole) > 6 else str(_century(whole[:2])),
+                whole[-4:-2],
+                whole[-2:],
+            ]
         else:
             self._parts.append(whole)
 

@@ -1,4 +1,4 @@
-"""Constants and parameters for engines that are not PostgreSQL, which must not read them by their own rules."""
+"""Constants and parameters for other engines, which must not read them by their own rules."""
 
 from louver.errors import Refusal
 from louver_connectors import inputs

@@ -38,7 +38,10 @@ def read(source, tmp_path):
         if catalog.unreadable:
             return dict(catalog.unreadable)["t"]
         return {
-            column.name: (column.native, [v for (v,) in folder.answer(f'select "{column.name}" from t', (column.type,))])
+            column.name: (
+                column.native,
+                [v for (v,) in folder.answer(f'select "{column.name}" from t', (column.type,))],
+            )
             for column in catalog.tables[0].columns
         }
 
@@ -69,7 +72,11 @@ def test_every_way_of_saving_gives_the_same_table(read, content):
         ("1/31/2024 3:04 PM|1/2/2024", "TIMESTAMP", ["2024-01-31 15:04:00", "2024-01-02 00:00:00"]),
         ("01.02.2024|3.4.2024", "DATE", ["2024-02-01", "2024-04-03"]),
         ("31 Jan 2024|1-March-2024", "DATE", ["2024-01-31", "2024-03-01"]),
-        ("2024-01-31T10:00:00+02:00|2024-01-31 10:00:00Z", "TIMESTAMP WITH TIME ZONE", ["2024-01-31 08:00:00+00", "2024-01-31 10:00:00+00"]),
+        (
+            "2024-01-31T10:00:00+02:00|2024-01-31 10:00:00Z",
+            "TIMESTAMP WITH TIME ZONE",
+            ["2024-01-31 08:00:00+00", "2024-01-31 10:00:00+00"],
+        ),
     ],
 )
 def test_a_column_takes_the_type_of_all_its_values(read, cells, native, values):
@@ -107,7 +114,10 @@ def test_one_column_may_hold_punctuation_and_an_index_may_have_no_name(read):
         ("a,b\n1,x\n".encode("utf-16"), " line 1: it is not UTF-8 text"),
         ("a,b\n1,secret\0\n", " line 2: it holds a NUL character"),
         ("a,b\n1,01/02/2024\n", " line 2: column 2 has dates that could have the day or the month first"),
-        ("a;b\n1;1.234\n", " line 2: column 2 has numbers whose comma or point could mark decimals or thousands"),
+        (
+            "a;b\n1;1.234\n",
+            " line 2: column 2 has numbers whose comma or point could mark decimals or thousands",
+        ),
         ('a,b\n1,"1,234"\n', " line 2: column 2 has numbers whose comma or point"),
         ("Ann,secret@example.org\nBo,b@example.org\n", " line 1: the first row holds values"),
         ("a,b,A\n1,2,3\n", " line 1: columns 1 and 3 have the same name"),
@@ -159,6 +169,8 @@ def test_the_census_files(source, data_dir):
     folder = source(data_dir / "pums")
     assert [table.name for table in folder.catalog().tables] == ["PUMS_dup", "PUMS_null", "PUMS_pid"]
     for table in folder.catalog().tables:
-        incomes = [line.split(",")[4] for line in (data_dir / f"pums/{table.name}.csv").read_text().splitlines()[1:]]
+        incomes = [
+            line.split(",")[4] for line in (data_dir / f"pums/{table.name}.csv").read_text().splitlines()[1:]
+        ]
         [(total,)] = folder.answer(f'select sum(income) from "{table.name}"', (NUMERIC,))
         assert float(total) == sum(float(income or 0) for income in incomes)

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from louver_connectors.batches import from_texts
+from louver_connectors.duckdb import functions
 from louver_connectors.duckdb.local import LocalEngine, LocalRows
 from louver_connectors.store import Layout, QueryFailed
 from louver_connectors.types import INT8, NUMERIC, TEXT
@@ -15,7 +16,9 @@ def answers(tmp_path):
     engine = LocalEngine(tmp_path, connections=2)
 
     async def gathered(queries):
-        cursors = (engine.execute(sql, tables, Layout((type,)), 60, *ask) for sql, tables, type, *ask in queries)
+        cursors = (
+            engine.execute(sql, tables, Layout((type,)), 60, *ask) for sql, tables, type, *ask in queries
+        )
         return await asyncio.gather(*map(cursor_answer, cursors))
 
     with asyncio.Runner() as runner:
@@ -50,5 +53,14 @@ def test_ask_answers_its_own_query_and_no_later_one(answers):
         raise QueryFailed("42704", f"no {name} {args}")
 
     sql = "select louver([getvariable('ask'), 'name', NULL])"
-    assert answers((sql, {}, TEXT, lambda name, _: name), (sql, {}, TEXT, refuse)) == [[("name",)], "42704 no name [None]"]
+    assert answers((sql, {}, TEXT, lambda name, _: name), (sql, {}, TEXT, refuse)) == [
+        [("name",)],
+        "42704 no name [None]",
+    ]
     assert isinstance(answers((sql, {}, TEXT))[0], str)
+
+
+def test_python_functions_give_up_where_a_cancel_could_not_reach_them(answers, monkeypatch):
+    monkeypatch.setattr(functions, "MAX_SECONDS", 0)
+    sql = "select louver(['factorial', (range + 2000)::text]) from range(2000)"
+    assert answers((sql, {}, TEXT)) == ["54000 a function takes too long on each row"]

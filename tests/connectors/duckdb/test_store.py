@@ -9,7 +9,7 @@ from louver_connectors.catalog import ForeignKey
 from louver_connectors.store import QueryFailed, Unreachable
 from louver_connectors.types import INT4, INT8, JSON, TEXT, TIMESTAMP, SqlType, array_of
 
-ENDLESS = "select count(*) from range(1000000000000) where range % 7 = 9"
+ENDLESS = "select count(*) from range(1000000000000) where hash(range) = 9"
 
 
 def save(path, sql):
@@ -21,8 +21,8 @@ def save(path, sql):
 @pytest.fixture
 def shop(source, tmp_path):
     return source(save(tmp_path / "shop.duckdb", """
-        create table people (id int primary key, name text collate nocase not null, big ubigint, seen timestamp_ns,
-            tags text[], extra json, place struct(x int));
+        create table people (id int primary key, name text collate nocase not null, big ubigint,
+            seen timestamp_ns, tags text[], extra json, place struct(x int));
         insert into people (id, name) values (1, 'Ada');
         create table orders (person int references people (id)); create index by_person on orders (person);
         create schema old; create view old.names as select name from main.people"""))  # fmt: skip
@@ -33,9 +33,18 @@ def test_describes_tables_in_postgres_types(shop):
     assert [column.type for column in people.columns] == [
         INT4, TEXT, SqlType("numeric", 20, 0), TIMESTAMP, array_of(TEXT), JSON, TEXT,
     ]  # fmt: skip
-    assert (people.columns[1].nullable, people.columns[1].loose, people.columns[-1].foreign) == (False, True, True)
-    assert [(index.columns, index.primary) for index in (*people.indexes, *orders.indexes)] == [(("id",), True), (("person",), False)]
-    assert orders.foreign_keys == (ForeignKey(orders.foreign_keys[0].name, ("person",), "public", "people", ("id",)),)
+    assert (people.columns[1].nullable, people.columns[1].loose, people.columns[-1].foreign) == (
+        False,
+        True,
+        True,
+    )
+    assert [(index.columns, index.primary) for index in (*people.indexes, *orders.indexes)] == [
+        (("id",), True),
+        (("person",), False),
+    ]
+    assert orders.foreign_keys == (
+        ForeignKey(orders.foreign_keys[0].name, ("person",), "public", "people", ("id",)),
+    )
     assert (people.schema, names.schema, names.kind) == ("public", "old", "view")
     assert shop.answer(f"select name from {'.'.join(names.path)}") == [("Ada",)]
 
@@ -68,7 +77,9 @@ def test_each_query_has_its_own_time_zone(shop):
 def test_rows_stream_and_an_error_among_them_is_postgres_own(shop):
     cursor = shop.cursor("select range from range(1000000000000)", (INT8,))
     assert 0 < shop.runner.run(cursor.fetch()).rows <= 8192
-    assert shop.answer("select 1 // (range - 900000) from range(1000000)", (INT8,)) == "22012 division by zero"
+    assert (
+        shop.answer("select 1 // (range - 900000) from range(1000000)", (INT8,)) == "22012 division by zero"
+    )
 
 
 def test_a_timeout_and_a_cancel_free_the_connection(shop):

@@ -1,10 +1,21 @@
-"""The input rules are compared with PostgreSQL's at length in dialects/duckdb.sql, under "Casts from text"."""
+"""dialects/duckdb.sql compares the input rules with PostgreSQL's at length, under "Casts from text"."""
 
 import pytest
 
 from louver.errors import Refusal
 from louver.sql.literals import canonical
-from louver_connectors.types import BOOL, DATE, INT2, INT4, INTERVAL, JSONB, NUMERIC, TEXT, TIMESTAMPTZ, array_of
+from louver_connectors.types import (
+    BOOL,
+    DATE,
+    INT2,
+    INT4,
+    INTERVAL,
+    JSONB,
+    NUMERIC,
+    TEXT,
+    TIMESTAMPTZ,
+    array_of,
+)
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,11 @@
 """PostgreSQL's functions that DuckDB has no equal of, written in Python over values in text form.
 
 SQL reaches them as `louver([name, argument, ...])`, or as `louver_rows` for a list of results. None reads
-anything but its arguments, and each takes time in proportion to its arguments and its result.
+anything but its arguments.
 """
 
 import secrets
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -25,11 +26,14 @@ from louver_connectors.duckdb.functions import (  # noqa: F401
     time_formats,
     times,
 )
-from louver_connectors.duckdb.functions.registry import FUNCTIONS
+from louver_connectors.duckdb.functions.registry import FUNCTIONS, check_size
 from louver_connectors.store import QueryFailed
 
 # Answers one query's own questions: a name and arguments in, a value out, all in text form.
 Ask = Callable[[str, list[str | None]], str | None]
+
+# DuckDB hands over up to 2,048 rows at once, and notices a cancel only between two such calls.
+MAX_SECONDS: Final = 10
 
 _RESULTS: Final = {"louver": ("VARCHAR", pa.string()), "louver_rows": ("VARCHAR[]", pa.list_(pa.string()))}
 
@@ -60,8 +64,14 @@ def asking(connection: DuckDBPyConnection, ask: Ask) -> Iterator[None]:
 
 def _call_each(type: pa.DataType, calls: pa.ChunkedArray) -> pa.Array:
     rows = list(map(tuple, calls.to_pylist()))
+    results: dict[tuple[Any, ...], Any] = dict.fromkeys(rows)
+    size, deadline = 0, time.thread_time() + MAX_SECONDS
     try:
-        results: dict[tuple[Any, ...], Any] = {row: FUNCTIONS[row[0]](*row[1:]) for row in dict.fromkeys(rows)}
+        for count, row in enumerate(results):
+            results[row] = result = FUNCTIONS[row[0]](*row[1:])
+            check_size((size := size + len(result or "")) // 8)
+            if count % 8 == 7 and time.thread_time() > deadline:
+                raise QueryFailed("54000", "a function takes too long on each row")
     except QueryFailed as error:
         raise RuntimeError(marked(error.sqlstate, error.message)) from None
     except RecursionError:

@@ -7,6 +7,8 @@ from louver_connectors.duckdb.functions.registry import check_size, function, ve
 from louver_connectors.store import QueryFailed
 from louver_connectors.values.nested import Array
 
+_EMPTY = vector([])
+
 
 @function
 def unnest(array: Array) -> list[str | None]:
@@ -70,7 +72,9 @@ def array_slice(array: Array, low: int, high: int) -> Array:
     (length, first), *inner = array.dimensions or [(0, 1)]
     start, stop = max(low - first, 0), max(min(high - first + 1, length), 0)
     size = prod(length for length, _ in inner)
-    return Array([(stop - start, 1), *((length, 1) for length, _ in inner)], array.elements[start * size : stop * size])
+    return Array(
+        [(stop - start, 1), *((length, 1) for length, _ in inner)], array.elements[start * size : stop * size]
+    )
 
 
 @function
@@ -102,7 +106,9 @@ def array_cat(one: Array | None, other: Array | None) -> Array | None:
     if not (one and other and one.elements and other.elements):
         return one if one and (one.elements or not other) else other
     rank = max(len(one.dimensions), len(other.dimensions))
-    left, right = ([(1, 1)] * (len(side.dimensions) == rank - 1) + list(side.dimensions) for side in (one, other))
+    left, right = (
+        [(1, 1)] * (len(side.dimensions) == rank - 1) + list(side.dimensions) for side in (one, other)
+    )
     if left[1:] != right[1:] or len(left) != len(right):
         raise QueryFailed("2202E", "cannot concatenate incompatible arrays")
     first = (left if len(one.dimensions) == rank else right)[0][1]
@@ -116,13 +122,15 @@ def stacked(accumulating: bool, *arrays: Array | None) -> Array | None:
         raise QueryFailed("22004", "cannot accumulate null arrays")
     shapes = {tuple(array.dimensions) if array else () for array in arrays}
     if len(shapes) > 1 or (accumulating and () in shapes):
-        raise QueryFailed("2202E", "multidimensional arrays must have array expressions with matching dimensions")
+        raise QueryFailed(
+            "2202E", "multidimensional arrays must have array expressions with matching dimensions"
+        )
     elements = [value for array in arrays if array for value in array.elements]
     return Array([(len(arrays), 1), *shapes.pop()], elements) if shapes else None
 
 
 @function
-def array_fill(value: str | None, lengths: Array | None, firsts: Array | None = vector([])) -> Array:  # noqa: B008
+def array_fill(value: str | None, lengths: Array | None, firsts: Array | None = _EMPTY) -> Array:
     if not lengths or not firsts or None in (*lengths.elements, *firsts.elements):
         raise QueryFailed("22004", "dimension array or low bound array cannot be null")
     sizes = [int(length or 0) for length in lengths.elements]
@@ -159,4 +167,6 @@ def starting_at(array: Array, first: int) -> Array:
 @function
 def array_to_string(array: Array, separator: str, null: str | None = None) -> str:
     check_size(len(array.elements) * (len(separator) + len(null or "")))
-    return separator.join(text for value in array.elements if (text := null if value is None else value) is not None)
+    return separator.join(
+        text for value in array.elements if (text := null if value is None else value) is not None
+    )

@@ -39,7 +39,9 @@ def _members(document: str) -> list[tuple[str, str]]:
 @function
 def json_text(document: str) -> str | None:
     kind = json_typeof(document)
-    return storable(json.loads(document)) if kind == "string" else None if kind == "null" else document.strip()
+    return (
+        storable(json.loads(document)) if kind == "string" else None if kind == "null" else document.strip()
+    )
 
 
 @function
@@ -77,7 +79,9 @@ def json_at(document: str, path: Array) -> str | None:
 
 def _expect(document: str, kind: str, name: str) -> str:
     if (found := json_typeof(document)) != kind:
-        raise invalid(f"cannot call {name} on {f'an {found}' if found in ('array', 'object') else 'a scalar'}")
+        raise invalid(
+            f"cannot call {name} on {f'an {found}' if found in ('array', 'object') else 'a scalar'}"
+        )
     return document
 
 
@@ -88,7 +92,10 @@ def json_array_length(document: str, name: str) -> int:
 
 @function
 def json_array_elements(document: str, name: str) -> list[str | None]:
-    return [json_text(part) if name.endswith("_text") else part for part in _parts(_expect(document, "array", name))]
+    return [
+        json_text(part) if name.endswith("_text") else part
+        for part in _parts(_expect(document, "array", name))
+    ]
 
 
 @function
@@ -99,14 +106,21 @@ def json_object_keys(document: str, name: str) -> list[str]:
 @function
 def json_each(document: str, name: str) -> list[str]:
     members = _members(_expect(document, "object", name))
-    return [record_text([storable(key), json_text(value) if name.endswith("_text") else value]) for key, value in members]
+    return [
+        record_text([storable(key), json_text(value) if name.endswith("_text") else value])
+        for key, value in members
+    ]
 
 
 @function
 def json_strip_nulls(document: str) -> str:
     match json_typeof(document):
         case "object":
-            kept = (f"{quoted(key)}:{json_strip_nulls(value)}" for key, value in _members(document) if value != "null")
+            kept = (
+                f"{quoted(key)}:{json_strip_nulls(value)}"
+                for key, value in _members(document)
+                if value != "null"
+            )
             return "{" + ",".join(kept) + "}"
         case "array":
             return "[" + ",".join(map(json_strip_nulls, _parts(document))) + "]"
@@ -117,13 +131,21 @@ def json_strip_nulls(document: str) -> str:
 
 @function
 def json_object(keys: Array, values: Array = Array((), ())) -> str:  # noqa: B008
-    names, texts = (keys.elements, values.elements) if values.dimensions != () else (keys.elements[::2], keys.elements[1::2])
+    names, texts = (
+        (keys.elements, values.elements)
+        if values.dimensions != ()
+        else (keys.elements[::2], keys.elements[1::2])
+    )
     if len(names) != len(texts):
         raise QueryFailed("2202E", "array must have even number of elements")
     if None in names:
         raise QueryFailed("22004", "null value not allowed for object key")
     pairs = zip(map(str, names), texts, strict=True)
-    return "{" + ", ".join(f"{quoted(name)} : {'null' if text is None else quoted(text)}" for name, text in pairs) + "}"
+    return (
+        "{"
+        + ", ".join(f"{quoted(name)} : {'null' if text is None else quoted(text)}" for name, text in pairs)
+        + "}"
+    )
 
 
 @function
@@ -144,8 +166,17 @@ def jsonb_pretty(document: str) -> str:
         if not isinstance(value, dict | list):
             return jsonb_text(value)
         inner, (opening, closing) = f"{indent}    ", "{}" if isinstance(value, dict) else "[]"
-        members = [(f"{quoted(k)}: ", value[k]) for k in jsonb_keys(value)] if isinstance(value, dict) else [("", v) for v in value]
-        return opening + ",".join(f"{inner}{label}{pretty(member, inner)}" for label, member in members) + indent + closing
+        members = (
+            [(f"{quoted(k)}: ", value[k]) for k in jsonb_keys(value)]
+            if isinstance(value, dict)
+            else [("", v) for v in value]
+        )
+        return (
+            opening
+            + ",".join(f"{inner}{label}{pretty(member, inner)}" for label, member in members)
+            + indent
+            + closing
+        )
 
     return pretty(read_json(document), "\n")
 
@@ -157,7 +188,9 @@ def _order(value: Any) -> str:
     if isinstance(value, list):
         return f"4{len(value):09}" + "".join(map(_order, value))
     if isinstance(value, Decimal):
-        digits = f"{value.adjusted() + 500000:06}" + "".join(map(str, EXACT.normalize(value).as_tuple().digits))
+        digits = f"{value.adjusted() + 500000:06}" + "".join(
+            map(str, EXACT.normalize(value).as_tuple().digits)
+        )
         mirrored = digits.translate(str.maketrans("0123456789", "9876543210"))
         return "21" if not value else f"22{digits} " if value > 0 else f"20{mirrored}~"
     return f"1{value.encode().hex()} " if isinstance(value, str) else "0" if value is None else f"3{value:d}"
@@ -176,7 +209,9 @@ def _contains(whole: Any, part: Any) -> bool:
     if isinstance(whole, list):
         scalars = {_order(member) for member in whole if not isinstance(member, dict | list)}
         return all(
-            any(_contains(member, wanted) for member in whole) if isinstance(wanted, dict | list) else _order(wanted) in scalars
+            any(_contains(member, wanted) for member in whole)
+            if isinstance(wanted, dict | list)
+            else _order(wanted) in scalars
             for wanted in part
         )
     return bool(whole == part)
@@ -184,7 +219,9 @@ def _contains(whole: Any, part: Any) -> bool:
 
 @function
 def jsonb_contains(whole: str, part: str) -> bool:
-    return _contains(read_json(whole), read_json(f"[{part}]" if whole[0] == "[" and part[0] not in "[{" else part))
+    return _contains(
+        read_json(whole), read_json(f"[{part}]" if whole[0] == "[" and part[0] not in "[{" else part)
+    )
 
 
 @function
@@ -208,7 +245,9 @@ def jsonb_concat(one: str, other: str) -> str:
     values = [read_json(one), read_json(other)]
     if one[0] == other[0] == "{":
         return jsonb_text(values[0] | values[1])
-    return jsonb_text([member for value in values for member in (value if isinstance(value, list) else [value])])
+    return jsonb_text(
+        [member for value in values for member in (value if isinstance(value, list) else [value])]
+    )
 
 
 def _container(document: str, action: str) -> Any:
@@ -232,7 +271,9 @@ def jsonb_without_index(document: str, index: int) -> str:
     return jsonb_without_path(document, Array([(1, 1)], [str(index)]))
 
 
-def _edited(document: str, path: Sequence[str | None], action: str, edit: Callable[[Any, Any, bool], None]) -> str:
+def _edited(
+    document: str, path: Sequence[str | None], action: str, edit: Callable[[Any, Any, bool], None]
+) -> str:
     """`edit` is given the container at the path's end, the key or index in it, and whether that exists."""
     root = value = _container(document, action)
     for position, step in enumerate(path if root or action != "delete path in" else (), 1):
@@ -257,7 +298,12 @@ def _edited(document: str, path: Sequence[str | None], action: str, edit: Callab
 
 @function
 def jsonb_without_path(document: str, path: Array) -> str:
-    return _edited(document, path.elements, "delete path in", lambda value, key, exists: value.pop(key) if exists else None)
+    return _edited(
+        document,
+        path.elements,
+        "delete path in",
+        lambda value, key, exists: value.pop(key) if exists else None,
+    )
 
 
 @function

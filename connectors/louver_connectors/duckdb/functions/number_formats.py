@@ -13,8 +13,8 @@ from louver_connectors.store import QueryFailed
 _TOKEN: Final = re.compile(r'((?i:FM|MI|PL|PR|SG|TH|RN|EEEE|[09.,DGSLVBC]))|"([^"]*)"?|(.)', re.DOTALL)
 _SAME: Final = {"D": ".", "G": ","}
 _NUMERALS: Final = {
-    1000: "M", 900: "CM", 500: "D", 400: "CD", 100: "C", 90: "XC", 50: "L", 40: "XL", 10: "X", 9: "IX", 5: "V",
-    4: "IV", 1: "I",
+    1000: "M", 900: "CM", 500: "D", 400: "CD", 100: "C", 90: "XC", 50: "L", 40: "XL", 10: "X", 9: "IX",
+    5: "V", 4: "IV", 1: "I",
 }  # fmt: skip
 
 
@@ -76,7 +76,12 @@ def _cells(value: Decimal, keys: list[str], decimals: int) -> list[str]:
     if whole == "0" and after and not padded and (fraction or "FM" not in keys):
         whole = ""
     shown = whole.rjust(padded, "0").rjust(len(before))
-    return [*shown, *(point if decimals or not after or "#" in whole else [""]), *fraction, *[""] * (len(after) - len(fraction))]
+    return [
+        *shown,
+        *(point if decimals or not after or "#" in whole else [""]),
+        *fraction,
+        *[""] * (len(after) - len(fraction)),
+    ]
 
 
 def _formatted(value: Decimal, template: str, decimals: int) -> str:
@@ -125,7 +130,9 @@ def to_number(text: str, template: str) -> Decimal | None:
             if not digits and text[position : position + 1] in ("-", "+", "<"):
                 negative, position = text[position] != "+", position + 1
             character = text[position : position + 1]
-            if (character.isascii() and character.isdigit()) or (character == "." and "." in keys and "." not in digits):
+            if (character.isascii() and character.isdigit()) or (
+                character == "." and "." in keys and "." not in digits
+            ):
                 digits += character
             position += 1
         elif key == ",":

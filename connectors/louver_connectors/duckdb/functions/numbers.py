@@ -182,7 +182,11 @@ def log(base: Decimal, value: Decimal) -> Decimal:
     context, places = _precise(-_logarithm_size(base) + _logarithm_size(value), base, value)
     if base.is_infinite():
         return _NAN if value.is_infinite() else Decimal(0)
-    return _rounded(context.divide(context.ln(value), _divisor(value, context.ln(base))), places) if value.is_finite() else value
+    return (
+        _rounded(context.divide(context.ln(value), _divisor(value, context.ln(base))), places)
+        if value.is_finite()
+        else value
+    )
 
 
 @function
@@ -202,22 +206,28 @@ def power(base: Decimal, exponent: Decimal) -> Decimal:
     if size > (MAX_WHOLE_DIGITS if small else 2605):
         raise numeric_overflow()
     digits = int(max(size, -2 * _MAX_SCALE))
-    context, places = _precise(digits, base, places=_SIGNIFICANT) if small or not base else _precise(digits, base, exponent)
-    return _rounded(context.power(base if small else context.plus(base), exponent) if exponent else Decimal(1), places)
+    context, places = (
+        _precise(digits, base, places=_SIGNIFICANT) if small or not base else _precise(digits, base, exponent)
+    )
+    return _rounded(
+        context.power(base if small else context.plus(base), exponent) if exponent else Decimal(1), places
+    )
 
 
 @function
 def width_bucket(value: Decimal, low: Decimal, high: Decimal, count: int) -> int:
     problems = {
         "count must be greater than zero": count <= 0,
-        "operand, lower bound, and upper bound cannot be NaN": value.is_nan() or low.is_nan() or high.is_nan(),
+        "operand, lower bound, and upper bound cannot be NaN": value.is_nan()
+        or low.is_nan()
+        or high.is_nan(),
         "lower and upper bounds must be finite": low.is_infinite() or high.is_infinite(),
         "lower bound cannot equal upper bound": low == high,
     }
     if problem := next((problem for problem, found in problems.items() if found), None):
         raise QueryFailed("2201G", problem)
     bucket = EXACT.divide_int(EXACT.multiply(subtract(value, low), count), subtract(high, low))
-    return 0 if bucket.is_signed() and value != low else int(min(bucket, count)) + 1
+    return 0 if bucket.is_signed() and value != low else int(min(bucket, Decimal(count))) + 1
 
 
 @function
@@ -227,7 +237,7 @@ def float_numeric(value: float, digits: int) -> Decimal:
 
 @function
 def decimal_bound(value: Decimal, operator: str, places: int) -> Decimal:
-    """What a DECIMAL of that scale compares with as it does with `value`. The largest stands for any beyond."""
+    """The DECIMAL of that scale that compares as `value` does. The largest stands for any beyond it."""
     largest = EXACT.scaleb(10**MAX_DIGITS - 1, -places)
     bound = _rounded(value, places, ROUND_CEILING if operator in ("<", ">=") else ROUND_FLOOR)
     if value.is_nan() or (operator in ("=", "<>") and bound != value):

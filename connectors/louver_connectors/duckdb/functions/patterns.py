@@ -24,7 +24,8 @@ _CHARACTERS: Final = {"a": 7, "b": 8, "B": 92, "e": 27, "f": 12, "n": 10, "r": 1
 _ANCHORS: Final = {"A": r"\A", "Z": r"\z", "y": r"\b", "Y": r"\B", "m": r"\b", "M": r"\b"}
 _ESCAPE: Final = r"\\(?:x[0-9a-fA-F]+|u[0-9a-fA-F]{4}|U[0-9a-fA-F]{8}|.?)"
 _TOKEN: Final = re.compile(
-    rf"{_ESCAPE}|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\(\?<?[=!:]|(?:[*+?]|\{{\d+(?:,\d*)?\}})\??|.", re.DOTALL
+    rf"{_ESCAPE}|\[\^?\]?(?:\[:\w+:\]|\\.|[^\]\\])*+\]|\(\?<?[=!:]|(?:[*+?]|\{{\d+(?:,\d*)?\}})\??|.",
+    re.DOTALL,
 )
 _IN_BRACKETS: Final = re.compile(rf"{_ESCAPE}|\[:\w+:\]|\[", re.DOTALL)
 _SIMILAR: Final = {"%": ".*", "_": ".", "(": "(?:", ".": r"\.", "^": r"\^", "$": r"\$", "\\": "\\\\"}
@@ -100,7 +101,9 @@ def like_regex(pattern: str) -> str:
     pieces = re.findall(r"\\?.", pattern, re.DOTALL)
     if pieces[-1:] == ["\\"]:
         raise QueryFailed("22025", "LIKE pattern must not end with escape character")
-    return "(?s)" + "".join({"%": ".*", "_": "."}.get(piece) or rf"\x{{{ord(piece[-1]):x}}}" for piece in pieces)
+    return "(?s)" + "".join(
+        {"%": ".*", "_": "."}.get(piece) or rf"\x{{{ord(piece[-1]):x}}}" for piece in pieces
+    )
 
 
 @function
@@ -117,7 +120,9 @@ def similar_to_escape(pattern: str, escape: str = "\\") -> str:
         if token[1:] != '"':
             return f"\\{token[1:]}" if token[1:] else ""
         if not separators:
-            raise QueryFailed("2200C", "SQL regular expression may not contain more than two escape-double-quote separators")
+            raise QueryFailed(
+                "2200C", "SQL regular expression may not contain more than two escape-double-quote separators"
+            )
         return separators.pop()
 
     tokens = re.findall(rf"{re.escape(escape) or '(?!)'}.?|\[[^\]]*\]|.", pattern, re.DOTALL)
@@ -171,7 +176,10 @@ def regexp_match(text: str, pattern: str, flags: str = "") -> Array | None:
 
 @function
 def regexp_matches(text: str, pattern: str, flags: str = "") -> list[str]:
-    return [array_text(_groups(found)) for found in islice(_matches(text, pattern, flags), None if "g" in flags else 1)]
+    return [
+        array_text(_groups(found))
+        for found in islice(_matches(text, pattern, flags), None if "g" in flags else 1)
+    ]
 
 
 @function
@@ -193,14 +201,18 @@ def _nth(text: str, pattern: str, start: int, n: int, flags: str, group: int) ->
 
 
 @function
-def regexp_instr(text: str, pattern: str, start: int = 1, n: int = 1, end: int = 0, flags: str = "", group: int = 0) -> int:
+def regexp_instr(
+    text: str, pattern: str, start: int = 1, n: int = 1, end: int = 0, flags: str = "", group: int = 0
+) -> int:
     if end not in (0, 1):
         raise invalid(f'invalid value for parameter "endoption": {end}')
     return _nth(text, pattern, start, n, _once("regexp_instr", flags), group)[end] + 1
 
 
 @function
-def regexp_substr(text: str, pattern: str, start: int = 1, n: int = 1, flags: str = "", group: int = 0) -> str | None:
+def regexp_substr(
+    text: str, pattern: str, start: int = 1, n: int = 1, flags: str = "", group: int = 0
+) -> str | None:
     begin, end = _nth(text, pattern, start, n, _once("regexp_substr", flags), group)
     return None if begin < 0 else text[begin:end]
 
@@ -211,13 +223,17 @@ def regexp_replace(text: str, pattern: str, replacement: str, flags: str = "") -
 
 
 @function
-def regexp_replace_at(text: str, pattern: str, replacement: str, start: int, n: int = 1, flags: str = "") -> str:
+def regexp_replace_at(
+    text: str, pattern: str, replacement: str, start: int, n: int = 1, flags: str = ""
+) -> str:
     """An `n` of 0 replaces every match."""
     matches = _matches(text, pattern, flags, start, occurrence=n)
     parts = re.split(r"\\([1-9&\\])", replacement)
     pieces, done, size = [], 0, 0
     for found in islice(matches, n - 1, n) if n > 0 else matches:
-        groups = {"&": found.group(0), "\\": "\\"} | {str(i): found.group(i) for i in range(1, len(found.spans))}
+        groups = {"&": found.group(0), "\\": "\\"} | {
+            str(i): found.group(i) for i in range(1, len(found.spans))
+        }
         new = [groups.get(part) or "" if position % 2 else part for position, part in enumerate(parts)]
         check_size(size := size + sum(map(len, new)))
         pieces += [text[done : found.spans[0][0]], *new]

@@ -19,17 +19,20 @@ from louver_connectors.values.numbers import float4_text
 
 # The words that PostgreSQL quotes when they are names: all its keywords but the unreserved ones.
 _KEYWORDS: Final = frozenset(
-    """all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both
+    """
+    all analyse analyze and any array as asc asymmetric authorization between bigint binary bit boolean both
     case cast char character check coalesce collate collation column concurrently constraint create cross
     current_catalog current_date current_role current_schema current_time current_timestamp current_user dec
     decimal default deferrable desc distinct do else end except exists extract false fetch float for foreign
-    freeze from full grant greatest group grouping having ilike in initially inner inout int integer intersect
-    interval into is isnull join lateral leading least left like limit localtime localtimestamp national natural
-    nchar none normalize not notnull null nullif numeric offset on only or order out outer overlaps overlay
-    placing position precision primary real references returning right row select session_user setof similar
-    smallint some substring symmetric table tablesample then time timestamp to trailing treat trim true union
-    unique user using values varchar variadic verbose when where window with xmlattributes xmlconcat xmlelement
-    xmlexists xmlforest xmlnamespaces xmlparse xmlpi xmlroot xmlserialize xmltable""".split()  # noqa: SIM905
+    freeze from full grant greatest group grouping having ilike in initially inner inout int integer
+    intersect interval into is isnull join lateral leading least left like limit localtime localtimestamp
+    national natural nchar none normalize not notnull null nullif numeric offset on only or order out outer
+    overlaps overlay placing position precision primary real references returning right row select
+    session_user setof similar smallint some substring symmetric table tablesample then time timestamp to
+    trailing treat trim true union unique user using values varchar variadic verbose when where window with
+    xmlattributes xmlconcat xmlelement xmlexists xmlforest xmlnamespaces xmlparse xmlpi xmlroot xmlserialize
+    xmltable
+    """.split()  # noqa: SIM905
 )
 _FORMAT: Final = re.compile(r"%(?:(\d{1,9})\$)?(-*)(\d{1,9}|\*(?:\d{1,9}\$)?)?(.?)", re.DOTALL | re.ASCII)
 _ENCODINGS: Final = {"utf8": "utf-8", "latin1": "latin-1", "sqlascii": "utf-8", "win1252": "cp1252"}
@@ -106,12 +109,20 @@ def format_(template: str, *values: str | None) -> str:
         if found[0] == "%%":
             return "%"
         if kind not in ("s", "I", "L"):
-            raise invalid(f'unrecognized format() type specifier "{kind}"' if kind else "unterminated format() type specifier")
-        width = int(inputs.canonical((take(stated[1:-1]) if "*" in stated else stated) or "0", SqlType("int4")))
+            raise invalid(
+                f'unrecognized format() type specifier "{kind}"'
+                if kind
+                else "unterminated format() type specifier"
+            )
+        width = int(
+            inputs.canonical((take(stated[1:-1]) if "*" in stated else stated) or "0", SqlType("int4"))
+        )
         value = take(position)
         if kind == "I" and value is None:
             raise QueryFailed("22004", "null values cannot be formatted as an SQL identifier")
-        text = quote_nullable(value) if kind == "L" else quote_ident(value or "") if kind == "I" else value or ""
+        text = (
+            quote_nullable(value) if kind == "L" else quote_ident(value or "") if kind == "I" else value or ""
+        )
         check_size(size := size + max(abs(width), len(text)))
         return text.ljust(abs(width)) if minus or width < 0 else text.rjust(width)
 
@@ -123,7 +134,9 @@ def like_escape(pattern: str, escape: str) -> str:
     if len(escape) > 1:
         raise QueryFailed("22025", "invalid escape string")
     special = f"{re.escape(escape)}(.?)|\\\\" if escape else r"(?!)()|\\"
-    return re.sub(special, lambda found: "\\" + ("\\" if found[1] is None else found[1]), pattern, flags=re.DOTALL)
+    return re.sub(
+        special, lambda found: "\\" + ("\\" if found[1] is None else found[1]), pattern, flags=re.DOTALL
+    )
 
 
 @function
@@ -141,7 +154,9 @@ def encode(data: bytes, form: str) -> str:
             lines = base64.encodebytes(data).decode()
             return lines if len(data) % 57 == 0 else lines.removesuffix("\n")
         case "escape":
-            return "".join("\\\\" if byte == 92 else chr(byte) if 0 < byte < 128 else f"\\{byte:03o}" for byte in data)
+            return "".join(
+                "\\\\" if byte == 92 else chr(byte) if 0 < byte < 128 else f"\\{byte:03o}" for byte in data
+            )
     raise invalid(f'unrecognized encoding: "{form}"')
 
 

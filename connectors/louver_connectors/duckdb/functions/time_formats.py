@@ -1,5 +1,6 @@
 """`to_char`, `to_date` and `to_timestamp` for dates, times and intervals, in English."""
 
+import math
 import re
 from datetime import timedelta, timezone
 from functools import lru_cache
@@ -22,7 +23,22 @@ _WIDTHS: Final = {
     "DD": 2, "D": 1, "ID": 1, "WW": 2, "IW": 2, "W": 1, "CC": 2, "J": 0, "Q": 1, "TZM": 2,
 }  # fmt: skip
 _NAMES: Final = {"MONTH": 9, "MON": 3, "DAY": 9, "DY": 3}
-_WORDS: Final = ("AM", "PM", "A.M.", "P.M.", "BC", "AD", "B.C.", "A.D.", "RM", "TZ", "TZH", "OF", "Y,YYY", "FX")
+_WORDS: Final = (
+    "AM",
+    "PM",
+    "A.M.",
+    "P.M.",
+    "BC",
+    "AD",
+    "B.C.",
+    "A.D.",
+    "RM",
+    "TZ",
+    "TZH",
+    "OF",
+    "Y,YYY",
+    "FX",
+)
 _SPELLINGS: Final = [
     *(spelling for key in (*_WIDTHS, *_NAMES, *_WORDS) for spelling in (key, key.lower())),
     *(name.title() for name in _NAMES),
@@ -50,7 +66,10 @@ def _clock_fields(micros: int) -> Fields:
     seconds, fraction = divmod(abs(micros), SECOND)
     hour = seconds // 3600
     numbers = {"HH24": hour, "MI": seconds // 60 % 60, "SS": seconds % 60, "SSSS": seconds, "SSSSS": seconds}
-    numbers |= {f"FF{n}": fraction // 10 ** (6 - n) for n in range(1, 7)} | {"MS": fraction // 1000, "US": fraction}
+    numbers |= {f"FF{n}": fraction // 10 ** (6 - n) for n in range(1, 7)} | {
+        "MS": fraction // 1000,
+        "US": fraction,
+    }
     noon = "P" if sign * hour % 24 >= 12 and sign > 0 else "A"
     return {
         **{key: sign * value for key, value in numbers.items()},
@@ -61,7 +80,7 @@ def _clock_fields(micros: int) -> Fields:
 
 
 def _year_fields(letter: str, year: int) -> Fields:
-    return {f"{letter}YYY": year} | {(f"{letter}YY")[:n]: int(year / abs(year or 1)) * (abs(year) % 10**n) for n in (1, 2, 3)}
+    return {f"{letter}YYY"[:n]: int(math.fmod(year, 10**n)) if n < 4 else year for n in range(1, 5)}
 
 
 def _date_fields(days: int) -> Fields:
@@ -73,7 +92,8 @@ def _date_fields(days: int) -> Fields:
     return {
         **_year_fields("Y", shown), **_year_fields("I", iso_year if iso_year > 0 else 1 - iso_year),
         "Y,YYY": f"{shown // 1000},{shown % 1000:03}", "CC": (shown + 99) // 100 * (1 if year > 0 else -1),
-        "MM": twin.month, "MONTH": month, "MON": month[:3], "RM": roman(twin.month), "Q": (twin.month + 2) // 3,
+        "MM": twin.month, "MONTH": month, "MON": month[:3], "RM": roman(twin.month),
+        "Q": (twin.month + 2) // 3,
         "DD": twin.day, "DDD": day_of_year, "IDDD": week * 7 - 7 + weekday, "J": days + JULIAN_EPOCH,
         "D": weekday % 7 + 1, "ID": weekday, "DAY": day, "DY": day[:3],
         "W": (twin.day + 6) // 7, "WW": (day_of_year + 6) // 7, "IW": week,
@@ -109,14 +129,23 @@ def moment_to_char(moment: str, template: str, zone_name: str = "") -> str | Non
         offset, abbreviation = calendar.offset_at(micros, zone), calendar.zoned(micros, zone).tzname() or ""
     days, clock = divmod(micros + offset, DAY)
     written = times.offset_text(int(offset / MINUTE) * 60)
-    zone_fields: Fields = {"TZ": abbreviation, "OF": written, "TZH": written[:3], "TZM": abs(offset) // MINUTE % 60}
+    zone_fields: Fields = {
+        "TZ": abbreviation,
+        "OF": written,
+        "TZH": written[:3],
+        "TZM": abs(offset) // MINUTE % 60,
+    }
     return _formatted(_date_fields(days) | _clock_fields(clock) | zone_fields, template)
 
 
 @function
 def interval_to_char(interval: Interval, template: str) -> str | None:
     years = int(interval.months / 12)
-    fields: Fields = {"MM": interval.months - 12 * years, "DD": interval.days, "DDD": interval.months * 30 + interval.days}
+    fields: Fields = {
+        "MM": interval.months - 12 * years,
+        "DD": interval.days,
+        "DDD": interval.months * 30 + interval.days,
+    }
     return _formatted(fields | _year_fields("Y", years) | _clock_fields(interval.micros), template)
 
 
@@ -129,7 +158,9 @@ def _read_fields(text: str, template: str) -> dict[str, int]:
             break
         if not key or name == "FX":
             # A separator in the template matches any one separator, or none.
-            position += len(literal) if any(map(str.isalnum, literal)) else bool(literal) and not rest[0].isalnum()
+            position += (
+                len(literal) if any(map(str.isalnum, literal)) else bool(literal) and not rest[0].isalnum()
+            )
             continue
         blanks, rest = len(rest) - len(rest.lstrip()), rest.lstrip()
         if name in _WIDTHS or name == "TZH":
@@ -147,7 +178,9 @@ def _read_fields(text: str, template: str) -> dict[str, int]:
             found = re.match("|".join(map(re.escape, choices)), rest, re.IGNORECASE)
             value = choices.index(found[0].upper()) + 1 if found else 0
         if not found:
-            raise QueryFailed("22007", f'invalid value "{rest[: _WIDTHS.get(name) or _NAMES.get(name, 2)]}" for "{key}"')
+            raise QueryFailed(
+                "22007", f'invalid value "{rest[: _WIDTHS.get(name) or _NAMES.get(name, 2)]}" for "{key}"'
+            )
         position += blanks + found.end() + len(ordinal)
         fields[_SAME_FIELD.get(name, name)] = value
     return fields
@@ -192,7 +225,13 @@ def _local_moment(text: str, fields: dict[str, int]) -> int:
             days += get("DDD", 7 * get("WW", 1) - 6) - 1
     except (ValueError, OverflowError):
         raise QueryFailed("22008", f'date/time field value out of range: "{text}"') from None
-    return days * DAY + hour * HOUR + get("MI", 0) * MINUTE + (get("SS", 0) + get("SSSS", 0)) * SECOND + get("US", 0)
+    return (
+        days * DAY
+        + hour * HOUR
+        + get("MI", 0) * MINUTE
+        + (get("SS", 0) + get("SSSS", 0)) * SECOND
+        + get("US", 0)
+    )
 
 
 @function
@@ -204,5 +243,9 @@ def to_date(text: str, template: str) -> str:
 def to_timestamp(text: str, template: str, zone_name: str) -> str:
     fields = _read_fields(text, template)
     offset = timedelta(hours=min(fields.get("TZH", 0), 15), minutes=fields.get("TZM", 0) % 60)
-    zone = timezone(-offset if "west" in fields else offset) if "TZH" in fields else calendar.zone_named(zone_name)
+    zone = (
+        timezone(-offset if "west" in fields else offset)
+        if "TZH" in fields
+        else calendar.zone_named(zone_name)
+    )
     return times.timestamp_text(calendar.instant_of(_local_moment(text, fields), zone), "UTC")

@@ -38,7 +38,11 @@ def _spilled(months: float, days: float, micros: float) -> Interval:
     month_days = round(math.modf(months)[0] * 30, 6)
     seconds = round((math.modf(days)[0] + month_days - int(month_days)) * 86400, 6)
     carried = int(seconds / 86400)
-    return Interval(int(months), int(days) + carried + int(month_days), round(micros + (seconds - carried * 86400) * SECOND))
+    return Interval(
+        int(months),
+        int(days) + carried + int(month_days),
+        round(micros + (seconds - carried * 86400) * SECOND),
+    )
 
 
 @function
@@ -85,8 +89,14 @@ def interval_trunc(spelled: str, interval: Interval) -> Interval:
 
 
 @function
-def make_interval(years: int, months: int, weeks: int, days: int, hours: int, minutes: int, seconds: float) -> Interval:
-    return Interval(12 * years + months, 7 * weeks + days, hours * HOUR + minutes * MINUTE + _spilled(0, 0, seconds * SECOND).micros)
+def make_interval(
+    years: int, months: int, weeks: int, days: int, hours: int, minutes: int, seconds: float
+) -> Interval:
+    return Interval(
+        12 * years + months,
+        7 * weeks + days,
+        hours * HOUR + minutes * MINUTE + _spilled(0, 0, seconds * SECOND).micros,
+    )
 
 
 @function

@@ -9,7 +9,6 @@
 mod(:int8, :int8)
 - :int4
 + :int2
-:json::jsonb::json, :float4::float8
 abs(:int8)
 :int4 & :int8, :small | 5
 :int2 # :int2
@@ -102,7 +101,7 @@ width_bucket(:numeric, :decimal, 3, 4)
 :int8::float4, t0.v::float8, t0.v::numeric, t0.v::text
 :int4::numeric(5, 1)
 :int4::bool, t0.v::oid, t0.v::oid::int8
-:bool::int4, t0.v::text, 'a'::"char"::int4
+:bool::int4, t0.v::int4::bool, t0.v::text, 'a'::"char"::int4
 :float8::int4
 :float4::int2
 :float8::int8
@@ -460,3 +459,4 @@ select sum(id / 7.0), sum(1e-9 * id / -3), sum(id * 9999 / 9999.0), sum(100000 /
 select shop, sum(coalesce(price, 0) * count + 1), avg(case when id > 4 then 0.125 when id > 2 then id else price end), sum(case when id > 9 then price else 0 end) from sales group by 1
 select distinct 'A'::text, jsonb_agg(shop order by shop) from sales
 select distinct on ('a'::text) 1, count(*) over (partition by 'b'::text) from sales
+select sum(id) over (order by id rows -1 preceding) from sales

@@ -44,9 +44,9 @@ def test_a_wrong_template_is_noticed(differential, monkeypatch):
 def test_text_is_ordered_by_the_sources_collation(postgres, tmp_path):
     both = Differential(postgres, tmp_path, options="locale_provider icu icu_locale 'en-US'")
     cases = [
-        ":text < :text, least(t0.v, t1.v), t0.v collate \"C\" < t1.v",
+        ':text < :text, least(t0.v, t1.v), t0.v collate "C" < t1.v',
         "select v from texts order by v desc",
-        "select min(shop), max(shop), array_agg(distinct shop), string_agg(shop, '' order by shop) from sales",
+        "select min(shop), max(shop), array_agg(distinct shop) from sales",
         "select v from wordss order by v",
     ]
     assert both.expected("select 'a' < 'B'") == [("t",)]

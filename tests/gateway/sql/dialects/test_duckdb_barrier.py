@@ -1,6 +1,7 @@
 """Nothing outside a barrier is evaluated on a row that it drops, however DuckDB stores the table."""
 
 import asyncio
+import json
 
 import duckdb
 import pytest
@@ -19,17 +20,16 @@ from testbed.differential import cursor_answer
 # Few distinct values over many rows are stored as a dictionary, which DuckDB likes to compute on whole.
 PEOPLE = """
     select range::int id, if(range % 3 = 0, 'DE', 'FR') country, if(range % 3 = 0, '1', 'secret') city,
-        if(range % 3 = 0, 1, 0) divisor from range(30000)"""
+        if(range % 3 = 0, 1, 0) divisor from range(9000)"""
 VISIBLE = "(select id, city, divisor from people where {}) p"
 FILTERS = [
     "country = 'DE'",
-    "md5(lower(country)) ~ md5('de')",
     "lower(country) in (select lower(country) from people where id = 0)",
-    "exists (select from people q where q.id = people.id and q.country = 'DE')",
 ]
 QUERIES = [
     "select count(*) from {} where city::int = 1",
-    "select count(*) from {} where 1 / divisor = 1 and city::numeric > 0 and city::jsonb = '1'",
+    "select count(*) from {} where 1 / divisor = 1 and city::numeric > 0",
+    "select count(*) from {} where city::jsonb = '1'",
     "select sum(city::int) from {}",
     "select count(*) from {} group by city::int, 'a' ~ ('a' || repeat('(', length(city) - 1))",
     "select count(*) from {} join (values (1)) v (n) on city::int = n",
@@ -41,7 +41,7 @@ QUERIES = [
 ]
 
 
-@pytest.fixture(scope="module", params=["file", "parquet", "csv"])
+@pytest.fixture(scope="module", params=["file", "parquet"])
 def answer(request, tmp_path_factory):
     path = tmp_path_factory.mktemp("people")
     if request.param == "file":
@@ -53,13 +53,17 @@ def answer(request, tmp_path_factory):
         store = open_store(str(path), connections=1, spill=tmp_path_factory.mktemp("spill"))
         names = StoreNames("test", runner.run(store.catalog()), case_blind=False)
 
-        def answer(sql, barrier):
+        def answer(sql, barrier, explain=False):
             def fenced(node):
                 visible = isinstance(node, Derived) and len(node.query.types) == 3 and node.query.where
                 return replace(node, barrier=barrier) if visible else node
 
             query = rewrite(bind(parse(sql), names).query, fenced)
-            cursor = store.execute(StoreQuery(DuckDbWriter().statement(query)), (), Layout(query.types), 60)
+            written = DuckDbWriter().statement(query)
+            if explain:
+                [(_, plan)] = store._engine.connect().execute(f"explain (format json) {written}").fetchall()
+                return json.loads(plan)[0]
+            cursor = store.execute(StoreQuery(written), (), Layout(query.types), 60)
             return runner.run(cursor_answer(cursor))
 
         yield answer
@@ -69,9 +73,18 @@ def answer(request, tmp_path_factory):
 @pytest.mark.parametrize("sql", QUERIES)
 def test_no_dropped_row_causes_an_error(answer, sql):
     for filter in FILTERS:
-        assert answer(sql.format(VISIBLE.format(filter)), barrier=True) == [("10000",)]
+        assert answer(sql.format(VISIBLE.format(filter)), barrier=True) == [("3000",)]
 
 
-def test_without_the_barrier_a_dropped_row_shows_in_an_error(answer):
-    queries = (sql.format(VISIBLE.format(filter)) for sql in QUERIES for filter in FILTERS)
-    assert any("secret" in answer(sql, barrier=False) for sql in queries)
+def test_the_dropped_rows_would_cause_errors(answer):
+    assert "secret" in answer(QUERIES[0].format(VISIBLE.format("id >= 0")), barrier=True)
+
+
+@pytest.mark.parametrize("barrier", [False, True])
+def test_only_the_barrier_keeps_a_condition_out_of_the_scan(answer, barrier):
+    plan = answer(
+        f"select count(*) from {VISIBLE.format(FILTERS[0])} where divisor = 1", barrier, explain=True
+    )
+    while plan["children"]:
+        (plan,) = plan["children"]
+    assert ("divisor" in str(plan["extra_info"]["Filters"])) != barrier

@@ -16,8 +16,8 @@ from louver_connectors.types import FLOAT8, FLOATS, INT8, INTEGERS, INTERVAL, NU
 _SAME: Final = {
     name: name
     for name in (
-        "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor", "covar_pop", "covar_samp", "regr_avgx", "regr_avgy",
-        "regr_count", "regr_sxx", "regr_sxy", "regr_syy",
+        "bool_and", "bool_or", "bit_and", "bit_or", "bit_xor", "covar_pop", "covar_samp", "regr_avgx",
+        "regr_avgy", "regr_count", "regr_sxx", "regr_sxy", "regr_syy",
     )
 } | {"every": "bool_and"}  # fmt: skip
 # DuckDB gives NaN where these have no answer: where the variance of the numbered arguments is zero.
@@ -46,15 +46,19 @@ class Gathering:
         """`value` for each row, in order. As in PostgreSQL, DISTINCT also sorts."""
         if not self.distinct:
             return self.of("list", value, ordered=True)
-        keys = (
-            f"{self.writer.order(key.value)}, '{'DESC' if key.descending else 'ASC'} NULLS {'FIRST' if key.nulls_first else 'LAST'}'"
-            for key in (*self.order, *map(SortKey, self.args))
-        )
+        keys = (self._sorting(key) for key in (*self.order, *map(SortKey, self.args)))
         pairs = f"list_sort(list(row(create_sort_key({', '.join(keys)}), {value})){self.clauses})"
         kept = self.writer.let(
-            [Sql(TEXT, pairs)], lambda rows: f"list_filter({rows.text}, lambda pair, place: place = 1 OR pair[1] <> {rows.text}[place - 1][1])"
+            [Sql(TEXT, pairs)],
+            lambda rows: (
+                f"list_filter({rows.text}, lambda pair, i: i = 1 OR pair[1] <> {rows.text}[i - 1][1])"
+            ),
         )
         return f"list_transform({kept}, lambda pair: pair[2])"
+
+    def _sorting(self, key: SortKey) -> str:
+        direction, nulls = "DESC" if key.descending else "ASC", "FIRST" if key.nulls_first else "LAST"
+        return f"{self.writer.order(key.value)}, '{direction} NULLS {nulls}'"
 
     def joined(self, text: str, separator: str) -> str:
         """NULL where no row has a value."""
@@ -64,13 +68,16 @@ class Gathering:
 
     def write(self) -> str:
         types = {arg.type.name for arg in self.args}
-        if self.name not in _AGGREGATES or (types & {"money", "bit"} and self.name.startswith(("sum", "bit_"))):
+        if self.name not in _AGGREGATES or (
+            types & {"money", "bit"} and self.name.startswith(("sum", "bit_"))
+        ):
             raise Untranslatable(f"{self.name}({', '.join(arg.type.display for arg in self.args)})")
         return _AGGREGATES[self.name](self)
 
 
 def _native(call: Gathering) -> str:
-    return f"CAST({call.of(_SAME.get(call.name, call.name), *map(call.writer.expr, call.args))} AS {held_as(call.type)})"
+    result = call.of(_SAME.get(call.name, call.name), *map(call.writer.expr, call.args))
+    return f"CAST({result} AS {held_as(call.type)})"
 
 
 def _count(call: Gathering) -> str:
@@ -86,7 +93,9 @@ def _total(call: Gathering) -> Sql:
     """The sum, in whichever way it is best held."""
     writer, (value,) = call.writer, call.args
     if value.type.name == "interval":
-        return Sql(INTERVAL, from_text(python("interval_sum", call.joined(writer.text(value), "','")), INTERVAL))
+        return Sql(
+            INTERVAL, from_text(python("interval_sum", call.joined(writer.text(value), "','")), INTERVAL)
+        )
     if value.type.name in INTEGERS or is_decimal(value.type):
         type = SqlType("numeric", scale=value.type.scale or 0)
         return Sql(type, f"CAST({call.of('sum', writer.expr(value))} AS {held_as(type)})")
@@ -96,17 +105,25 @@ def _total(call: Gathering) -> Sql:
     if fixed := at_one_scale(value):
         number, scale = map(writer.expr, fixed)
         largest = call.of("max", f"CASE WHEN {number} IS NOT NULL THEN {scale} END")
-        return Sql(NUMERIC, python("sum", f"CAST({largest} AS VARCHAR)", f"CAST({call.of('sum', number)} AS VARCHAR)"))
+        return Sql(
+            NUMERIC,
+            python("sum", f"CAST({largest} AS VARCHAR)", f"CAST({call.of('sum', number)} AS VARCHAR)"),
+        )
 
     def part(function: str, short: str, other: str = "NULL") -> str:
-        each = writer.let([value], lambda v: f"if({_SHORT.format(v.text)}, {short.format(v.text)}, {other.format(v.text)})")
+        each = writer.let(
+            [value], lambda v: f"if({_SHORT.format(v.text)}, {short.format(v.text)}, {other.format(v.text)})"
+        )
         return f"CAST({call.of(function, each)} AS VARCHAR)"
 
     scale = call.of("max", f"length(split_part({writer.expr(value)}, '.', 2))")
     wholes = part("sum", "CAST(split_part({0}, '.', 1) AS BIGINT)")
     fraction = "CAST(rpad(split_part({0}, '.', 2), 24, '0') AS HUGEINT) * if(prefix({0}, '-'), -1, 1)"
     fractions = f"{part('sum', fraction)} || 'e-24'"
-    return Sql(NUMERIC, python("sum", f"CAST({scale} AS VARCHAR)", wholes, fractions, part("string_agg", "NULL", "{0}")))
+    return Sql(
+        NUMERIC,
+        python("sum", f"CAST({scale} AS VARCHAR)", wholes, fractions, part("string_agg", "NULL", "{0}")),
+    )
 
 
 def _sum(call: Gathering) -> str:
@@ -120,7 +137,9 @@ def _average(call: Gathering) -> str:
     if call.type.name == "float8":
         return _native(call)
     count = FLOAT8 if call.type.name == "interval" else SqlType("numeric", scale=0)
-    return call.writer.expr(Call(call.type, "/", (_total(call), Sql(count, f"CAST({_count(call)} AS {held_as(count)})"))))
+    return call.writer.expr(
+        Call(call.type, "/", (_total(call), Sql(count, f"CAST({_count(call)} AS {held_as(count)})")))
+    )
 
 
 def _spread(call: Gathering) -> str:
@@ -131,19 +150,29 @@ def _spread(call: Gathering) -> str:
         finite = call.of(call.name, writer.let([value], lambda v: f"if(isfinite({v.text}), {v.text}, NULL)"))
         enough = f"{call.of('count', number)} > {int(not call.name.endswith('_pop'))}"
         return f"if({enough} AND NOT {call.of('bool_and', f'isfinite({number})')}, 'NaN'::DOUBLE, {finite})"
-    if call.distinct or not (value.type.name in INTEGERS or (is_decimal(value.type) and (value.type.scale or 0) <= 4)):
+    if call.distinct or not (
+        value.type.name in INTEGERS or (is_decimal(value.type) and (value.type.scale or 0) <= 4)
+    ):
         return python("spread_of", name, call.joined(writer.text(value), "','"))
     scale = value.type.scale or 0
     # Two sums of half the digits each hold what one could not.
     square = writer.let([Sql(TEXT, widened(writer.expr(value), scale))], lambda v: f"({v.text} * {v.text})")
-    high, low = (f"CAST({call.of('sum', part)} AS VARCHAR)" for part in (f"CAST(trunc({square}) AS HUGEINT) // {10**18}", f"{square} % CAST({10**18} AS DECIMAL(38, {2 * scale}))"))
+    high, low = (
+        f"CAST({call.of('sum', part)} AS VARCHAR)"
+        for part in (
+            f"CAST(trunc({square}) AS HUGEINT) // {10**18}",
+            f"{square} % CAST({10**18} AS DECIMAL(38, {2 * scale}))",
+        )
+    )
     squares = python("add", f"{high} || '{'0' * 18}'", low)
     return python("spread", name, writer.text(Sql(INT8, _count(call))), writer.text(_total(call)), squares)
 
 
 def _regression(call: Gathering) -> str:
     values = [call.writer.expr(arg) for arg in call.args]
-    flat = " OR ".join(f"{call.of(('regr_syy', 'regr_sxx')[i], *values)} = 0" for i in _NEEDS_SPREAD[call.name])
+    flat = " OR ".join(
+        f"{call.of(('regr_syy', 'regr_sxx')[i], *values)} = 0" for i in _NEEDS_SPREAD[call.name]
+    )
     return f"if({flat}, NULL, {_native(call)})"
 
 
@@ -156,12 +185,16 @@ def _array(call: Gathering) -> str:
 
 def _strings(call: Gathering) -> str:
     writer, (value, separator) = call.writer, call.args
-    texts = [f"hex({writer.expr(arg)})" if call.type.name == "bytea" else writer.expr(arg) for arg in call.args]
+    texts = [
+        f"hex({writer.expr(arg)})" if call.type.name == "bytea" else writer.expr(arg) for arg in call.args
+    ]
     if isinstance(separator, Constant):
         joined = call.joined(texts[0], f"coalesce({texts[1]}, '')")
     else:
         rows = f"list_filter({call.listed(f'[{texts[1]}, {texts[0]}]')}, lambda pair: pair[2] IS NOT NULL)"
-        parts = f"list_transform({rows}, lambda pair, place: if(place = 1, pair[2], concat(pair[1], pair[2])))"
+        parts = (
+            f"list_transform({rows}, lambda pair, place: if(place = 1, pair[2], concat(pair[1], pair[2])))"
+        )
         joined = f"list_aggr({parts}, 'string_agg', '')"
     return f"unhex({joined})" if value.type.name == "bytea" else joined
 
@@ -170,7 +203,8 @@ def _json(call: Gathering) -> str:
     writer, value = call.writer, call.args[-1]
     member = writer.json_or_null(value)
     if "object" in call.name:
-        text = f"""('{{ ' || {call.joined(f"{json_key(writer, call.args[0], '22023')} || ' : ' || {member}", "', '")} || ' }}')"""
+        members = call.joined(f"{json_key(writer, call.args[0], '22023')} || ' : ' || {member}", "', '")
+        text = f"('{{ ' || {members} || ' }}')"
     elif value.type.name in ("array", "record"):
         # PostgreSQL starts a line for each but the first of these, unless it is NULL.
         lined = f"coalesce(chr(10) || ' ' || {writer.json(value)}, 'null')"
@@ -184,7 +218,11 @@ def _percentile(call: Gathering) -> str:
     writer, value = call.writer, call.order[0].value
     direction = "'DESC'" if call.order[0].descending else "'ASC'"
     plain = writer.order(value) == writer.expr(value)
-    rows = f"list_sort({call.of('list', writer.expr(value))}, {direction})" if plain else call.listed(writer.expr(value))
+    rows = (
+        f"list_sort({call.of('list', writer.expr(value))}, {direction})"
+        if plain
+        else call.listed(writer.expr(value))
+    )
 
     def at(values: Sql, fraction: Sql) -> str:
         items, share = values.text, fraction.text
@@ -192,20 +230,33 @@ def _percentile(call: Gathering) -> str:
             found = f"{items}[greatest(CAST(ceil({share} * len({items})) AS BIGINT), 1)]"
         else:
             place = f"({share} * (len({items}) - 1))"
-            low, high = (Sql(value.type, f"{items}[CAST({end}({place}) AS BIGINT) + 1]") for end in ("floor", "ceil"))
-            step = Call(value.type, "*", (Call(value.type, "-", (high, low)), Sql(FLOAT8, f"({place} - floor({place}))")))
-            between = f"{low.text} + {writer.expr(step)}" if value.type.name == "interval" else f"{low.text} + ({place} - floor({place})) * ({high.text} - {low.text})"
+            low, high = (
+                Sql(value.type, f"{items}[CAST({end}({place}) AS BIGINT) + 1]") for end in ("floor", "ceil")
+            )
+            step = Call(
+                value.type,
+                "*",
+                (Call(value.type, "-", (high, low)), Sql(FLOAT8, f"({place} - floor({place}))")),
+            )
+            between = (
+                f"{low.text} + {writer.expr(step)}"
+                if value.type.name == "interval"
+                else f"{low.text} + ({place} - floor({place})) * ({high.text} - {low.text})"
+            )
             found = f"if({place} = floor({place}), {low.text}, {between})"
         outside = failing("22003", "percentile value is not between 0 and 1")
-        return f"(CASE WHEN {share} NOT BETWEEN 0 AND 1 THEN {outside} WHEN {share} IS NOT NULL THEN {found} END)"
+        return f"if({share} NOT BETWEEN 0 AND 1, {outside}, if({share} IS NULL, NULL, {found}))"
 
     def percentiles(values: Sql, fractions: Sql) -> str:
         if not fractions.type.element:
             return at(values, fractions)
         found = writer.each(writer.list(fractions), FLOAT8, lambda fraction: at(values, fraction))
-        return f"if(len({values.text}) > 0, {python('reshaped', fractions.text, writer.array_of(found, value.type))}, NULL)"
+        shaped = python("reshaped", fractions.text, writer.array_of(found, value.type))
+        return f"if(len({values.text}) > 0, {shaped}, NULL)"
 
-    return writer.let([Sql(TEXT, f"list_filter({rows}, lambda one: one IS NOT NULL)"), call.args[0]], percentiles)
+    return writer.let(
+        [Sql(TEXT, f"list_filter({rows}, lambda one: one IS NOT NULL)"), call.args[0]], percentiles
+    )
 
 
 def _mode(call: Gathering) -> str:

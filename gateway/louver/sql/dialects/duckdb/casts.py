@@ -42,7 +42,11 @@ def cast(writer: Forms, value: Expr, target: SqlType) -> str:
     if target.name == "numeric" and source.name not in FLOATS:
         return _numeric(writer, value, target)
     if target.name in FLOATS and source.name == "numeric":
-        return decimal_float(writer, value) if is_decimal(source) and target.name == "float8" else _parsed(writer, Sql(TEXT, writer.text(value)), target)
+        return (
+            decimal_float(writer, value)
+            if is_decimal(source) and target.name == "float8"
+            else _parsed(writer, Sql(TEXT, writer.text(value)), target)
+        )
     if source.name != target.name:
         if not template_for(f"as {target.name}", (source,)):
             raise Untranslatable(f"a cast from {source.display} to {target.display}")
@@ -53,7 +57,12 @@ def cast(writer: Forms, value: Expr, target: SqlType) -> str:
 
 
 def _array(writer: Forms, array: Expr, source: SqlType, target: SqlType) -> str:
-    widens = source.name in INTEGERS and target.name in ("numeric", "int8") and not target.size and not target.scale
+    widens = (
+        source.name in INTEGERS
+        and target.name in ("numeric", "int8")
+        and not target.size
+        and not target.scale
+    )
     if widens or (source.name == target.name == "numeric" and target == NUMERIC):
         return writer.expr(array)
 
@@ -68,7 +77,10 @@ def _string(writer: Forms, value: Expr, target: SqlType) -> str:
     text = writer.expr(value) if value.type.name == target.name else write(writer, "as text", [value], TEXT)
     if target.name in ("name", "char"):
         limit = 63 if target.name == "name" else 1
-        return writer.let([Sql(TEXT, text)], lambda v: f"if(strlen({v.text}) > {limit}, {writer.read(v.text, target)}, {v.text})")
+        return writer.let(
+            [Sql(TEXT, text)],
+            lambda v: f"if(strlen({v.text}) > {limit}, {writer.read(v.text, target)}, {v.text})",
+        )
     if target.size is None:
         return text
     return f"rpad({text}, {target.size}, ' ')" if target.name == "bpchar" else f"left({text}, {target.size})"
@@ -83,7 +95,8 @@ def _parsed(writer: Forms, text: Expr, target: SqlType) -> str:
     def either(value: Sql) -> str:
         plain = f"if(regexp_full_match({value.text}, '{_PLAIN[target.name]}'), {value.text}, NULL)"
         narrow = held_as(replace(target, size=min(target.size or NARROW_DIGITS, NARROW_DIGITS)))
-        return f"coalesce(CAST(TRY_CAST({plain} AS {narrow}) AS {held_as(target)}), {writer.read(value.text, target)})"
+        fast = f"CAST(TRY_CAST({plain} AS {narrow}) AS {held_as(target)})"
+        return f"coalesce({fast}, {writer.read(value.text, target)})"
 
     return writer.let([text], either)
 

@@ -38,7 +38,11 @@ def alike(writer: Forms, values: Sequence[Expr]) -> Sequence[Expr]:
 
 
 def _any_scale(type: SqlType) -> SqlType:
-    return type.bare if type.element else SqlType("record", fields=tuple((name, field.bare) for name, field in type.fields))
+    return (
+        type.bare
+        if type.element
+        else SqlType("record", fields=tuple((name, field.bare) for name, field in type.fields))
+    )
 
 
 def _share_a_decimal(values: Sequence[Expr]) -> bool:
@@ -92,7 +96,9 @@ def distinct_from(writer: Forms, node: Call) -> str:
 
 
 def nullif(writer: Forms, node: Call) -> str:
-    return writer.let(node.args, lambda one, other: f"if({compare(writer, '=', one, other)}, NULL, {one.text})")
+    return writer.let(
+        node.args, lambda one, other: f"if({compare(writer, '=', one, other)}, NULL, {one.text})"
+    )
 
 
 def extreme(writer: Forms, node: Call) -> str:
@@ -103,7 +109,12 @@ def extreme(writer: Forms, node: Call) -> str:
 
     def chosen(*values: Sql) -> str:
         keys = f"[{', '.join(writer.order(value, stated) for value in values)}]"
-        position = writer.let([Sql(TEXT, keys)], lambda k: f"list_position({k.text}, list_{'max' if node.name == 'greatest' else 'min'}({k.text}))")
+        position = writer.let(
+            [Sql(TEXT, keys)],
+            lambda k: (
+                f"list_position({k.text}, list_{'max' if node.name == 'greatest' else 'min'}({k.text}))"
+            ),
+        )
         return f"[{writer.exprs(values)}][{position}]"
 
     return writer.let(node.args, chosen)
@@ -115,8 +126,14 @@ def null_test(writer: Forms, node: Call) -> str:
     if value.type.name != "record":
         # DuckDB skips arithmetic that cannot be NULL, and with it the overflow, unless it is an argument.
         hidden = isinstance(value, Call | Cast) and can_fail(value) and not writer.total
-        return writer.let([value], lambda one: f"({one.text} {test})") if hidden else f"({writer.expr(value)} {test})"
-    tests = writer.with_fields(value, lambda fields: " AND ".join(f"{writer.expr(f)} {test}" for f in fields) or "true")
+        return (
+            writer.let([value], lambda one: f"({one.text} {test})")
+            if hidden
+            else f"({writer.expr(value)} {test})"
+        )
+    tests = writer.with_fields(
+        value, lambda fields: " AND ".join(f"{writer.expr(f)} {test}" for f in fields) or "true"
+    )
     return f"coalesce({tests}, {node.name == 'is null'})"
 
 
@@ -127,7 +144,11 @@ def like(writer: Forms, node: Call) -> str:
     harmless = isinstance(pattern, Constant) and _HARMLESS_LIKE.fullmatch(pattern.text or "")
     if node.name == "~~*":
         value, pattern = (Sql(TEXT, f"lower({writer.expr(arg)})") for arg in node.args)
-    return f"({writer.expr(value)} LIKE {writer.expr(pattern)})" if harmless else write(writer, "~~", [value, pattern], BOOL)
+    return (
+        f"({writer.expr(value)} LIKE {writer.expr(pattern)})"
+        if harmless
+        else write(writer, "~~", [value, pattern], BOOL)
+    )
 
 
 def regexp_replace(writer: Forms, node: Call) -> str:
@@ -144,14 +165,18 @@ def over_array(writer: Forms, node: Call) -> str:
         if choices := _written_out(array, element):
             return f"({'NOT ' * (not decides)}{among(writer, Call(BOOL, 'in', (value, *choices)))})"
         if value.type == element and not writer.has_twins(element):
-            return f"({'NOT ' * (not decides)}{writer.let([value, Sql(TEXT, writer.list(array))], _contained)})"
+            return (
+                f"({'NOT ' * (not decides)}{writer.let([value, Sql(TEXT, writer.list(array))], _contained)})"
+            )
 
     def outcome(results: Sql) -> str:
         unknown = f"{results.text} IS NULL OR list_count({results.text}) < len({results.text})"
-        return f"(CASE WHEN list_contains({results.text}, {decides}) THEN {decides} WHEN {unknown} THEN NULL ELSE {not decides} END)"
+        return f"if(list_contains({results.text}, {decides}), {decides}, if({unknown}, NULL, {not decides}))"
 
     def tested(one: Sql, listed: Sql) -> str:
-        results = writer.each(listed.text, element, lambda other: writer.expr(Call(BOOL, operator, (one, other))))
+        results = writer.each(
+            listed.text, element, lambda other: writer.expr(Call(BOOL, operator, (one, other)))
+        )
         return writer.let([Sql(TEXT, results)], outcome)
 
     return writer.let([value, Sql(TEXT, writer.list(array))], tested)
@@ -159,8 +184,19 @@ def over_array(writer: Forms, node: Call) -> str:
 
 def _written_out(array: Expr, element: SqlType) -> Sequence[Expr]:
     if isinstance(array, Constant) and array.text is not None:
-        return [Constant(element, text) for text in nested.read_array(canonical(array.text, array.type)).elements] if element.category != "D" else []
-    return array.args if isinstance(array, Call) and array.name == "array" and not array.args[0].type.element else []
+        return (
+            [
+                Constant(element, text)
+                for text in nested.read_array(canonical(array.text, array.type)).elements
+            ]
+            if element.category != "D"
+            else []
+        )
+    return (
+        array.args
+        if isinstance(array, Call) and array.name == "array" and not array.args[0].type.element
+        else []
+    )
 
 
 def _contained(value: Sql, listed: Sql) -> str:

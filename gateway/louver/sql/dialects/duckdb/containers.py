@@ -12,7 +12,8 @@ from louver_connectors.duckdb.holding import held_as, literal
 from louver_connectors.types import BOOL, INT4, JSON, TEXT
 
 _AS_TEXT: Final = {
-    "->>": "->", "#>>": "#>", "json_extract_path_text": "json_extract_path", "jsonb_extract_path_text": "json_extract_path",
+    "->>": "->", "#>>": "#>",
+    "json_extract_path_text": "json_extract_path", "jsonb_extract_path_text": "json_extract_path",
 }  # fmt: skip
 
 
@@ -44,7 +45,9 @@ def search(writer: Forms, node: Call) -> str:
     def searched(array: Sql, wanted: Sql, *more: Sql) -> str:
         listed, first = writer.list(array), f"CAST({python('search_start', array.text)} AS INTEGER)"
         if node.name == "array_replace":
-            changed = writer.each(listed, element, lambda e: f"if({_differs(writer, e, wanted)}, {e.text}, {more[0].text})")
+            changed = writer.each(
+                listed, element, lambda e: f"if({_differs(writer, e, wanted)}, {e.text}, {more[0].text})"
+            )
             return python("reshaped", array.text, writer.array_of(changed, element))
         if node.name == "array_remove":
             kept = writer.each(listed, element, lambda e: _differs(writer, e, wanted), "list_filter")
@@ -53,7 +56,9 @@ def search(writer: Forms, node: Call) -> str:
         hits = f"list_transform({misses}, lambda miss, place: if(miss, NULL, place - 1 + {first}))"
         found = f"list_filter({hits}, lambda place: place >= {more[0].text if more else 'place'})"
         found = f"if({first} IS NULL, NULL, {found})"
-        return f"CAST({found}[1] AS INTEGER)" if node.name == "array_position" else writer.array_of(found, INT4)
+        return (
+            f"CAST({found}[1] AS INTEGER)" if node.name == "array_position" else writer.array_of(found, INT4)
+        )
 
     return writer.let(node.args, searched)
 
@@ -63,10 +68,18 @@ def containment(writer: Forms, node: Call) -> str:
     if not node.args[0].type.element:
         return write(writer, node.name, node.args, BOOL)
     arrays = alike(writer, node.args[::-1] if node.name == "<@" else node.args)
-    keys = [Sql(TEXT, writer.each(writer.list(one), one.type.element or TEXT, writer.equal)) for one in arrays]
+    keys = [
+        Sql(TEXT, writer.each(writer.list(one), one.type.element or TEXT, writer.equal)) for one in arrays
+    ]
     if node.name == "&&":
         return f"list_has_any({writer.exprs(keys)})"
-    return writer.let(keys, lambda whole, part: f"if(list_has_all({whole.text}, {part.text}), list_count({part.text}) = len({part.text}), list_has_all({whole.text}, {part.text}))")
+    return writer.let(
+        keys,
+        lambda whole, part: (
+            f"if(list_has_all({whole.text}, {part.text}), list_count({part.text}) = len({part.text}),"
+            f" list_has_all({whole.text}, {part.text}))"
+        ),
+    )
 
 
 def split(writer: Forms, node: Call) -> str:
@@ -89,7 +102,9 @@ def json_build(writer: Forms, node: Call) -> str:
         return f"CAST({failing('22023', 'argument list must have even number of elements')} AS VARCHAR)"
     else:
         pairs = zip(args[::2], args[1::2], strict=True)
-        members = [f"{json_key(writer, key, '22023')}, ' : ', {writer.json_or_null(value)}" for key, value in pairs]
+        members = [
+            f"{json_key(writer, key, '22023')}, ' : ', {writer.json_or_null(value)}" for key, value in pairs
+        ]
         text = _between("{}", ", ", members)
     return python("jsonb", text) if binary else text
 
@@ -101,7 +116,9 @@ def enum_labels(writer: Forms, node: Call) -> str:
     if node.name != "enum_range":
         return literal(enum.labels[0 if node.name == "enum_first" else -1])
     low, high = [writer.order(arg) for arg in node.args] if node.args[1:] else ("NULL", "NULL")
-    return writer.array_of(f"[{', '.join(map(literal, enum.labels))}][coalesce({low}, 1):coalesce({high}, -1)]", TEXT)
+    return writer.array_of(
+        f"[{', '.join(map(literal, enum.labels))}][coalesce({low}, 1):coalesce({high}, -1)]", TEXT
+    )
 
 
 def concatenate(writer: Forms, node: Call) -> str:
@@ -117,13 +134,19 @@ def _json_text(writer: Forms, node: Call) -> str:
         return python("json_text", write(writer, _AS_TEXT[node.name], args, JSON))
 
     key = node.args[1]
-    if not (node.name == "->>" and isinstance(key, Constant) and key.type == TEXT and (key.text or "").isidentifier()):
+    if not (
+        node.name == "->>"
+        and isinstance(key, Constant)
+        and key.type == TEXT
+        and (key.text or "").isidentifier()
+    ):
         return exact(*node.args)
 
     def either(document: Sql) -> str:
         # DuckDB respells most numbers and all containers, and takes the first of two equal keys.
         text, path = document.text, f"'$.{key.text}'"
-        plain = rf"""NOT regexp_matches({text}, '(?s)\\u|-0\b|"{key.text}".*"{key.text}"') AND json_valid({text})"""
+        odd = rf"""'(?s)\\u|-0\b|"{key.text}".*"{key.text}"'"""
+        plain = f"NOT regexp_matches({text}, {odd}) AND json_valid({text})"
         kind = f"CASE WHEN {plain} THEN coalesce(json_type({text}, {path}), 'NULL') END"
         same = f"{kind} IN ('VARCHAR', 'BOOLEAN', 'NULL', 'BIGINT', 'UBIGINT')"
         return f"if({same}, json_extract_string({text}, {path}), {exact(document, key)})"
@@ -133,7 +156,8 @@ def _json_text(writer: Forms, node: Call) -> str:
 
 def _null_count(writer: Forms, node: Call) -> str:
     test = "IS NULL" if node.name == "num_nulls" else "IS NOT NULL"
-    return f"CAST(list_sum([{', '.join(f'CAST({writer.expr(arg)} {test} AS INTEGER)' for arg in node.args)}]) AS INTEGER)"
+    counts = ", ".join(f"CAST({writer.expr(arg)} {test} AS INTEGER)" for arg in node.args)
+    return f"CAST(list_sum([{counts}]) AS INTEGER)"
 
 
 CALLS: Final[dict[str, Callable[[Forms, Call], str]]] = {
@@ -141,7 +165,9 @@ CALLS: Final[dict[str, Callable[[Forms, Call], str]]] = {
     "row": lambda writer, node: _between("()", ",", [writer.member_text(arg, False) for arg in node.args]),
     "field": field,
     "||": concatenate,
-    **dict.fromkeys(("concat", "concat_ws"), lambda writer, node: f"{node.name}({', '.join(map(writer.text, node.args))})"),
+    **dict.fromkeys(
+        ("concat", "concat_ws"), lambda writer, node: f"{node.name}({', '.join(map(writer.text, node.args))})"
+    ),
     **dict.fromkeys(("array_position", "array_positions", "array_remove", "array_replace"), search),
     **dict.fromkeys(("@>", "<@", "&&"), containment),
     **dict.fromkeys(("string_to_array", "regexp_split_to_array"), split),

@@ -1,4 +1,4 @@
-"""Arithmetic on numerics of a fixed scale, in the narrowest DECIMAL that cannot overflow, as that is fastest."""
+"""Arithmetic on numerics of a fixed scale, in the narrowest and so fastest DECIMAL that holds the result."""
 
 from collections.abc import Sequence
 from typing import Final
@@ -14,7 +14,11 @@ _INTEGER_DIGITS: Final = {"int2": 5, "int4": 10, "int8": 19}
 
 def is_arithmetic(node: Expr) -> bool:
     """Whether `as_decimal` computes this call itself."""
-    if not isinstance(node, Call) or len(node.args) != 2 or not (is_decimal(node.type) and is_decimal(node.args[0].type)):
+    if (
+        not isinstance(node, Call)
+        or len(node.args) != 2
+        or not (is_decimal(node.type) and is_decimal(node.args[0].type))
+    ):
         return False
     if node.name in ("round", "trunc"):
         return isinstance(node.args[1], Constant) and node.args[1].text is not None
@@ -83,20 +87,34 @@ def decimal_float(writer: Forms, node: Expr) -> str:
 def at_one_scale(node: Expr) -> tuple[Expr, Expr] | None:
     """A numeric that picks among fixed scales, such as `coalesce(price, 0)`, as a value at the largest of
     them, and the scale that it really has. The scale means nothing where the value is NULL."""
-    if isinstance(node, Cast) and node.type == NUMERIC and node.operand.type.name in (*_INTEGER_DIGITS, "numeric"):
-        node = node.operand if node.operand.type.name == "numeric" else Cast(SqlType("numeric", scale=0), node.operand)
+    if (
+        isinstance(node, Cast)
+        and node.type == NUMERIC
+        and node.operand.type.name in (*_INTEGER_DIGITS, "numeric")
+    ):
+        node = (
+            node.operand
+            if node.operand.type.name == "numeric"
+            else Cast(SqlType("numeric", scale=0), node.operand)
+        )
     elif isinstance(node, Constant) and (text := canonical(node.text or "0", node.type))[-1].isdigit():
         node = Constant(SqlType("numeric", scale=len(text.partition(".")[2])), node.text)
     if is_decimal(node.type):
         return node, Constant(INT4, str(node.type.scale))
-    if not isinstance(node, Call) or node.name not in ("case", "coalesce", "+", "-", "*") or len(node.args) < 2:
+    if (
+        not isinstance(node, Call)
+        or node.name not in ("case", "coalesce", "+", "-", "*")
+        or len(node.args) < 2
+    ):
         return None
     tests = node.args[:-1:2] if node.name == "case" else ()
     found = [at_one_scale(arg) for arg in ((*node.args[1::2], node.args[-1]) if tests else node.args)]
     if not all(found):
         return None
     values, scales = zip(*filter(None, found), strict=True)
-    type = SqlType("numeric", scale=(sum if node.name == "*" else max)([value.type.scale or 0 for value in values]))
+    type = SqlType(
+        "numeric", scale=(sum if node.name == "*" else max)([value.type.scale or 0 for value in values])
+    )
     if not is_decimal(type):
         return None
     if node.name in ("+", "-", "*"):
@@ -104,6 +122,8 @@ def at_one_scale(node: Expr) -> tuple[Expr, Expr] | None:
     tests = tests or tuple(Call(BOOL, "is not null", (value,)) for value in values[:-1])
 
     def case(type: SqlType, results: Sequence[Expr]) -> Expr:
-        return Call(type, "case", (*(part for arm in zip(tests, results, strict=False) for part in arm), results[-1]))
+        return Call(
+            type, "case", (*(part for arm in zip(tests, results, strict=False) for part in arm), results[-1])
+        )
 
     return case(type, [Cast(type, value) for value in values]), case(INT4, scales)

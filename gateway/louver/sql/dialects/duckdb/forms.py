@@ -20,14 +20,17 @@ from louver_connectors.values import nested
 
 # SQL that costs nothing to repeat: a column, a variable, a parameter or a short constant.
 _SIMPLE: Final = re.compile(
-    rf"""[\w.]+|t\d+\."[^"]*"|{HOLE}\d+{HOLE}|'[^']{{0,200}}'|CAST\((?:[\w.]+|'[^']{{0,200}}') AS [\w(), ]+\)"""
+    rf"""[\w.]+|t\d+\."[^"]*"|{HOLE}\d+{HOLE}|'[^']{{0,200}}'"""
+    r"|CAST\((?:[\w.]+|'[^']{0,200}') AS [\w(), ]+\)"
 )
 # The time that DuckDB takes to plan a lambda doubles with each one around it.
 _MAX_DEPTH: Final = 10
 _BYTE_ORDER: Final = frozenset({"c", "posix", "ucs_basic", "pg_c_utf8", "pg_unicode_fast"})
 _LANGUAGES: Final = frozenset(
-    """af ar az be bg bn bs ca cs cy da de el en es et fa fi fr ga gl he hi hr hu hy id is it ja ka kk ko lt lv mk
-    ms mt nb nl nn no pl pt ro ru sk sl sq sr sv sw ta th tr uk ur vi zh""".split()  # noqa: SIM905
+    """
+    af ar az be bg bn bs ca cs cy da de el en es et fa fi fr ga gl he hi hr hu hy id is it ja ka kk ko lt lv
+    mk ms mt nb nl nn no pl pt ro ru sk sl sq sr sv sw ta th tr uk ur vi zh
+    """.split()  # noqa: SIM905
 )
 _BEFORE_CHRIST: Final = r"regexp_replace({}, ' \(BC\)(.*)', '\1 BC')"
 _TEXTS: Final = {
@@ -38,7 +41,8 @@ _TEXTS: Final = {
     # Before 1973 some zones were seconds off the minute, which DuckDB leaves out.
     "timestamptz": "if(epoch_us(least({0}, '3000-01-01')) < 1e14 AND isfinite({0}),"
     " louver(['instant_text', CAST(epoch_us({0}) AS VARCHAR), {zone}]), CAST({0} AS VARCHAR))",
-    "interval": "louver(['interval_of', CAST(year({0}) * 12 + month({0}) AS VARCHAR), CAST(day({0}) AS VARCHAR),"
+    "interval": "louver(['interval_of', CAST(year({0}) * 12 + month({0}) AS VARCHAR),"
+    " CAST(day({0}) AS VARCHAR),"
     " CAST(hour({0}) * 3600000000 + minute({0}) * 60000000 + microsecond({0}) AS VARCHAR)])",
     "float8": r"if(abs({0}) < 1e15, regexp_replace(CAST({0} AS VARCHAR), '\.0$', ''),"
     " louver(['float8_out', CAST({0} AS VARCHAR)]))",
@@ -49,7 +53,8 @@ _DIGITS: Final = "lpad(CAST(strpos({0} || '.', '.') AS VARCHAR), 6, '0') || rtri
 # The sign, the number of whole digits, then the digits; all mirrored for a negative number.
 _NUMERIC_ORDER: Final = (
     "(CASE WHEN {0} IN ('Infinity', 'NaN') THEN {0} WHEN {0} = '-Infinity' THEN ''"
-    f" WHEN prefix({{0}}, '-') THEN '-' || translate({_DIGITS}, '0123456789', '9876543210') || '~' ELSE {_DIGITS} END)"
+    f" WHEN prefix({{0}}, '-') THEN '-' || translate({_DIGITS}, '0123456789', '9876543210') || '~'"
+    f" ELSE {_DIGITS} END)"
 )
 _ORDERED_AS_TEXT: Final = frozenset({"uuid", "char", "name", "bit", "varbit", "macaddr"})
 
@@ -102,10 +107,14 @@ class Forms(Writer):
         written = [self.expr(value) for value in values]
         bound = {f"v{self._depth}_{i}": sql for i, sql in enumerate(written) if not _SIMPLE.fullmatch(sql)}
         names = [name if (name := f"v{self._depth}_{i}") in bound else sql for i, sql in enumerate(written)]
-        sql = self._deeper(lambda: body(*(Sql(value.type, name) for value, name in zip(values, names, strict=True))))
+        sql = self._deeper(
+            lambda: body(*(Sql(value.type, name) for value, name in zip(values, names, strict=True)))
+        )
         return f"invoke(lambda {', '.join(bound)}: {sql}, {', '.join(bound.values())})" if bound else sql
 
-    def each(self, listed: str, element: SqlType, body: Callable[[Sql], str], function: str = "list_transform") -> str:
+    def each(
+        self, listed: str, element: SqlType, body: Callable[[Sql], str], function: str = "list_transform"
+    ) -> str:
         name = f"e{self._depth}"
         return f"{function}({listed}, lambda {name}: {self._deeper(lambda: body(Sql(element, name)))})"
 
@@ -129,7 +138,11 @@ class Forms(Writer):
     def text(self, node: Expr) -> str:
         """As PostgreSQL prints it."""
         if isinstance(node, Constant):
-            return "NULL::VARCHAR" if node.text is None else literal(canonical(node.text, node.type, self.timezone))
+            return (
+                "NULL::VARCHAR"
+                if node.text is None
+                else literal(canonical(node.text, node.type, self.timezone))
+            )
         if held_as(node.type) == "VARCHAR":
             return self.expr(node)
         if is_decimal(node.type):
@@ -152,14 +165,17 @@ class Forms(Writer):
 
         def quoted(value: Sql) -> str:
             escaped = rf"""regexp_replace({value.text}, '["\\]', {escape}, 'g')"""
-            return f"""if(regexp_matches({value.text}, {needs_quotes}), '"' || {escaped} || '"', {value.text})"""
+            return (
+                f"""if(regexp_matches({value.text}, {needs_quotes}), '"' || {escaped} || '"', {value.text})"""
+            )
 
         return f"coalesce({self.let([Sql(TEXT, text)], quoted)}, {null})"
 
     def joined(self, texts: str, separator: str, brackets: str = "") -> str:
         """NULL for a NULL list, and without its NULL members."""
         joined = self._formed(
-            f"if({{0}} IS NULL, NULL, coalesce(list_aggr({{0}}, 'string_agg', {literal(separator)}), ''))", Sql(TEXT, texts)
+            f"if({{0}} IS NULL, NULL, coalesce(list_aggr({{0}}, 'string_agg', {literal(separator)}), ''))",
+            Sql(TEXT, texts),
         )
         return f"('{brackets[0]}' || {joined} || '{brackets[1]}')" if brackets else joined
 
@@ -174,7 +190,8 @@ class Forms(Writer):
         if isinstance(node, Call) and node.name == "array" and not node.args[0].type.element:
             return f"[{self.exprs(node.args)}]"
         plain = "list_transform(string_split({0}[2:-2], ','), lambda member: nullif(member, 'NULL'))"
-        pattern = f"""if(regexp_full_match({{0}}, '\\{{{{[^"{{{{}}}}]+\\}}}}'), {plain}, {python("unnest", "{0}", rows=True)})"""
+        parsed = python("unnest", "{0}", rows=True)
+        pattern = r"""if(regexp_full_match({0}, '\{{[^"{{}}]+\}}'), """ + f"{plain}, {parsed})"
         return self.typed(self._formed(pattern, node), element)
 
     def typed(self, texts: str, element: SqlType) -> str:
@@ -188,12 +205,17 @@ class Forms(Writer):
             return body(node.args)
         if isinstance(node, Call) and node.name == "case" and len(node.args) == 3:
             condition, one, other = node.args
-            return f"if({self.expr(condition)}, {self.with_fields(one, body)}, {self.with_fields(other, body)})"
+            return (
+                f"if({self.expr(condition)}, {self.with_fields(one, body)}, {self.with_fields(other, body)})"
+            )
         if isinstance(node, Constant):
             return "NULL"
 
         def split(texts: Sql) -> str:
-            fields = [Sql(type, from_text(f"{texts.text}[{i}]", type)) for i, (_, type) in enumerate(node.type.fields, 1)]
+            fields = [
+                Sql(type, from_text(f"{texts.text}[{i}]", type))
+                for i, (_, type) in enumerate(node.type.fields, 1)
+            ]
             return f"if({texts.text} IS NULL, NULL, {body(fields)})"
 
         return self.let([Sql(TEXT, python("record_fields", self.expr(node), rows=True))], split)
@@ -222,14 +244,18 @@ class Forms(Writer):
         if type.name in ("timestamp", "timestamptz"):
             text = rf"regexp_replace(regexp_replace({text}, ' ', 'T'), '(T.*[-+]\d\d)( BC)?$', '\1:00\2')"
         # DuckDB spells a control character's code in upper case.
-        pattern = rf"if(regexp_matches({{0}}, '[\x0b\x0e-\x1f]'), {python('json_string', '{0}')}, CAST(to_json({{0}}) AS VARCHAR))"
+        exact = python("json_string", "{0}")
+        pattern = rf"if(regexp_matches({{0}}, '[\x0b\x0e-\x1f]'), {exact}, CAST(to_json({{0}}) AS VARCHAR))"
         return self._formed(pattern, Sql(TEXT, text))
 
     def json_or_null(self, node: Expr) -> str:
         return f"coalesce({self.json(node)}, 'null')"
 
     def _json_object(self, type: SqlType, fields: Sequence[Expr]) -> str:
-        keys = (literal("," * (i > 0) + msgspec.json.encode(name).decode() + ":") for i, (name, _) in enumerate(type.fields))
+        keys = (
+            literal("," * (i > 0) + msgspec.json.encode(name).decode() + ":")
+            for i, (name, _) in enumerate(type.fields)
+        )
         members = (f"{key}, {self.json_or_null(field)}" for key, field in zip(keys, fields, strict=True))
         return f"concat({', '.join([literal('{'), *members, literal('}')])})"
 
@@ -239,7 +265,10 @@ class Forms(Writer):
         """Whether two equal values of the type can be held differently, as 1.0 and 1.00 are."""
         members = [type.element] if type.element else [field for _, field in type.fields]
         if members:
-            return any(self.has_twins(member) or member.name in ("interval", "float4", "float8") for member in members)
+            return any(
+                self.has_twins(member) or member.name in ("interval", "float4", "float8")
+                for member in members
+            )
         return type.name in ("bpchar", "jsonb", "numrange") or (type.name == "numeric" and type.scale is None)
 
     def equal(self, node: Expr) -> str:
@@ -260,21 +289,30 @@ class Forms(Writer):
         if type.name in STRINGS:
             language = _language(collation or stated_collation(node) or self.collation)
             text = Sql(TEXT, self._unpadded(node))
-            return self._formed(f"(icu_sort_key({{0}}, '{language}') || ' ' || {{0}})", text) if language else text.text
+            return (
+                self._formed(f"(icu_sort_key({{0}}, '{language}') || ' ' || {{0}})", text)
+                if language
+                else text.text
+            )
         if type.enum:
             return f"list_position([{', '.join(map(literal, type.enum.labels))}], {self.expr(node)})"
         if element := type.element:
             # The elements decide first, and then the shape.
             def key(array: Sql) -> str:
                 members = self.each(self.list(array), element, self.order)
-                return f"if({array.text} IS NULL, NULL, row({members}, regexp_replace({array.text}, '\"(\\\\.|[^\"])*\"|[^{{}}]', '', 'g')))"
+                braces = rf"""regexp_replace({array.text}, '"(\\.|[^"])*"|[^{{}}]', '', 'g')"""
+                return f"if({array.text} IS NULL, NULL, row({members}, {braces}))"
 
             return self.let([node], key)
         if type.name == "record":
             return self.with_fields(node, lambda fields: f"row({', '.join(map(self.order, fields))})")
         if type.name not in ("numeric", "jsonb"):
             raise Untranslatable(f"the order of values of type {type.display}")
-        return self._formed(_NUMERIC_ORDER, node) if type.name == "numeric" else python("jsonb_order", self.expr(node))
+        return (
+            self._formed(_NUMERIC_ORDER, node)
+            if type.name == "numeric"
+            else python("jsonb_order", self.expr(node))
+        )
 
 
 def stated_collation(node: Expr) -> str | None:

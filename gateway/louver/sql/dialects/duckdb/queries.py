@@ -89,7 +89,9 @@ def _numbered(select: Select) -> tuple[Select, tuple[SortKey, ...]]:
             return replace(source, left=numbered(source.left), right=numbered(source.right))
         if not isinstance(source, TableFunction):
             return source
-        keys.append(SortKey(Column(INT8, source.id, sum(len(call.type.fields) or 1 for call in source.calls))))
+        keys.append(
+            SortKey(Column(INT8, source.id, sum(len(call.type.fields) or 1 for call in source.calls)))
+        )
         return replace(source, ordinality=True)
 
     return replace(select, source=select.source and numbered(select.source)), tuple(keys)
@@ -130,20 +132,37 @@ class DuckDbWriter(Forms):
         def over(relation: int) -> tuple[tuple[Expr, ...], tuple[SortKey, ...]]:
             columns = tuple(Column(value.type, relation, index) for index, value in enumerate(values))
             sorted_by = columns[len(node.outputs) :]
-            return columns, tuple(replace(key, value=value) for key, value in zip(node.order, sorted_by, strict=True))
+            return columns, tuple(
+                replace(key, value=value) for key, value in zip(node.order, sorted_by, strict=True)
+            )
 
         (columns, order), (shown, final_order) = over(inner), over(ranked)
         numbered = Select((*columns, Window(INT8, "rank", (), order=order)), Derived(inner, rows))
         last = Call(INT8, "+", (limit, node.offset)) if node.offset else limit
         within = Call(BOOL, "<=", (Column(INT8, ranked, len(values)), last))
-        return Select(shown[: len(node.outputs)], Derived(ranked, numbered), within, order=final_order, offset=node.offset)
+        return Select(
+            shown[: len(node.outputs)],
+            Derived(ranked, numbered),
+            within,
+            order=final_order,
+            offset=node.offset,
+        )
 
     def _grouped_apart(self, node: Select) -> str:
         """Groups in a subquery, as DuckDB finds a key again only where it is written in the very same way."""
-        keys = {key: Call(key.type, "equal key", (key,)) if self.has_twins(key.type) else key for key in node.group or ()}
+        keys = {
+            key: Call(key.type, "equal key", (key,)) if self.has_twins(key.type) else key
+            for key in node.group or ()
+        }
         stage = Stage(node, lambda _: False)
         outer = map_last_values(node, stage.after_grouping)
-        outer = replace(outer, where=node.having and stage.after_grouping(node.having), having=None, group=None, grouping_sets=None)
+        outer = replace(
+            outer,
+            where=node.having and stage.after_grouping(node.having),
+            having=None,
+            group=None,
+            grouping_sets=None,
+        )
         source = stage.source(Select((), node.source, node.where, tuple(keys.values()), node.grouping_sets))
         assert isinstance(source.query, Select)
 
@@ -154,7 +173,11 @@ class DuckDbWriter(Forms):
                 return value
             # Any one of the equal values stands for its group, but not in a total over all groups.
             any_one = Aggregate(value.type, "any_value", (value,))
-            return Call(value.type, "case", (Call(BOOL, "is null", (keys[value],)), Constant(value.type, None), any_one))
+            return Call(
+                value.type,
+                "case",
+                (Call(BOOL, "is null", (keys[value],)), Constant(value.type, None), any_one),
+            )
 
         inner = replace(source.query, outputs=tuple(map(output, source.query.outputs)))
         return super().select(replace(outer, source=replace(source, query=_Written(super().select(inner)))))
@@ -163,8 +186,14 @@ class DuckDbWriter(Forms):
         return node.sql if isinstance(node, _Written) else super().query(node)
 
     def distinct(self, node: Select) -> str:
-        keys = node.distinct_on or (node.outputs if node.distinct and any(map(self.has_twins, node.types)) else ())
-        return f"DISTINCT ON ({', '.join(_key(self.equal(key)) for key in keys)}) " if keys else super().distinct(node)
+        keys = node.distinct_on or (
+            node.outputs if node.distinct and any(map(self.has_twins, node.types)) else ()
+        )
+        return (
+            f"DISTINCT ON ({', '.join(_key(self.equal(key)) for key in keys)}) "
+            if keys
+            else super().distinct(node)
+        )
 
     def sort_key(self, key: SortKey) -> str:
         return super().sort_key(replace(key, value=Sql(key.value.type, _key(self.order(key.value)))))
@@ -175,10 +204,12 @@ class DuckDbWriter(Forms):
         return (f" LIMIT {limit}" if limit else "") + (f" OFFSET {offset}" if offset else "")
 
     def _count(self, count: Expr | None, sqlstate: str, clause: str) -> str:
-        if count is None or (isinstance(count, Constant) and (count.text or "").isdigit() and len(count.text or "") < 18):
+        if count is None or (
+            isinstance(count, Constant) and (count.text or "").isdigit() and len(count.text or "") < 18
+        ):
             return self.expr(count) if count else ""
         negative = python("fail", f"'{sqlstate}'", f"'{clause} must not be negative'")
-        checked = f"(CASE WHEN {{0}} < 0 THEN CAST({negative} AS BIGINT) WHEN {{0}} > 1e18 THEN {10**18} ELSE {{0}} END)"
+        checked = f"if({{0}} < 0, CAST({negative} AS BIGINT), if({{0}} > 1e18, {10**18}, {{0}}))"
         return self.let([count], lambda value: checked.format(value.text))
 
     def set_operation(self, node: SetOperation) -> str:
@@ -187,14 +218,19 @@ class DuckDbWriter(Forms):
         columns = self.column_names(len(node.columns))
         keys = ", ".join(self.equal(Sql(type, f"c{i}")) for i, type in enumerate(node.columns))
         if node.operator == "union":
-            return f"SELECT DISTINCT ON ({keys}) {columns} FROM ({super().set_operation(replace(node, all=True))})"
+            both = super().set_operation(replace(node, all=True))
+            return f"SELECT DISTINCT ON ({keys}) {columns} FROM ({both})"
         # The nth of some equal rows on one side is matched by the nth on the other.
         left, right = (
-            f"(SELECT *, row({keys}) AS k, row_number() OVER (PARTITION BY {keys}) AS n FROM ({self.query(side)}))"
+            f"(SELECT *, row({keys}) AS k, row_number() OVER (PARTITION BY {keys}) AS n"
+            f" FROM ({self.query(side)}))"
             for side in (node.left, node.right)
         )
         join = "SEMI" if node.operator == "intersect" else "ANTI"
-        return f"SELECT {columns} FROM {left} l {join} JOIN {right} r ON l.k = r.k AND l.n = r.n" + " WHERE l.n = 1" * (not node.all)
+        return (
+            f"SELECT {columns} FROM {left} l {join} JOIN {right} r ON l.k = r.k AND l.n = r.n"
+            + " WHERE l.n = 1" * (not node.all)
+        )
 
     def cte(self, node: Cte) -> str:
         query = node.query
@@ -220,9 +256,15 @@ class DuckDbWriter(Forms):
         held = held_as(column.type)
         if column.loose:
             return f'({sql} COLLATE "binary")'
+        if held == "VARCHAR" and column.type.name == "numeric":
+            return rf"regexp_replace(CAST({sql} AS VARCHAR), '^(-?)\.', '\10.')"
         if element := column.type.element:
             return self.array_of(f"CAST({sql} AS {held_as(element)}[])", element)
-        return sql if _SPELLINGS.get(column.native, column.native) == held.replace(" ", "") else f"CAST({sql} AS {held})"
+        return (
+            sql
+            if _SPELLINGS.get(column.native, column.native) == held.replace(" ", "")
+            else f"CAST({sql} AS {held})"
+        )
 
     # Expressions
 
@@ -246,7 +288,9 @@ class DuckDbWriter(Forms):
         return _CALLS[name](self, node) if name in _CALLS else write(self, name, node.args, node.type)
 
     def aggregate(self, node: Aggregate) -> str:
-        return Gathering(self, node.name, node.type, node.args, self.filter(node.filter), node.distinct, node.order).write()
+        return Gathering(
+            self, node.name, node.type, node.args, self.filter(node.filter), node.distinct, node.order
+        ).write()
 
     def window(self, node: Window) -> str:
         frame = node.frame
@@ -275,7 +319,9 @@ class DuckDbWriter(Forms):
             array = Subquery(array_of(types[0]), "array", node.query)
             return self.expr(Call(BOOL, f"{node.operator} {node.kind}", (node.operands[0], array)))
         keyed = comparisons.equal_keys if node.operator in ("=", "<>") else comparisons.order_keys
-        left, right = zip(*(keyed(self, pair) for pair in zip(node.operands, columns, strict=True)), strict=True)
+        left, right = zip(
+            *(keyed(self, pair) for pair in zip(node.operands, columns, strict=True)), strict=True
+        )
         source = f"FROM ({self.query(node.query)}) AS {self.alias(relation)}"
         test = {("=", "any"): "IN", ("<>", "all"): "NOT IN"}.get((node.operator, node.kind))
         if not test and len(columns) > 1:
@@ -283,9 +329,11 @@ class DuckDbWriter(Forms):
         if len(columns) > 1 and outer_columns(node.query):
             # DuckDB has no correlated IN for rows.
             same = " AND ".join(f"{one} = {other}" for one, other in zip(left, right, strict=True))
-            found = f"(SELECT CASE WHEN bool_or({same}) THEN true WHEN count({same}) = count(*) THEN false END {source})"
+            outcome = f"CASE WHEN bool_or({same}) THEN true WHEN count({same}) = count(*) THEN false END"
+            found = f"(SELECT {outcome} {source})"
             return found if test == "IN" else f"(NOT {found})"
-        return f"(({', '.join(left)}) {test or f'{node.operator} {node.kind.upper()}'} (SELECT {', '.join(right)} {source}))"
+        test = test or f"{node.operator} {node.kind.upper()}"
+        return f"(({', '.join(left)}) {test} (SELECT {', '.join(right)} {source}))"
 
     def _array(self, query: Query) -> str:
         """`ARRAY(query)`. DuckDB keeps a subquery's order only where the aggregate repeats it."""
@@ -295,7 +343,9 @@ class DuckDbWriter(Forms):
             keys = query.order
             if not keys and query.group is None and not query.distinct:
                 query, keys = _numbered(query)
-            order = tuple(replace(key, value=Column(key.value.type, relation, i)) for i, key in enumerate(keys, 1))
+            order = tuple(
+                replace(key, value=Column(key.value.type, relation, i)) for i, key in enumerate(keys, 1)
+            )
             query = replace(query, outputs=(*query.outputs, *(key.value for key in keys)))
         gathered = Aggregate(array_of(element), "array_agg", (Column(element, relation, 0),), order=order)
         return f"coalesce(({self.query(Select((gathered,), Derived(relation, query), group=()))}), '{{}}')"

@@ -8,7 +8,9 @@ from louver.sql.tree import Call, Constant, TableFunction
 from louver_connectors.duckdb.holding import held_as, literal
 from louver_connectors.types import INTEGERS, TEXT
 
-_IN_PYTHON: Final = frozenset({"regexp_matches", "regexp_split_to_table", "string_to_table", "generate_subscripts"})
+_IN_PYTHON: Final = frozenset(
+    {"regexp_matches", "regexp_split_to_table", "string_to_table", "generate_subscripts"}
+)
 _ZERO_STEP: Final = failing("22023", "step size cannot equal zero")
 
 
@@ -45,15 +47,19 @@ def table_function(writer: Forms, node: TableFunction) -> str:
         # This form streams, however long the series is.
         source = f"generate_series({_bounds(writer, first)}){' WITH ORDINALITY' * node.ordinality}"
         place = ", n AS c1" * node.ordinality
-        return f"SELECT CAST(v AS {held_as(first.type)}) AS c0{place} FROM {source} AS series (v{', n' * node.ordinality})"
+        names = "v, n" if node.ordinality else "v"
+        return f"SELECT CAST(v AS {held_as(first.type)}) AS c0{place} FROM {source} AS series ({names})"
     lists = ", ".join(f"{_listed(writer, call)} AS l{i}" for i, call in enumerate(node.calls))
     names = [f"l{i}" for i in range(len(node.calls))]
     members = [f"unnest({name}) AS u{name}" for name in names]
     columns: list[str] = []
     for name, call in zip(names, node.calls, strict=True):
         value = Sql(call.type, f"u{name}")
-        fields = [Call(type, "field", (value, Constant(TEXT, str(i)))) for i, (_, type) in enumerate(call.type.fields)]
-        columns += map(writer.expr, fields or [value])
+        fields = [
+            Call(type, "field", (value, Constant(TEXT, str(i))))
+            for i, (_, type) in enumerate(call.type.fields)
+        ]
+        columns += [writer.expr(field) for field in fields] or [value.text]
     if node.ordinality:
         members.append(f"unnest(range(1, greatest({', '.join(f'len({name})' for name in names)}) + 1)) AS n")
         columns.append("n")

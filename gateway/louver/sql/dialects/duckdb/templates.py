@@ -13,7 +13,12 @@ from louver.sql.tree import Call, Expr
 from louver_connectors.duckdb.holding import from_text, held_as, literal
 from louver_connectors.types import FLOATS, INTEGERS, STRINGS, SqlType
 
-_FAMILIES: Final = {"int": INTEGERS, "float": FLOATS, "text": STRINGS, "moment": {"date", "timestamp", "timestamptz"}}
+_FAMILIES: Final = {
+    "int": INTEGERS,
+    "float": FLOATS,
+    "text": STRINGS,
+    "moment": {"date", "timestamp", "timestamptz"},
+}
 _SLOT: Final = re.compile(r"\$(\d|zone|name|type|fn)(?:\.(text|list|json|equal|order)\b)?")
 _MACRO: Final = re.compile(r"\b([A-Z_]{3,})<([^<>]*)>")
 
@@ -57,7 +62,9 @@ def _templates() -> dict[str, list[Template]]:
 
 def _is_kind(type: SqlType, kind: str) -> bool:
     return any(
-        one in ("_", type.name) or type.name in _FAMILIES.get(one, ()) or (one == "decimal" and is_decimal(type))
+        one in ("_", type.name)
+        or type.name in _FAMILIES.get(one, ())
+        or (one == "decimal" and is_decimal(type))
         for one in kind.split("|")
     )
 

@@ -20,7 +20,9 @@ _STRFTIME: Final = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%
 _PLAIN_FORMAT: Final = re.compile(f"(?:(?:{'|'.join(_STRFTIME)})(?:[-/:. ]+|$))+")
 
 
-def _by_unit(writer: Forms, kind: str, unit: Expr, value: Expr, shown: SqlType, body: Callable[[str, Expr], str]) -> str:
+def _by_unit(
+    writer: Forms, kind: str, unit: Expr, value: Expr, shown: SqlType, body: Callable[[str, Expr], str]
+) -> str:
     """A unit that is known only when the query runs picks among all that the type has."""
     units = [name for name in dict.fromkeys(FIELDS.values()) if template_for(f"{kind} {name}", (value.type,))]
     if isinstance(unit, Constant) and (name := FIELDS.get((unit.text or "").lower())) in units:
@@ -30,7 +32,8 @@ def _by_unit(writer: Forms, kind: str, unit: Expr, value: Expr, shown: SqlType, 
     chosen = python("unit", writer.expr(unit), literal(shown.display), literal(" ".join(units)))
 
     def choice(name: Sql, moment: Sql) -> str:
-        return f"(CASE {name.text}{''.join(f' WHEN {literal(one)} THEN {body(one, moment)}' for one in units)} END)"
+        arms = "".join(f" WHEN {literal(one)} THEN {body(one, moment)}" for one in units)
+        return f"(CASE {name.text}{arms} END)"
 
     return writer.let([Sql(TEXT, chosen), value], choice)
 
@@ -56,7 +59,11 @@ def extract(writer: Forms, node: Call) -> str:
                 endless = failing("0A000", f"extracting the {name} of an infinite date is not supported here")
             return f"if(isinf({one.text}), {endless}, {finite(one)})"
 
-        return writer.let([moment], checked) if name in _GROWING and moment.type.name not in ("time", "interval") else finite(moment)
+        return (
+            writer.let([moment], checked)
+            if name in _GROWING and moment.type.name not in ("time", "interval")
+            else finite(moment)
+        )
 
     return _by_unit(writer, "extract", unit, value, value.type, field)
 
@@ -66,7 +73,14 @@ def date_trunc(writer: Forms, node: Call) -> str:
     if value.type.name != "timestamptz":
         if value.type.name == "interval":
             return write(writer, node.name, node.args, node.type)
-        return _by_unit(writer, "truncate", unit, value, TIMESTAMP, lambda name, one: write(writer, f"truncate {name}", [one], TIMESTAMP))
+        return _by_unit(
+            writer,
+            "truncate",
+            unit,
+            value,
+            TIMESTAMP,
+            lambda name, one: write(writer, f"truncate {name}", [one], TIMESTAMP),
+        )
 
     def in_zone(instant: Sql, name: Sql, zone: Sql) -> str:
         def truncated(unit_name: str, local: Expr) -> str:
@@ -74,25 +88,34 @@ def date_trunc(writer: Forms, node: Call) -> str:
             if unit_name not in UNIT_MICROS:
                 return f"timezone({zone.text}, {start})"
             # Within a day the offset stays, even in the hour that a change of clocks repeats.
-            moved = f"make_timestamptz(epoch_us({instant.text}) - epoch_us({writer.expr(local)}) + epoch_us({start}))"
+            dropped = f"epoch_us({writer.expr(local)}) - epoch_us({start})"
+            moved = f"make_timestamptz(epoch_us({instant.text}) - ({dropped}))"
             return f"if(isinf({instant.text}), {instant.text}, {moved})"
 
         local = Sql(TIMESTAMP, f"timezone({zone.text}, {instant.text})")
-        return _by_unit(writer, "truncate", unit if isinstance(unit, Constant) else name, local, TIMESTAMPTZ, truncated)
+        return _by_unit(
+            writer, "truncate", unit if isinstance(unit, Constant) else name, local, TIMESTAMPTZ, truncated
+        )
 
     zone = python("zone_name", writer.expr(zones[0])) if zones else literal(writer.timezone)
-    return writer.let([value, unit, Sql(TEXT, "'UTC'" if zones == [Constant(TEXT, "UTC")] else zone)], in_zone)
+    return writer.let(
+        [value, unit, Sql(TEXT, "'UTC'" if zones == [Constant(TEXT, "UTC")] else zone)], in_zone
+    )
 
 
 def age(writer: Forms, node: Call) -> str:
     moments = node.args if len(node.args) == 2 else (Call(DATE, "current_date", ()), *node.args)
-    return write(writer, "age", [Sql(TIMESTAMP, cast(writer, moment, TIMESTAMP)) for moment in moments], node.type)
+    return write(
+        writer, "age", [Sql(TIMESTAMP, cast(writer, moment, TIMESTAMP)) for moment in moments], node.type
+    )
 
 
 def make_timestamp(writer: Forms, node: Call) -> str:
     day, time = Call(DATE, "make_date", node.args[:3]), Call(TIME, "make_time", node.args[3:6])
     local = Call(TIMESTAMP, "+", (day, time))
-    return writer.expr(Call(node.type, "timezone", (node.args[6], local)) if node.args[6:] else Cast(node.type, local))
+    return writer.expr(
+        Call(node.type, "timezone", (node.args[6], local)) if node.args[6:] else Cast(node.type, local)
+    )
 
 
 def overlaps(writer: Forms, node: Call) -> str:
@@ -104,7 +127,10 @@ def overlaps(writer: Forms, node: Call) -> str:
             for start, end in (args[:2], args[2:])
         ]
         (start, end), (other_start, other_end) = (
-            (f"least({start.text}, {end})", f"if({start.text} > {end}, {start.text}, if({start.text} <= {end}, {end}, NULL))")
+            (
+                f"least({start.text}, {end})",
+                f"if({start.text} > {end}, {start.text}, if({start.text} <= {end}, {end}, NULL))",
+            )
             for start, end in zip(args[::2], ends, strict=True)
         )
         both = f"nullif({end} IS NOT NULL AND {other_end} IS NOT NULL, false)"
@@ -128,7 +154,8 @@ def to_char(writer: Forms, node: Call) -> str:
 
     def either(moment: Sql) -> str:
         ordinary = f"{moment.text} BETWEEN '1001-01-01' AND '9999-01-01'"
-        return f"if({ordinary}, strftime({moment.text}, {format}), {write(writer, 'to_char', [moment, template], TEXT)})"
+        otherwise = write(writer, "to_char", [moment, template], TEXT)
+        return f"if({ordinary}, strftime({moment.text}, {format}), {otherwise})"
 
     return writer.let([value], either)
 
