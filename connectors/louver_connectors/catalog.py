@@ -10,8 +10,9 @@ from louver_connectors.types import SqlType
 class StoreColumn(Struct, frozen=True):
     """`native` is the store's own name for the type.
 
-    `foreign` marks a type that has no counterpart among ours: it is read through a cast to text.
+    `foreign` marks a type that is not one of ours: it is read through a cast to `type`.
     `loose` marks text that the store may call equal when its bytes differ.
+    `collation` is the name of a PostgreSQL column's own, where it is not the database's.
     """
 
     name: str
@@ -20,6 +21,7 @@ class StoreColumn(Struct, frozen=True):
     native: str = ""
     foreign: bool = False
     loose: bool = False
+    collation: str = ""
 
 
 class Index(Struct, frozen=True):

@@ -67,7 +67,8 @@ _TYPES: Final = """ARRAY(
 
 _COLUMNS: Final = """ARRAY(
     SELECT json_build_array(attname, atttypid::int8, atttypmod, attnotnull, format_type(atttypid, atttypmod),
-        attcollation IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic))
+        attcollation IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic),
+        coalesce((SELECT collname FROM pg_collation WHERE oid = attcollation AND collname <> 'default'), ''))
     FROM pg_attribute WHERE attrelid = r.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)"""
 
 _FOREIGN_KEYS: Final = f"""ARRAY(
@@ -119,6 +120,7 @@ class _Column(Struct, array_like=True):
     required: bool
     native: str
     loose: bool
+    collation: str
 
 
 class _Table(Struct, array_like=True):
@@ -161,7 +163,11 @@ def read_catalog(description: bytes) -> Catalog:
             type, foreign = resolved(column.type, column.modifier)
             # A foreign table's NOT NULL is a promise that nothing enforces.
             nullable = not column.required or table.kind == "f"
-            columns.append(StoreColumn(column.name, type, nullable, column.native, foreign, column.loose))
+            columns.append(
+                StoreColumn(
+                    column.name, type, nullable, column.native, foreign, column.loose, column.collation
+                )
+            )
         path = table.schema, table.name
         tables.append(
             StoreTable(*path, path, tuple(columns), _KINDS[table.kind], table.indexes, table.foreign_keys)
@@ -177,9 +183,8 @@ def _resolve(types: dict[int, _Type], oid: int, modifier: int) -> tuple[SqlType,
         return _sized(BY_OID[oid], modifier), False
     match types.get(oid):
         case _Type(kind="d") as domain:
-            base, foreign = _resolve(types, domain.base, domain.modifier)
-            # No operator on enums takes a domain over one.
-            return base, foreign or bool(base.enum)
+            # A domain would pass into arrays and recursive queries, and no operator on enums takes one.
+            return _resolve(types, domain.base, domain.modifier)[0], True
         case _Type(kind="e") as enum:
             return SqlType(
                 "enum", enum=Enumeration(enum.schema, enum.name, oid, enum.array_oid, enum.labels)

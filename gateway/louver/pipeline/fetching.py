@@ -46,6 +46,8 @@ def value(
         return text
     if mask.type.name not in STRINGS:
         text = canonical(text, INT8 if mask.type.name in INTEGERS else mask.type.bare)
+        # 7.00 is the token 7.
+        text = text.rstrip("0").removesuffix(".") if "." in text else text
     return session.gateway.keyring.reverse(mask, text)
 
 

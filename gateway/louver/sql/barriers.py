@@ -11,13 +11,30 @@ conditions that cannot:
 Where that is not possible, each table that hides rows gets a barrier of its own.
 """
 
+from collections.abc import Sequence
+
 from msgspec.structs import replace
 
 from louver.sql.binding.operators import COMPARISONS
 from louver.sql.binding.overloads import is_operator
 from louver.sql.failure import is_safe
 from louver.sql.staging import last_values, split_conditions
-from louver.sql.tree import Call, Cast, Column, Constant, Derived, Expr, Node, Query, Select, Visible, With
+from louver.sql.tree import (
+    Aggregate,
+    Call,
+    Cast,
+    Column,
+    Constant,
+    Derived,
+    Expr,
+    Node,
+    Query,
+    Select,
+    SortKey,
+    Visible,
+    Window,
+    With,
+)
 from louver.sql.view import View
 from louver.sql.walk import N, conjuncts, id_of, leaves, map_children, new_id, outer_columns, rewrite, walk
 from louver_connectors.types import BOOL, INT4
@@ -55,7 +72,7 @@ class _Fencing:
     def fails(self, node: Node) -> bool:
         tables = self._view.tables
         return any(
-            any(c.may_fail for c in tables[part.table].columns)
+            any(c.may_fail or c.collation_may_fail for c in tables[part.table].columns)
             if type(part) is Visible
             else not is_safe(part)
             for part in walk(node)
@@ -104,7 +121,25 @@ class _Fencing:
     def _early(self, node: Select, last: bool) -> list[Expr]:
         """Besides its conditions, what the engine might compute before all of a query's filters."""
         having = [node.having] if node.having else []
-        if self._trusted and last:
-            return having
-        grouped = self._trusted and node.group is not None
-        return [*having, *(node.group or ()), *(() if grouped else last_values(node))]
+        if self._trusted and (last or node.group is not None):
+            return [*having, *_sort_keys(node)]
+        return [*having, *(node.group or ()), *last_values(node)]
+
+
+def _sort_keys(select: Select) -> list[Expr]:
+    """What ungrouped rows may be sorted by. A parallel plan may sort a table before filtering it."""
+    values = (*last_values(select), *([select.having] if select.having else ()))
+    parts = [part for value in values for part in walk(value, subqueries=False)]
+    if select.group is not None:
+        sorting = (part for part in parts if type(part) is Aggregate and (part.distinct or part.order))
+        return [*select.group, *(key for part in sorting for key in (*part.args, *_values(part.order)))]
+    windows = (part for part in parts if type(part) is Window)
+    return [
+        *(select.outputs if select.distinct else select.distinct_on),
+        *_values(select.order),
+        *(key for window in windows for key in (*window.partition, *_values(window.order))),
+    ]
+
+
+def _values(keys: Sequence[SortKey]) -> list[Expr]:
+    return [key.value for key in keys]

@@ -13,6 +13,7 @@ from louver.sql.tree import (
     Cast,
     Column,
     Constant,
+    Cte,
     Expr,
     Node,
     Select,
@@ -21,22 +22,10 @@ from louver.sql.tree import (
     Window,
 )
 from louver.sql.walk import walk
-from louver_connectors.types import FLOATS, STRINGS
+from louver_connectors.types import FLOATS, STRINGS, SqlType
 
 _LOGIC = frozenset(
-    {
-        "and",
-        "or",
-        "not",
-        "is null",
-        "is not null",
-        "is true",
-        "is false",
-        "case",
-        "coalesce",
-        "row",
-        "grouping",
-    }
+    {"and", "or", "not", "is null", "is not null", "is true", "is false", "case", "coalesce", "grouping"}
 )
 _COMPARING = COMPARISONS | {"is distinct from", "in", "= any", "<> all", "nullif", "greatest", "least"}
 _ON_TEXT = frozenset(
@@ -57,6 +46,10 @@ _ON_TEXT = frozenset(
     }
 )
 _LIKE = frozenset({"~~", "!~~", "~~*", "!~~*"})
+# Matching takes a level of the store's stack for each `%`.
+_LONGEST_PATTERN = 1000
+# Whether records and arrays can be compared is found out only when two of them meet.
+_INCOMPARABLE = frozenset({"record", "json", "jsonpath", "xml"})
 _CLOCKS = frozenset({"now", "current_date", "localtimestamp"})
 _COUNTING = frozenset(
     {"count", "min", "max", "bool_and", "bool_or", "every", "row_number", "rank", "dense_rank"}
@@ -78,6 +71,8 @@ def can_fail(node: Node) -> bool:
 
 def is_safe(node: Node) -> bool:
     """Whether this one node succeeds on any values that its children give."""
+    if isinstance(node, Expr) and _may_not_compare(node.type):
+        return False
     match node:
         case Column() | Constant():
             return True
@@ -92,12 +87,28 @@ def is_safe(node: Node) -> bool:
             )
             return (sums or node.name in _COUNTING) and not (isinstance(node, Window) and node.frame)
         case Subquery(kind="scalar", query=query):
-            return isinstance(query, Select) and (query.group == () or _text(query.limit) == "1")
+            return isinstance(query, Select) and _gives_one_row(query)
         case Subquery():
             return node.kind == "exists" or (node.kind != "array" and node.operator in COMPARISONS)
         case Select():
             return all(count is None or (_text(count) or "").isdigit() for count in (node.limit, node.offset))
+        case Cte():
+            return not node.recursive
     return not isinstance(node, TableFunction)
+
+
+def _may_not_compare(type: SqlType) -> bool:
+    return type.element.name in _INCOMPARABLE if type.element else type.name == "record"
+
+
+def _gives_one_row(query: Select) -> bool:
+    """At most, that is."""
+    one_group = query.group == () and query.grouping_sets is None
+    return one_group or (_text(query.limit) == "1" and not query.with_ties)
+
+
+def _is_count(value: Expr) -> bool:
+    return value.type.name == "int4" and (_text(value) or "").isdigit()
 
 
 def _text(value: Expr | None) -> str | None:
@@ -109,19 +120,16 @@ def _safe_call(node: Call) -> bool:
     if name in _LOGIC or name in _CLOCKS:
         return True
     if name in _COMPARING:
-        # Comparing a date with a time converts it, and records are compared by what they turn out to hold.
+        # Comparing a date with a time converts it.
         kinds = {(arg.type.element or arg.type).name for arg in args}
-        return "record" not in kinds and (
-            len(kinds) == 1 or args[0].type.category != "D" or all(map(_is_modest, args[1:]))
-        )
+        return len(kinds) == 1 or args[0].type.category != "D" or all(map(_is_modest, args[1:]))
     if name in _ON_TEXT:
-        return all(arg.type.name in STRINGS or (_text(arg) or "").isdigit() for arg in args)
+        return all(arg.type.name in STRINGS or _is_count(arg) for arg in args)
     if name in _LIKE:
-        return (pattern := _text(args[1])) is not None and not pattern.endswith("\\")
+        pattern = _text(args[1]) if args[1].type.name == "text" else None
+        return pattern is not None and len(pattern) <= _LONGEST_PATTERN and not pattern.endswith("\\")
     if name in ("substring", "substr"):
-        return args[0].type.name == "text" and all(
-            a.type.name == "int4" and (_text(a) or "").isdigit() for a in args[1:]
-        )
+        return args[0].type.name == "text" and all(map(_is_count, args[1:]))
     if name == "extract":
         # DuckDB has no year for an infinite date.
         return _text(args[0]) in _UNITS - {"year"} and args[1].type.name in ("date", "timestamp")
@@ -147,7 +155,7 @@ def _safe_cast(node: Cast) -> bool:
 def _digits(value: Expr) -> int | None:
     """At most how many digits an exact number has."""
     match value:
-        case Constant(text=str(text)) if value.type.name not in FLOATS:
+        case Constant(text=str(text)) if value.type.name == "numeric" or value.type.name in _DIGITS:
             return len(text) if re.fullmatch(r"-?[0-9.]+", text) else None
         case Cast(operand=operand) if value.type.name == "numeric" and value.type.size is None:
             return _digits(operand)
@@ -159,7 +167,9 @@ def _digits(value: Expr) -> int | None:
                 if len(sizes) == len(args)
                 else None
             )
-    return value.type.size if value.type.name == "numeric" else _DIGITS.get(value.type.name)
+    if value.type.name == "numeric":
+        return value.type.size and max(value.type.size, value.type.scale or 0)
+    return _DIGITS.get(value.type.name)
 
 
 def _is_modest(value: Expr, steps: int = 4) -> bool:

@@ -52,6 +52,8 @@ def mark_scans(query: Query, view: View) -> Query:
         unordered = any(
             c.relation == scan.id and c.index in secret for part in joined for c in outer_columns(part)
         )
+        # A view's own joins, groups and DISTINCT may sort by any of its columns.
+        unordered |= table.kind in ("view", "materialized") and bool(secret)
         if view.dialect in ("mysql", "sqlite"):
             # These keep a table in the order of its primary key and take no hints through a view, and
             # hints would cost a join its indexes.

@@ -8,6 +8,7 @@ form and through any barrier. There an index can serve it, and a fetch is no lar
 """
 
 from collections.abc import Sequence
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
@@ -18,10 +19,12 @@ from louver.sql.tree import (
     Call,
     Cast,
     Column,
+    Constant,
     Derived,
     Expr,
     Join,
     Keyed,
+    Parameter,
     Query,
     Relation,
     Select,
@@ -69,10 +72,15 @@ class _Masking:
         real = [self._view.stored.column(table.scan, name) for name in node.real]
         values = (*(column.value for column in table.columns), *filter(None, real))
         failing = {index for index, column in enumerate(table.columns) if column.may_fail}
-        moved, others = _move(conditions, node.id, values, set(range(len(values))) - failing)
+        collated = {index for index, column in enumerate(table.columns) if column.collation_may_fail}
+        usable = set(range(len(values))) - failing
+        moved, others = _move(conditions, node.id, values, usable - collated)
+        if collated:
+            simple, rest = _move(list(filter(_compares_with_constants, others)), node.id, values, usable)
+            moved, others = moved + simple, [*filterfalse(_compares_with_constants, others), *rest]
         select = Select(values or (TRUE,), table.scan, conjoin([*conjuncts(table.filter), *moved]))
         # A mask that can fail must not be tried on hidden rows, not even by a condition that cannot.
-        barrier = bool(failing) and table.hides_rows
+        barrier = bool(failing or collated) and table.hides_rows
         return Derived(node.id, select, barrier=barrier), others
 
     def _into_join(self, node: Join, conditions: Sequence[Expr]) -> tuple[Relation, list[Expr]]:
@@ -118,8 +126,18 @@ def _move(
     return moved, others
 
 
+def _compares_with_constants(condition: Expr) -> bool:
+    return (
+        isinstance(condition, Call)
+        and condition.name in (*COMPARISONS, "in", "= any")
+        and _is_column(condition.args[0])
+        and all(isinstance(arg, Constant | Parameter) for arg in condition.args[1:])
+    )
+
+
 def _rejects_null(condition: Expr) -> bool:
-    if not isinstance(condition, Call) or condition.name not in _REJECT_NULL:
-        return False
-    value = condition.args[0]
+    return isinstance(condition, Call) and condition.name in _REJECT_NULL and _is_column(condition.args[0])
+
+
+def _is_column(value: Expr) -> bool:
     return type(value.operand if isinstance(value, Cast) else value) is Column

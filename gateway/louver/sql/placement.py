@@ -38,10 +38,14 @@ def is_closed(query: Query) -> bool:
 
 
 class Placement(Generic[F]):
-    """`fetch` makes a store query of a tree, or gives None. `fetches` holds those that `place` used."""
+    """`fetch` makes a store query of a tree, or gives None.
+
+    `fetches` holds those that `place` used, and `fetched` their trees, by the relations that stand for them.
+    """
 
     def __init__(self, fetch: Callable[[Query], F | None]) -> None:
         self.fetches: dict[str, F] = {}
+        self.fetched: dict[int, Query] = {}
         self._fetch = fetch
 
     def place(self, query: Query) -> Query:
@@ -90,7 +94,7 @@ class Placement(Generic[F]):
         if not reads or not is_closed(query) or (fetch := self._fetch(query)) is None:
             return None
         name = f"fetch{len(self.fetches) + 1}"
-        self.fetches[name] = fetch
+        self.fetches[name], self.fetched[relation] = fetch, query
         return Local(relation, name, query.types)
 
     def _inside(self, select: Select) -> Callable[[Expr], bool]:

@@ -15,6 +15,7 @@ from louver.errors import TOO_BIG, UNSUPPORTED, Refusal
 from louver.masks.keyed import KeyedMask
 from louver.sql.barriers import add_barriers
 from louver.sql.binding import MAX_PARAMETERS
+from louver.sql.collations import state_collations
 from louver.sql.dialects import writer_for
 from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
 from louver.sql.failure import can_fail
@@ -126,7 +127,7 @@ class Planning:
         try:
             if any(type(node) is Scan for node in walk(local)):
                 raise obstacles[-1]
-            finish = _written(local, self.writer(local=True))
+            finish = _written(state_collations(local, placement.fetched), self.writer(local=True))
         except (LooksInside, Untranslatable) as obstacle:
             raise self._unsupported(obstacle, obstacles) from None
         return Plan(placement.fetches, finish, held, query.types, quiet)

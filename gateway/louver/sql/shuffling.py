@@ -7,6 +7,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from louver.sql.failure import can_fail
 from louver.sql.staging import last_values
 from louver.sql.tree import (
     Aggregate,
@@ -23,7 +24,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import new_id, walk
+from louver.sql.walk import new_id, outer_columns, walk
 from louver_connectors.types import FLOAT8, INTEGERS, STRINGS, TEXT
 
 # Secret, but no key: the store that receives it holds the real values anyway.
@@ -54,8 +55,7 @@ def shuffled(query: Query) -> Query:
     if isinstance(query, With):
         return With(query.ctes, shuffled(query.body))
     if isinstance(query, Select) and not (query.distinct or query.with_ties):
-        identity = query.group if query.group and not query.grouping_sets else query.outputs
-        return replace(query, order=(*query.order, *_keys(identity)))
+        return replace(query, order=(*query.order, *_keys(_identity(query))))
     if not isinstance(query, Select):
         return _around(query, (), Select(()))
     sorted_by = tuple(key.value for key in query.order if key.value not in query.outputs)
@@ -65,6 +65,16 @@ def shuffled(query: Query) -> Query:
         # OFFSET would cut through ties, in their hidden order.
         return _around(inner, positions, Select(()), len(query.outputs))
     return _around(replace(inner, order=(), limit=None, offset=None), positions, query)
+
+
+def _identity(select: Select) -> Sequence[Expr]:
+    """Values that tell a query's rows apart."""
+    if select.group is not None:
+        return select.group if select.group and not select.grouping_sets else select.outputs
+    # A sort key may be computed before a row filter, so what can fail gives way to the columns that it reads.
+    return [
+        part for value in select.outputs for part in (outer_columns(value) if can_fail(value) else [value])
+    ]
 
 
 def _around(

@@ -51,6 +51,8 @@ class VisibleColumn(Struct, frozen=True):
     """`value` is over its table's `scan`, and is a `Keyed` where the gateway applies the mask.
 
     `may_fail` marks a mask that holds the policy's own SQL, where that can raise an error.
+    `collation_may_fail` marks text whose collation makes an error of matching it, or of comparing it with
+    another column. PostgreSQL raises those only once it meets a row.
     """
 
     name: str
@@ -58,6 +60,7 @@ class VisibleColumn(Struct, frozen=True):
     stored: StoreColumn
     value: Expr
     may_fail: bool
+    collation_may_fail: bool
 
     @property
     def type(self) -> SqlType:
@@ -171,6 +174,13 @@ class StoreNames:
         if self.case_blind:
             self._tables.update({(t.schema.lower(), t.name.lower()): t for t in self.catalog.tables})
         self._tables.update({(table.schema, table.name): table for table in self.catalog.tables})
+
+    @cached_property
+    def _collations(self) -> set[str]:
+        return {column.collation for table in self.catalog.tables for column in table.columns} - {""}
+
+    def collation_may_fail(self, column: StoreColumn) -> bool:
+        return bool(column.collation) and (column.loose or len(self._collations) > 1)
 
     def table(self, key: TableKey) -> StoreTable | None:
         folded = (key[0].lower(), key[1].lower())
@@ -333,7 +343,7 @@ class _Fitting(NamedTuple):
     def masked(self, scan: Scan, real: Column, granted: ColumnGrant, table: TableGrant) -> VisibleColumn:
         stored, name = scan.table.columns[real.index], granted.rule.name
         if granted.mask == CLEAR:
-            return VisibleColumn(name, granted, stored, real, may_fail=False)
+            return VisibleColumn(name, granted, stored, real, False, self.names.collation_may_fail(stored))
         row_key = self.row_key(scan, table)
         try:
             masked = mask_column(
@@ -356,7 +366,7 @@ class _Fitting(NamedTuple):
             raise _Unfit(
                 granted.place, f"the mask of tag {granted.tag} does not fit {where}: {error}"
             ) from None
-        return VisibleColumn(name, granted, stored, value, may_fail)
+        return VisibleColumn(name, granted, stored, value, may_fail, self.names.collation_may_fail(stored))
 
     def row_key(self, scan: Scan, table: TableGrant) -> Expr | None:
         """What tells one row's noise from another's: its person, else its primary key."""

@@ -54,7 +54,7 @@ def test_types(tables):
         "at": (SqlType("timestamptz", 3), False),
         "span": (SqlType("interval"), False),
         "letters": (array_of(SqlType("bpchar", 2)), False),
-        "code": (SqlType("varchar", 5), False),
+        "code": (SqlType("varchar", 5), True),
         "codes": (array_of(SqlType("varchar", 5)), True),
         "mood": (mood, False),
         "moods": (array_of(mood), False),
@@ -65,6 +65,9 @@ def test_types(tables):
         "name": (TEXT, False),
     }
     assert [name for name, column in columns.items() if column.loose or not column.nullable] == ["id", "name"]
+    assert {name: column.collation for name, column in columns.items() if column.collation} == {
+        "name": "blind"
+    }
 
 
 def test_kinds_of_table_with_their_indexes_and_keys(tables):

@@ -18,6 +18,8 @@ create table orders (id int primary key, person int, card text, total numeric(8,
 insert into orders select n, p.id, p.card, n % 90 from generate_series(1, 6000) n join people p on p.id = n % 3000 + 1;
 create index on orders (person);
 create view cities as select id, city, length(ssn)::text::int as size from people where country = 'DE';
+create view spending as select card, sum(total) as total from orders group by card;
+create materialized view cards as select card from people order by card;
 """
 POLICY = """
 version: 1
@@ -34,6 +36,10 @@ sources:
         columns: {{id: public, person: public, card: card, total: public}}
       cities:
         columns: {{id: public, city: public, size: public}}
+      spending:
+        columns: {{card: card, total: public}}
+      cards:
+        columns: {{card: card}}
 tags:
   name: {{default: redact}}
   email: {{default: email}}
@@ -57,6 +63,7 @@ users:
 class Shop:
     def __init__(self, url, direct, embedded):
         self.url, self.direct, self.embedded = url, direct, embedded
+        self.policy = POLICY.format(url=url)
         self.ana, self.di = embedded.session("ana"), embedded.session("di")
 
     def real(self, sql):

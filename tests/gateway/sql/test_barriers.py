@@ -1,5 +1,7 @@
 """Nothing that can fail meets a hidden row, and what cannot fail keeps its indexes."""
 
+from urllib.parse import quote
+
 import pytest
 
 # Each fails on person 7, who is in FR, or on their orders, and on no row in DE.
@@ -18,6 +20,18 @@ TRAPS = [
     "select id from people where city like 'Secret%\\'",
     "select id from people where (case when id = 7 then 2147483647 else 0 end) + 1 = 9",
     "select id from people where city like any (array['Secret%\\'])",
+    *(
+        f"select id from orders o where id = 6 and {condition}"
+        for condition in (
+            "(select x from (values (1), (1)) v (x) where o.person = 7 order by x fetch first row with ties) = 1",
+            "(select o.person group by grouping sets ((), ())) = 1",
+            "(case when person = 7 then '{1}'::json[] end) = '{1}'::json[]",
+            "(case when person = 7 then '{1}'::json[] end) in (select '{1}'::json[])",
+            "(select x from (values (1), (2)) v (x) where o.person = 7 order by row('1'::json, x) limit 1) = 1",
+            "(case when person = 7 then 'ab'::bytea end) like '\\x615c'",
+            "length('1'::bytea, (case when person = 7 then 'x'::name end)) = 1",
+        )
+    ),
 ]
 
 
@@ -28,6 +42,39 @@ def test_a_hidden_row_raises_no_error(shop, sql):
 
 def test_the_traps_do_spring_for_a_role_that_sees_the_row(shop):
     assert [sql for sql in TRAPS if not shop.di.outcome(sql).sqlstate] == []
+
+
+def test_a_pattern_too_deep_for_the_store_meets_no_hidden_row(shop):
+    text, pattern = "a" * 100_000, "%a" * 100_000
+    sql = f"select id from orders where id = 6 and (case when person = 7 then '{text}' end) like '{pattern}'"
+    assert (shop.ana.rows(sql), shop.di.outcome(sql).sqlstate) == ([], "54001")
+
+
+@pytest.fixture(scope="module")
+def parallel(shop, gateways):
+    """Ana, on a store that sorts in parallel and joins by loops, as it may on large tables."""
+    off = (
+        "parallel_setup_cost",
+        "parallel_tuple_cost",
+        "min_parallel_table_scan_size",
+        "enable_hashjoin",
+        "enable_mergejoin",
+    )
+    options = quote(" ".join(f"-c {name}=0" for name in off))
+    return gateways(shop.policy.replace(shop.url, f"{shop.url}?options={options}")).session("ana")
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select id from orders order by 1 / (person - 7) limit 1",
+        "select distinct on (1 / (person - 7)) id from orders limit 1",
+        "select rank() over (order by 1 / (person - 7)) from orders limit 1",
+        "select count(*) from orders group by 1 / (person - 7) limit 1",
+    ],
+)
+def test_a_sort_key_meets_no_hidden_row(parallel, sql):
+    assert len(parallel.rows(sql)) == 1
 
 
 def test_an_error_names_only_a_visible_value(shop):

@@ -76,6 +76,8 @@ def test_the_store_does_all_that_it_can_before_the_finish(shop):
     [
         "select card from people where card is not null",
         "select distinct card from people",
+        "select card from spending",
+        "select card from cards limit 200",
         "select distinct card from people limit 200",
         "select card from people group by card limit 200 offset 5",
         "select card from people union select card from orders",

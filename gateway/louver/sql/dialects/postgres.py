@@ -56,7 +56,8 @@ class PostgresWriter(Writer):
         return f"ROWS FROM ({calls}){ordinality} AS {self.alias(node.id)} ({self.column_names(width)})"
 
     def store_column(self, sql: str, column: StoreColumn) -> str:
-        return f"{sql}::{self.type(column.type)}" if column.foreign else sql
+        # With no length to check, the cast of a domain keeps the column's indexes.
+        return f"{sql}::{self.type(column.type.bare)}" if column.foreign else sql
 
     def constant(self, node: Constant) -> str:
         text = "NULL" if node.text is None else "'" + node.text.replace("'", "''") + "'"
