@@ -75,6 +75,8 @@ _SHORT: Final = re.compile(
     rf"(?i){_UNIT}|{_RUE}|{_UTCA}|st|ave|rd|dr|blvd|ln|ct|pl|sq|no|nr|fl|[a-z]".encode()
 )
 _LINKS: Final = re.compile(_LINK.encode())
+_ZIP: Final = re.compile(rb" \d{5}\b")
+_UNIT_BEFORE: Final = re.compile(rf"(?i)\b{_UNIT} #?$".encode())
 _UNITS: Final = re.compile(f"(?i){_UNIT}".encode())
 # Read backwards from the anchor: more of the street's name, if a number stands before it.
 _BACK: Final = re.compile(
@@ -85,6 +87,10 @@ _NUMBERED: Final = re.compile(
 )
 _TWO_NUMBERS: Final = compiled(
     rf"\b(?:\d{{2,6}}_(?:{_PROPER}_(?:{_LINK}_)?){{1,4}}\d{{1,4}}\.?(?:,?_|_?\r?\n[_>]*)|{_PROPER}_\d{{1,4}}[a-z]?,?\s\d{{4,5}}_)[A-Z][A-Za-z]"
+)
+_POSTCODE_VALUE: Final = compiled(rf"(?i)(?:\d{{4,6}}(?:-\d{{3,4}})?|\d{{2,3}}[_-]\d{{2,3}}|{_POSTCODE})\b")
+_LABELLED: Final = compiled(
+    rf"""(?i)\b(?:zip|(?:zip|post|postal)[_\x5f]?code)(?:"?_?[:=]|_is)?_?"?(?:\d{{4,6}}(?:-\d{{3,4}})?|\d{{2,3}}[_-]\d{{2,3}}|{_POSTCODE})\b"""
 )
 _CORNER: Final = compiled(r"(?i)\b(?:the_)?(?:corner|intersection)_of_(?:[\w.'-]+_){1,6}(?:and|&)_\w+")
 _MEASURES: Final = re.compile(
@@ -129,6 +135,8 @@ def _anchors(text: bytes) -> Iterator[tuple[int, int, bool]]:
     for match in _TWO_NUMBERS.finditer(text):
         start, end = match.span()
         yield start, start + len(text[start : end - 2].rstrip(b" ,>\r\n")), True
+    for match in _LABELLED.finditer(text):
+        yield match.start() + _POSTCODE_VALUE.search(match[0]).start(), match.end(), True
     for match in _CORNER.finditer(text):
         if not match[0].islower() and _GRAMMAR.isdisjoint(set(match[0].split()) - {b"the", b"of", b"and"}):
             yield *match.span(), True
@@ -154,7 +162,9 @@ def _grown_back(text: bytes, start: int, floor: int) -> int:
         words = words[1:]
     if not words:
         return start
-    return text.index(words[0], start - match.end())
+    first = text.index(words[0], start - match.end())
+    unit = _UNIT_BEFORE.search(text, max(first - 12, floor), first)
+    return unit.start() if unit else first
 
 
 def _grown(text: bytes, end: int, ceiling: int, small: bool) -> int:
@@ -165,17 +175,18 @@ def _grown(text: bytes, end: int, ceiling: int, small: bool) -> int:
         at = end = end + len(re.match(rb"[\w'-]*", text[end : end + 30])[0])
     else:
         at = end
-    line_start, words = 0, 0
+    words = 0
     while (token := _TOKEN.match(text, at)) and token.end(2) <= ceiling:
         gap, word, dot = token.groups()
         lower = word.islower() and word[:1].isalpha()
         words = words + 1 if gap == b" " and not word.isdigit() else 1
-        if word.lower() in _GRAMMAR and not (word.isupper() and len(word) > 1) and not _LINKS.fullmatch(word):
-            return line_start if line_start and not small and lower else end
+        state = len(word) == 2 and (word.isupper() or _ZIP.match(text, token.end(2)))
+        if word.lower() in _GRAMMAR and not state and not _LINKS.fullmatch(word):
+            break
         if lower and not small and not (_LINKS.fullmatch(word) or _SHORT.fullmatch(word) or word == b"nan"):
             break
         if words > 5:
-            return line_start or end
+            break
         at = token.end()
         if not (lower and _LINKS.fullmatch(word)):
             end = token.end(2)

@@ -13,7 +13,8 @@ _NOT_DOMAINS: Final = (b".png", b".jpg", b".svg", b".gif", b".webp", b".js", b".
 
 def _email(text: bytes, start: int, end: int) -> Iterator[Span]:
     escaped = text[start - 1 : start] == b"\\" and text[start] in b"nrt"
-    if not text.endswith(_NOT_DOMAINS, start, end):
+    password = text[start - 1 : start] == b":" and b"://" in before(text, start).rpartition(b" ")[2]
+    if not password and not text.endswith(_NOT_DOMAINS, start, end):
         yield Span(start + escaped, end, "email")
 
 
@@ -80,11 +81,15 @@ _DAY: Final = r"\d\d?(st|nd|rd|th|\.)?"
 _DATE: Final = rf"""(?i)\b(\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|(19|20)\d{{6}}|{_DAY}[_-]?(of_)?{_MONTH}(,?[_-]?\d{{4}}|[_-]\d\d)?
     |{_MONTH}_(the_)?{_DAY}(,?_\d{{4}})?|{_MONTH},?_\d{{4}})(T[\d:]{{8}}Z?)?\b"""
 _BIRTH_DATE: Final = compiled(_DATE)
+_BIRTH_DATE_FIRST: Final = compiled(rf"{_DATE}_(\(|(is|was)_\w+_)(date_of_)?$")
 
 
 def _birth_date(text: bytes, start: int, end: int) -> Iterator[Span]:
     if (match := _BIRTH_DATE.search(after(text, end, 64))) and match.start() < 36:
         yield Span(end + match.start(), end + match.end(), "birth_date")
+    elif match := _BIRTH_DATE_FIRST.search(lead := before(text, start)):
+        first = start - len(lead) + match.start()
+        yield Span(first, first + _BIRTH_DATE.match(match[0]).end(), "birth_date")
 
 
 CONTACTS: Final = (

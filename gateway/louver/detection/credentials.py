@@ -46,7 +46,9 @@ def _assigned(text: bytes, start: int, end: int) -> Iterator[Span]:
     drawn = re.search(rb"\d", value) and re.search(rb"[A-Za-z]", value)
     code = re.match(rb"[$<{%*]|env:|[\w.]+[(\[]|[A-Za-z_]+\.[A-Za-z_.]+\d?$|[A-Z_]+$", value)
     if text[start : start + 1] in b"pP" and text[start + 1 : start + 2] not in b"rR":
-        secret = len(value) >= 4 and (quoted or re.search(rb"[\d!@#$%^&*]", value))
+        secret = len(value) >= 4 and (
+            quoted or text[start : match.start(2)].isupper() or re.search(rb"[\d!@#$%^&*]", value)
+        )
     else:
         secret = len(value) >= 12 and drawn
     if secret and not code:

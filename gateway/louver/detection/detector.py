@@ -14,14 +14,14 @@ from louver.detection.contacts import CONTACTS
 from louver.detection.credentials import EVIDENT, LABELLED
 from louver.detection.numbers import CARDS, IBANS, NATIONAL_IDS
 from louver.detection.plain import Plain, as_ascii
-from louver.detection.rules import BREAK
+from louver.detection.rules import BREAK, Rules
 from louver.detection.spans import Span, merged
 from louver.detection.terms import Terms
 from louver.errors import BAD_VALUE, Refusal
 
 DEFAULT_MODEL: Final = "dslim/distilbert-NER"
 NO_MODEL: Final = "none"
-_RULES: Final = (*EVIDENT, *LABELLED, CARDS, IBANS, *NATIONAL_IDS, *CONTACTS)
+_RULES: Final = Rules(*EVIDENT, *LABELLED, CARDS, IBANS, *NATIONAL_IDS, *CONTACTS)
 
 
 class Detector:
@@ -71,7 +71,7 @@ class Detector:
 
     def _find_plain(self, text: str, deadline: float) -> list[Span]:
         data = as_ascii(text)
-        spans = merged([span for rule in _RULES for span in rule.find(data)])
+        spans = merged(_RULES.find(data))
         spans = merged(spans + list(addresses.find(data, spans)))
         allowed = merged(Span(*where, "") for where in self._allowed.find(text))
         spans = _outside(spans, allowed)

@@ -103,18 +103,26 @@ class Model:
         return [answers[key] for key in keys]
 
     def _run(self, pieces: Sequence[Sequence[int]], asked: Sequence[Sequence[int]]) -> Any:
-        lengths = np.array([len(window) for window in pieces])
-        firsts = np.cumsum(lengths) - lengths
-        columns = np.arange(lengths.max())
+        """Windows are so short that their own [CLS] and [SEP] would be a quarter of the work.
+
+        Those two serve attention as places to rest, so all windows look at those of one fixed sentence.
+        """
+        frame = self.vocabulary.frame
+        lengths = np.array([len(frame) - 2, *map(len, pieces)])
+        firsts = np.cumsum(lengths) - lengths + 2
+        columns = np.arange(-2, lengths.max())
         real = columns < lengths[:, None]
+        # Token 0 is [CLS] and token 1 is [SEP]. They open every row of the grid, and belong to the first.
+        grid = np.where(columns < 0, columns + 2, (firsts[:, None] + columns) * real)
+        own = real & (columns >= 0)
         feed = {
-            "pieces": np.fromiter(chain.from_iterable(pieces), np.int64),
-            "positions": np.nonzero(real)[1],
-            "grid": (firsts[:, None] + columns) * real,
+            "pieces": np.fromiter(chain(frame, *pieces), np.int64),
+            "positions": np.concatenate([[0, len(frame) - 1], np.nonzero(own)[1] - 1]),
+            "grid": grid,
             "padding": np.where(real, 0, -1e9).astype(np.float32)[:, None, None, :],
-            "cells": np.flatnonzero(real),
-            "asked": np.concatenate(
-                [first + own for first, own in zip(firsts, map(np.array, asked), strict=True)]
+            "cells": np.concatenate([[0, 1], np.flatnonzero(own)]),
+            "asked": np.array(
+                [first + at for first, ats in zip(firsts[1:], asked, strict=True) for at in ats]
             ),
         }
         try:

@@ -11,33 +11,19 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Final, NamedTuple
 
+from louver.detection import cues
 from louver.detection.model import Chances, Model, Window
 from louver.detection.phrases import Word, phrases
 from louver.detection.rules import BREAK
 from louver.detection.spans import Span
 from louver.detection.vocabulary import Sort, Vocabulary
 
-_IS: Final = r"""(?:["']?\s?[:=]\s{0,4}["']?|\s(?:is|was)\s|'s\s)"""
-# What follows these is a name, whatever it looks like.
-_INTRODUCED: Final = re.compile(
-    rf"""(?ix)(?:\b(?:mrs?|mx|dr|prof|herr|frau|mme|sra)\.?\ |(?<!\d\ )\bms\.\ ?|(?-i:\b(?:Ms|Miss)\ )
-    |(?:\b(?:my|his|her)\ |(?:first|last|given|family|middle|maiden|full|sur)[\ _-]?)name{_IS})\Z"""
-)
-# What follows these often is a name or a place.
-_HINTED: Final = re.compile(
-    rf"""(?ix)(?:(?:name|author|customer|patient|owner|contact|user|from|to|cc|attn|city|town|by)(?:{_IS}|\?\s)
-    |\b(?:i'?m|i\ am|this\ is|it's|dear|hi|hello|hey|thanks|regards|sincerely|cheers|named|called|call\ me|ask|tell
-    |met|meet|says|said|wife|husband|son|daughter|friend|colleague|brother|sister|boss|lives?\ in),?\s{{1,2}})\Z"""
-)
-_DETERMINED: Final = re.compile(
-    r"(?i)(?:\b(?:an?|the|this|that|its|your|each|any|no|of\ the)\ |[=*+|&(\[{<>#-]\ ?)\Z"
-)
-_OPERATOR: Final = re.compile(r" ?[=*+|<>{}\[\]);]|-[a-z]")
-_COMPANY: Final = re.compile(r"(?i),? (?:inc|ltd|llc|llp|plc|gmbh|corp|corporation|technologies|software)\b")
 _TOKENS: Final = re.compile(r"[^\W_]+|[^\s_]|\n")
 _BEFORE, _AFTER = 3, 2
-_NAMELIKE: Final = (Sort.PERSON, Sort.UNKNOWN, Sort.LIKELY, Sort.EITHER, Sort.DERIVED, Sort.PLACE)
-_RARE: Final = (Sort.PERSON, Sort.UNKNOWN, Sort.LIKELY, Sort.PLACE)
+_RARE: Final = frozenset({Sort.PERSON, Sort.PLACE, Sort.LIKELY, Sort.UNKNOWN})
+_NAMELIKE: Final = _RARE | {Sort.EITHER, Sort.DERIVED}
+_SAINTS: Final = ("san", "santa", "sao", "los", "las")
+_LEADING: Final = ("van", "von", "de", "der", "den", "al", "el", "da", "di", "la", "le", "san")
 
 
 class _Doubt(NamedTuple):
@@ -58,37 +44,40 @@ def find(text: str, taken: Sequence[Span], model: Model, deadline: float) -> lis
             found.append(verdict)
     windows = [_window(text, doubt.words, model.vocabulary) for doubt in doubts]
     for doubt, chances in zip(doubts, model.chances(windows, deadline), strict=True):
-        found += _decided(doubt, chances)
-    return found + list(_repeated(text, left, found))
+        found += _decided(text, doubt, chances)
+    return [*found, *_repeated(text, left, found), *_postcodes(text, found)]
 
 
 def _judged(text: str, phrase: list[Word]) -> Span | _Doubt | None:
     words = _trimmed(phrase)
     if not words:
         return None
-    if any(word.in_code for word in words) and not (
-        len(words) > 1 and " " in text[words[0].end : words[-1].start]
-    ):
-        return _in_code(words)
     start, end = words[0].start, words[-1].end
-    lead = text[max(start - 24, 0) : start].rpartition(BREAK)[2]
+    written = text[start:end]
+    if any(word.in_code for word in words) and " " not in written:
+        return _in_code(text, words)
+    lead = cues.lead(text, start)
     parts = [word for word in words if not word.link]
     sorts = {word.sort for word in parts}
     capitals = all(word.capital for word in parts)
-    whole = Span(start, end, "name")
-    if _INTRODUCED.search(lead) and (sorts.issubset(_NAMELIKE) or (capitals and len(parts) < 4)):
-        return whole
-    hinted = bool(_HINTED.search(lead))
-    if max(parts[0].text) > "\u036f":
-        return whole if _foreign_name(text, words, lead, hinted) else None
-    if sorts == {Sort.PLACE}:
-        return Span(start, end, "place")
-    if sorts.issubset(_NAMELIKE) and not _COMPANY.match(text, end):
-        if Sort.PERSON in sorts and (capitals or len(parts) > 1 or end - start > 3):
-            return whole
-        if capitals and len(words) > 1 and not sorts.isdisjoint(_RARE) and not text[start:end].isupper():
-            return whole
-    return _doubted(text, words, lead, hinted)
+    name, place = Span(start, end, "name"), Span(start, end, "place")
+    if cues.INTRODUCES.search(lead) and (sorts <= _NAMELIKE or (capitals and len(parts) < 4)):
+        return name
+    if max(written) > "\u036f":
+        return name if _foreign_name(text, words, lead) else None
+    if sorts == {Sort.PLACE} or (sorts & _RARE and cues.NAMES_PLACE.search(lead)):
+        return place
+    if sorts <= _NAMELIKE and not cues.COMPANY.match(text, end):
+        if Sort.PERSON in sorts and (capitals or len(written) > 3):
+            return place if words[0].text.lower() in _SAINTS else name
+        if capitals and sorts & _RARE and not written.isupper():
+            several = len(words) > 1 and (
+                Sort.DERIVED not in sorts or not cues.is_technical(text, start, end)
+            )
+            if several or cues.ADDRESSED.match(text, end):
+                return name
+    bar = _bar(text, words, sorts, lead)
+    return _Doubt(words, bar) if bar else None
 
 
 def _trimmed(phrase: list[Word]) -> list[Word]:
@@ -97,82 +86,93 @@ def _trimmed(phrase: list[Word]) -> list[Word]:
     kept = [
         index
         for index, word in enumerate(phrase)
-        if not word.link and (word.capital or word.in_code or not capitals or word.sort is Sort.PERSON)
+        if not word.link
+        and (word.capital or word.in_code or not capitals or word.sort is Sort.PERSON)
+        and not (index and word.text in ("will", "may"))
     ]
     if not kept:
         return []
     first, last = kept[0], kept[-1]
-    while (
-        first and phrase[first - 1].link and (phrase[first - 1].capital or phrase[first - 1].text in _LEADING)
-    ):
+    while first and (phrase[first - 1].initial or phrase[first - 1].text in _LEADING):
         first -= 1
-    while last > first and phrase[last].text in ("will", "may"):
-        last -= 1
-    if last + 1 < len(phrase) and phrase[last + 1].link and phrase[last + 1].capital:
+    while last + 1 < len(phrase) and phrase[last + 1].initial:
         last += 1
     return phrase[first : last + 1]
 
 
-_LEADING: Final = ("van", "von", "de", "der", "den", "al", "el", "da", "di", "la", "le", "san")
-
-
-def _in_code(words: list[Word]) -> Span | None:
-    """In an identifier or a path only a well-known name counts, with the rare words beside it."""
+def _in_code(text: str, words: list[Word]) -> Span | _Doubt | None:
+    """In an identifier or a path a well-known name counts, and the model is asked about two rare words."""
     for rare, group in groupby(words, lambda word: word.sort in _RARE):
         run = list(group)
-        if rare and any(word.sort is Sort.PERSON and len(word.text) > 3 for word in run):
-            return Span(run[0].start, run[-1].end, "name")
+        start, end = run[0].start, run[-1].end
+        if not rare or text[end : end + 2].isupper() and text[end : end + 2].isalpha():
+            continue
+        if any(word.sort is Sort.PERSON and len(word.text) > 3 for word in run):
+            return Span(start, end, "name")
+        if (
+            len(run) == 2
+            and min(len(word.text) for word in run) > 3
+            and not cues.is_technical(text, start, end)
+        ):
+            return _Doubt(run, 0.95)
     return None
 
 
-def _foreign_name(text: str, words: list[Word], lead: str, hinted: bool) -> bool:
+def _foreign_name(text: str, words: list[Word], lead: str) -> bool:
     """The model cannot read other scripts. A few such words amid Latin ones are taken for a name."""
-    around = lead[-6:] + text[words[-1].end : words[-1].end + 6].partition(BREAK)[0]
-    island = not any(letter.isalpha() and letter > "\u036f" for letter in around)
+    beside = cues.around(text, words[0].start, words[-1].end, 6)
+    island = not any(letter.isalpha() and letter > "\u036f" for letter in beside)
     if words[0].capital:
         return island or len(words) > 1
-    return island and len(words) < 4 and (hinted or (words[0].text.islower() and len(words[0].text) > 3))
+    small = words[0].text.islower() and len(words[0].text) > 3
+    return island and len(words) < 4 and (small or bool(cues.HINTS.search(lead)))
 
 
-def _doubted(text: str, words: list[Word], lead: str, hinted: bool) -> _Doubt | None:
-    sorts = {word.sort for word in words if not word.link}
-    written = text[words[0].start : words[-1].end]
-    lone = len(words) == 1
-    if sorts.isdisjoint(_NAMELIKE):
-        # United Kingdom and New Year are told apart by the model; a heading's words are not worth it.
-        return (
-            _Doubt(words, 0.8)
-            if 1 < len(words) < 4 and written.istitle() or (hinted and written.istitle())
-            else None
-        )
-    if hinted:
-        return _Doubt(words, 0.3 if sorts != {Sort.EITHER} else 0.7)
+def _bar(text: str, words: list[Word], sorts: set[Sort], lead: str) -> float | None:
+    """How sure the model must be; None if the phrase is not worth asking about."""
+    start, end = words[0].start, words[-1].end
+    written, rare, lone = text[start:end], bool(sorts & _RARE), len(words) == 1
+    hinted = cues.HINTS.search(lead)
+    if not sorts & _NAMELIKE:
+        # United Kingdom and New Year are told apart by the model; a long heading is not worth it.
+        worth = written.istitle() and (hinted or 1 < len(words) < 4)
+        return 0.8 if worth and not cues.is_technical(text, start, end) else None
+    if hinted and not (written.isupper() and len(written) < 4):
+        return 0.3 if rare else 0.5
     if written.isupper():
-        return _Doubt(words, 0.5) if len(written) > 4 and not sorts.isdisjoint(_RARE) else None
+        return 0.3 if rare and len(written) > 3 and not cues.is_technical(text, start, end) else None
     if not written.islower():
-        return _Doubt(words, 0.15 if not sorts.isdisjoint(_RARE) else 0.6)
-    if sorts == {Sort.EITHER}:
-        return None if lone or _DETERMINED.search(lead) else _Doubt(words, 0.95)
-    if lone and (len(written) < 4 or _DETERMINED.search(lead) or _OPERATOR.match(text, words[-1].end)):
+        if cues.is_technical(text, start, end):
+            return None if lone and not rare else 0.85
+        return 0.03 if rare else 0.5
+    if (lone or not rare) and (
+        len(written) < 4 or cues.DETERMINES.search(lead) or cues.OPERATOR.match(text, end)
+    ):
         return None
-    return _Doubt(words, 0.6)
+    if not rare:
+        return None if lone else 0.95
+    if cues.is_technical(text, start, end):
+        return 0.97 if " " in written and cues.ADMITS.search(lead) else None
+    if not lone or cues.around(text, start, end, 60).islower():
+        return 0.5
+    return 0.8 if cues.ADMITS.search(lead) else None
 
 
 def _window(text: str, words: list[Word], vocabulary: Vocabulary) -> Window:
-    start, end = words[0].start, words[-1].end
-    lead = _TOKENS.findall(text[max(start - 40, 0) : start].rpartition(BREAK)[2])[-_BEFORE:]
+    end = words[-1].end
+    lead = _TOKENS.findall(cues.lead(text, words[0].start))[-_BEFORE:]
     trail = _TOKENS.findall(text[end : end + 40].partition(BREAK)[0])[:_AFTER]
 
     def context(tokens: list[str]) -> list[int]:
         return [vocabulary.pieces(_cased(token, vocabulary))[0] for token in tokens]
 
-    window = Window([vocabulary.opening, *context(lead)], [])
+    window = Window(context(lead), [])
     for word in words:
         window.asked.append(len(window.pieces))
         small = word.link and len(word.text) > 1
         mixed = word.capital and not word.text.isupper()
         window.pieces.extend(vocabulary.pieces(word.text if small or mixed else word.text.capitalize()))
-    window.pieces.extend([*context(trail), vocabulary.closing])
+    window.pieces.extend(context(trail))
     return window
 
 
@@ -183,7 +183,7 @@ def _cased(token: str, vocabulary: Vocabulary) -> str:
     return token.capitalize() if proper else token.lower() if token[1:].isupper() else token
 
 
-def _decided(doubt: _Doubt, chances: list[Chances]) -> Iterator[Span]:
+def _decided(text: str, doubt: _Doubt, chances: list[Chances]) -> Iterator[Span]:
     """A word that the model marks brings along the rare words and links beside it."""
     marked = {
         word: chance
@@ -194,8 +194,18 @@ def _decided(doubt: _Doubt, chances: list[Chances]) -> Iterator[Span]:
         run = list(group)
         if joins and (own := [marked[word] for word in run if word in marked]):
             run = _trimmed(run) or run
-            place = sum(chance.place - chance.person for chance in own) > 0
+            # A policy may let places through, so the model's word alone does not make one.
+            place = sum(chance.place - chance.person for chance in own) > 0 and (
+                any(word.sort is not Sort.UNKNOWN for word in run)
+                or cues.LOCATES.search(cues.lead(text, run[0].start))
+            )
             yield Span(run[0].start, run[-1].end, "place" if place else "name")
+
+
+def _postcodes(text: str, found: list[Span]) -> Iterator[Span]:
+    for span in found:
+        if span.kind == "place" and (match := cues.POSTCODE.match(text, span.end)):
+            yield Span(*match.span(1), "address")
 
 
 def _repeated(text: str, every: list[list[Word]], found: list[Span]) -> Iterator[Span]:

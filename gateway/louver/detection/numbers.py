@@ -8,12 +8,13 @@ from typing import Final
 from stdnum import iban, numdb
 from stdnum.util import get_cc_module
 
-from louver.detection.rules import Rule, before, compiled
+from louver.detection.rules import Rule, after, before, compiled
 from louver.detection.spans import Span
 
 _DIGITS: Final = re.compile(rb"\d+")
+_HEX: Final = b"0123456789abcdefABCDEF"
 _DOUBLED: Final = bytes.maketrans(b"0123456789", b"0246813579")
-_ISSUED: Final = re.compile(rb"[3-6]|2(?:[2-7]\d{14}$|131|014|149)|1800\d{11}$|8[12]\d{14}$|9792")
+_ISSUED: Final = re.compile(rb"[3-6]|2(?:[2-7]\d{14}$|131\d{11}$)|1800\d{11}$|8[12]\d{14}$|9792")
 _CARD_CUE: Final = compiled(r"(?i)card|\b(cc|ccn|pan|visa|amex|maestro|credit|debit|karte|carte|tarjeta)\b")
 
 
@@ -24,8 +25,17 @@ def _luhn(digits: bytes) -> bool:
 
 def _cards(text: bytes, start: int, end: int) -> Iterator[Span]:
     """A run of digits may hold several cards, or a card between an order number and an expiry date."""
+    whole = text[start:end].translate(None, b" .-\t\r\n")
+    if len(whole) < 20 and not _inside_something(text, start, end):
+        issued, sound = len(whole) > 12 and _ISSUED.match(whole), _luhn(whole)
+        if issued and sound and len(whole) == end - start:
+            yield Span(start, end, "card")
+            return
+        # A mistyped card gives away nearly as much as a right one.
+        if (sound or (issued and len(whole) in (15, 16))) and _CARD_CUE.search(before(text, start)):
+            yield Span(start, end, "card")
+            return
     groups = [group.span() for group in _DIGITS.finditer(text, start, end)]
-    cued = None
     for index, (first, stop) in enumerate(groups):
         if _inside_something(text, first, stop):
             continue
@@ -35,15 +45,9 @@ def _cards(text: bytes, start: int, end: int) -> Iterator[Span]:
             digits += text[left:right]
             if len(digits) > 19 or (singly and right - left > 1):
                 break
-            if len(digits) >= 12 and not (best and right - left < 3 and not singly):
-                issued = len(digits) > 12 and _ISSUED.match(digits)
-                if not (issued and _luhn(digits)):
-                    cued = bool(_CARD_CUE.search(before(text, start))) if cued is None else cued
-                    # A mistyped card gives away nearly as much as a right one.
-                    typical = index == 0 and issued and len(digits) in (15, 16) and right == end
-                    best = right if cued and (typical or (index == 0 and _luhn(digits))) else best
-                else:
-                    best = right
+            expiry = best and right - left < 3 and not singly
+            if len(digits) > 12 and not expiry and _ISSUED.match(digits) and _luhn(digits):
+                best = right
             if right - left < 4 and not singly:
                 break
         if best:
@@ -51,12 +55,12 @@ def _cards(text: bytes, start: int, end: int) -> Iterator[Span]:
 
 
 def _inside_something(text: bytes, start: int, end: int) -> bool:
-    """Whether these digits are a fraction's, or in the middle of a hash."""
-    left, right = text[max(start - 2, 0) : start], text[end : end + 2]
-    fraction = end - start > 11 and left[-1:] == b"." and left[:1].isdigit()
-    return fraction or (
-        left.isalnum() and right.isalnum() and not (left + right).lower().strip(b"abcdef0123456789")
-    )
+    """Whether these digits are a fraction's, or part of a hash."""
+    if end - start < 12:
+        return False
+    left, right = before(text, start, 16), after(text, end, 16)
+    hexadecimal = len(left) - len(left.rstrip(_HEX)) + len(right) - len(right.lstrip(_HEX))
+    return hexadecimal > 11 or (left[-1:] == b"." and left[-2:-1].isdigit())
 
 
 @cache
@@ -73,15 +77,32 @@ def _ibans(text: bytes, start: int, end: int) -> Iterator[Span]:
             yield Span(start, match.end(), "iban")
 
 
-def _checked(pattern: str, *schemes: str) -> Rule:
-    """Ids of this shape that one of python-stdnum's schemes accepts."""
+# By the name of its scheme in python-stdnum, the shape in which an id is written.
+_SCHEMES: Final = {
+    "us.ssn": r"\d{3}_\d\d_\d{4}",
+    "ca.sin": r"\d{3}[_-]\d{3}[_-]\d{3}",
+    "br.cpf": r"\d{3}\.\d{3}\.\d{3}-\d\d",
+    "in_.aadhaar": r"[2-9]\d{3}_\d{4}_\d{4}",
+    "it.codicefiscale": r"[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]",
+    "fr.nir": r"[12]_\d\d_\d\d_\d[\dAB]_\d{3}_\d{3}_\d\d",
+    "se.personnummer": r"(19|20)?\d{6}[-+]\d{4}",
+    "fi.hetu": r"\d{6}[-+A]\d{3}[\dA-Y]",
+    "ch.ssn": r"756\.\d{4}\.\d{4}\.\d\d",
+    "be.nn": r"\d\d\.\d\d\.\d\d-\d{3}\.\d\d",
+    "cn.ric": r"[1-8]\d{5}(19|20)\d{9}[\dX]",
+    "kr.rrn": r"\d{6}-[1-4]\d{6}",
+    "mx.curp": r"[A-Z]{4}\d{6}[HM][A-Z]{5}[A-Z\d]\d",
+    "es.dni": r"\d{8}-?[A-Z]",
+    "es.nie": r"[XYZ]-?\d{7}-?[A-Z]",
+}
+_SHAPES: Final = {scheme: re.compile(shape.replace("_", " ")) for scheme, shape in _SCHEMES.items()}
 
-    def check(text: bytes, start: int, end: int) -> Iterator[Span]:
-        number = text[start:end].decode().upper()
-        if _whole(text, start, end) and any(get_cc_module(*s.split(".")).is_valid(number) for s in schemes):
-            yield Span(start, end, "national_id")
 
-    return Rule(rf"\b({pattern})\b", check)
+def _checked_id(text: bytes, start: int, end: int) -> Iterator[Span]:
+    number = text[start:end].decode().upper()
+    schemes = (get_cc_module(*name.split(".")) for name, shape in _SHAPES.items() if shape.fullmatch(number))
+    if _whole(text, start, end) and any(scheme.is_valid(number.replace(" ", "")) for scheme in schemes):
+        yield Span(start, end, "national_id")
 
 
 def _whole(text: bytes, start: int, end: int) -> bool:
@@ -109,20 +130,7 @@ IBANS: Final = Rule(r"\b[A-Za-z]{2}\d\d[_-]?[A-Za-z\d]{4}", _ibans)
 NATIONAL_IDS: Final = (
     # The United States' number has no checksum, and its shape is used for little else.
     Rule(r"\b\d{3}-\d\d-\d{4}\b", "national_id"),
-    _checked(r"\d{3}_\d\d_\d{4}", "us.ssn"),
     Rule(r"(?i)\b[A-CEGHJ-PR-TW-Z][A-CEGHJ-NPR-TW-Z](\d{6}|_\d\d_\d\d_\d\d_)[A-D]\b", "national_id"),
-    _checked(r"\d{3}[_-]\d{3}[_-]\d{3}", "ca.sin"),
-    _checked(r"\d{3}\.\d{3}\.\d{3}-\d\d", "br.cpf"),
-    _checked(r"[2-9]\d{3}_\d{4}_\d{4}", "in_.aadhaar"),
-    _checked(r"\d{8}-?[A-Z]|[XYZ]-?\d{7}-?[A-Z]", "es.dni", "es.nie"),
-    _checked(r"(?i)[A-Z]{6}\d\d[A-Z]\d\d[A-Z]\d{3}[A-Z]", "it.codicefiscale"),
-    _checked(r"[12]_\d\d_\d\d_\d[\dAB]_\d{3}_\d{3}_\d\d", "fr.nir"),
-    _checked(r"(19|20)?\d{6}[-+]\d{4}", "se.personnummer"),
-    _checked(r"\d{6}[-+A]\d{3}[\dA-Y]", "fi.hetu"),
-    _checked(r"756\.\d{4}\.\d{4}\.\d\d", "ch.ssn"),
-    _checked(r"\d\d\.\d\d\.\d\d-\d{3}\.\d\d", "be.nn"),
-    _checked(r"[1-8]\d{5}(19|20)\d{9}[\dX]", "cn.ric"),
-    _checked(r"\d{6}-[1-4]\d{6}", "kr.rrn"),
-    _checked(r"[A-Z]{4}\d{6}[HM][A-Z]{5}[A-Z\d]\d", "mx.curp"),
+    Rule(rf"(?i)\b({'|'.join(_SCHEMES.values())})\b", _checked_id),
     Rule(_ID_CUE, _cued_id),
 )

@@ -7,17 +7,16 @@ from typing import Final, NamedTuple
 from louver.detection.spans import Span
 from louver.detection.vocabulary import Sort, Vocabulary
 
+_SMALL: Final = "a-z\u00c0-\u036f"
 # A word, with O'Brien and McDonald whole, and camelCase in parts. An escaped line break is no letter.
 _WORDS: Final = re.compile(
-    r"\\[nrt](?=[A-Z])|(?:[OoDd]'(?=[^\W\d_]{3})|(?:Ma?c|D[aeiu]|L[ae]|Van)(?=[A-Z][a-z]))?"
-    r"(?:[A-Z]{2,40}(?![^\W\d_A-Z])|[^\W\d_][^\W\d_A-Z]{0,40})"
+    rf"\\[nrt](?=[A-Z])|(?:[OoDd]'(?=[A-Za-z]{{3}})|(?:Ma?c|D[aeiu]|L[ae]|Van)(?=[A-Z][a-z]))?"
+    rf"(?:[A-Z]{{2,40}}(?![a-z])|[A-Za-z][{_SMALL}]{{0,40}})|[^\W\d\0-\xbf]{{1,40}}"
 )
-_JOINED_BEFORE: Final = re.compile(r"(?<=[\w@$%\\`<])|(?<=\w\.)(?![A-Z])|(?<=/)(?![A-Z])|(?<=--)(?![A-Z])")
-_JOINED_AFTER: Final = re.compile(r"[\w=`]|[(\[](?![A-Z\d])|[./][a-z_]|::")
-_UNSPACED: Final = "\u0e00-\u0e7f\u3040-\u9fff\uac00-\ud7af"
-_SCRIPTS: Final = re.compile(f"(?<=[{_UNSPACED}])(?=[A-Za-z])|(?<=[A-Za-z])(?=[{_UNSPACED}])")
+_JOINED_BEFORE: Final = re.compile(r"(?a)(?<=[\w@$%\\`<])(?<!\\[nrt])|(?:(?<=\w\.)|(?<=/)|(?<=--))(?![A-Z])")
+_JOINED_AFTER: Final = re.compile(r"(?a)[\w=`]|[(\[](?![A-Z\d])|[./][a-z_]|::")
 PARTICLES: Final = frozenset(
-    "af al av bin bint da dal das de del dela della dem den der des di do dos du el ibn la las le los na nad op"
+    "af al an av bin bint da dal das de del dela della dem den der des di do dos du el ibn la las le los na nad op"
     " san te ten ter u upon van von y zu".split()
 )
 _SMALL_SUSPECTS: Final = (Sort.EITHER, Sort.PERSON, Sort.PLACE, Sort.LIKELY, Sort.UNKNOWN)
@@ -33,12 +32,17 @@ class Word(NamedTuple):
 
     @property
     def capital(self) -> bool:
-        return self.text[0].isupper()
+        return self.text[0].isupper() or self.text[2:3].isupper()
+
+    @property
+    def initial(self) -> bool:
+        """Or a particle with a capital. "I" and "A" are initials only between other parts."""
+        return self.link and self.capital and self.text not in ("I", "A")
 
     @property
     def link(self) -> bool:
         """An initial or a particle, which is part of a name only beside another part."""
-        return len(self.text) == 1 or self.text.lower() in PARTICLES
+        return (len(self.text) == 1 and self.text < "\u2e80") or self.text.lower() in PARTICLES
 
 
 def phrases(text: str, taken: Sequence[Span], vocabulary: Vocabulary) -> Iterator[list[Word]]:
@@ -60,29 +64,23 @@ def _suspects(text: str, first: int, last: int, vocabulary: Vocabulary) -> Itera
     for match in _WORDS.finditer(text, first, last):
         word = match[0]
         sort = sort_of(word)
-        if word[0] == "\\" or not (
-            word[0].isupper() or sort in _SMALL_SUSPECTS or len(word) == 1 or word in PARTICLES
-        ):
+        if word.islower() and sort not in _SMALL_SUSPECTS and len(word) > 1 and word not in PARTICLES:
             continue
         start, end = match.span()
-        if (
-            sort is Sort.GRAMMAR
-            and word not in PARTICLES
-            and not (len(word) == 1 and text.startswith(".", end))
-        ):
+        if word[0] == "\\" or (sort is Sort.GRAMMAR and len(word) > 1 and word.lower() not in PARTICLES):
             continue
-        if text[start - 1 : start] == "'" and len(word) < 3 and text[start - 2 : start - 1].isalpha():
+        if len(word) < 3 and text[start - 1 : start] == "'" and text[start - 2 : start - 1].isalpha():
             continue
-        escaped = text[max(start - 2, 0) : start - 1] == "\\"
-        before = _JOINED_BEFORE.match(text, start) and not escaped and not _SCRIPTS.match(text, start)
-        after = _JOINED_AFTER.match(text, end) and not _SCRIPTS.match(text, end)
-        yield Word(start, end, word, sort, bool(before or after))
+        in_code = word[0] < "\u0370" and (_JOINED_BEFORE.match(text, start) or _JOINED_AFTER.match(text, end))
+        yield Word(start, end, word, sort, bool(in_code))
 
 
 def _follows(text: str, left: Word, right: Word) -> bool:
     if right.start - left.end > 2:
         return False
     gap = text[left.end : right.start]
+    if left.text in ("a", "an", "i") or right.text in ("a", "an", "i"):
+        return False
     if left.in_code or right.in_code:
         return gap in ("", "_", ".", "-", "+") or (gap == " " and left.capital and right.capital)
     return gap in (" ", "  ", "-", "'") or (gap in (". ", ".") and (len(left.text) == 1 or left.text == "St"))

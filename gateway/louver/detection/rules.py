@@ -4,8 +4,9 @@ Patterns run in RE2 over `plain.as_ascii`, and have no groups, which keeps RE2 i
 A check reads its match and a bounded stretch around it, so a scan is linear in the text.
 """
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Final
+from collections.abc import Callable, Iterable
+from functools import cached_property
+from typing import Any, Final, NamedTuple
 
 import re2
 
@@ -37,18 +38,35 @@ def after(text: bytes, end: int, reach: int = CONTEXT) -> bytes:
     return text[end : end + reach].partition(b"\0")[0]
 
 
-class Rule:
+class Rule(NamedTuple):
     """Every match is of one kind, or a check says what in it is."""
 
-    def __init__(self, pattern: str, verdict: str | Check) -> None:
-        self._pattern = compiled(pattern)
-        self._verdict = verdict
+    pattern: str
+    verdict: str | Check
 
-    def find(self, text: bytes) -> Iterator[Span]:
-        verdict = self._verdict
-        for match in self._pattern.finditer(text):
-            start, end = match.span()
-            if isinstance(verdict, str):
-                yield Span(start, end, verdict)
-            else:
-                yield from verdict(text, start, end)
+
+class Rules:
+    def __init__(self, *rules: Rule) -> None:
+        self._rules = rules
+
+    @cached_property
+    def _compiled(self) -> list[tuple[Any, str | Check]]:
+        return [(compiled(pattern), verdict) for pattern, verdict in self._rules]
+
+    @cached_property
+    def _any(self) -> Any:
+        return compiled("|".join(f"({rule.pattern})" for rule in self._rules))
+
+    def find(self, text: bytes) -> list[Span]:
+        """In no order, and perhaps overlapping."""
+        spans: list[Span] = []
+        # Starting a search costs more than reading a short text, and most of those hold nothing.
+        if len(text) < 1000 and not self._any.search(text):
+            return spans
+        for pattern, verdict in self._compiled:
+            for match in pattern.finditer(text):
+                start, end = match.span()
+                spans += (
+                    [Span(start, end, verdict)] if isinstance(verdict, str) else verdict(text, start, end)
+                )
+        return spans

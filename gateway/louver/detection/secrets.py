@@ -8,12 +8,12 @@ from typing import Final
 from louver.detection.credentials import ARMOUR, ARMOURED, EVIDENT, PREFIXES
 from louver.detection.numbers import CARDS, NATIONAL_IDS
 from louver.detection.plain import Plain, as_ascii
-from louver.detection.rules import CONTEXT, compiled
+from louver.detection.rules import CONTEXT, Rules, compiled
 from louver.detection.spans import Span, merged
 
 __all__ = ["CONTEXT", "find", "held_from"]
 
-_RULES: Final = (CARDS, *NATIONAL_IDS, *EVIDENT)
+_RULES: Final = Rules(CARDS, *NATIONAL_IDS, *EVIDENT)
 
 
 def _begun(literal: str, rest: str = "") -> str:
@@ -37,8 +37,8 @@ _TAIL: Final = compiled(f"({'|'.join(_BEGINNINGS)})$")
 
 def find(text: str) -> list[Span]:
     plain = Plain(text)
-    data = as_ascii(plain.text)
-    return merged(Span(*plain.source(*span[:2]), span.kind) for rule in _RULES for span in rule.find(data))
+    spans = _RULES.find(as_ascii(plain.text))
+    return spans and merged(Span(*plain.source(start, end), kind) for start, end, kind in spans)
 
 
 def held_from(text: str) -> int:

@@ -6,7 +6,7 @@ a few examples sorts all its capitalised words, and the project keeps no list of
 """
 
 from collections.abc import Sequence
-from enum import Enum, auto
+from enum import IntEnum, auto
 from functools import lru_cache
 from typing import Any, Final
 
@@ -37,10 +37,11 @@ _BEGINNINGS: Final = (
 _WORD_ENDINGS: Final = (
     *("tion", "tions", "sion", "sions", "ment", "ments", "ness", "able", "ible", "ized", "izes", "izing"),
     *("ated", "ates", "ating", "ility", "ities", "ally", "ously", "ical", "ology", "ified", "ifier"),
+    *("esis", "ysis", "osis", "itis", "ism", "isms", "istic", "graphy", "ware", "ships", "ful", "less"),
 )
 
 
-class Sort(Enum):
+class Sort(IntEnum):
     GRAMMAR = auto()
     ORDINARY = auto()
     EITHER = auto()  # mark, rose, turkey
@@ -57,9 +58,10 @@ class Vocabulary:
         self._ranks = {entry: rank for rank, entry in enumerate(entries)}
         if not {"[CLS]", "[SEP]", "[UNK]", "The", "the"} <= self._ranks.keys():
             raise ValueError("its vocabulary is not a cased WordPiece vocabulary")
-        self.opening, self.closing = self._ranks["[CLS]"], self._ranks["[SEP]"]
         self._likeness = self._likenesses(embeddings)
         self.pieces = lru_cache(50_000)(self._pieces)
+        sentence = (self._pieces(word)[0] for word in "It was said to be in the end .".split())
+        self.frame = (self._ranks["[CLS]"], self._ranks["[SEP]"], *sentence)
         self.sort = lru_cache(50_000)(self._sort)
 
     def _likenesses(self, embeddings: Any) -> dict[str, list[float]]:
@@ -94,7 +96,7 @@ class Vocabulary:
             return Sort.GRAMMAR
         if lower in WORDS["either"]:
             return Sort.EITHER
-        if lower in WORDS["ordinary"] or len(lower) == 1:
+        if lower in WORDS["ordinary"] or lower in WORDS["computing"] or len(lower) == 1:
             return Sort.ORDINARY
         likeness = self._likeness.get(word.capitalize()) or self._likeness.get(word)
         if lower in self._ranks:
@@ -115,5 +117,5 @@ class Vocabulary:
                 stems.append(stem)
                 if ending[0] in "aeiou":
                     stems += [stem + "e", stem[:-1] + {"i": "y", stem[-2]: ""}.get(stem[-1], stem[-1])]
-        stems = [stem for stem in stems if len(stem) > 3]
+        stems = [stem for stem in stems if len(stem) > 3 or stem + "s" == word]
         return any(stem in self._ranks or (steps > 1 and self._derived(stem, steps - 1)) for stem in stems)

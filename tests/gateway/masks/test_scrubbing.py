@@ -75,8 +75,7 @@ def test_with_no_model_the_check_and_the_query_fail(url, gateways, tmp_path):
     desk = gateways(POLICY.format(url=url, id="public") + f"detection: {{ner: {tmp_path}}}\n")
     with pytest.raises(Fault, match=r"has no config\.json"):
         desk.runner.run(desk.gateway.check())
-    with pytest.raises(Fault, match=r"has no config\.json"):
-        desk.session("ana").rows("select note from notes")
+    assert "has no config.json" in desk.session("ana").outcome("select note from notes").message
 
 
 def test_it_fits_only_text(url, gateways):
