@@ -16,8 +16,9 @@ from louver.pipeline.faults import shown_error
 from louver.pipeline.results import Privacy
 from louver.pipeline.running import Runner
 from louver.sql.plan import Plan as Compiled
+from louver.sql.plan import tables_of
 from louver.sql.tree import Constant, Node, Parameter, Query
-from louver.sql.walk import substitute
+from louver.sql.walk import substitute, walk
 from louver.statistics.answering import Answered, answer, costs, trials
 from louver.statistics.expanding import fingerprint, inline_with
 from louver.statistics.measuring import figure
@@ -25,7 +26,9 @@ from louver.statistics.planning import Plan, make_plan
 from louver.statistics.terms import Ask, Row, Steps, T
 from louver_connectors.batches import from_texts
 from louver_connectors.duckdb.local import LocalRows
-from louver_connectors.store import Batch, Layout, QueryFailed
+from louver_connectors.store import Batch, Layout, QueryFailed, timed_out
+
+_IN_THE_STORE = "Statistics run whole in the store, where tokens can only be counted, matched and grouped."
 
 
 class Statistics:
@@ -52,7 +55,7 @@ class Statistics:
         else:
 
             async def work(cost: Cost) -> bytes:
-                return json.encode(await self._drive(answer(plan, cost)))
+                return json.encode(await self._drive(answer(plan, cost), paid=True))
 
             question = json.encode((session.settings.timezone, fingerprint(self._query)))
 
@@ -75,12 +78,10 @@ class Statistics:
                 lines += [f"Store: {self._compile(ask).fetches[''].written.query.sql}" for ask in asks]
             lines += release.forecast(shares[release.name])
 
+        queries = f"{float(self._spend):g} of the {budget.queries} queries"
         amount = f"epsilon {float(cost.amount):.4g}" if cost.pure else f"rho {float(cost.amount):.4g}"
         amount += f", delta {float(cost.delta):.3g}" if plan.has_threshold else ""
-        return [
-            *lines,
-            f"Cost: {float(self._spend):g} of the {budget.queries} queries of budget {budget.name} ({amount})",
-        ]
+        return [*lines, f"Cost: {queries} of budget {budget.name} ({amount})"]
 
     def _told(self, answered: Answered, privacy: Privacy) -> list[str]:
         """For doors that have no place for margins but a notice."""
@@ -92,10 +93,9 @@ class Statistics:
                 margins.append(f"{name} {' to '.join(ends)}")
         if not margins:
             return []
+        left = f"{privacy.queries_left:,} queries left"
         paid = f"Spent {privacy.spent:g}" if privacy.spent else "Replayed free"
-        return [
-            f"Noisy answer, with 95% margins: {', '.join(margins)}. {paid}; {privacy.queries_left:,} queries left."
-        ]
+        return [f"Noisy answer, with 95% margins: {', '.join(margins)}. {paid}; {left}."]
 
     async def _plan(self) -> Plan:
         planning = self._runner.templates.planning
@@ -113,14 +113,15 @@ class Statistics:
             try:
                 compiled = self._runner.plan(ask.query, "totals" if ask.private else "rows")
             except Refusal as refusal:
-                hint = "Statistics run whole in the store, where a token or other keyed mask can only be counted, matched and grouped by."
                 raise Refusal(
-                    refusal.sqlstate, refusal.message, refusal.hint or (hint if ask.private else None)
+                    refusal.sqlstate,
+                    refusal.message,
+                    refusal.hint or (_IN_THE_STORE if ask.private else None),
                 ) from None
             self._compiled[ask.query] = compiled
         return compiled
 
-    async def _drive(self, steps: Steps[T]) -> T:
+    async def _drive(self, steps: Steps[T], paid: bool = False) -> T:
         """Runs the steps on a thread, and the queries that they ask for on the loop."""
         done: list[T] = []
 
@@ -139,6 +140,9 @@ class Statistics:
             except StopIteration as stop:
                 done.append(stop.value)
                 return None
+            tables = tables_of(walk(ask.query), self._runner.templates.planning.view)
+            if not (paid and ask.private) and any(table.private for table in tables):
+                raise RuntimeError("a step asked for people's rows outside a paid total")
             zone = self._session.settings.timezone
             held = {
                 h.name: LocalRows(h.types, [from_texts(h.rows, Layout(h.types, (), zone))] if h.rows else [])
@@ -147,12 +151,16 @@ class Statistics:
             return self._compile(ask), held
 
         outcome: list[Batch] | QueryFailed | None = None
+        ready = None
         try:
-            while ready := await asyncio.to_thread(advance, outcome):
-                try:
-                    outcome = await self._runner.collect(*ready)
-                except QueryFailed as error:
-                    outcome = error
+            async with asyncio.timeout(self._session.timeout):
+                while ready := await asyncio.to_thread(advance, outcome):
+                    try:
+                        outcome = await self._runner.collect(*ready)
+                    except QueryFailed as error:
+                        outcome = error
+        except TimeoutError:
+            raise shown_error(timed_out(), self._session.source, quiet=True) from None
         except QueryFailed as error:
             raise shown_error(error, self._session.source, quiet=not ready or ready[0].quiet) from None
         return done[0]

@@ -18,7 +18,7 @@ from louver.statistics.clipping import BANDS_PER_OCTAVE
 from louver.statistics.shapes import Shapes
 from louver.statistics.terms import holds, only, refuse, whole
 from louver.statistics.totality import MOMENTS, on_calendar, text_of
-from louver.statistics.tracking import LONGEST_NAME, Tracker
+from louver.statistics.tracking import Tracker
 from louver.statistics.within import SPREADS, as_numeric, exact_sum, summable
 from louver_connectors.types import FLOAT8, INT8, NUMBERS, NUMERIC, TEXT, TIMESTAMP, SqlType
 
@@ -124,7 +124,7 @@ class Reader:
         condition = conjoin([*conjuncts(condition), *(present if len(given) > 1 else ())])
         exact = [numeric and only(condition, numeric) for numeric in exact]
         values = [replace(value, expr=only(condition, value.expr)) for value in values]
-        labels = [self._label(arg) + filtered for arg in given]
+        labels = [self._tracker.describe(arg) + filtered for arg in given]
         sums = list(map(self._sum, values, exact, (f"sum({label})" for label in labels)))
         low, high = (values[0].low, values[0].high) if values[0].declared else (-math.inf, math.inf)
         if name == "sum":
@@ -147,9 +147,6 @@ class Reader:
             ends = (0, high - low if name.startswith("stddev") else (high - low) ** 2)
         return Statistic("spread", name, type, products=products, low=ends[0], high=ends[1])
 
-    def _label(self, node: Expr) -> str:
-        return self._tracker.describe(node)[:LONGEST_NAME]
-
     def _rows(self, value: Expr, label: str) -> Sum:
         while isinstance(value, Cast):
             value = value.operand
@@ -159,7 +156,7 @@ class Reader:
 
     def _count(self, node: Aggregate, condition: Expr | None, filtered: str) -> Statistic:
         value = self._tracker.value(node.args[0]) if node.args else Safe(TRUE)
-        label = (self._label(node.args[0]) if node.args else "*") + filtered
+        label = (self._tracker.describe(node.args[0]) if node.args else "*") + filtered
         if not node.distinct:
             counted = (
                 only(conjoin([condition, holds("is not null", value.expr)]), whole(1))
@@ -208,5 +205,7 @@ class Reader:
         low, high = (value.low, value.high) if value.declared else (-math.inf, math.inf)
         # For an extreme, each person has one value in each group: their own extreme.
         bands = replace(self._counts, highest=0) if fraction in (0, 1) and not self._grouped else self._counts
-        rows = Sum(Aggregate(INT8, "count", ()), bands, f"the rows in {node.name}({self._label(given)})")
+        rows = Sum(
+            Aggregate(INT8, "count", ()), bands, f"the rows in {node.name}({self._tracker.describe(given)})"
+        )
         return Statistic("quantile", node.name, node.type, (rows,), (), value, fraction, low, high)

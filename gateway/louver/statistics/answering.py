@@ -38,7 +38,7 @@ def trials(plan: Plan) -> Iterator[Ask]:
     """Queries to compile before the charge. If these can be run, so can all that `answer` asks for."""
     for step in plan.steps:
         if isinstance(step, Release):
-            yield from (Ask(_filled(query, {}), private=True) for query in step.trial_queries())
+            yield from (Ask(_filled(query, {}), private=True) for query in step.trial_queries)
         else:
             yield Ask(step)
     if plan.finish and _projection(plan.finish) is None:

@@ -150,6 +150,8 @@ def within(value: Safe, low: float, high: float) -> Safe:
     )
     if not tests:
         return value
+    if len(tests) > 1 and low == -high:
+        tests = [holds("<=", compute("abs", value.expr), high)]
     guarded = only(holds("and", *tests) if len(tests) > 1 else tests[0], value.expr)
     return replace(
         value, expr=guarded, low=min(max(value.low, low), high), high=max(min(value.high, high), low)

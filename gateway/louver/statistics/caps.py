@@ -34,6 +34,7 @@ _NEXT: Final = 0.02
 _FAINT: Final = 0.01
 _SUSPECT_FAR: Final = 1e-3
 _SUSPECT_NEAR: Final = 0.04
+_GUESS_BANDS: Final = 3 * BANDS_PER_OCTAVE
 _NEAR_BANDS: Final = 5 * BANDS_PER_OCTAVE
 # Shapes for the falling side of a histogram: n(t) = n(0) exp(-slope t - bend t^2), t in octaves. This is
 # exact for log-normal and Pareto data. Past the people seen, it falls by at least _LEAST_FALL an octave.
@@ -219,7 +220,10 @@ class _Histogram:
         """With too few people to go by, a row's declared limit is still a cap, or a small multiple of it."""
         if not self._declared:
             return None
-        likely = [self.bands[p] for p in self._above(_NEXT) if 0 <= self.bands[p] <= 3 * BANDS_PER_OCTAVE]
+        likely = [self.bands[p] for p in self._above(_NEXT) if 0 <= self.bands[p] <= _GUESS_BANDS]
         if self.bands[-1] == 0:
             return Cap(0, people=0)
-        return Cap(max(likely, default=0), lost=float(self.deviations[0]), people=0, guessed=True)
+        band = max(likely, default=0)
+        # As many people as could hide in one bin, at the most rows that are looked for.
+        lost = float(self.deviations[0]) * 1.5 * max(edge(_GUESS_BANDS - band) - 1, 0.7)
+        return Cap(band, lost, people=0, guessed=True)

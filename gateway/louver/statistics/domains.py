@@ -178,7 +178,8 @@ class _Listing:
         if len(positions) == 1 and first in exact and not tests:
             listed: dict[Row, bool] = {spelled(keys, (text,)): False for text in atoms[first].values}
             return listed if atoms[first].closed else listed | {(None,): True}
-        held, columns = [], {}
+        held: list[Held] = []
+        columns: dict[Expr, Column] = {}
         for expr, atom in atoms.items():
             type = FLOAT8 if expr.type.name in NUMBERS - INTEGERS else expr.type.bare
             rows: list[Row] = [(text, "t") for text in atom.values]

@@ -122,10 +122,20 @@ def aggregates_of(select: Select) -> list[Expr]:
 def over_groups(select: Select, source: Relation, columns: dict[Expr, Expr]) -> Select:
     """The rest of `select`, reading its keys and aggregates from the `columns` of `source`."""
 
-    def column(node: Node) -> Node | None:
-        return columns.get(node) if isinstance(node, Expr) and not isinstance(node, Constant) else None
+    def key(node: Node) -> Node | None:
+        return (
+            columns.get(node)
+            if isinstance(node, Expr) and not isinstance(node, Constant | Aggregate)
+            else None
+        )
 
-    outer = substitute(after_grouping(select), column)
+    def column(node: Node) -> Node | None:
+        # The aggregates of a subquery are its own, however alike they look.
+        if isinstance(node, Query):
+            return substitute(node, key)
+        return columns[node] if isinstance(node, Aggregate) else key(node)
+
+    outer = map_children(after_grouping(select), lambda child: substitute(child, column))
     return replace(outer, source=source, where=outer.having, having=None)
 
 

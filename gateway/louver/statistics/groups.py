@@ -41,7 +41,7 @@ class Key(NamedTuple):
 
 
 class Groups(NamedTuple):
-    """One of the `optional` is shown only if its noisy totals stand out, as for NULL where none is expected."""
+    """One of the `optional` is shown only if its noisy totals stand out, as for an unexpected NULL."""
 
     keys: Sequence[Key]
     rows: Sequence[Row]
@@ -49,11 +49,11 @@ class Groups(NamedTuple):
 
     def conditions(self) -> list[Expr]:
         """Tests that the rows of these groups pass, which spare the store the others."""
-        tests = []
+        tests: list[Expr] = []
         for position, key in enumerate(self.keys):
             texts = dict.fromkeys(row[position] for row in self.rows)
             listed = [
-                Constant(key.expr.type.bare if key.expr.type.category == "S" else key.expr.type, text)
+                Constant(key.expr.type.bare if key.expr.type.size else key.expr.type, text)
                 for text in texts
                 if text is not None
             ]
@@ -66,12 +66,11 @@ class Groups(NamedTuple):
 def key_value(value: Safe, keyed: bool) -> Expr:
     """A key in a form whose equal values are all spelled alike, but for a numeric's trailing zeros."""
     type = interchangeable(value.expr).type
-    if keyed:
-        return value.expr
+
     if type.name in FLOATS or value.between:
         # Adding zero turns -0 into 0.
         return compute("+", tame(settled(value)).expr, 0)
-    return unpadded(value.expr)
+    return value.expr if keyed else unpadded(value.expr)
 
 
 def spelled(keys: Sequence[Key], row: Row) -> Row:

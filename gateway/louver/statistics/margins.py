@@ -8,7 +8,7 @@ Division, roots and logarithms give NULL where noise has taken their operand out
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -32,7 +32,7 @@ from louver.sql.tree import (
     Subquery,
     Window,
 )
-from louver.sql.walk import map_children, rewrite
+from louver.sql.walk import N, map_children, rewrite, substitute
 from louver.statistics.aggregates import scaled
 from louver.statistics.terms import NO_NUMBER, add_up, cases, compute, holds, only, subquery
 from louver.statistics.totality import check_size
@@ -60,6 +60,10 @@ _SLOPES: Final[dict[str, Callable[..., Sequence[Expr | float]]]] = {
     ),
 }
 _DOMAINS: Final = {"sqrt": ">=", "|/": ">=", "ln": ">", "log": ">", "log10": ">"}
+
+
+# A query with margins added, and the noises in each of its outputs that has one.
+_Carried = tuple[Query, dict[int, frozenset[object]]]
 
 
 class Margin(NamedTuple):
@@ -94,14 +98,21 @@ class Margins:
     def __init__(self) -> None:
         self.columns: dict[tuple[int, int], Margin] = {}
         self.ratios: dict[tuple[Expr, Expr], Margin] = {}
+        self._done: dict[int, tuple[Query, _Carried]] = {}
 
     def carry(self, query: Query) -> tuple[Query, list[int]]:
         """`query` with a margin after its outputs for each of those at the positions given."""
-        carried, margins = self._query(rewrite(query, _forgiving))
+        check_size(query := rewrite(query, _forgiving))
+        carried, margins = self._query(query)
         check_size(carried)
         return carried, list(margins)
 
-    def _query(self, node: Query) -> tuple[Query, dict[int, frozenset[object]]]:
+    def _query(self, node: Query) -> _Carried:
+        if id(node) not in self._done:
+            self._done[id(node)] = node, self._carry(node)
+        return self._done[id(node)][1]
+
+    def _carry(self, node: Query) -> _Carried:
         if isinstance(node, SetOperation):
             return self._set_operation(node)
         if not isinstance(node, Select):
@@ -129,7 +140,7 @@ class Margins:
             )
         return select, {position: margin.noises for position, margin in found.items()}
 
-    def _set_operation(self, node: SetOperation) -> tuple[Query, dict[int, frozenset[object]]]:
+    def _set_operation(self, node: SetOperation) -> _Carried:
         sides = [self._query(side) for side in (node.left, node.right)]
         width = len(node.columns)
         noises = {
@@ -164,24 +175,25 @@ class Margins:
             self.columns[node.id, position] = Margin(Column(FLOAT8, node.id, extra), own)
         return replace(node, query=query)
 
-    def _outputs(
-        self, query: Query, positions: Callable[[int, Mapping[int, object]], Sequence[int]]
-    ) -> Query:
-        carried, noises = self._query(query)
-        wanted = positions(len(query.types), noises)
+    def _outputs(self, query: Query, wanted: Sequence[int]) -> Query:
+        carried, _ = self._query(query)
         if len(wanted) == len(carried.types):
             return carried
         relation, columns = subquery(carried)
         return Select(tuple(columns[position] for position in wanted), relation)
 
-    def _plain(self, node: Node, select: Select | None) -> Node:
+    def _plain(self, node: N, select: Select | None) -> N:
         """With each call for a margin answered."""
-        if isinstance(node, Query):
-            return self._outputs(node, lambda width, _: range(width))
-        if isinstance(node, Call) and node.name == MARGIN:
-            margin = self._margin(node.args[0], select)
-            return margin.expr if margin else NO_NUMBER
-        return map_children(node, lambda child: self._plain(child, select))
+
+        def answered(part: Node) -> Node | None:
+            if isinstance(part, Query):
+                return self._outputs(part, range(len(part.types)))
+            if isinstance(part, Call) and part.name == MARGIN:
+                margin = self._margin(part.args[0], select)
+                return margin.expr if margin else NO_NUMBER
+            return None
+
+        return substitute(node, answered)
 
     def _margin(self, node: Expr, select: Select | None) -> Margin | None:
         """`select` is given where `node` comes after its grouping."""
@@ -200,7 +212,7 @@ class Margins:
             case Aggregate() | Window() if select and node.args:
                 return self._of_rows(node, select)
             case Subquery(kind="scalar") if noises := self._query(node.query)[1]:
-                query = self._outputs(node.query, lambda width, _: [width])
+                query = self._outputs(node.query, [len(node.query.types)])
                 return Margin(Subquery(FLOAT8, "scalar", query), noises[0])
         return None
 

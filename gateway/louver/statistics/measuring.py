@@ -106,7 +106,7 @@ class Measuring:
 
     def factor(self, numbers: Floats) -> Factor:
         """From a number for each group, and then the usual one."""
-        own = np.flatnonzero(numbers[:-1] != numbers[-1])
+        own = np.flatnonzero(numbers[:-1] != numbers[-1]).tolist()
         return Factor(float(numbers[-1]), [(self.groups.rows[group], float(numbers[group])) for group in own])
 
     def count_distinct(self, counted: Sum, purse: Purse) -> Steps[Estimate | None]:

@@ -25,12 +25,14 @@ from louver.statistics.groups import Key, key_value
 from louver.statistics.margins import Margin, Margins
 from louver.statistics.releasing import Release
 from louver.statistics.shapes import Shapes
-from louver.statistics.terms import Steps, refuse
+from louver.statistics.terms import Ask, Steps, refuse
 from louver.statistics.totals import Rows
 from louver.statistics.tracking import Tracker
-from louver_connectors.types import BOOL, FLOAT8, NUMBERS
+from louver_connectors.types import BOOL, FLOAT8, NUMBERS, TIMESTAMP, TIMESTAMPTZ
 
 MAX_STATISTICS: Final = 200
+MAX_CELLS: Final = 300_000
+_PROBES: Final = 30
 
 
 class Released(Expr, frozen=True):
@@ -79,12 +81,33 @@ def make_plan(query: Query, view: View, timezone: str, pure: bool) -> Steps[Plan
             if groups is None and pure:
                 raise refuse(
                     "this budget has no delta, so the groups of a query must be public",
-                    "List the key's values with IN or CASE, give a range in WHERE, or ask for `values` in the policy.",
+                    "List the key's values with IN or CASE, give it a range, or have the policy list them.",
                 )
-            steps.append(dataclasses.replace(step.release, groups=groups))
+            steps.append(release := dataclasses.replace(step.release, groups=groups))
+            _check_cells(release)
+            yield from _check_zones(release)
         else:
             steps.append(step)
     return Plan(steps, finish, noisy, list(dict.fromkeys(planner.notices)))
+
+
+def _check_cells(release: Release) -> None:
+    each = sum(_PROBES if statistic.kind == "quantile" else 1 for statistic in release.statistics)
+    if release.groups and len(release.groups.rows) * each > MAX_CELLS:
+        message = (
+            f"an answer may have at most {MAX_CELLS:,} noisy cells, and a percentile counts as {_PROBES}"
+        )
+        raise Refusal(TOO_BIG, message, "Ask for fewer groups or aggregates.")
+
+
+def _check_zones(release: Release) -> Steps[None]:
+    """A store that lacks a time zone would fail only once some person's row reached it."""
+    calls = (node for query in release.trial_queries for node in walk(query) if isinstance(node, Call))
+    moment = Constant(TIMESTAMPTZ, "2000-01-01 00:00:00+00")
+    if zones := {
+        Call(TIMESTAMP, call.name, (call.args[0], moment)) for call in calls if call.name == "timezone"
+    }:
+        yield Ask(Select(tuple(zones)), private=True)
 
 
 class _Draft(NamedTuple):

@@ -37,7 +37,7 @@ from louver_connectors.types import FLOAT8, INT8
 _PER_OCTAVE: Final = 4
 _SLOTS: Final = 64
 _MOST_ZOOMS: Final = 4
-_PARTS: Final = 2**20
+_PARTS: Final = 2**40
 # A slot, from the keys and the value.
 Slotting = Callable[[Sequence[Expr], Expr], Expr]
 Slots = list[dict[int, Sequence[Band]]]
@@ -93,7 +93,7 @@ class Quantile:
         ).value / clipping.edge(cap.band)
         if self._statistic.fraction in (0, 1):
             # So many people must lie beyond the answer for the probes to feel them.
-            inset = np.minimum(10 * self._purse.deviation / np.maximum(sizes, 1), 0.5)
+            inset = np.minimum(max(10 * self._purse.deviation, 0.25) / np.maximum(sizes, 1), 0.5)
             self._fractions = np.clip(self._fractions, inset, 1 - inset)
         first, last = span
         ends = self._upper(first), self._upper(last)
@@ -171,7 +171,7 @@ class Quantile:
             low -= 1
         while noisy.get(high + 1, 0) > near:
             high += 1
-        # Room for a tail too thin to be seen. Extremes stay where people are, and no range crosses zero unasked.
+        # Room for a tail too thin to be seen, short of zero. Extremes stay where people are.
         spare = 0 if self._statistic.fraction in (0, 1) else 2
         first = (
             max((low - 1 - spare) * _PER_OCTAVE, 0)
@@ -247,9 +247,14 @@ class Quantile:
         # With no probe surely to one side, only a declared range says that the answer is not far out.
         reach = 0 if self._value.declared or self._statistic.fraction in (0, 1) else most - least
         lows, highs = np.maximum(lows, least - reach), np.minimum(highs, most + reach)
-        # A true extreme may be anywhere up to the end of the last octave that has people.
-        lows = np.full_like(lows, least) if self._statistic.fraction == 0 else lows
-        highs = np.full_like(highs, most) if self._statistic.fraction == 1 else highs
+        # A true extreme may be anywhere in the last octave that has people, but an octave of dates is decades.
+        far = (
+            4 * np.minimum(values - lows, highs - values)
+            if self._statistic.type.category == "D"
+            else math.inf
+        )
+        lows = np.maximum(values - far, least) if self._statistic.fraction == 0 else lows
+        highs = np.minimum(values + far, most) if self._statistic.fraction == 1 else highs
         widths = self._edges[:, 1] - self._edges[:, 0]
         if self._grain:
             values = np.round(values / self._grain) * self._grain

@@ -110,17 +110,24 @@ class Release:
             return totals_query(self.rows, [*measures, ()], self.pure, self.voters)
         return totals_query(self.rows.kept(*self.groups.conditions()), measures, self.pure)
 
-    def trial_queries(self) -> Iterator[Query]:
+    @cached_property
+    def trial_queries(self) -> list[Query]:
         """All that the store will be asked, but for queries that differ from these only in arithmetic."""
-        if self.sums or self.groups is None:
-            yield self.first_query
+        queries = [self.first_query] if self.sums or self.groups is None else []
+        products = [part.both for part in self.weights if isinstance(part, Product)]
+        if self.divisors:
+            terms = [
+                term
+                for total in (*products, *self.divisors, *self.divisors.values())
+                for term in plain(total)
+            ]
+            queries.append(totals_query(self.rows, [terms], self.pure))
         for part in self.weights:
-            if isinstance(part, Product):
-                yield totals_query(self.rows, [plain(part.both)], self.pure)
-            elif isinstance(part, Statistic) and part.kind == "distinct":
-                yield distinct_query(self.rows, part.sums[0].total, self.pure)
+            if isinstance(part, Statistic) and part.kind == "distinct":
+                queries.append(distinct_query(self.rows, part.sums[0].total, self.pure))
             elif isinstance(part, Statistic):
-                yield slots_query(self.rows, part, logarithmic(0)).query
+                queries.append(slots_query(self.rows, part, logarithmic(0)).query)
+        return queries
 
     def forecast(self, cost: Cost) -> list[str]:
         """What can be said of the answer before anything is spent."""
@@ -128,13 +135,10 @@ class Release:
         lines = []
         if self.groups is None:
             level = threshold(Purse(cost).split(weights)[_SELECTION].rest(), self.voters).level / GRID
-            lines.append(
-                f"Groups: private; one appears only if it has about {math.ceil(level):,} people or more (the threshold)"
-            )
+            lines.append(f"Groups: private; the threshold is about {math.ceil(level):,} people in a group")
         elif self.keys:
-            lines.append(
-                f"Groups: public; all {len(self.groups.rows) - len(self.groups.optional):,} appear, with no threshold"
-            )
+            count = len(self.groups.rows) - len(self.groups.optional)
+            lines.append(f"Groups: public; all {count:,} appear, with no threshold")
         if weights.keys() - {_SELECTION}:
             part = min(_OWN / sum(weights.values()), 1) * (1 if self.single else 0.78)
             margin = Noise(cost.share(part), GRID).margin(COVERAGE) / GRID
@@ -188,15 +192,17 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
 
 
 def _notices(measuring: Measuring, statistics: Sequence[Statistic]) -> Iterator[str]:
+    few = "Too few people stood out from the noise to"
     more = "More spend is needed: try SET louver.spend = 5, or ask about more people."
     if measuring.caps:
         yield f"Cap on one person: {'; '.join(measuring.caps)}."
     if measuring.guessed:
-        yield f"Too few people stood out from the noise to choose a cap for {', '.join(measuring.guessed)}, so it may cut off more than the margin allows. {more}"
+        guessed = ", ".join(measuring.guessed)
+        yield f"{few} choose a cap for {guessed}, which may be too low by more than its margin. {more}"
     if measuring.starved:
-        yield f"Too few people stood out from the noise to measure {', '.join(measuring.starved)}, so it is NULL. {more}"
+        yield f"{few} measure {', '.join(measuring.starved)}, so it is NULL. {more}"
     if any(statistic.kind == "quantile" and statistic.fraction in (0, 1) for statistic in statistics):
-        yield "min and max are extreme percentiles: some people lie beyond them, and a few may lie beyond the margin."
+        yield "min and max are extreme percentiles: some people lie beyond them, a few perhaps far beyond."
 
 
 def _written(statistic: Statistic, estimate: Estimate | None, size: int) -> tuple[Row, Row]:

@@ -281,6 +281,8 @@ class _Rewriting:
             or (name in ("age", "date") and all(arg.type.name in MOMENTS for arg in node.args))
         ):
             return None
+        if name == "date_trunc":
+            operands[0] = Constant(TEXT, unit)
         return unknown(replace(node, args=tuple(operands)))
 
     def _on_text(self, node: Call, args: list[Safe]) -> Safe | None:

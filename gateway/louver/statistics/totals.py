@@ -100,24 +100,32 @@ class _Levels:
     def _enter(self, query: Query) -> list[Column]:
         self._query = query
         level, columns = subquery(query)
+        self._id = level.id
         # PostgreSQL would copy a column's expression into each place that reads it.
         self.source: Relation = replace(level, barrier=self._dialect == "postgres")
         self.keys, self.columns = columns[: self._count], columns[self._count :]
         return self.columns
 
+    def _keep(self) -> None:
+        """Has the engine work out this level once, apart from the others."""
+        self._ctes.append(cte := Cte(new_id(), self._query, materialized=True))
+        self.source = CteRef(self._id, cte.id, self._query.types)
+
     def then(self, *values: Expr, where: Expr | None = None) -> list[Column]:
+        # SQLite's parser has room for few levels within each other.
+        if self._dialect == "sqlite" and isinstance(self.source, Derived):
+            self._keep()
         return self._enter(Select((*self.keys, *values), self.source, where))
 
     def per_person(self, aggregates: Sequence[tuple[str, Expr]]) -> list[Column]:
-        """Adds to the columns, of which the first is the person, these aggregates of all that person's rows."""
+        """Adds to the columns, whose first is the person, these aggregates of all that person's rows."""
         person = self.columns[0]
         if self._dialect != "duckdb":
             windows = (Window(FLOAT8, name, (value,), partition=(person,)) for name, value in aggregates)
             return self.then(*self.columns, *windows)
         # DuckDB joins in a third of the time that it takes over windows.
-        assert isinstance(self.source, Derived)
-        self._ctes.append(cte := Cte(new_id(), self._query, materialized=True))
-        rows = CteRef(self.source.id, cte.id, self._query.types)
+        self._keep()
+        rows = self.source
         totals = (Aggregate(FLOAT8, name, (value,)) for name, value in aggregates)
         people, (same, *found) = subquery(renumber(Select((person, *totals), rows, group=(person,))))
         self.source = Join("inner", rows, people, holds("=", person, same))
@@ -140,9 +148,7 @@ def _with_norms(level: _Levels, whole_numbers: Sequence[bool], pure: bool) -> tu
     count, steps = len(whole_numbers), 2.0 ** (30 if pure else 15)
     rough = [position for position, exact in enumerate(whole_numbers) if not exact]
     if rough:
-        level.per_person(
-            [("max", compute("abs", level.columns[1 + position])) for position in rough]
-        )
+        level.per_person([("max", compute("abs", level.columns[1 + position])) for position in rough])
     sizes: list[Expr] = [compute("abs", part) for part in level.columns[1 : 1 + count]]
     for position, largest in zip(rough, level.columns[1 + count :], strict=True):
         fraction = compute("/", sizes[position], compute("nullif", largest, 0))
@@ -175,7 +181,8 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
     person, *sums = level.columns
     values = [compute("coalesce", Cast(FLOAT8, one), 0) if one.type == INT8 else _roomy(one) for one in sums]
     if any(len(measure) > 1 for measure in measures):
-        person, *values = level.then(person, *values)
+        person, *columns = level.then(person, *values)
+        values = list(columns)
 
     def times(total: Expr, factor: Factor) -> Expr:
         value = values[aggregates.index(total)]

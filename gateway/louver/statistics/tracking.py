@@ -17,9 +17,7 @@ from louver.sql.failure import can_fail
 from louver.sql.tree import (
     Aggregate,
     Call,
-    Cast,
     Column,
-    Constant,
     Derived,
     Expr,
     Join,
@@ -35,24 +33,23 @@ from louver.sql.tree import (
     Visible,
     Window,
 )
-from louver.sql.view import View, VisibleColumn
-from louver.sql.walk import TRUE, conjoin, conjuncts, id_of, leaves, outer_columns, substitute, walk
+from louver.sql.view import View
+from louver.sql.walk import TRUE, conjoin, conjuncts, id_of, leaves, outer_columns
 from louver.statistics.arithmetic import Safe, either, unknown
+from louver.statistics.columns import Columns
 from louver.statistics.expanding import renumber
-from louver.statistics.knowledge import Known, known_of
+from louver.statistics.knowledge import Known
 from louver.statistics.people import People, is_unique, stored_name, way_of
 from louver.statistics.shapes import Shapes, inner_conditions, products, relation_of
 from louver.statistics.terms import cases, holds, refuse, subquery, whole
-from louver.statistics.totality import alike, comparable, make_total, text_of, unpadded, unsupported
+from louver.statistics.totality import alike, comparable, make_total, text_of, unsupported
 from louver.statistics.within import fold_rows, interchangeable, needs_total_order
-from louver_connectors.types import BOOL, INT8, NUMBERS, TEXT
+from louver_connectors.types import BOOL, FLOAT8, INT8
 from louver_policies.model import Person
 
 SAME_PERSON: Final = (
     "A join of people's rows pairs only rows of the same person, which may change its result."
 )
-LONGEST_NAME: Final = 80
-_LARGEST_MEANING: Final = 300
 
 
 class Source(NamedTuple):
@@ -65,7 +62,10 @@ class Source(NamedTuple):
 
 
 class _Table(NamedTuple):
-    """If it is `personal`, the person is one more column of `query`. A meaning is None if there is none."""
+    """If it is `personal`, the person is one more column of `query`.
+
+    A column with no meaning has what is known of it instead.
+    """
 
     query: Query
     values: Sequence[Safe]
@@ -75,9 +75,8 @@ class _Table(NamedTuple):
     conditions: tuple[Expr, ...] = ()
 
 
-class Tracker:
-    """A meaning is an expression as the user wrote it, but over the columns in `known`, with the
-    subqueries between them seen through. `public` holds the rewritten relations that are about nobody.
+class Tracker(Columns):
+    """`public` holds the rewritten relations that are about nobody.
 
     `released` gives the values of the one row of a noisy query.
     """
@@ -85,19 +84,16 @@ class Tracker:
     def __init__(
         self, view: View, timezone: str, shapes: Shapes, released: Callable[[Query], Sequence[Safe]]
     ) -> None:
-        self.dialect, self.vast = view.dialect, view.dialect == "postgres"
-        self.known: dict[Column, Known] = {}
+        super().__init__(view.dialect, timezone)
         self.public: dict[int, Relation] = {}
-        self.never_null: set[Expr] = set()
         self.padded = False
         self._united = False
         self._products = 0
         self.notices: list[str] = []
-        self._view, self._timezone, self._shapes, self._released = view, timezone, shapes, released
+        self._view, self._shapes, self._released = view, shapes, released
         self._people = People(view)
-        self._values: dict[tuple[int, int], Safe] = {}
-        self._meanings: dict[tuple[int, int], Expr] = {}
         self._persons: dict[int, Expr] = {}
+        self._subqueries: dict[int, tuple[Subquery, Safe]] = {}
 
     def rows(self, select: Select) -> tuple[Source, Expr | None]:
         """The FROM and the WHERE of `select`."""
@@ -114,7 +110,9 @@ class Tracker:
                 case Column():
                     return self._values[part.relation, part.index]
                 case Subquery():
-                    return self._subquery(part)
+                    if id(part) not in self._subqueries:
+                        self._subqueries[id(part)] = part, self._subquery(part)
+                    return self._subqueries[id(part)][1]
                 case Aggregate():
                     return fold_rows(part, self.value, self.dialect)
                 case Window() if window:
@@ -125,36 +123,6 @@ class Tracker:
 
         return make_total(node, special, self.vast)
 
-    def meaning(self, node: Expr) -> Expr | None:
-        if any(isinstance(part, Aggregate | Window | Subquery) for part in walk(node, subqueries=False)):
-            return None
-        meant = substitute(
-            node, lambda n: self._meanings.get((n.relation, n.index)) if type(n) is Column else None
-        )
-        return meant if sum(1 for _ in walk(meant)) <= _LARGEST_MEANING else None
-
-    def describe(self, node: Expr) -> str:
-        """Roughly as written, but for aliases, which a replay may change."""
-        match node:
-            case Column():
-                meant = self._meanings.get((node.relation, node.index))
-                return self.describe(meant) if meant else self.known[node].name or "..."
-            case Constant():
-                return node.text or "NULL"
-            case Cast():
-                return self.describe(node.operand)
-            case Call(name="+" | "-" | "*" | "/", args=(_, _)):
-                parts = (f"({part})" if " " in part else part for part in map(self.describe, node.args))
-                return f" {node.name} ".join(parts)
-            case Call() | Aggregate() | Window():
-                inner = self.describe(node.args[0]) if len(node.args) == 1 else "..." if node.args else "*"
-                return f"{node.name}({inner})"
-        return "..."
-
-    def is_keyed(self, node: Expr) -> bool:
-        meant = self.meaning(node)
-        return meant is None or any(self.known[part].keyed for part in walk(meant) if type(part) is Column)
-
     def _check_pairs(self, select: Select) -> None:
         personal = [id_of(leaf) for leaf in leaves(select.source) if id_of(leaf) in self._persons]
         if not self._shapes.is_one_persons(select, personal):
@@ -162,8 +130,8 @@ class Tracker:
         self._products += products(select)
         if self._products > 1:
             raise refuse(
-                "statistics allow only one join or subquery with no equality, as its run time could tell of one person",
-                "Join the tables on equal columns.",
+                "statistics allow only one join or subquery with no equality",
+                "Its run time could tell of one person. Join the tables on equal columns.",
             )
 
     # FROM
@@ -192,16 +160,11 @@ class Tracker:
             self.public[node.id] = source.relation
         return source
 
-    def _scan(self, node: Scan) -> None:
-        for index, column in enumerate(node.table.columns):
-            self._values[node.id, index] = unknown(Column(column.type, node.id, index), self.vast)
-            self.known[Column(column.type, node.id, index)] = Known()
-
     def _visible(self, node: Visible) -> Source:
         table = self._view.tables[node.table]
         way = way_of(table.grant.rule, self._view) if table.private else None
-        real = (stored_name(table.store, way.column, self._view),) if way else ()
-        starts = [column for name in real if (column := self._view.stored.column(table.scan, name))]
+        real: tuple[str, ...] = (stored_name(table.store, way.column, self._view),) if way else ()
+        starts = [start for name in real if (start := self._view.stored.column(table.scan, name))]
         relation: Relation = replace(node, real=real)
         values = [
             unknown(Column(column.type, node.id, i), self.vast) for i, column in enumerate(table.columns)
@@ -221,20 +184,10 @@ class Tracker:
             return Source(relation)
         assert way
         owned = self._people.own(relation, Column(starts[0].type, node.id, len(values)), way)
-        return Source(*owned, single=isinstance(way, Person) and is_unique(table.store, real[0]))
-
-    def _leaf(self, node: Column, value: Safe, column: VisibleColumn) -> None:
-        self.known[node] = known = known_of(column, self._timezone)
-        if known.between and node.type.name in NUMBERS:
-            value = replace(value, between=(float(known.between[0]), float(known.between[1])))
-        if node.type.name == "bpchar" and node.type.size is None and not column.keyed:
-            value = Safe(unpadded(node))
-        if column.stored.loose and self.vast and not column.keyed:
-            # A collation that calls unequal texts equal would let one person choose a group's spelling.
-            value = Safe(Call(value.expr.type, "collate", (value.expr, Constant(TEXT, "C"))))
-        if column.clear and not column.stored.nullable:
-            self.never_null.add(node)
-        self._values[node.relation, node.index] = value
+        return Source(
+            *owned,
+            single=isinstance(way, Person) and is_unique(table.store, *real) and owned.person.type != FLOAT8,
+        )
 
     def _derived(self, node: Derived) -> Source:
         shape = self._shapes.of(node.query)
@@ -242,7 +195,7 @@ class Tracker:
             if not (isinstance(node.query, Select) and node.query.group == () and not node.query.having):
                 raise refuse(
                     "a table of aggregates across people cannot be joined back to people's rows",
-                    "Ask for the aggregates first and write them into this query, or use one with no GROUP BY.",
+                    "Ask for them first and write them into this query, or use one with no GROUP BY.",
                 )
             values = self._released(node.query)
             table = _Table(Select(tuple(value.expr for value in values)), values, [Known()] * len(values))
@@ -276,7 +229,7 @@ class Tracker:
                 person = Call(left.person.type, "coalesce", (left.person, right.person))
         elif (left.person or right.person) and not all(side.person for side in kept):
             raise refuse(
-                "an outer join cannot keep rows about nobody for lack of people's rows: one person could remove many",
+                "an outer join cannot keep rows about nobody, as one person could remove many of them",
                 "Use an inner join. Each group of a public table's column appears, empty or not.",
             )
         if kept:
@@ -348,12 +301,8 @@ class Tracker:
         if distinct_on or node.limit or node.offset:
             order = [replace(key, value=self.value(key.value, window).expr) for key in node.order]
             order = [*map(SortKey, distinct_on), *(key for key in order if key.value not in distinct_on)]
-            ties = zip(values, node.outputs, strict=True)
-            order += [
-                SortKey(interchangeable(v.expr))
-                for v, output in ties
-                if not (node.with_ties or self._shapes.is_person(output))
-            ]
+            ties = () if node.with_ties else zip(node.outputs, values, strict=True)
+            order += [SortKey(v.expr) if node.distinct else self._tie_break(o, v) for o, v in ties]
         outputs = (*(value.expr for value in values), *([person] if person else []))
         having = node.having and self.value(node.having).expr
         select = replace(
@@ -371,8 +320,7 @@ class Tracker:
             bool(keys) and all(map(self._shapes.is_person, keys)) and not (self.padded or self._united)
         )
         meanings = [
-            self.meaning(output)
-            or Known(self.describe(output)[:LONGEST_NAME], keyed=type(output) is Subquery)
+            self.meaning(output) or Known(self.describe(output), keyed=type(output) is Subquery)
             for output in node.outputs
         ]
         return _Table(select, values, meanings, bool(person), single, source.conditions)
@@ -380,13 +328,14 @@ class Tracker:
     def _tie_breaks(self, select: Select) -> list[SortKey]:
         """Rows that are equal in all of these cannot be told apart by `select`."""
         own = {id_of(leaf) for leaf in leaves(select.source)}
-        used = (
-            column for output in select.outputs for column in outer_columns(output) if column.relation in own
-        )
+        used = (c for c in outer_columns(replace(select, source=None, where=None)) if c.relation in own)
         keys = dict.fromkeys(used if select.group is None else select.group)
-        return [
-            SortKey(interchangeable(self.value(key).expr)) for key in keys if not self._shapes.is_person(key)
-        ]
+        return [self._tie_break(key, self.value(key)) for key in keys]
+
+    def _tie_break(self, written: Expr, value: Safe) -> SortKey:
+        # A person's identifier may be a token, which cannot be sorted; among their rows it has one value.
+        settles = self._shapes.is_person(written) and not self._united
+        return SortKey(holds("is null", value.expr) if settles else interchangeable(value.expr))
 
     def _set_operation(self, node: SetOperation) -> _Table:
         shape = self._shapes.of(node)
@@ -411,8 +360,8 @@ class Tracker:
             for position, (side, columns) in enumerate(sides)
         )
         meanings = []
-        for pair in zip(tables[0].meanings, tables[1].meanings, strict=True):
-            one, other = map(self._as_known, pair)
+        for both in zip(tables[0].meanings, tables[1].meanings, strict=True):
+            one, other = map(self._as_known, both)
             texts = one.values and other.values and tuple(dict.fromkeys(one.values + other.values))
             meanings.append(
                 Known(one.name, texts, closed=one.closed and other.closed, keyed=one.keyed or other.keyed)
@@ -425,13 +374,6 @@ class Tracker:
             tables[0].personal,
         )
 
-    def _as_known(self, meant: Expr | Known) -> Known:
-        if isinstance(meant, Constant):
-            return Known(values=(meant.text,), closed=True)
-        if isinstance(meant, Expr):
-            return self.known[meant] if isinstance(meant, Column) else Known(keyed=self.is_keyed(meant))
-        return meant
-
     def _subquery(self, node: Subquery) -> Safe:
         shape = self._shapes.of(node.query)
         if shape.kind == "noisy" and node.kind == "scalar":
@@ -443,7 +385,7 @@ class Tracker:
         if shape.kind == "noisy" or (shape.kind == "personal" and not (equal and linked)):
             raise refuse(
                 "this subquery would let other people's rows decide each row",
-                "Match it to the outer row's person, or make it one aggregate that does not refer to the outer row.",
+                "Match it to the outer row's person, or make it one aggregate that needs no outer row.",
             )
         if node.kind == "array":
             raise unsupported("ARRAY")

@@ -1,0 +1,135 @@
+"""With next to no noise, a private answer is PostgreSQL's own, on every store."""
+
+from functools import cache
+
+import pytest
+
+from louver.errors import Refusal
+from testbed import stores
+from testbed.analyst import Analyst
+
+ON_EVERY_STORE = [
+    "select count(*), count(total), sum(total), avg(total) from orders",
+    "select status, count(*), sum(total), avg(total) from orders group by 1 order by 1",
+    "select tier, member, avg(height), stddev(height) from customers group by 1, 2 order by 1, 2",
+    "select count(distinct customer_id), count(distinct day) from orders where total > 100",
+    "select status, count(distinct customer_id), count(distinct day) from orders group by 1 order by 1",
+    "select var_pop(total), covar_samp(total, customer_id), corr(total, total * total) from orders",
+    "select status, percentile_disc(0.3) within group (order by customer_id / 40) from orders group by 1 order by 1",
+    "select min(age), max(age) from customers",
+    "select count(*) filter (where status = 'paid') * 100.0 / count(*) from orders",
+    "select kind, sum(quantity * price) from lines join products p on p.id = product_id where p.id < 6 group by 1 order by 1",
+    "select tier, sum(quantity) from customers c join orders o on c.id = customer_id join lines on o.id = order_id group by 1 order by 1",
+    "with spend as (select customer_id, sum(total) t, avg(total) a from orders group by 1) select avg(t), sum(a) from spend",
+    "select count(*) from customers c where not exists (select 1 from orders where customer_id = c.id)",
+    "select count(*) from customers where id in (select customer_id from orders where total > 400)",
+    "select k, sum(x) from (select 'o' k, total x from orders union all select 'c', age from customers) u group by 1 order by 1",
+    "select avg(total) from (select total, row_number() over (partition by customer_id order by placed) n from orders) o where n = 1",
+    "select extract(year from day), count(*) from orders where day >= '2021-01-01' and day < '2023-01-01' group by 1 order by 1",
+    "select floor(total / 100) * 100, count(*) from orders where total is not null group by 1 order by 1",
+    "select n, count(*) from (select c.id, count(o.id) n from customers c left join orders o on customer_id = c.id group by 1) t group by 1 order by 1",
+    "select sum(sqrt(total)), sum(ln(total)), sum(customer_id % 7), sum(total / (customer_id + 1)) from orders",
+]
+ELSEWHERE = [
+    "select status, count(*), rank() over (order by count(*) desc) from orders group by 1 having count(*) > 9 order by 2 desc limit 2",
+    "select status, 100.0 * sum(total) / sum(sum(total)) over () from orders group by 1 order by 1",
+    "select max(n), avg(n) from (select tier, count(*) n from customers group by 1) t",
+    "select status, member, count(*), grouping(status, member) from orders join customers c on c.id = customer_id group by rollup (1, 2) order by 4, 1, 2",
+    "select count(*) from orders where total > (select avg(total) from orders)",
+    "select count(*) from orders, (select avg(total) a from orders) m where total > a",
+    "select avg((select count(*) from orders where customer_id = c.id)) from customers c",
+    "select avg(t) from customers c, lateral (select max(total) t from orders where customer_id = c.id) x",
+    "select avg(total) from (select distinct on (customer_id) total from orders order by customer_id, placed desc) o",
+    "select avg(gap) from (select day - lag(day) over (partition by customer_id order by placed) gap from orders) o",
+    "select avg(s) from (select customer_id, stddev(total) s from orders group by 1) o",
+    "select avg(q) from (select order_id, sum(quantity) q from lines group by 1 having count(*) > 1) l",
+    "select count(*) from (select customer_id from orders where total > 300 intersect select id from customers where member) p",
+    "select count(*), count(c.id), count(o.id) from (select * from customers where member) c full join orders o on customer_id = c.id",
+    "select count(*) from customers where id not in (select customer_id from orders)",
+    "select kind, n from (select product_id, count(*) n from lines group by 1) t join products on id = product_id order by id",
+    "select count(*) from orders where total * 1.1 - 0.2 = round(total * 1.1 - 0.2, 1)",
+    "select round(total / 30, 0), count(*) from orders where total is not null group by 1 order by 1",
+    "select sum(total::int), sum(customer_id / 7), sum(power(total, 1.5)), sum(least(total, 50)) from orders",
+    "select upper(tier) || '!', sum(length(email)) from customers where email like 'c1%' group by 1 order by 1",
+    "select sum(substring(email from 2 for 1)::int) from customers",
+    "select date_trunc('quarter', placed), count(*) from orders where placed between '2021-02-03' and '2021-11-01' group by 1 order by 1",
+    "select regr_slope(height, age), regr_intercept(height, age) from customers",
+    "select percentile_disc(0.5) within group (order by day), min(day), max(day) from orders where customer_id > 0",
+    "select distinct tier from customers order by 1",
+    "select status, count(*) * 100.0 / (select count(*) from orders) from orders group by 1 order by 1",
+    "select extract(hour from placed at time zone 'UTC' at time zone 'Asia/Tokyo'), count(*) from orders group by 1 order by 1",
+    "select (select count(*) from orders), (select count(*) from customers)",
+    "select 'o', count(*) from orders union select 'c', count(*) from customers order by 1",
+    "select count(*) from orders where status = any(array['new', 'sent']) and day > date '2021-01-01' + interval '1 year'",
+]
+
+
+@pytest.fixture(scope="module")
+def analyst_in(shop_analyst):
+    return cache(shop_analyst)
+
+
+@pytest.mark.parametrize(
+    ("kind", "sql"),
+    [(kind, sql) for kind in stores.KINDS for sql in ON_EVERY_STORE]
+    + [(kind, sql) for kind in ("duckdb", "postgres") for sql in ELSEWHERE],
+)
+def test_the_answer_is_postgresqls(analyst_in, exactly, kind, sql):
+    answer, expected = analyst_in(kind).ask(sql), exactly(sql)
+    assert len(answer.rows) == len(expected)
+    for row, truth in zip(answer.rows, expected, strict=True):
+        assert list(row) == [
+            pytest.approx(cell, rel=2e-3) if isinstance(cell, float) else cell for cell in truth
+        ]
+
+
+def test_numbers_are_clamped_to_between_but_filters_see_them_whole(shop_analyst, exactly):
+    analyst = shop_analyst(columns={"total": {"tag": "public", "between": [10, 100]}})
+    [truth] = exactly(
+        "select count(*), sum(greatest(least(total, 100), 10)) from orders where total > 200 or total < 5"
+    )
+    assert analyst.ask("select count(*), sum(total) from orders where total > 200 or total < 5").rows == [
+        pytest.approx(truth, rel=1e-3)
+    ]
+
+
+def test_statistics_see_masked_and_filtered_rows(shop_analyst, exactly):
+    analyst = shop_analyst(
+        columns={"age": {"tag": "age", "between": [18, 80]}, "status": "status", "email": "email"},
+        tags={
+            "age": {"default": {"bucket": 10}},
+            "status": {"default": "token"},
+            "email": {"default": "hash"},
+        },
+        role={"rows": {"shop.customers": "country = 'DE'"}},
+    )
+    where = "where country = 'DE'"
+    assert analyst.ask("select age, count(*) from customers group by 1").rows == exactly(
+        "select g, count(id) from generate_series(10, 80, 10) g left join customers on age / 10 * 10 = g and country = 'DE' group by 1 order by 1"
+    )
+    assert analyst.ask("select count(distinct email) from customers").rows == exactly(
+        f"select count(*) from customers {where}"
+    )
+    tokens = analyst.ask("select status, count(*), avg(total) from orders group by 1 order by 2").rows
+    real = exactly(
+        f"select status, count(*), avg(total) from orders join customers c on c.id = customer_id {where} group by 1 order by 2"
+    )
+    assert sorted(row[1:] for row in tokens) == [
+        pytest.approx(row, rel=1e-3) for row in sorted(row[1:] for row in real)
+    ]
+    assert not {row[0] for row in tokens} & {row[0] for row in real}
+    assert analyst.ask(f"select count(*) from orders where status = '{tokens[0][0]}'").value == tokens[0][1]
+    with pytest.raises(Refusal, match="keyed mask"):
+        analyst.ask("select count(*) from orders where status like 'p%'")
+
+
+def test_a_budget_protects_the_kind_of_person_that_it_names(shop_url, exactly):
+    table = {"people": {"buyer": "order_id", "maker": "product_id"}, "columns": {"quantity": "public"}}
+    source = {"shop": {"url": shop_url("duckdb"), "tables": {"lines": table}}}
+    caps = {}
+    for kind in ("buyer", "maker"):
+        with Analyst(source, {"epsilon": 1e8, "protects": kind}) as analyst:
+            answer = analyst.ask("select count(*) from lines")
+        assert answer.value == pytest.approx(exactly("select count(*) from lines")[0][0], rel=1e-3)
+        caps[kind] = float(answer.notices[1].split("at most ")[1].split()[0].rstrip("."))
+    assert caps["buyer"] <= 8 and caps["maker"] >= 256
