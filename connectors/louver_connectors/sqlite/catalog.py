@@ -50,14 +50,17 @@ _FITS: Final = {
     "timestamptz": _MOMENT,
 }
 
+# Begins a statement that reads each value through `fitting`, and so needs no check beforehand.
+SELF_CHECKING: Final = "/* checks its own values */ "
+
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
 
 
-def fitting(column: StoreColumn) -> str:
-    """SQL that is true where the column's value, if it has one, is of the column's type."""
-    type, name = column.type, f"t.{quoted(column.name)}"
+def fitting(name: str, column: StoreColumn) -> str:
+    """SQL that is true where the value `name`, if there is one, is of the column's type."""
+    type = column.type
     test = _FITS[type.name].format(name)
     if type.size is not None and type.scale is not None:
         # Sums of binary fractions, such as 0.1 + 0.2, miss their decimal by a hair.

@@ -19,7 +19,7 @@ from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
 from louver_connectors.conditions import failure
 from louver_connectors.drivers import DriverStore
 from louver_connectors.rows import batches
-from louver_connectors.sqlite.catalog import fitting, quoted, read_catalog
+from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, quoted, read_catalog
 from louver_connectors.sqlite.functions import install
 from louver_connectors.store import Batch, Layout, QueryFailed, Store, Unreachable
 
@@ -154,6 +154,8 @@ class _Reader:
             self._link.set_authorizer(None)
 
     def _check_types(self, sql: str, catalog: Catalog, sound: set[tuple[str, str]]) -> None:
+        if sql.startswith(SELF_CHECKING):
+            return
         with self._authorized() as reads:
             self._link.execute(f"EXPLAIN {sql}").close()
         tables = {table.name: table for table in catalog.tables}
@@ -170,7 +172,7 @@ class _Reader:
     def _check_columns(self, table: StoreTable, columns: list[StoreColumn]) -> None:
         strict = self._link.execute("SELECT strict FROM pragma_table_list(?)", [table.name]).fetchone()[0]
         if arms := "".join(
-            f" WHEN {fitting(column)} IS NOT TRUE THEN {position}"
+            f" WHEN {fitting(f't.{quoted(column.name)}', column)} IS NOT TRUE THEN {position}"
             for position, column in enumerate(columns)
             if column.foreign or not strict
         ):

@@ -9,6 +9,7 @@ from contextlib import closing
 import pytest
 
 from testbed import mariadb, trino
+from testbed.analyst import Analyst
 from testbed.stores import Table
 
 
@@ -190,3 +191,13 @@ def test_no_plan_of_mysql_confuses_text_that_its_collation_calls_equal(servers, 
             parts[column] = f"{alias}.{pick.choice('vvwt')}"
         sql = pick.choice(SHAPES).format(**parts)
         assert Counter(mysql.rows(sql)) == Counter(postgres.rows(sql)), sql
+
+
+def test_in_statistics_a_value_of_another_type_is_null(servers):
+    rows = [(person, "n/a" if person == 7 else 10) for person in range(3000)]
+    url = servers("sqlite").load([Table("t", {"id": "integer", "x": "integer"}, rows, ("id",))])
+    tables = {"t": {"person": "id", "columns": {"id": "public", "x": "public"}}}
+    with Analyst({"shop": {"url": url, "tables": tables}}) as analyst:
+        assert analyst.ask("select avg(x) from t join t u using (id, x)", spend=20).value == pytest.approx(
+            10, abs=1
+        )

@@ -33,6 +33,7 @@ from louver.sql.tree import (
     Window,
 )
 from louver_connectors.catalog import StoreColumn
+from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting
 from louver_connectors.types import SqlType
 
 # A double tells apart, and keeps in order, all decimals of so many digits.
@@ -162,7 +163,7 @@ class SqliteWriter(TabledWriter):
             except sqlite3.OperationalError as error:
                 if re.match("parser stack|Recursion limit|Expression tree|too many", str(error)):
                     raise Untranslatable("so deeply nested a statement") from None
-        return sql
+        return SELF_CHECKING + sql if self.total else sql
 
     def unless(self, condition: str, sqlstate: str, value: str) -> str:
         return f"(CASE WHEN {condition} THEN louver_fail('{sqlstate}') ELSE {value} END)"
@@ -173,6 +174,11 @@ class SqliteWriter(TabledWriter):
     # Tables
 
     def store_column(self, sql: str, column: StoreColumn) -> str:
+        """No person's row may make a statistic fail, so there a value of another type is NULL."""
+        value = self._read(sql, column)
+        return f"(CASE WHEN {fitting(sql, column)} THEN {value} END)" if self.total else value
+
+    def _read(self, sql: str, column: StoreColumn) -> str:
         type = column.type
         if family(type) == "text":
             return f"({f'CAST({sql} AS TEXT)' if column.foreign else sql} COLLATE BINARY)"
@@ -187,7 +193,8 @@ class SqliteWriter(TabledWriter):
 
     def converts(self, column: StoreColumn) -> bool:
         # An index on text may be under NOCASE.
-        return (family(column.type) == "text" and not column.foreign) or column.type.scale == 0
+        kinds = ("text", "int", "uuid", "date", "bytea") if self.total else ("text",)
+        return (family(column.type) in kinds and not column.foreign) or column.type.scale == 0
 
     def hint(self, node: Hint) -> Sequence[str] | None:
         if node.stored.type.name != "numeric":
