@@ -340,6 +340,9 @@ class MySqlWriter(FixedPointWriter):
         running_text = node.name in ("min", "max") and node.order and family(node.type) in ("text", "bytea")
         if len(node.args) > 2 or node.name.endswith("_value") or running_text:
             raise Untranslatable(signature(node))
+        # With nothing to sort by, it numbers rows in an order that changes from run to run.
+        if not node.order and (node.frame or node.name in ("row_number", "ntile", "lag", "lead")):
+            raise Untranslatable(f"{signature(node)} with no order")
         return super().window(node)
 
     def frame(self, node: Frame) -> str:

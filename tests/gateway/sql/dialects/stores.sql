@@ -186,5 +186,6 @@ smt select id, lag(t) over (order by id), lead(n, 2) over (order by id), ntile(3
 -mt select id, sum(n) over (partition by b), avg(n) over (partition by b), sum(id::float8) over (partition by b) from things
 s-t select id, lag(i, 1, 0) over (order by id), first_value(t) over (order by id), last_value(t) over (order by id), nth_value(t, 2) over (order by id), percent_rank() over (order by small), cume_dist() over (order by small) from things
 s-t select id, sum(id) over (order by id rows between 1 preceding and 1 following), count(*) over (order by small groups 1 preceding), min(id) over (order by id rows between 2 following and 3 following) from things
+s-t select row_number() over () from things
 smt select b, rank() over (order by count(*) desc, b), sum(count(*)) over (order by count(*) desc, b) from things group by b
 --- select id, sum(id) over (order by small range 1 preceding), count(*) over (order by id rows unbounded preceding exclude current row) from things
