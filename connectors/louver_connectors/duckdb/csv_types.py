@@ -38,8 +38,8 @@ class Reading(NamedTuple):
 
 def _number(mark: str, group: str) -> Reading:
     gaps = f"[{group} '\u2019\xa0\u202f]"
-    # Without decimals, digits in groups could as well be a phone number.
-    grouped = rf"[1-9]\d{{0,2}}(([{group}]\d{{3}}){{1,5}}|({gaps}\d{{3}})+[{mark}]\d+)"
+    # Without decimals, digits between plain spaces could as well be a phone number.
+    grouped = rf"[1-9]\d{{0,2}}(({gaps.replace(' ', '')}\d{{3}}){{1,5}}|({gaps}\d{{3}})+[{mark}]\d+)"
     decimal = rf"(0|[1-9]\d*)?[{mark}]\d+"
     amount = rf"({decimal}|{grouped}([{mark}]\d+)?)"
     pattern = rf"{_MINUS}?({_WHOLE}([eE][-+]\d+)?|{amount}([eE][-+]?\d+)?)|\+{amount}|\({amount}\)|{amount}-"
@@ -159,7 +159,8 @@ def _check_ends(first: tuple[Any, ...], last: tuple[Any, ...], columns: list[_Co
     tops = list(zip(first[1:], columns, strict=True))
     labels = [cell for cell, column in tops if column.below and not column.readings]
     has_values = any(column.readings and column.line == first[0] for column in columns)
-    only_labels = len(labels) > 1 or len(labels) == sum(map(bool, first[1:]))
+    # One word above a few numbers can be chance.
+    only_labels = len(labels) > 1 or len(labels) == sum(map(bool, first[1:])) or last[0] - first[0] > 2
     if (
         len(columns) > 1
         and labels

@@ -70,6 +70,7 @@ select random() < 1, length(gen_random_uuid()::text)
 round(:decimal, 1), round(t0.v, 4), round(t0.v, -2), trunc(t0.v, 1), trunc(t0.v, -1), round(t0.v, 25)
 round(:decimal, :small)
 round(:decimal / 3, 2), t0.v * 1.5e-3, t0.v * 0.0000000000000000001
+:wide not in (-3.000000000000, 1e30, 0.1234567891), t0.v in (0, 99.999)
 :decimal = :numeric, t0.v < t1.v
 :decimal in (0.5, 1, 2.50), t0.v = 'NaN', t0.v < 'NaN', t0.v >= '-Infinity', t0.v > 0.0500000000000000000001, 1e50 > t0.v
 99999999999999999999999999999999999999 > :fraction, t0.v * 1e30 > 0.000000000000000001
@@ -460,3 +461,5 @@ select shop, sum(coalesce(price, 0) * count + 1), avg(case when id > 4 then 0.12
 select distinct 'A'::text, jsonb_agg(shop order by shop) from sales
 select distinct on ('a'::text) 1, count(*) over (partition by 'b'::text) from sales
 select sum(id) over (order by id rows -1 preceding) from sales
+select count(id * 2000000000) from sales
+date '5874897-01-01' < now(), date '5874897-01-01' > timestamp '2020-01-01', :endless > now(), t0.v::date = timestamptz 'infinity'

@@ -63,6 +63,10 @@ def test_text_is_ordered_by_the_sources_collation(postgres, tmp_path):
         ("select to_tsvector(v) from texts", "0A000"),
         ("select extract(year from v) from endlesss", "0A000"),
         ("select 'NaN'::numeric(5, 2)", "22003"),
+        ("select interval '3000000 hours'", "22008"),
+        ("select case when id < 0 then timestamp '294276-01-01' end from sales", "22008"),
+        ("select id < 0 and now() = any('{294276-01-01}') from sales", "22008"),
+        ("select case when id < 0 then 1e50 end from sales", "22003"),
         ("select v * 1e30 from decimals", "22003"),
     ],
 )

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Final
 
 from louver.sql.dialects.duckdb.casts import cast
+from louver.sql.dialects.duckdb.comparisons import computed
 from louver.sql.dialects.duckdb.containers import json_key
 from louver.sql.dialects.duckdb.decimals import at_one_scale, widened
 from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, is_decimal, python
@@ -81,7 +83,8 @@ def _native(call: Gathering) -> str:
 
 
 def _count(call: Gathering) -> str:
-    return call.of("count", *map(call.writer.equal if call.distinct else call.writer.expr, call.args))
+    counted = call.writer.equal if call.distinct else partial(computed, call.writer)
+    return call.of("count", *map(counted, call.args))
 
 
 def _extreme(call: Gathering) -> str:

@@ -6,13 +6,13 @@ from typing import Final
 
 from louver.sql.dialects.duckdb.casts import cast
 from louver.sql.dialects.duckdb.decimals import as_decimal, whole_digits
-from louver.sql.dialects.duckdb.forms import Forms, Sql, is_decimal, python, stated_collation
+from louver.sql.dialects.duckdb.forms import LAST_YEAR, Forms, Sql, is_decimal, python, stated_collation
 from louver.sql.dialects.duckdb.templates import write
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.failure import can_fail
 from louver.sql.literals import canonical
 from louver.sql.tree import Call, Cast, Constant, Expr, Parameter
-from louver_connectors.duckdb.holding import MAX_DIGITS
+from louver_connectors.duckdb.holding import MAX_DIGITS, held_as
 from louver_connectors.types import BOOL, FLOAT8, FLOATS, NUMERIC, STRINGS, TEXT, SqlType
 from louver_connectors.values import nested
 
@@ -28,13 +28,25 @@ def alike(writer: Forms, values: Sequence[Expr]) -> Sequence[Expr]:
     names = {type.name for type in types}
     if names == {"numeric"}:
         return [Sql(NUMERIC, writer.text(value)) for value in values]
-    if len(names) > 1 and (names <= FLOATS or names <= {"date", "timestamp", "timestamptz"}):
-        common = FLOAT8 if names <= FLOATS else SqlType(max(names))
-        return [Sql(common, cast(writer, value, common)) for value in values]
+    if names == FLOATS:
+        return [Sql(FLOAT8, cast(writer, value, FLOAT8)) for value in values]
+    if len(names) > 1 and names <= {"date", "timestamp", "timestamptz"}:
+        return [_as_moment(writer, value, SqlType(max(names))) for value in values]
     members = [[type.element] if type.element else [field for _, field in type.fields] for type in types]
     if any(len({member.scale for member in column}) > 1 for column in zip(*members, strict=False)):
         return [Sql(_any_scale(value.type), writer.expr(value)) for value in values]
     return values
+
+
+def _as_moment(writer: Forms, value: Expr, type: SqlType) -> Expr:
+    """As in PostgreSQL, comparing never fails: what is beyond the type's range stands at its end."""
+
+    def clamped(one: Sql) -> str:
+        ends = ((">", f"{LAST_YEAR}-12-31"), ("<", "-290000-01-01"))
+        arms = (f"WHEN {one.text} {sign} '{end}' AND isfinite({one.text}) THEN '{end}'" for sign, end in ends)
+        return f"CAST(CASE {' '.join(arms)} ELSE {one.text} END AS {held_as(type)})"
+
+    return value if value.type.name == type.name else Sql(type, writer.let([value], clamped))
 
 
 def _any_scale(type: SqlType) -> SqlType:
@@ -54,8 +66,6 @@ def _share_a_decimal(values: Sequence[Expr]) -> bool:
 
 def _bound(writer: Forms, decimal: Expr, operator: str, other: Expr) -> str:
     """A constant of any size and scale as a DECIMAL, which DuckDB works out once and can push into a scan."""
-    if _share_a_decimal([decimal, other]):
-        return as_decimal(writer, other)
     bound = python("decimal_bound", writer.text(other), f"'{operator}'", f"'{decimal.type.scale}'")
     return f"CAST({bound} AS DECIMAL({MAX_DIGITS}, {decimal.type.scale}))"
 
@@ -76,7 +86,8 @@ def order_keys(writer: Forms, values: Sequence[Expr]) -> list[str]:
 
 def compare(writer: Forms, operator: str, left: Expr, right: Expr) -> str:
     for one, sign, other in ((left, operator, right), (right, MIRRORED[operator], left)):
-        if is_decimal(one.type) and isinstance(other, Constant | Parameter) and not isinstance(one, Constant):
+        fixed = isinstance(other, Constant | Parameter) and not isinstance(one, Constant)
+        if is_decimal(one.type) and fixed and not _share_a_decimal([one, other]):
             return f"({writer.expr(one)} {sign} {_bound(writer, one, sign, other)})"
     keys = (equal_keys if operator in ("=", "<>") else order_keys)(writer, [left, right])
     return f"({keys[0]} {operator} {keys[1]})"
@@ -84,7 +95,8 @@ def compare(writer: Forms, operator: str, left: Expr, right: Expr) -> str:
 
 def among(writer: Forms, node: Call) -> str:
     value, *choices = node.args
-    if is_decimal(value.type) and all(isinstance(choice, Constant | Parameter) for choice in choices):
+    fixed = all(isinstance(choice, Constant | Parameter) for choice in choices)
+    if is_decimal(value.type) and fixed and not _share_a_decimal(node.args):
         first, others = writer.expr(value), [_bound(writer, value, "=", choice) for choice in choices]
     else:
         first, *others = equal_keys(writer, node.args)
@@ -120,17 +132,17 @@ def extreme(writer: Forms, node: Call) -> str:
     return writer.let(node.args, chosen)
 
 
+def computed(writer: Forms, value: Expr) -> str:
+    """Where only being NULL matters, DuckDB would skip the arithmetic, and with it the overflow."""
+    skippable = isinstance(value, Call | Cast) and can_fail(value) and not writer.total
+    return writer.let([value], writer.expr) if skippable else writer.expr(value)
+
+
 def null_test(writer: Forms, node: Call) -> str:
     """A record is NULL if all its fields are, and NOT NULL if none is."""
     (value,), test = node.args, node.name.upper()
     if value.type.name != "record":
-        # DuckDB skips arithmetic that cannot be NULL, and with it the overflow, unless it is an argument.
-        hidden = isinstance(value, Call | Cast) and can_fail(value) and not writer.total
-        return (
-            writer.let([value], lambda one: f"({one.text} {test})")
-            if hidden
-            else f"({writer.expr(value)} {test})"
-        )
+        return f"({computed(writer, value)} {test})"
     tests = writer.with_fields(
         value, lambda fields: " AND ".join(f"{writer.expr(f)} {test}" for f in fields) or "true"
     )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Final
 
-from louver.sql.dialects.duckdb.forms import Forms, Sql, is_decimal
+from louver.sql.dialects.duckdb.forms import Forms, Sql, check_constant, is_decimal
 from louver.sql.literals import canonical
 from louver.sql.tree import Call, Cast, Constant, Expr
 from louver_connectors.duckdb.holding import MAX_DIGITS, NARROW_DIGITS
@@ -56,6 +56,7 @@ def as_decimal(writer: Forms, node: Expr) -> str:
     if exact := _integer(node):
         return f"CAST({writer.expr(exact)} AS DECIMAL({digits}, 0))"
     if isinstance(node, Constant):
+        check_constant(canonical(node.text or "0", node.type), node.type)
         return f"CAST({writer.text(node)} AS DECIMAL({digits}, {scale}))"
     if not (isinstance(node, Call) and is_arithmetic(node)):
         return writer.expr(node)

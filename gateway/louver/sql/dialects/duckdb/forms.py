@@ -10,11 +10,12 @@ from typing import Final
 
 import msgspec
 
+from louver.errors import Refusal
 from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
 from louver.sql.literals import canonical
 from louver.sql.tree import Call, Cast, Constant, Expr
 from louver_connectors.duckdb.failures import marked
-from louver_connectors.duckdb.holding import from_text, held_as, literal
+from louver_connectors.duckdb.holding import MAX_DIGITS, from_text, held_as, literal
 from louver_connectors.types import INTEGERS, NUMBERS, STRINGS, TEXT, SqlType
 from louver_connectors.values import nested
 
@@ -23,6 +24,8 @@ _SIMPLE: Final = re.compile(
     rf"""[\w.]+|t\d+\."[^"]*"|{HOLE}\d+{HOLE}|'[^']{{0,200}}'"""
     r"|CAST\((?:[\w.]+|'[^']{0,200}') AS [\w(), ]+\)"
 )
+# A little before DuckDB's last, so that no time zone carries a timestamp past it.
+LAST_YEAR: Final = 294000
 # The time that DuckDB takes to plan a lambda doubles with each one around it.
 _MAX_DEPTH: Final = 10
 _BYTE_ORDER: Final = frozenset({"c", "posix", "ucs_basic", "pg_c_utf8", "pg_unicode_fast"})
@@ -79,6 +82,21 @@ def is_decimal(type: SqlType) -> bool:
     return held_as(type).startswith("DECIMAL")
 
 
+def check_constant(text: str, type: SqlType) -> None:
+    """DuckDB would fail on a constant beyond its range only at a row that needs it, which may be hidden."""
+    if type.element:
+        for element in filter(None, nested.read_array(text).elements):
+            check_constant(element, type.element)
+    elif is_decimal(type):
+        whole = text.lstrip("-0").partition(".")[0]
+        if not text[-1].isdigit() or len(whole) + (type.scale or 0) > MAX_DIGITS:
+            raise Refusal(
+                "22003", "numeric field overflow", f"Here, a number has at most {MAX_DIGITS} digits."
+            )
+    elif type.name.startswith("timestamp") and text[:6].isdigit() and int(text[:6]) > LAST_YEAR:
+        raise Refusal("22008", f'timestamp out of range: "{text}"')
+
+
 def is_row(node: Expr) -> bool:
     return isinstance(node, Call) and node.name == "row"
 
@@ -94,6 +112,7 @@ class Forms(Writer):
         if node.text is None:
             return f"CAST(NULL AS {held})"
         text = canonical(node.text, node.type, self.timezone)
+        check_constant(text, node.type)
         if held == "VARCHAR":
             return literal(text)
         if held in ("BLOB", "INTERVAL") or text.endswith("BC"):

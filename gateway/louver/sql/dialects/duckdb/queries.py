@@ -112,6 +112,17 @@ def _gathered_in_order(select: Select) -> Select:
 class DuckDbWriter(Forms):
     # Queries
 
+    def statement(self, query: Query) -> str:
+        if "interval" not in (type.name for type in query.types):
+            return self.query(query)
+        # Arrow counts an interval's time in nanoseconds, and DuckDB lets them wrap round.
+        too_long = failing("22008", "interval out of range")
+        columns = (
+            f"if(abs(hour(c{i})) > 2562046, {too_long}, c{i})" if type.name == "interval" else f"c{i}"
+            for i, type in enumerate(query.types)
+        )
+        return f"SELECT {', '.join(columns)} FROM ({self.query(query)})"
+
     def select(self, node: Select) -> str:
         if not node.outputs:
             node = replace(node, outputs=(Constant(BOOL, None),))
