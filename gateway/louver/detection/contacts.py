@@ -35,8 +35,10 @@ _PHONE_PARTS: Final = re.compile(rb"(?:\D{0,3}\d){7,15}(?!\d)")
 
 def _phones(text: bytes, start: int, end: int) -> Iterator[Span]:
     """Numbering plans are not consulted: a number that is mistyped or newly issued is personal too."""
-    number = re.split(rb" ?[xe]", text[start:end])[0]
+    number = text[start:end].partition(b"e")[0].partition(b"x")[0].rstrip()
     count = len(number.translate(None, b" ()+./-"))
+    if number.isdigit() and count > 13:
+        return
     if count > 15:
         found = list(_NANP.finditer(text, start, end))
         if not found and number[0] in b"+(":

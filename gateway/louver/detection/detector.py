@@ -58,21 +58,22 @@ class Detector:
         After `timeout` seconds the model stops, with a `Fault`.
         """
         deadline = time.monotonic() + timeout
-        plains = [Plain(text) for text in texts]
-        starts = list(accumulate((len(plain.text) + 1 for plain in plains), initial=0))
+        plain = Plain(BREAK.join(texts))
+        starts = list(accumulate([len(text) + 1 for text in texts], initial=0))
         found: list[list[Span]] = [[] for _ in texts]
-        for start, end, kind in self._find_plain(BREAK.join([plain.text for plain in plains]), deadline):
+        for start, end, kind in self._find_plain(plain.text, deadline):
+            start, end = plain.source(start, end)
             index = bisect_right(starts, start) - 1
-            found[index].append(Span(*plains[index].source(start - starts[index], end - starts[index]), kind))
+            found[index].append(Span(start - starts[index], end - starts[index], kind))
         if self._patterns:
-            for spans, plain in zip(found, plains, strict=True):
-                spans.extend(self._find_own(plain))
+            for spans, text in zip(found, texts, strict=True):
+                spans.extend(self._find_own(Plain(text)))
         return [merged(spans) if len(spans) > 1 else spans for spans in found]
 
     def _find_plain(self, text: str, deadline: float) -> list[Span]:
         data = as_ascii(text)
         spans = merged(_RULES.find(data))
-        spans = merged(spans + list(addresses.find(data, spans)))
+        spans += list(addresses.find(data, spans))
         allowed = merged(Span(*where, "") for where in self._allowed.find(text))
         spans = _outside(spans, allowed)
         if self._ner != NO_MODEL:

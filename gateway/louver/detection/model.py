@@ -29,6 +29,7 @@ _REVISIONS: Final = {"dslim/distilbert-NER": "dfa2838a127384aabb82ed7719e16dab84
 # Goes up when network.py writes a different graph.
 _GRAPH_VERSION: Final = 1
 _BATCH_TOKENS: Final = 512
+_CLOSING_POSITION: Final = 10
 _LABELS: Final = (("PER", "PERSON"), ("LOC", "LOCATION", "GPE"), ("ORG", "ORGANIZATION"), ("O",))
 
 _loaded: dict[str, "Model"] = {}
@@ -117,7 +118,7 @@ class Model:
         own = real & (columns >= 0)
         feed = {
             "pieces": np.fromiter(chain(frame, *pieces), np.int64),
-            "positions": np.concatenate([[0, len(frame) - 1], np.nonzero(own)[1] - 1]),
+            "positions": np.concatenate([[0, _CLOSING_POSITION], np.nonzero(own)[1] - 1]),
             "grid": grid,
             "padding": np.where(real, 0, -1e9).astype(np.float32)[:, None, None, :],
             "cells": np.concatenate([[0, 1], np.flatnonzero(own)]),

@@ -5,12 +5,12 @@ spaces, dashes and apostrophes become their ASCII forms. Everything is found in 
 """
 
 import codecs
+import re
 import unicodedata
 from array import array
-from bisect import bisect_left, bisect_right
-from collections.abc import Callable
+from bisect import bisect_right
+from collections.abc import Callable, Sequence
 from functools import cached_property
-from itertools import accumulate
 from typing import Final
 
 _BY_CATEGORY: Final = {"Mn": "", "Me": "", "Cf": "", "Zs": " ", "Zl": "\n", "Zp": "\n", "Pd": "-", "Cs": "?"}
@@ -47,7 +47,7 @@ def _folded(character: str) -> str:
 
 
 _FOLDED: Final = _Table(_folded)
-_LENGTHS: Final = _Table(lambda character: chr(len(_FOLDED[ord(character)])))
+_BEYOND_ASCII: Final = re.compile(r"[^\0-\x7f][^\0-\x7f]*")
 # Letters of alphabets keep their case. Scripts written without spaces must not run into a value.
 _STAND_INS: Final = _Table(lambda letter: "Q" if letter.isupper() else "q" if letter.islower() else "\x7f")
 
@@ -68,21 +68,34 @@ def as_ascii(text: str) -> bytes:
 class Plain:
     def __init__(self, typed: str) -> None:
         self.typed = typed
-        self.text = typed if typed.isascii() else typed.translate(_FOLDED)
+        self.text = (
+            typed if typed.isascii() else _BEYOND_ASCII.sub(lambda run: run[0].translate(_FOLDED), typed)
+        )
 
     def source(self, start: int, end: int) -> tuple[int, int]:
         """Where `text[start:end]` was typed, with the accents of its last letter."""
-        if self._ends is None:
+        if self.text is self.typed:
             return start, end
-        last = bisect_left(self._ends, end) + 1
+        last = self._origin(end - 1) + 1
         while last < len(self.typed) and unicodedata.category(self.typed[last])[0] == "M":
             last += 1
-        return bisect_right(self._ends, start), last
+        return self._origin(start), last
+
+    def _origin(self, index: int) -> int:
+        typed, starts, ends = self._moves
+        if not (count := bisect_right(starts, index)):
+            return index
+        return typed[count - 1] + max(index - ends[count - 1] + 1, 0)
 
     @cached_property
-    def _ends(self) -> "array[int] | None":
-        """For each typed character, where it ends in `text`; None if nothing has moved."""
-        if self.text is self.typed:
-            return None
-        lengths = self.typed.translate(_LENGTHS).encode("latin-1")
-        return None if lengths.count(1) == len(lengths) else array("L", accumulate(lengths))
+    def _moves(self) -> tuple[Sequence[int], Sequence[int], Sequence[int]]:
+        """The characters that became none or several: where each was typed, and starts and ends in `text`."""
+        typed, starts, ends, shift = array("q"), array("q"), array("q"), 0
+        for run in _BEYOND_ASCII.finditer(self.typed):
+            for index, character in enumerate(run[0], run.start()):
+                if (length := len(_FOLDED[ord(character)])) != 1:
+                    typed.append(index)
+                    starts.append(index + shift)
+                    ends.append(index + shift + length)
+                    shift += length - 1
+        return typed, starts, ends

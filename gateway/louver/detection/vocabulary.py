@@ -60,7 +60,7 @@ class Vocabulary:
             raise ValueError("its vocabulary is not a cased WordPiece vocabulary")
         self._likeness = self._likenesses(embeddings)
         self.pieces = lru_cache(50_000)(self._pieces)
-        sentence = (self._pieces(word)[0] for word in "It was said to be in the end .".split())
+        sentence = (self._pieces(word)[0] for word in "It was .".split())
         self.frame = (self._ranks["[CLS]"], self._ranks["[SEP]"], *sentence)
         self.sort = lru_cache(50_000)(self._sort)
 
