@@ -24,10 +24,11 @@ def load_policy(path: Path) -> Policy:
     tag_names = frozenset({PUBLIC, *tags})
     sources = {name: read_source(name, node, tag_names) for name, node in sections["sources"].items()}
     budgets = {name: read_budget(name, node) for name, node in sections["budgets"].items()}
-    models = {name: read_model(name, node, tags) for name, node in sections["models"].items()}
+    listed = sections["models"]
+    models = {name: model for name, node in listed.items() if (model := read_model(name, node, tags))}
     ner = read_ner(sections["detection"])
     limits = read_limits(sections["limits"], DEFAULT_LIMITS)
-    defined = Definitions(sources, tags, budgets, models, limits)
+    defined = Definitions(sources, tags, budgets, listed, limits)
     roles = {name: read_role(name, node, defined) for name, node in sections["roles"].items()}
     users = read_users(sections["users"], roles)
     if findings.problems:

@@ -17,6 +17,8 @@ from louver_policies.problems import Place, Problem
 DEFAULT_KIND = "person"
 PUBLIC = "public"
 
+Action = Literal["placeholder", "redact", "refuse", "clear"]
+
 
 @dataclass(frozen=True)
 class Person:
@@ -137,8 +139,11 @@ class Limits:
 
 
 @dataclass(frozen=True)
-class Model:
-    """What models of every API have. `upstream` is their server's name for it; `timeout` is in seconds."""
+class LanguageModel:
+    """`upstream` is its server's name for it, and `timeout` is in seconds.
+
+    `prompts` names kinds and tags; all others get `default`. Each of `kinds` is a pattern or words.
+    """
 
     name: str
     api: str
@@ -146,6 +151,12 @@ class Model:
     api_key: str | None = field(repr=False)
     upstream: str
     timeout: float
+    default: Action
+    prompts: Mapping[str, Action]
+    passes_attachments: bool
+    allow: frozenset[str]
+    kinds: Mapping[str, str | tuple[str, ...]] = field(repr=False)
+    canaries: frozenset[str] = field(repr=False)
     place: Place
 
 
@@ -208,6 +219,6 @@ class Policy:
     roles: Mapping[str, Role]
     budgets: Mapping[str, Budget]
     users: Mapping[str, User]
-    models: Mapping[str, Model]
+    models: Mapping[str, LanguageModel]
     ner: str | None
     warnings: tuple[Problem, ...]

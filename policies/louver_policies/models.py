@@ -1,46 +1,56 @@
-"""Reads the models that roles may call. No problem repeats a URL or a key."""
+"""Reads the models that roles may call. No problem repeats a URL, a key or a canary."""
 
 import os
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Collection, Mapping
 from typing import Final
 from urllib.parse import urlsplit
 
-from louver_policies import language_models, quantities
-from louver_policies.model import Model
-from louver_policies.nodes import Fields, Node
+from louver_policies import quantities
+from louver_policies.kinds import KINDS
+from louver_policies.model import Action, LanguageModel
+from louver_policies.nodes import Node
 from louver_policies.variables import secret
 
-_Reader = Callable[[Model, Fields, Collection[str]], Model]
+SHORTEST_CANARY: Final = 8
 
-_SHARED_KEYS: Final = ("api", "url", "api_key", "model", "timeout")
-# For each API: its own keys, and what reads them, given the shared ones and the policy's tags.
-_APIS: Final[Mapping[str, tuple[tuple[str, ...], _Reader]]] = {
-    "openai": (language_models.KEYS, language_models.read_language_model),
-    "anthropic": (language_models.KEYS, language_models.read_language_model),
-    "open-inference": (("outputs",), lambda model, fields, tags: model),
-}
+_ACTIONS: Final[tuple[Action, ...]] = ("placeholder", "redact", "refuse", "clear")
 
 
-def read_model(name: str, node: Node, tags: Collection[str]) -> Model:
-    every_key = dict.fromkeys(key for keys, _ in _APIS.values() for key in keys)
-    fields = node.fields(*_SHARED_KEYS, *every_key)
-    api = fields["api"].one_of(_APIS, "model API")
-    model = Model(
+def read_model(name: str, node: Node, tags: Collection[str]) -> LanguageModel | None:
+    """None for a model of an API that this version does not serve."""
+    fields = node.fields(
+        *("api", "url", "api_key", "model", "timeout"),
+        *("prompts", "attachments", "allow", "kinds", "canaries", "outputs"),
+    )
+    api = fields["api"].one_of(("openai", "anthropic", "open-inference"), "model API") or ""
+    if api == "open-inference":
+        node.warn(f"this version of Louver does not serve open-inference, so {name} cannot be called")
+        return None
+    if "outputs" in fields:
+        fields["outputs"].fail(f'"outputs" has no meaning for a model with api: {api}')
+    kinds = {name: _kind(name, node) for name, node in fields.get("kinds").entries().items()}
+    rules = fields.get("prompts")
+    entries = {"default": rules} if isinstance(rules.value, str) else rules.entries()
+    prompts = {
+        name: node.one_of(_ACTIONS, "action") or "refuse"
+        for name, node in entries.items()
+        if node.beside(name).one_of({"default", *KINDS, *kinds, *tags}, "kind")
+    }
+    return LanguageModel(
         name,
-        api or "",
+        api,
         _url(fields["url"]),
         _api_key(fields["api_key"]) if "api_key" in fields else None,
         fields.get("model", name).name("the upstream's name for the model"),
         float(quantities.duration(fields.get("timeout", "10 minutes"), "timeout")),
-        node.place,
+        default=prompts.pop("default", "placeholder"),
+        prompts=prompts,
+        passes_attachments=fields.get("attachments", "refuse").one_of(("refuse", "pass"), "choice") == "pass",
+        allow=_terms(fields.get("allow")),
+        kinds=kinds,
+        canaries=frozenset(map(_canary, fields.get("canaries").items())),
+        place=node.place,
     )
-    if api is None:
-        return model
-    keys, read = _APIS[api]
-    for key in every_key:
-        if key in fields and key not in keys:
-            fields[key].beside(key).fail(f'"{key}" has no meaning for a model with api: {api}')
-    return read(model, fields, tags)
 
 
 def read_ner(entries: Mapping[str, Node]) -> str | None:
@@ -74,3 +84,46 @@ def _api_key(node: Node) -> str:
     if not (key.isascii() and key.isprintable()):
         node.fail("an API key travels in a header, so it must be one line of ASCII")
     return key
+
+
+def _terms(node: Node) -> frozenset[str]:
+    return frozenset(item.name("a word or phrase") for item in node.items())
+
+
+def _kind(name: str, node: Node) -> str | tuple[str, ...]:
+    """One value alone is a pattern, and a list is of words."""
+    if not (name.isascii() and name.isidentifier() and name[0] != "_") or name == "default" or len(name) > 40:
+        node.beside(name).fail(
+            f'a kind cannot be called "{name}"; use up to 40 letters, digits and underscores'
+        )
+    if isinstance(node.value, dict):
+        given = node.fields("pattern", "words").known
+    else:
+        given = {"pattern" if isinstance(node.value, str) else "words": node}
+    if list(given) == ["pattern"]:
+        return _pattern(given["pattern"])
+    words = _terms(given["words"]) if list(given) == ["words"] else ()
+    if not words:
+        node.fail(f'the kind {name} needs either a "pattern" or a list of "words"')
+    return tuple(sorted(words))
+
+
+def _pattern(node: Node) -> str:
+    import re2
+
+    pattern, options = node.text("a pattern"), re2.Options()
+    options.log_errors = False
+    try:
+        if re2.compile(pattern, options).match(""):
+            node.fail("this pattern matches empty text")
+    except re2.error as error:
+        cause = error.args[0].decode(errors="replace")
+        node.fail(f"not a pattern in RE2's syntax, which has no look-around or back-references: {cause}")
+    return pattern
+
+
+def _canary(node: Node) -> str:
+    canary = secret(node, "a canary")
+    if len(canary) < SHORTEST_CANARY:
+        node.fail(f"a canary needs at least {SHORTEST_CANARY} characters, or ordinary text would match it")
+    return canary

@@ -21,7 +21,7 @@ from louver.inference.language.scanning import Scanner, Spans
 from louver.inference.language.shield import Rules, Shield
 from louver.pipeline.model_metrics import ModelMetrics
 from louver_connectors.models.endpoint import Endpoint
-from louver_policies.language_models import LanguageModel
+from louver_policies.model import LanguageModel
 
 if TYPE_CHECKING:
     from louver.pipeline.gateway import Gateway
@@ -65,9 +65,7 @@ class LanguageModels:
         self.limits = CallLimits(gateway.guard)
         self._gateway = gateway
         self._open = {
-            name: OpenModel(model, gateway.policy.ner)
-            for name, model in gateway.policy.models.items()
-            if isinstance(model, LanguageModel)
+            name: OpenModel(model, gateway.policy.ner) for name, model in gateway.policy.models.items()
         }
         self._plain = Detector(None, (), gateway.policy.ner)
         self._rules: dict[tuple[str, str | None], Rules] = {}
@@ -112,8 +110,10 @@ class LanguageModels:
         """Loads what detection needs, or raises a `Fault`. Gives a line for each role that calls models."""
         if self._open:
             await asyncio.to_thread(self._plain.load)
-        roles = self._gateway.policy.roles.values()
-        return [f"{role.name} calls {', '.join(sorted(role.models))}" for role in roles if role.models]
+        calls = {
+            name: role.models.intersection(self._open) for name, role in self._gateway.policy.roles.items()
+        }
+        return [f"{role} calls {', '.join(sorted(models))}" for role, models in calls.items() if models]
 
     async def close(self) -> None:
         self.scanner.close()

@@ -94,3 +94,9 @@ def front(recording, tmp_path_factory):
         env = {"URL": recording.url, "DOWN": f"http://127.0.0.1:{closed.getsockname()[1]}/v1"}
         with Front(write_policy(tmp_path_factory.mktemp("models"), POLICY), env=env) as front:
             yield front
+
+
+@pytest.fixture
+def front_of():
+    """Starts another gateway, for a policy's path."""
+    return Front

@@ -55,18 +55,18 @@ def ask(front, route, text, stream):
 @pytest.mark.parametrize("route", ["chat", "completions", "responses", "messages"])
 def test_a_name_stays_home_and_the_reply_reads_as_if_it_had_not(front, upstream, route, stream):
     assert ask(front, route, GRETA, stream) == (GRETA, None)
-    assert re.fullmatch(r"I'm (NAME_\d{8}), write to EMAIL_\d{8} about \1's order", sent(upstream))
+    assert re.fullmatch(r"I'm (\[NAME_\d{8}\]), write to \[EMAIL_\d{8}\] about \1's order", sent(upstream))
 
 
 @pytest.mark.parametrize(
     ("text", "upstreams"),
     [
-        ("hello, this is omar haddad", r"hello, this is NAME_\d+"),
+        ("hello, this is omar haddad", r"hello, this is \[NAME_\d+\]"),
         (
             "👩‍👩‍👧 cafe\u0301 e\u0301\u0301, I met Greta Lindqvist 🎉",
-            r"👩‍👩‍👧 cafe\u0301 e\u0301\u0301, I met NAME_\d+ 🎉",
+            r"👩‍👩‍👧 cafe\u0301 e\u0301\u0301, I met \[NAME_\d+\] 🎉",
         ),
-        ('print("to:\\ngreta@example.org")', r'print\("to:\\nEMAIL_\d+"\)'),
+        ('print("to:\\ngreta@example.org")', r'print\("to:\\n\[EMAIL_\d+\]"\)'),
     ],
 )
 def test_the_right_characters_are_replaced(front, upstream, text, upstreams):
@@ -88,7 +88,14 @@ def test_a_value_with_line_breaks_leaves_arguments_valid(front, upstream, route,
 def test_a_value_with_a_quote_leaves_arguments_valid(front, upstream, route, stream):
     upstream.script = lambda body: Turn(last_text(body), json.dumps({"to": last_text(body)}), step=1)
     assert ask(front, route, 'The "Blue" Heron', stream) == ('The "Blue" Heron', {"to": 'The "Blue" Heron'})
-    assert re.fullmatch(r"TITLE_\d{8}", sent(upstream))
+    assert re.fullmatch(r"\[TITLE_\d{8}\]", sent(upstream))
+
+
+def test_a_placeholder_in_a_tools_name_has_no_brackets_and_is_restored(front, upstream):
+    upstream.script = lambda body: Turn(body["tools"][0]["function"]["name"])
+    reply = front.say("hi", "strict", tools=[{"type": "function", "function": {"name": "cancel-ORD-7"}}])
+    assert re.fullmatch(r"cancel-ORDER_\d{8}", upstream.received[0].body["tools"][0]["function"]["name"])
+    assert reply.choices[0].message.content == "cancel-ORD-7"
 
 
 def test_reasoning_ends_before_the_answer_begins(front, upstream):
@@ -107,7 +114,7 @@ def test_structured_output_is_valid(front, upstream, stream):
         else reply.choices[0].message.content
     )
     assert json.loads(text) == {"title": 'The "Blue" Heron'}
-    assert re.fullmatch(r"TITLE_\d{8}", sent(upstream))
+    assert re.fullmatch(r"\[TITLE_\d{8}\]", sent(upstream))
 
 
 def test_a_stream_may_be_split_at_every_byte(front, upstream):
@@ -167,7 +174,7 @@ def test_a_placeholder_from_another_call_comes_back_as_typed(front, upstream):
         assert front.say(text).choices[0].message.content == text
 
 
-def test_placeholders_and_receipts_hold_on_another_gateway(front, upstream, tmp_path):
+def test_placeholders_and_receipts_hold_on_another_gateway(front, front_of, upstream, tmp_path):
     first = front.openai().responses.create(model="chat", input="greta@example.org")
     policy = tmp_path / "louver.yaml"
     policy.write_text(
@@ -175,7 +182,7 @@ def test_placeholders_and_receipts_hold_on_another_gateway(front, upstream, tmp_
         "roles: {app: {models: m}}\nusers: {ana: {roles: app, api_key: key-ana}}"
     )
     (tmp_path / ".louver").symlink_to(front.state)
-    with type(front)(policy) as other:
+    with front_of(policy) as other:
         other.openai().responses.create(model="m", input="greta@example.org", previous_response_id=first.id)
     assert sent(upstream, 0) == sent(upstream, 1)
     assert upstream.received[1].body["previous_response_id"] == "resp_1"
@@ -183,7 +190,7 @@ def test_placeholders_and_receipts_hold_on_another_gateway(front, upstream, tmp_
 
 def test_each_kind_gets_its_own_action(front, upstream):
     reply = front.say("Ada Lovelace, ORD-77, greta@example.org, +44 20 7946 0958", "strict")
-    assert re.fullmatch(r"Ada Lovelace, ORDER_\d{8}, REDACTED_EMAIL, \+44 20 7946 0958", sent(upstream))
+    assert re.fullmatch(r"Ada Lovelace, \[ORDER_\d{8}\], REDACTED_EMAIL, \+44 20 7946 0958", sent(upstream))
     assert reply.choices[0].message.content == "Ada Lovelace, ORD-77, REDACTED_EMAIL, +44 20 7946 0958"
     with pytest.raises(openai.PermissionDeniedError, match='kind "card"') as raised:
         front.say(f"Pay with {CARD}", "strict")

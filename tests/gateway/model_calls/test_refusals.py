@@ -105,7 +105,7 @@ def test_passed_attachments_arrive_whole_and_their_names_are_scanned(front, upst
     assert (got_link, got_file["file"]["file_data"], got_file["file"]["filename"][:6]) == (
         link,
         PICTURE,
-        "EMAIL_",
+        "[EMAIL",
     )
 
 

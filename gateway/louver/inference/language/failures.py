@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlsplit
 from louver.errors import BAD_VALUE, CANCELED, STORE_DOWN, STORE_FAILED, Fault
 from louver.inference.language.restoring import Canaries, Restorer
 from louver_connectors.models.endpoint import EndpointError
-from louver_policies.model import Model
+from louver_policies.model import LanguageModel
 
 # Their text is about the request, and an app may act on it. Any other's is about the gateway's account.
 _REQUESTS_FAULT: Final = (400, 409, 413, 422)
@@ -36,14 +36,16 @@ class UpstreamFault(Fault):
         self.retry_after: str | None = None
 
 
-def broken(model: Model, error: EndpointError) -> UpstreamFault:
+def broken(model: LanguageModel, error: EndpointError) -> UpstreamFault:
     sqlstate, status = (
         (CANCELED, 504) if error.timed_out else (STORE_FAILED if error.sent else STORE_DOWN, 502)
     )
     return UpstreamFault(sqlstate, f"model {model.name} {error}", status, repeatable=not error.sent)
 
 
-def reported(model: Model, canaries: Canaries | None, body: Any, status: int | None = None) -> UpstreamFault:
+def reported(
+    model: LanguageModel, canaries: Canaries | None, body: Any, status: int | None = None
+) -> UpstreamFault:
     """For an error that the upstream sent, with its HTTP status or within a stream."""
     error = body.get("error", body) if isinstance(body, dict) else None
     said = error if isinstance(error, dict) else {"message": error}
@@ -70,7 +72,7 @@ def reported(model: Model, canaries: Canaries | None, body: Any, status: int | N
     return fault
 
 
-def _cleaned(model: Model, canaries: Canaries | None, message: str) -> str:
+def _cleaned(model: LanguageModel, canaries: Canaries | None, message: str) -> str:
     url = urlsplit(model.url)
     for secret in model.api_key, url.netloc, url.hostname, *(value for _, value in parse_qsl(url.query)):
         if secret and len(secret) > 3:

@@ -40,6 +40,10 @@ STORED: Final = frozenset(
 _TOKEN_IDS: Final = frozenset({"input", "input_ids", "prompt", "prompt_token_ids", "token_ids", "tokens"})
 _SPECIAL: Final = _DATA | _ATTACHMENT_KEYS | STORED | _TOKEN_IDS | set(SETTINGS)
 
+# The APIs allow no brackets in the name of a tool or a property, or in an id.
+_NAME: Final = re.compile(r"[\w.#/$-]+", re.ASCII)
+_PROSE: Final = ("content", "text", "input", "prompt")
+
 _LONG_NUMBER: Final = 10 ** (FEWEST_DIGITS - 1)
 # The APIs' own numbers, such as a seed or a maximum, are looked at from the length of a card.
 _LONG_SETTING: Final = 10**11
@@ -66,6 +70,8 @@ class Prompt:
         for (holder, at), text, new in zip(self._places, self.texts, covered, strict=True):
             if new == text:
                 continue
+            if at not in _PROSE and _NAME.fullmatch(text):
+                new = new.replace("[", "").replace("]", "")
             if holder is None:
                 names[text] = new
             elif at == "seed" and not isinstance(holder[at], str):

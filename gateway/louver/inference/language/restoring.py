@@ -96,7 +96,9 @@ class Restorer:
             end = ending.end() + DIGITS
             for length in self._lengths:
                 if length <= end and (value := self._values.get(text[end - length : end])) is not None:
-                    yield end - length, end, None, value
+                    start = end - length
+                    bracketed = text[start - 1 : start] == "[" and text[end : end + 1] == "]"
+                    yield start - bracketed, end + bracketed, None, value
                     break
 
     def _was_sent(self, secret: str) -> bool:
@@ -116,7 +118,7 @@ class Restorer:
 
     @cached_property
     def _beginnings(self) -> Beginnings:
-        return Beginnings(self._values, any_case=False)
+        return Beginnings([*self._values, *(f"[{bare}]" for bare in self._values)], any_case=False)
 
 
 class Flow:
@@ -151,13 +153,11 @@ class Flow:
         return self.edited(text, start, end, edits)
 
     def edited(self, text: str, start: int, end: int, edits: list[Edit]) -> str:
-        if self._is_json is None and (opening := text[start:end].lstrip()):
-            self._is_json = opening[0] in "{[`"
         pieces = []
         for first, past, kind, value in edits:
             if start < past <= end:
                 pieces.append(self._passing(text[start:first]))
-                start = past
+                start, self._is_json = past, bool(self._is_json)
                 if kind:
                     self._restorer.redacted[value] = kind
                     bare = self._is_json and not self._quoted and _NUMBER.fullmatch(value)
@@ -168,6 +168,8 @@ class Flow:
         return "".join(pieces)
 
     def _passing(self, text: str) -> str:
+        if self._is_json is None and (opening := text.lstrip()):
+            self._is_json = opening[0] in "{[`"
         if self._is_json and '"' in text and _QUOTE.findall(text).count('"') % 2:
             self._quoted = not self._quoted
         return text

@@ -1,8 +1,8 @@
 """Applies a model's `prompts` rules to the texts of one call.
 
-A placeholder is a kind and eight digits, such as NAME_40172958: a plain word in JSON, code, Markdown,
-URLs and tool names alike. The digits are a keyed hash of the user and the value, so they are the same
-in every turn and on every gateway with this state. Nothing turns them back but this call's own table.
+A placeholder is a kind and eight digits, such as [NAME_40172958]. Small models copy it exactly with its
+brackets, and respell it without them. The digits are a keyed hash of the user and the value, so they are
+the same in every turn and on every gateway with this state. Only this call's own table turns them back.
 """
 
 import asyncio
@@ -16,7 +16,7 @@ from louver.errors import CANCELED, FORBIDDEN, Fault, Refusal
 from louver.inference.language.readings import Finding, escaped, unescaped
 from louver.inference.language.repeats import Repeats
 from louver.inference.language.scanning import LARGE, Findings, FindMany, Scanner, aside, scanned
-from louver_policies.language_models import Action
+from louver_policies.model import Action
 
 DIGITS: Final = 8
 
@@ -42,7 +42,7 @@ def redacted(kind: str) -> str:
 
 
 class Shield:
-    """`values` maps each placeholder that was given out to its value; `found` counts values by kind."""
+    """`values` maps each placeholder, without its brackets, to its value. `found` counts values by kind."""
 
     __slots__ = ("_kinds", "_rules", "_scanner", "_stand_ins", "found", "values")
 
@@ -155,6 +155,7 @@ class Shield:
                 stand_in = f"{_word(kind)}_{int.from_bytes(hasher.digest()) % 10**DIGITS:0{DIGITS}}"
                 if self.values.setdefault(stand_in, value) == value:
                     break
+            stand_in = f"[{stand_in}]"
         self._stand_ins[value] = stand_in
         return stand_in
 
