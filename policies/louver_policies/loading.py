@@ -6,7 +6,7 @@ from pathlib import Path
 from louver_policies.includes import gather
 from louver_policies.limits import DEFAULT_LIMITS, read_budget, read_limits
 from louver_policies.model import PUBLIC, Policy
-from louver_policies.models import read_model, read_ner
+from louver_policies.models import read_detection, read_model
 from louver_policies.nodes import Findings
 from louver_policies.problems import PolicyError
 from louver_policies.roles import Definitions, read_role
@@ -26,7 +26,7 @@ def load_policy(path: Path) -> Policy:
     budgets = {name: read_budget(name, node) for name, node in sections["budgets"].items()}
     listed = sections["models"]
     models = {name: model for name, node in listed.items() if (model := read_model(name, node, tags))}
-    ner = read_ner(sections["detection"])
+    ner, known_tags = read_detection(sections["detection"], tags)
     limits = read_limits(sections["limits"], DEFAULT_LIMITS)
     defined = Definitions(sources, tags, budgets, listed, limits)
     roles = {name: read_role(name, node, defined) for name, node in sections["roles"].items()}
@@ -34,5 +34,5 @@ def load_policy(path: Path) -> Policy:
     if findings.problems:
         raise PolicyError(findings.problems)
     warnings = tuple(sorted(set(findings.warnings)))
-    policy = Policy("", sources, tag_names, roles, budgets, users, models, ner, warnings)
+    policy = Policy("", sources, tag_names, roles, budgets, users, models, ner, known_tags, warnings)
     return replace(policy, version=digest(policy))

@@ -211,6 +211,7 @@ class Policy:
     """`version` is a digest of what the policy means. `warnings` do not stop it from loading.
 
     `ner` is the model that finds names: one on the hub, a folder, `none`, or None for the default.
+    `known_tags` are those whose columns' values are looked for in prompts; None means all.
     """
 
     version: str
@@ -221,4 +222,5 @@ class Policy:
     users: Mapping[str, User]
     models: Mapping[str, LanguageModel]
     ner: str | None
+    known_tags: frozenset[str] | None
     warnings: tuple[Problem, ...]

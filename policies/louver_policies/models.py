@@ -53,16 +53,24 @@ def read_model(name: str, node: Node, tags: Collection[str]) -> LanguageModel | 
     )
 
 
-def read_ner(entries: Mapping[str, Node]) -> str | None:
-    """From the section `detection`: a name on the hub, an absolute path or `none`. None is the default."""
-    if not (known := [node for key, node in entries.items() if node.beside(key).one_of(("ner",), "key")]):
-        return None
-    name = secret(known[0], "a model's name on the hub, or its folder")
-    folder = known[0].folder / os.path.expanduser(name)  # noqa: PTH111
+def read_detection(
+    entries: Mapping[str, Node], tags: Collection[str]
+) -> tuple[str | None, frozenset[str] | None]:
+    """The section's `ner` and `known`, each None where it is not set."""
+    given = {key: node for key, node in entries.items() if node.beside(key).one_of(("ner", "known"), "key")}
+    known = given.get("known")
+    listed = None if known is None else frozenset(item.one_of(tags, "tag") or "" for item in known.items())
+    return _ner(given["ner"]) if "ner" in given else None, listed
+
+
+def _ner(node: Node) -> str:
+    """A name on the hub, an absolute path or `none`."""
+    name = secret(node, "a model's name on the hub, or its folder")
+    folder = node.folder / os.path.expanduser(name)  # noqa: PTH111
     if name != "none" and os.path.isdir(folder):  # noqa: PTH112
         return os.path.abspath(folder)  # noqa: PTH100
     if name.startswith((".", "/", "~")):
-        known[0].fail(f"there is no folder {folder}")
+        node.fail(f"there is no folder {folder}")
     return name
 
 

@@ -20,8 +20,9 @@ def test_the_demo_tours_serves_and_cleans_up(tmp_path):
     try:
         wait_until(lambda: "Ctrl-C" in log.read_text(), demo, log, 120)
         tour, offer = log.read_text().split("Paste these")
+        tour, call = tour.split("An app calls a model")
         lines = re.findall(r"^  (.+)$", offer, re.MULTILINE)
-        psql, curl, frame, budget = (
+        psql, curl, frame, chat, budget = (
             subprocess.check_output(line, shell=True, env=env, text=True) for line in lines
         )
         demo.send_signal(signal.SIGINT)
@@ -41,4 +42,7 @@ def test_the_demo_tours_serves_and_cleans_up(tmp_path):
     assert "@example.org" not in tour + psql + curl
     assert all(country in frame for country in ("DE", "FR", "NO"))
     assert re.search(r"cleo +research +23 ", budget)
+    assert not re.search("Omar|omar|4111", re.search("The model gets:.*", call)[0])
+    assert chat.startswith("Noted: Refund Omar Haddad")
+    assert chat in call
     assert not list(scratch.iterdir())

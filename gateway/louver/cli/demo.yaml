@@ -25,6 +25,11 @@ tags:
   birth_date: {default: {truncate: year}}
   city: {default: token}
 
+models:
+  assistant: {api: openai, url: "MODEL_URL"}
+# The demo downloads nothing, so names are found only because they are customers'.
+detection: {ner: none}
+
 roles:
   support:
     reads: [shop.*]
@@ -35,6 +40,10 @@ roles:
   researcher:
     statistics: {of: [shop.*], budget: research}
     sees: {city: clear}
+  helpdesk:
+    reads: [shop.customers]
+    sees: {name: clear}
+    models: [assistant]
 
 budgets:
   research: {epsilon: 3, delta: 1e-6, queries: 25}
@@ -43,3 +52,4 @@ users:
   ana: {roles: [support], attributes: {country: DE}}
   ben: {roles: [analyst]}
   cleo: {roles: [researcher]}
+  app: {roles: [helpdesk]}

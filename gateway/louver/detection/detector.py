@@ -70,6 +70,13 @@ class Detector:
                 spans.extend(self._find_own(Plain(text)))
         return [merged(spans) if len(spans) > 1 else spans for spans in found]
 
+    def unless_allowed(self, text: str, spans: list[Span]) -> list[Span]:
+        """Those of `spans`, which something else found in `text`, that `allow` does not cover."""
+        return _outside(spans, self._allowed_in(Plain(text))) if spans else spans
+
+    def _allowed_in(self, plain: Plain) -> list[Span]:
+        return merged(Span(*plain.source(*where), "") for where in self._allowed.find(plain.text))
+
     def _find_plain(self, text: str, deadline: float) -> list[Span]:
         data = as_ascii(text)
         spans = merged(_RULES.find(data))
@@ -87,7 +94,7 @@ class Detector:
     def _find_own(self, plain: Plain) -> Iterator[Span]:
         """A policy's pattern may be written with accents or without, so it meets both forms of the text."""
         typed = plain.typed.encode(errors="replace").decode()
-        allowed = merged(Span(*plain.source(*where), "") for where in self._allowed.find(plain.text))
+        allowed = self._allowed_in(plain)
         for kind, pattern in self._patterns.items():
             places = [plain.source(*match.span()) for match in pattern.finditer(plain.text) if match[0]]
             if typed != plain.text:

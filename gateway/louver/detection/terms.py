@@ -7,19 +7,19 @@ from typing import Final
 from louver.detection.plain import Plain
 
 # Chinese, Japanese and Thai have no spaces, so each of their characters counts as a word.
-_WORDS: Final = re.compile(r"[^\W_\u0e00-\u0e7f\u3040-\u9fff]+|\S")
+PIECES: Final = re.compile(r"[^\W_\u0e00-\u0e7f\u3040-\u9fff]+|\S")
 
 
 class Terms:
     def __init__(self, terms: Iterable[str]) -> None:
-        self._terms = {tuple(_WORDS.findall(Plain(term).text.casefold())) for term in terms} - {()}
+        self._terms = {tuple(PIECES.findall(Plain(term).text.casefold())) for term in terms} - {()}
         self._lengths: dict[str, set[int]] = {}
         for term in self._terms:
             self._lengths.setdefault(term[0], set()).add(len(term))
 
     def find(self, text: str) -> Iterator[tuple[int, int]]:
         """Every occurrence in a `Plain.text`, in order of their starts."""
-        matches = list(_WORDS.finditer(text)) if self._terms else []
+        matches = list(PIECES.finditer(text)) if self._terms else []
         words = tuple(match[0].casefold() for match in matches)
         for index, word in enumerate(words):
             for length in self._lengths.get(word, ()):

@@ -10,8 +10,7 @@ from aiohttp import web
 
 from louver.errors import FORBIDDEN, Refusal
 from louver.http.problems import status_of
-from louver.http.requests import GATEWAY, read_body, user_of
-from louver.identity import Caller
+from louver.http.requests import GATEWAY, caller_of, read_body
 from louver.inference.language.failures import UpstreamFault
 from louver.inference.language.routes import ROUTES, Route
 from louver.inference.language.streams import framed
@@ -39,17 +38,10 @@ def routes() -> list[web.RouteDef]:
     ]
 
 
-def _caller(request: web.Request) -> Caller:
-    identity, headers = request.app[GATEWAY].identity, request.headers
-    key = headers.get("x-api-key")
-    user = identity.user_of_key(key) if key and "Authorization" not in headers else user_of(request)
-    return identity.caller(user, headers.get("Louver-Role"))
-
-
 async def _relay(route: Route, request: web.Request) -> web.StreamResponse:
     stream = None
     try:
-        caller = _caller(request)
+        caller = caller_of(request)
         with ModelCall(request.app[GATEWAY], caller, route, request.remote) as call:
             call.admit()
             body = await read_body(request, caller.role.limits.prompt_size)
@@ -81,7 +73,7 @@ async def _pass_on(events: AsyncGenerator[bytes, None], stream: web.StreamRespon
 async def _models(request: web.Request) -> web.Response:
     """One answer has the fields of both APIs."""
     try:
-        names = request.app[GATEWAY].models.of(_caller(request))
+        names = request.app[GATEWAY].models.of(caller_of(request))
         if (name := request.match_info.get("name")) and name not in names:
             raise Refusal(FORBIDDEN, "there is no such model that this role may call")
     except Exception as error:

@@ -11,6 +11,7 @@ from aiohttp.http import HttpProcessingError
 
 from louver.errors import BAD_LOGIN, BAD_VALUE, Refusal
 from louver.http.problems import Rejected
+from louver.identity import Caller
 from louver.pipeline import Gateway, Session
 from louver_connectors.types import BOOL, INT4, INT8, NUMERIC, SqlType
 from louver_connectors.values.nested import Array, array_text
@@ -47,6 +48,14 @@ def user_of(request: web.Request) -> str:
     if scheme.lower() != "bearer" or not key.strip():
         raise Refusal(BAD_LOGIN, "the request has no API key", "Send the header Authorization: Bearer KEY.")
     return request.app[GATEWAY].identity.user_of_key(key.strip())
+
+
+def caller_of(request: web.Request) -> Caller:
+    """For routes whose body is another API's, so that the key and the role come in headers."""
+    identity, headers = request.app[GATEWAY].identity, request.headers
+    key = headers.get("x-api-key")
+    user = identity.user_of_key(key) if key and "Authorization" not in headers else user_of(request)
+    return identity.caller(user, headers.get("Louver-Role"))
 
 
 async def session_of(request: web.Request, shape: type[T]) -> tuple[Session, T]:

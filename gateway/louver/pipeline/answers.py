@@ -86,9 +86,9 @@ class Answer:
                 try:
                     batch = await self._cursor.fetch()
                     break
-                except StoreError as error:
+                except StoreError as cause:
                     self._cursor.close()
-                    self._cursor = await self._recover(error, self._recorded is not None or self._ended)
+                    self._cursor = await self._recover(cause, self._recorded is not None or self._ended)
                     if self._ended:
                         self._cursor.close()
             if batch is None:

@@ -4,38 +4,30 @@ from __future__ import annotations
 
 import asyncio
 import hmac
-from collections.abc import Awaitable, Callable, Hashable
 from dataclasses import replace
 from hashlib import blake2b
-from typing import TYPE_CHECKING, Final, Protocol
+from typing import TYPE_CHECKING, Final
 from urllib.parse import urlsplit
 
-from louver.detection import Detector
+from louver.detection import Detector, Span
 from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
 from louver.guard.calls import CallLimits
 from louver.identity import Caller
 from louver.inference.language.receipts import Receipts
 from louver.inference.language.restoring import Canaries
 from louver.inference.language.routes import Route
-from louver.inference.language.scanning import Scanner, Spans
+from louver.inference.language.scanning import Scanner
 from louver.inference.language.shield import Rules, Shield
+from louver.pipeline.known_values import KnownSets
 from louver.pipeline.model_metrics import ModelMetrics
 from louver_connectors.models.endpoint import Endpoint
-from louver_policies.model import LanguageModel
+from louver_policies.model import Action, LanguageModel
 
 if TYPE_CHECKING:
     from louver.pipeline.gateway import Gateway
 
 _SCAN_SECONDS: Final = 600.0
-
-
-class Matcher(Protocol):
-    """Finds more for one role. `version` changes when what it finds does."""
-
-    @property
-    def version(self) -> Hashable: ...
-
-    def find(self, text: str) -> Spans: ...
+_BY_STRICTNESS: Final = ("clear", "placeholder", "redact", "refuse")
 
 
 class OpenModel:
@@ -56,10 +48,8 @@ class OpenModel:
 
 
 class LanguageModels:
-    """`known` gives the matcher, if any, that also looks at a caller's texts."""
-
     def __init__(self, gateway: Gateway) -> None:
-        self.known: Callable[[Caller], Awaitable[Matcher | None]] | None = None
+        self.known = KnownSets(gateway)
         self.scanner = Scanner()
         self.metrics = ModelMetrics(lambda: self.scanner.scanned)
         self.limits = CallLimits(gateway.guard)
@@ -86,19 +76,42 @@ class LanguageModels:
             )
         return model
 
-    async def shield(self, caller: Caller, model: LanguageModel | None) -> Shield:
-        """For the texts of one call. With no model, every kind gets a placeholder."""
+    async def shield(self, caller: Caller, model: LanguageModel) -> Shield:
+        """For the texts of one call."""
+        return Shield(self.scanner, await self._rules_of(caller, model))
+
+    async def shield_for_all(self, caller: Caller) -> Shield:
+        """For texts bound for a model that is not named: the strictest rules of all that the role calls."""
+        each = [await self._rules_of(caller, self._open[name].rule) for name in self.of(caller)]
+        each = each or [await self._rules_of(caller, None)]
+
+        def strictest(kind: str | None) -> Action:
+            return max(
+                (rules.actions.get(kind or "", rules.default) for rules in each), key=_BY_STRICTNESS.index
+            )
+
+        actions = {kind: strictest(kind) for rules in each for kind in rules.actions}
+        finders = tuple(finder for rules in each for finder in rules.finders)
+        merged = replace(
+            each[0], whose="the policy", actions=actions, default=strictest(None), finders=finders
+        )
+        return Shield(self.scanner, merged)
+
+    async def _rules_of(self, caller: Caller, model: LanguageModel | None) -> Rules:
+        """With no model, every kind gets a placeholder."""
         name = model.name if model else None
         if (rules := self._rules.get((caller.user, name))) is None:
-            rules = self._rules[caller.user, name] = await asyncio.to_thread(
-                self._rules_for, caller.user, model
-            )
-        if self.known and (matcher := await self.known(caller)):
-            scope = self.scanner.scope(caller.user, caller.role.name, matcher.version)
-            rules = replace(
-                rules, finders=(*rules.finders, (scope, lambda texts: [*map(matcher.find, texts)]))
-            )
-        return Shield(self.scanner, rules)
+            rules = await asyncio.to_thread(self._rules_for, caller.user, model)
+            self._rules[caller.user, name] = rules
+        if (known := await self.known.of(caller)) is None:
+            return rules
+        detector = self._open[name].detector if name else self._plain
+
+        def find_known(texts: list[str]) -> list[list[Span]]:
+            return [detector.unless_allowed(text, known.find(text)) for text in texts]
+
+        scope = self.scanner.scope(caller.user, name, known.version)
+        return replace(rules, finders=(*rules.finders, (scope, find_known)))
 
     async def receipts(self, user: str, model: OpenModel) -> Receipts:
         if (user, model.place) not in self._receipts:
@@ -117,7 +130,7 @@ class LanguageModels:
 
     async def close(self) -> None:
         self.scanner.close()
-        await asyncio.gather(*(model.endpoint.close() for model in self._open.values()))
+        await asyncio.gather(self.known.close(), *(model.endpoint.close() for model in self._open.values()))
 
     def _rules_for(self, user: str, model: LanguageModel | None) -> Rules:
         own = hmac.digest(self._gateway.state.keys.data_key("placeholders"), user.encode(), "sha256")

@@ -96,7 +96,7 @@ def front(recording, tmp_path_factory):
             yield front
 
 
-@pytest.fixture
+@pytest.fixture(scope="session")
 def front_of():
     """Starts another gateway, for a policy's path."""
     return Front

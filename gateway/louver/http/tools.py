@@ -1,0 +1,139 @@
+"""The tools that /mcp offers. What they read from a store passes the prompt rules, as a model reads it."""
+
+import asyncio
+from contextlib import aclosing, closing
+from decimal import Decimal
+from typing import Annotated, Any, Final, NamedTuple
+
+import msgspec
+
+from louver.errors import TOO_BIG, LouverError, Refusal
+from louver.http.formats import encode
+from louver.identity import Caller
+from louver.inference.language.shield import Shield
+from louver.pipeline import Gateway, Session
+from louver.pipeline.agents import table_named, tables_of, token_columns
+
+# More than this would crowd a model's context, and take seconds to scan.
+MOST_BYTES: Final = 256 << 10
+
+_decode: Final = msgspec.json.Decoder(float_hook=Decimal).decode
+encoded: Final = msgspec.json.Encoder(decimal_format="number").encode
+_Source = Annotated[str | None, msgspec.Meta(description="Needed only if list_tables shows several.")]
+
+
+class Agent(NamedTuple):
+    gateway: Gateway
+    caller: Caller
+    address: str | None
+
+
+class Tool(msgspec.Struct, forbid_unknown_fields=True):
+    """A tool's arguments. Its docstring is what the model is told of it."""
+
+    async def use(self, agent: Agent) -> dict[str, Any]:
+        raise NotImplementedError
+
+
+class ListTables(Tool):
+    """Lists the tables that you may query, and whether you get their rows or only statistics of them."""
+
+    async def use(self, agent: Agent) -> dict[str, Any]:
+        agent.gateway.guard.meter(agent.caller).admit()
+        return {"tables": [table.summary() for table in await tables_of(agent.gateway, agent.caller)]}
+
+
+class Describe(Tool):
+    """Gives a table's columns, with their types and masks."""
+
+    table: str
+    source: _Source = None
+
+    async def use(self, agent: Agent) -> dict[str, Any]:
+        agent.gateway.guard.meter(agent.caller).admit()
+        return table_named(
+            await tables_of(agent.gateway, agent.caller), self.table, self.source
+        ).description()
+
+
+class Query(Tool):
+    """Runs one read-only query in PostgreSQL's dialect. Personal values come back as placeholders, which no
+    query can look up: find a row again by its key or token. On a statistics table,
+    ask only for aggregates; they are noisy, come with 95% margins, and spend a budget. EXPLAIN is free."""
+
+    sql: str
+    source: _Source = None
+    spend: Annotated[float | None, msgspec.Meta(description="Pay this many queries, for less noise.")] = None
+
+    async def use(self, agent: Agent) -> dict[str, Any]:
+        session = Session(agent.gateway, agent.caller, self.source, "mcp", agent.address)
+        if self.spend is not None:
+            session.settings.set("louver.spend", str(self.spend))
+        shield = await agent.gateway.models.shield_for_all(agent.caller)
+        try:
+            answer = await _answer(session, self.sql)
+        except LouverError as error:
+            # An error may quote a value that the role sees in clear.
+            error.message, error.hint = await shield.cover([error.message, error.hint or ""])
+            raise
+        await _cover(answer, await token_columns(session, self.sql), shield)
+        return answer
+
+
+class Budget(Tool):
+    """Says how many statistical queries you have left."""
+
+    async def use(self, agent: Agent) -> dict[str, Any]:
+        agent.gateway.guard.meter(agent.caller).admit()
+        return {"budgets": await asyncio.to_thread(agent.gateway.budgets.status, agent.caller.user)}
+
+
+TOOLS: Final[dict[str, type[Tool]]] = {
+    "list_tables": ListTables, "describe": Describe, "query": Query, "budget": Budget,
+}  # fmt: skip
+
+
+def listing() -> list[dict[str, Any]]:
+    schemas = msgspec.json.schema_components(TOOLS.values())[1]
+    return [
+        {
+            "name": name,
+            "description": " ".join(schemas[tool.__name__].pop("description").split()),
+            "inputSchema": schemas[tool.__name__],
+            "annotations": {"readOnlyHint": True, "openWorldHint": False},
+        }
+        for name, tool in TOOLS.items()
+    ]
+
+
+async def _answer(session: Session, sql: str) -> dict[str, Any]:
+    body = bytearray()
+    with closing(await session.query(sql)) as result:
+        async with aclosing(encode(result, "json")) as chunks:
+            async for chunk in chunks:
+                body += chunk
+                if len(body) > MOST_BYTES:
+                    hint = "Add a LIMIT, select fewer columns, or aggregate."
+                    raise Refusal(TOO_BIG, f"the result is over the limit of {MOST_BYTES >> 10} KB", hint)
+    answer: dict[str, Any] = _decode(body)
+    return answer
+
+
+async def _cover(answer: dict[str, Any], tokens: set[int], shield: Shield) -> None:
+    """Each cell is scanned under its column's name, which may be all that marks a date as one of birth."""
+    names = [column["name"] for column in answer["columns"]]
+    noisy = answer.get("privacy", {}).get("margins") or [[None] * len(names)] * len(answer["rows"])
+    cells: list[tuple[Any, int | str, str]] = [
+        (row, index, names[index])
+        for row, margins in zip(answer["rows"], noisy, strict=True)
+        for index, cell in enumerate(row)
+        if cell is not None and type(cell) is not bool and index not in tokens and margins[index] is None
+    ]
+    cells += [(answer["notices"], index, "") for index in range(len(answer.get("notices", ())))]
+    cells += [(column, "name", "") for column in answer["columns"]]
+    values = [holder[place] for holder, place, _ in cells]
+    texts = [value if isinstance(value, str) else encoded(value).decode() for value in values]
+    covered = await shield.cover(texts, [context for _, _, context in cells])
+    for (holder, place, _), value, text, new in zip(cells, values, texts, covered, strict=True):
+        if new != text:
+            holder[place] = _decode(new) if isinstance(value, list | dict) else new
