@@ -21,7 +21,9 @@ _ENCODING = frozenset({"22021", "22P05"})
 
 
 def is_data_error(error: StoreError) -> bool:
-    return isinstance(error, QueryFailed) and error.sqlstate.startswith(("21", "22"))
+    """Whether a row may be the cause. Text that is no `tsvector`, for one, is a syntax error."""
+    code = error.sqlstate if isinstance(error, QueryFailed) else ""
+    return code.startswith(_QUERYS_OWN) and code not in _DRIFT
 
 
 def may_be_drift(error: StoreError) -> bool:

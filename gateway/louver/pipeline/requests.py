@@ -117,6 +117,11 @@ class Request(Runner):
     async def _recover(self, error: StoreError, started: bool) -> Cursor:
         """Runs the statement again where another plan will do better; otherwise raises what may be shown."""
         plan, source = self._plan, self.session.source
+        if plan and may_be_drift(error) and not started and await self._follow_drift():
+            try:
+                return self._as_planned() or await self._open()
+            except StoreError as again:
+                error, plan = again, self._plan
         in_secret_order = (
             plan and is_data_error(error) and any(f.fails_in_secret_order for f in plan.fetches.values())
         )
@@ -124,13 +129,10 @@ class Request(Runner):
             if in_secret_order and not started:
                 self._plan = await self._planned("apart")
                 return await self.start(self._plan, self._binary)
-            if plan and may_be_drift(error) and not started and await self._follow_drift():
-                return self._as_planned() or await self._open()
         except StoreError as again:
             error, plan, in_secret_order = again, self._plan, False
         except Refusal:
-            if not in_secret_order:
-                raise
+            pass
         if in_secret_order:
             raise Refusal(
                 "22000", "the query failed on one of its rows", "Run it without the tokens to see why."

@@ -137,10 +137,11 @@ class Planning:
         if self.view.dialect == "duckdb" and any(map(_needs_gateway, walk(query))):
             raise Untranslatable("the catalog")
         shows_order = purpose != "totals"
-        deferred = defer_masks(mark_scans(query, self.view) if shows_order else query, hide_order=shows_order)
+        writer = self.writer()
+        marked = mark_scans(query, self.view) if shows_order else query
+        deferred = defer_masks(marked, hide_order=shows_order, sorts_aggregates=writer.sorts_aggregates)
         masks = tuple((index, mask) for index, mask in enumerate(deferred.masks) if mask)
         risky = purpose == "rows" and deferred.follows_secrets and can_fail(query)
-        writer = self.writer()
         writer.total = purpose == "totals"
         return Fetch(_written(deferred.query, writer), masks, query.types, risky)
 

@@ -3,12 +3,12 @@
 The new order is that of a salted hash of each row, so it is the same on every run and paging works.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
 from louver.sql.failure import can_fail
-from louver.sql.staging import last_values
+from louver.sql.staging import last_values, map_last_values
 from louver.sql.tree import (
     Aggregate,
     Call,
@@ -17,6 +17,7 @@ from louver.sql.tree import (
     Constant,
     Derived,
     Expr,
+    Node,
     Parameter,
     Query,
     Select,
@@ -24,8 +25,8 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import new_id, outer_columns, walk
-from louver_connectors.types import FLOAT8, INTEGERS, STRINGS, TEXT
+from louver.sql.walk import new_id, outer_columns, substitute, walk
+from louver_connectors.types import FLOAT8, FLOATS, INT8, INTEGERS, STRINGS, TEXT, SqlType
 
 # Secret, but no key: the store that receives it holds the real values anyway.
 SALT = Parameter(TEXT, "session", "order salt")
@@ -36,10 +37,21 @@ _COLLECTING = frozenset(
 _POSITIONAL = frozenset({"row_number", "ntile", "lag", "lead", "first_value", "last_value", "nth_value"})
 # What every engine can write as text.
 _HASHED = STRINGS | INTEGERS | {"uuid", "date", "numeric"}
+# Types whose values can be equal and yet look different, as 1.0 and 1.00 do, or 0 and -0.
+_TWINNED = FLOATS | {"numeric", "interval", "bpchar", "jsonb", "numrange", "record"}
+_RANDOM = SortKey(Call(FLOAT8, "random", ()))
+
+# Says of a value that the query may have given it twins. Of those, the store keeps the first or last.
+Twinned = Callable[[Expr], bool]
 
 
-def depends_on_order(select: Select) -> bool:
-    """Whether the values that a query computes can depend on the order of its input."""
+def has_twins(type: SqlType) -> bool:
+    type = type.element or type
+    return type.name in _TWINNED and type.size is None and type.scale is None
+
+
+def depends_on_order(select: Select, twinned: Twinned, sorts_aggregates: bool) -> bool:
+    """Whether what a query computes can depend on the order of its input, even once it is `steadied`."""
     values = (*last_values(select), *([select.having] if select.having else ()))
     for node in (node for value in values for node in walk(value, subqueries=False)):
         by_rows = isinstance(node, Window) and (
@@ -47,7 +59,47 @@ def depends_on_order(select: Select) -> bool:
         )
         if by_rows or (isinstance(node, Aggregate | Window) and node.name in _COLLECTING):
             return True
-    return bool(select.distinct_on)
+        if isinstance(node, Aggregate | Window) and any(map(twinned, _sensitive(node))):
+            sortable = isinstance(node, Aggregate) and not (node.distinct or node.within_group)
+            if not (sortable and sorts_aggregates):
+                return True
+    keys = (*(select.group or ()), *(select.outputs if select.distinct else ()))
+    # Where no sort key can be added, OFFSET cuts through ties in the order that they came in.
+    cuts_ties = select.with_ties and select.offset
+    return bool(select.distinct_on or cuts_ties) or any(map(twinned, keys))
+
+
+def _sensitive(node: Aggregate | Window) -> Sequence[Expr]:
+    """The values that an aggregate rounds as it goes, or of which it picks one among equals."""
+    if node.name == "count":
+        return ()
+    if isinstance(node, Aggregate) and node.within_group:
+        return [key.value for key in node.order]
+    picks = node.name in ("min", "max") or (isinstance(node, Aggregate) and node.distinct)
+    return [arg for arg in node.args if picks or arg.type.name in FLOATS]
+
+
+def steadied(select: Select, twinned: Twinned) -> Select:
+    """`select`, with each aggregate that could show the order of its input given an order of its own."""
+
+    def steady(node: Node) -> Node | None:
+        if type(node) is not Aggregate or node.distinct or node.within_group:
+            return node if isinstance(node, Query) else None
+        keys = _sensitive(node)
+        if node.name in ("min", "max"):
+            keys = [Cast(TEXT, key) for key in keys if twinned(key)]
+        return replace(node, order=(*node.order, *map(SortKey, keys)))
+
+    having = select.having and substitute(select.having, steady)
+    return replace(map_last_values(select, lambda value: substitute(value, steady)), having=having)
+
+
+def exhausted(query: Query) -> Query:
+    """`query`, made to compute all its rows, so that their order does not decide whether it fails."""
+    if isinstance(query, With):
+        return With(query.ctes, exhausted(query.body))
+    inner = query if isinstance(query, Select) and not query.distinct else _around(query, (), Select(()))
+    return replace(inner, order=(*inner.order, _RANDOM), offset=inner.offset or Constant(INT8, "0"))
 
 
 def shuffled(query: Query) -> Query:
@@ -62,7 +114,6 @@ def shuffled(query: Query) -> Query:
     inner = replace(query, outputs=(*query.outputs, *sorted_by))
     positions = [(inner.outputs.index(key.value), key) for key in query.order]
     if query.with_ties:
-        # OFFSET would cut through ties, in their hidden order.
         return _around(inner, positions, Select(()), len(query.outputs))
     return _around(replace(inner, order=(), limit=None, offset=None), positions, query)
 
@@ -99,5 +150,6 @@ def _keys(values: Sequence[Expr]) -> tuple[SortKey, ...]:
     ]
     # Rows with one hash differ only in the other values. Those of a type that no token has are sorted.
     sortable = [value for value in others if value.type.category in "BNDT" and value.type.name not in _HASHED]
-    last = [Call(FLOAT8, "random", ())] if len(sortable) < len(others) else []
-    return tuple(SortKey(value) for value in (Call(TEXT, "md5", (text,)), *sortable, *last))
+    twins = any(has_twins(value.type) and value.type.name != "numeric" for value in values)
+    last = [_RANDOM] if twins or len(sortable) < len(others) else []
+    return (*map(SortKey, (Call(TEXT, "md5", (text,)), *sortable)), *last)

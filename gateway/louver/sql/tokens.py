@@ -17,8 +17,9 @@ from msgspec.structs import replace
 
 from louver.masks.keyed import KeyedMask
 from louver.sql.binding.coercion import is_null
+from louver.sql.failure import can_fail
 from louver.sql.literals import canonical
-from louver.sql.shuffling import depends_on_order, shuffled
+from louver.sql.shuffling import depends_on_order, exhausted, has_twins, shuffled, steadied
 from louver.sql.tree import (
     Aggregate,
     Call,
@@ -41,7 +42,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import FALSE, TRUE, N, map_children
+from louver.sql.walk import FALSE, TRUE, N, map_children, walk
 from louver_connectors.types import BOOL, INTEGERS, SqlType
 from louver_connectors.values.nested import read_array
 
@@ -64,8 +65,9 @@ class Deferred(NamedTuple):
     follows_secrets: bool
 
 
-def defer_masks(query: Query, *, hide_order: bool = True) -> Deferred:
-    deferring = _Deferring(hide_order)
+def defer_masks(query: Query, *, hide_order: bool = True, sorts_aggregates: bool = False) -> Deferred:
+    """`sorts_aggregates` is the store's, as in `Writer`."""
+    deferring = _Deferring(hide_order, sorts_aggregates)
     rows = deferring.query(query)
     return Deferred(deferring.hidden(rows).query, rows.masks, deferring.follows_secrets)
 
@@ -112,10 +114,12 @@ def _keeps_text(cast: Cast) -> bool:
 
 
 class _Deferring:
-    def __init__(self, hide_order: bool) -> None:
+    def __init__(self, hide_order: bool, sorts_aggregates: bool = False) -> None:
         self.follows_secrets = False
         self._hide_order = hide_order
+        self._sorts_aggregates = sorts_aggregates
         self._relations: dict[int, _Rows] = {}
+        self._scans: set[int] = set()
         # Whether the rows of the query at hand may be in an order that follows a real value.
         self._unordered = False
 
@@ -125,6 +129,21 @@ class _Deferring:
 
     def hidden(self, rows: _Rows) -> _Rows:
         return _Rows(shuffled(rows.query), rows.masks, False) if rows.unordered else rows
+
+    def _twinned(self, value: Expr) -> bool:
+        if not has_twins(value.type) or isinstance(value, Constant | Parameter):
+            return False
+        if type(value) is not Column:
+            return True
+        if value.relation in self._scans:
+            return False
+        query = rows.query if (rows := self._relations.get(value.relation)) else None
+        return not isinstance(query, Select) or self._twinned(query.outputs[value.index])
+
+    def _gives_twins(self, query: Query) -> bool:
+        if isinstance(query, Select):
+            return any(map(self._twinned, query.outputs))
+        return any(map(has_twins, query.types))
 
     def _compared(self, masks: Iterable[KeyedMask | None]) -> None:
         for mask in filter(None, masks):
@@ -155,20 +174,29 @@ class _Deferring:
         self._compared(key.mask for key in group)
         outputs = [self._value(output) for output in node.outputs]
         rest = self._clear(replace(node, outputs=(), source=None, where=None, group=None))
-        if self._unordered and depends_on_order(node):
-            raise LooksInside
         masks = tuple(output.mask for output in outputs)
         self._compared(masks if node.distinct else ())
         keys = None if node.group is None else tuple(key.expr for key in group)
         select = replace(rest, outputs=tuple(o.expr for o in outputs), source=source, where=where, group=keys)
+        if self._unordered:
+            if depends_on_order(select, self._twinned, self._sorts_aggregates):
+                raise LooksInside
+            select = steadied(select, self._twinned) if self._sorts_aggregates else select
         rows = _Rows(select, masks, self._unordered and node.group != ())
-        return self.hidden(rows) if node.limit or node.offset else rows
+        if not (rows.unordered and (node.limit or node.offset)):
+            return rows
+        # The store skips a sort by what it finds to be constant, and would then stop at the limit.
+        rows = self.hidden(rows)
+        return rows._replace(query=exhausted(rows.query)) if can_fail(select) else rows
 
     def _set_operation(self, node: SetOperation) -> _Rows:
         left, right = self.query(node.left), self.query(node.right)
         masks = tuple(_same(pair) for pair in zip(left.masks, right.masks, strict=True))
         self._disorder(left.unordered or right.unordered)
-        self._compared(() if node.all and node.operator == "union" else masks)
+        if not (node.all and node.operator == "union"):
+            self._compared(masks)
+            if self._unordered and (self._gives_twins(left.query) or self._gives_twins(right.query)):
+                raise LooksInside
         types = tuple(
             own if mask else type
             for mask, own, type in zip(masks, left.query.types, node.columns, strict=True)
@@ -201,6 +229,7 @@ class _Deferring:
                 self._disorder(rows.unordered)
                 return replace(node, types=rows.query.types)
             case Scan():
+                self._scans.add(node.id)
                 self._disorder(node.unordered)
         return self._clear(node)
 
@@ -272,7 +301,16 @@ class _Deferring:
         self._compared(masks)
         # The engine may make a join of this, and read the outer rows in the order of the inner ones.
         self._disorder(rows.unordered)
-        return _Value(replace(node, query=rows.query, operands=tuple(operand.expr for operand in operands)))
+        stops_early = rows.unordered and can_fail(rows.query) and not self._only_correlated(rows.query)
+        query = exhausted(rows.query) if stops_early else rows.query
+        return _Value(replace(node, query=query, operands=tuple(operand.expr for operand in operands)))
+
+    def _only_correlated(self, query: Query) -> bool:
+        """Whether it only matches one table to an outer row, whose matches come in no secret order."""
+        if not (isinstance(query, Select) and isinstance(source := query.source, Derived)):
+            return False
+        nested = any(type(node) is Subquery for node in walk(replace(query, source=None)))
+        return not (nested or query.group or query.distinct or self._relations[source.id].unordered)
 
     def _call(self, node: Call, as_condition: bool = False) -> _Value:
         values = [self._value(arg) for arg in node.args]

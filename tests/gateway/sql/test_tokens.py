@@ -21,11 +21,18 @@ def tokens(shop):
         "select id from people where card in (select card from orders)",
         "select card from people p full join orders o using (card)",
         "select count(*) over (partition by card) from orders",
+        "select card, avg(total::float8), max(total / 3) from orders group by card",
+        "select extract(year from now()), total, count(*) from people join orders using (card) group by 1, 2",
         "select id from (select * from people where upper(city) = 'BONN') p",
     ],
 )
 def test_uses_that_the_store_can_serve_stay_in_it(shop, sql):
     assert IN_GATEWAY not in shop.di.explain(sql)
+
+
+def test_a_subquery_that_only_matches_by_a_token_can_still_become_a_join(shop):
+    sql = "select id from people p where exists (select from orders where card = p.card and 9 / total > 1)"
+    assert "OFFSET" not in shop.di.explain(sql)
 
 
 def test_a_token_finds_its_row_and_a_real_value_none(shop, tokens):
@@ -110,6 +117,34 @@ def test_the_first_error_does_not_follow_the_real_values(shop):
         assert '"#' in message
         named_the_least += str(shop.real(f"select id {rows} order by card")[0]) in message
     assert named_the_least < 4
+
+
+# Each would tell whether person `a` comes first in the store's own order, that of the real cards.
+ORDER_PROBES = [
+    "select max(case id when {a} then 1.0 else 1.00 end) from {rows}",
+    "select distinct case id when {a} then 1.0 else 1.00 end from {rows}",
+    "select x from (select case id when {a} then 1.0 else 1.00 end x from {rows}) q group by x",
+    "select case id when {a} then 1.0 else 1.00 end from {rows} intersect select 1",
+    "select max(case id when {a} then interval '1 day' else '24 hours' end) over () from {rows} limit 1",
+    "select case id when {a} then '0'::float8 else '-0' end from {rows}",
+    "select id - {a} from {rows} order by id > 0 offset 1 fetch first row with ties",
+    "select sum(x) from {rows}, unnest(case id when {a} then '{{1e29,-1e29}}'::float8[] else '{{1}}' end) x",
+    "select (case id when {a} then $$'a$$ else $$'b$$ end)::tsvector from {rows}",
+    "select exists (select from {rows}, (values ({a}), (0)) v (x) where {trap})",
+    "select 1 from {rows}, (values ({a}), (0)) v (x) where {trap} limit 1",
+]
+
+
+@pytest.mark.parametrize("probe", ORDER_PROBES)
+def test_no_value_or_error_tells_which_real_value_is_less(shop, probe):
+    outcomes = {True: set(), False: set()}
+    for a in range(10, 510, 10):
+        rows = f"(select distinct card, id from people where id in ({a}, {a + 1})) p"
+        trap = f"case when id = x then 1 / (id - x) = 1 else id = {a + 1} end"
+        (least,) = shop.real(f"select id from {rows} order by card limit 1")
+        outcome = shop.di.outcome(probe.format(a=a, rows=rows, trap=trap))
+        outcomes[least == a].add((*outcome.rows, outcome.message))
+    assert outcomes[True] == outcomes[False]
 
 
 def test_look_up_and_reveal_in_sql(shop, tokens):

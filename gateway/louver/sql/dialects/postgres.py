@@ -30,6 +30,7 @@ _KEYWORDS = frozenset({"greatest", "least", "grouping"})
 class PostgresWriter(Writer):
     takes_parameters = True
     keeps_order_of_steps = True
+    sorts_aggregates = True
 
     def type(self, type: SqlType) -> str:
         if type.element:

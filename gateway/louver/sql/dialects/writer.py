@@ -65,6 +65,8 @@ class Writer:
     takes_parameters: ClassVar[bool] = False
     # Whether the engine is known to compute a query's results only from rows that passed its conditions.
     keeps_order_of_steps: ClassVar[bool] = False
+    # Whether every aggregate, `sum` and `max` too, meets its rows in the order that it asks for.
+    sorts_aggregates: ClassVar[bool] = False
 
     def __init__(self, timezone: str = "UTC", collation: str = "C") -> None:
         self.timezone = timezone
