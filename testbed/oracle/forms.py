@@ -184,7 +184,7 @@ FAILING: Final = [
     "exp(<float> * 10)",
     "substr('abc', 1, 50 - <int>)",
     "make_date(2020, <int>, 1)",
-    "chr(<int>)",
+    "chr(abs(<int>))",
 ]
 
 # On the shop's data these fail only on values that the role cannot see, so they must never fail.
