@@ -8,6 +8,8 @@ from typing import Final
 from louver.detection.rules import Rule, after, before, compiled
 from louver.detection.spans import Span
 
+_AT: Final = r"(@|%40|_?[\[(]at[\])]_?)"
+_DOT: Final = r"(\.|_?[\[(]dot[\])]_?)"
 _NOT_DOMAINS: Final = (b".png", b".jpg", b".svg", b".gif", b".webp", b".js", b".css", b".service")
 
 
@@ -18,8 +20,9 @@ def _email(text: bytes, start: int, end: int) -> Iterator[Span]:
         yield Span(start + escaped, end, "email")
 
 
-_PHONE_CUE: Final = compiled(r"""(?i)phone|mobil|(\b|\x5f)(tel|telefon\w*|cell|fax|call\w*|dial\w*|ring|text|sms|whatsapp
-    |contact\w*|reach\w*|messag\w+|answering|landline|hotline|desk|office|(my|his|her|your|their|home|work)_number)(\b|\x5f)""")
+_PHONE_CUE: Final = compiled(r"""(?i)phone|mobil|(\b|\x5f)(tel|ph|mob|telefon\w*|cell|fax|call\w*|dial\w*|ring|text|sms
+    |whatsapp|contact\w*|reach\w*|messag\w+|answering|landline|hotline|desk|office
+    |(my|his|her|your|their|home|work)_number)(\b|\x5f)""")
 _PHONE_LABEL: Final = re.compile(rb"(?i)[ (-]{1,2}(?:office|fax|mobile|home|work|cell)\b")
 _PHONE_SHAPE: Final = re.compile(
     rb"""(?x)\+[1-9] | 00[1-9]\d{0,2}[ .-] | \(\d{2,5}\)[ -]?\d{2,5}[ .-]?\d{2}
@@ -80,7 +83,8 @@ def _ipv6(text: bytes, start: int, end: int) -> Iterator[Span]:
 
 _MONTH: Final = r"(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]{0,6}\.?"
 _DAY: Final = r"\d\d?(st|nd|rd|th|\.)?"
-_DATE: Final = rf"""(?i)\b(\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|(19|20)\d{{6}}|{_DAY}[_-]?(of_)?{_MONTH}(,?[_-]?\d{{4}}|[_-]\d\d)?
+_DATE: Final = rf"""(?i)\b(\d{{1,4}}[-/.]\d\d?[-/.]\d{{1,4}}|(19|20)\d{{6}}
+    |{_DAY}[_-]?(of_)?{_MONTH}(,?[_-]?\d{{4}}|[_-]\d\d)?
     |{_MONTH}_(the_)?{_DAY}(,?_\d{{4}})?|{_MONTH},?_\d{{4}})(T[\d:]{{8}}Z?)?\b"""
 _BIRTH_DATE: Final = compiled(_DATE)
 _BIRTH_DATE_FIRST: Final = compiled(rf"{_DATE}_(\(|(is|was)_\w+_)(date_of_)?$")
@@ -95,10 +99,7 @@ def _birth_date(text: bytes, start: int, end: int) -> Iterator[Span]:
 
 
 CONTACTS: Final = (
-    Rule(
-        r"\w([\w.%+-]|'\w)*(@|%40|_?[\[(]at[\])]_?)[A-Za-z\d-]+((\.|_?[\[(]dot[\])]_?)[A-Za-z\d-]+)*(\.|_?[\[(]dot[\])]_?)[A-Za-z]{2,}",
-        _email,
-    ),
+    Rule(rf"\w([\w.%+-]|'\w)*{_AT}[A-Za-z\d-]+({_DOT}[A-Za-z\d-]+)*{_DOT}[A-Za-z]{{2,}}", _email),
     Rule(r"(\(?\+_?|\()?\d(([_./-]|_?\(|\)[_.-]?)?\d){6,}(_?(x|ext\.?_?)\d{1,6})?", _phones),
     Rule(r"\b\d{1,3}(\.\d+){3,}\b", _ipv4),
     Rule(r"[\da-fA-F]{0,4}(:[\da-fA-F]{0,4}){3,}(\.\d{1,3}){0,3}|[\da-fA-F]{4}::[\da-fA-F]{1,4}", _ipv6),

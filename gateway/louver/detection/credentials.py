@@ -23,7 +23,8 @@ _KEY: Final = "|".join(
 ARMOUR: Final = r"-----BEGIN_[A-Z\d_]{0,20}PRIVATE_KEY(_BLOCK)?-----"
 # Lines of base64 and headers, perhaps quoted or escaped. A key that is cut short is still a key.
 ARMOURED: Final = r"""([\s"',>]|\\[nr]|(Proc-Type|DEK-Info|Version|Comment):[^\n\\\x00]{0,80}|[\w+/=]|\\/)*"""
-_LABEL: Final = r"""(?i)(pass(word|wd|phrase|code)|pwd|secret|(api|access|secret|private|account|auth)[_\x5f-]?key|token)"""
+_LABEL: Final = r"""(?i)(pass(word|wd|phrase|code)|pwd|secret|token
+    |(api|access|secret|private|account|auth)[_\x5f-]?key)"""
 
 
 def _key(text: bytes, start: int, end: int) -> Iterator[Span]:
@@ -45,12 +46,11 @@ def _assigned(text: bytes, start: int, end: int) -> Iterator[Span]:
     quoted, value = match[1], match[2].rstrip(b"\"'`") if match[1] else match[2].rstrip(b".,;)")
     drawn = re.search(rb"\d", value) and re.search(rb"[A-Za-z]", value)
     code = re.match(rb"[$<{%*]|env:|[\w.]+[(\[]|[A-Za-z_]+\.[A-Za-z_.]+\d?$|[A-Z_]+$", value)
-    if text[start : start + 1] in b"pP" and text[start + 1 : start + 2] not in b"rR":
-        secret = len(value) >= 4 and (
-            quoted or text[start : match.start(2)].isupper() or re.search(rb"[\d!@#$%^&*]", value)
-        )
+    label = text[start : match.start(2)]
+    if label.lower().startswith((b"pass", b"pwd")):
+        secret = len(value) >= 4 and (quoted or label.isupper() or re.search(rb"[\d!@#$%^&*]", value))
     else:
-        secret = len(value) >= 12 and drawn
+        secret = len(value) >= 12 and (drawn or (quoted and b"secret" in label.lower() and b" " not in value))
     if secret and not code:
         yield Span(match.start(2), match.start(2) + len(value), "credential")
 
@@ -67,15 +67,21 @@ def _in_header(text: bytes, start: int, end: int) -> Iterator[Span]:
         yield Span(first, end, "credential")
 
 
+def _last_digits(text: bytes, start: int, end: int) -> Iterator[Span]:
+    yield Span(start + len(text[start:end].rstrip(b"0123456789")), end, "credential")
+
+
 EVIDENT: Final = (
     Rule(rf"\b({_KEY})", _key),
     Rule(rf"{ARMOUR}{ARMOURED}(-----END_[A-Z\d_]{{0,40}}-----)?", _armoured),
 )
 LABELLED: Final = (
     Rule(
-        rf"""{_LABEL}["']?(_?_?[:=]>?|_(is|was):?_)_?_?("[^"\n\x00]{{1,200}}"|'[^'\n\x00]{{1,200}}'|`?[^\s"'`\x00]+)""",
+        rf"""{_LABEL}["']?(_?_?[:=]>?|_(is|was):?_)_?_?
+            ("[^"\n\x00]{{1,200}}"|'[^'\n\x00]{{1,200}}'|`?[^\s"'`\x00]+)""",
         _assigned,
     ),
+    Rule(r"""\b(PIN|(?i:cv[vc]2?|my_pin|(pin|security)_code))("?_?[:=]|_is)?_"?\d{3,8}\b""", _last_digits),
     Rule(r"://[^\s:/@\x00]{0,64}:[^\s/\x00]{1,128}@", _in_url),
     Rule(r"\b([Bb]earer|Basic)_[\w+/=~-]{12}([\w+/=~-]|\.[\w-])*", _in_header),
 )

@@ -1,7 +1,7 @@
 """What the text around a phrase says of it. Each pattern reads a short, bounded stretch."""
 
 import re
-from typing import Any, Final
+from typing import Final
 
 from louver.detection.rules import BREAK, compiled
 from louver.detection.words import WORDS
@@ -10,14 +10,16 @@ _IS: Final = r"""(?:["']?\s?[:=]\s{0,4}["']?|\s(?:is|was)\s|'s\s)"""
 
 # These are searched for in the `lead`.
 INTRODUCES: Final = re.compile(
-    rf"""(?ix)(?:\b(?:mrs?|mx|dr|prof|herr|frau|mme|sra)\.?\ |(?<!\d\ )\bms\.\ ?|(?-i:\b(?:Ms|Miss)\ )
+    rf"""(?ix)(?:\b(?:mrs?|mx|dr|prof|herr|frau|mme|sra)\.?\ |(?<!\d\ )\bms\.\ ?
+    |(?-i:\b(?:Ms|Miss|Officer|Nurse|Judge|Sergeant|Detective|Professor|Doctor|Uncle|Aunt)\ )
     |(?:\b(?:my|his|her)\ |(?:first|last|given|family|middle|maiden|full|sur)[\ _-]?)name{_IS})\Z"""
 )
 HINTS: Final = re.compile(
     rf"""(?ix)(?:(?<![a-z])(?:name|author|customer|patient|owner|contact|user|from|to|cc|attn|city|town|by)
-    (?:{_IS}|\?\s)
+    (?:{_IS}|\?\s)|TODO\(
     |\b(?:i'?m|i\ am|this\ is|it's|dear|hi|hello|hey|thanks|regards|sincerely|cheers|named|call\ me|ask|tell
-    |met|meet|says|said|wife|husband|son|daughter|friend|colleague|brother|sister|boss|lives?\ in),?\s{{1,2}})\Z"""
+    |met|meet|says|said|wife|husband|son|daughter|friend|colleague|brother|sister|boss
+    |lives?\ in),?\s{{1,2}})\Z"""
 )
 # After these a name in small letters may stand, even where the writer uses capitals.
 ADMITS: Final = re.compile(
@@ -38,22 +40,27 @@ COMPANY: Final = re.compile(r"(?i),? (?:inc|ltd|llc|llp|plc|gmbh|corp|corporatio
 ADDRESSED: Final = re.compile(
     r"(?i), (?:can|could|would|will|do|did|are|please|thanks?)\b|: \"| (?:said|says|told)\b"
 )
+SYLLABLE: Final = re.compile(r"-(?!(?:like|led|run|made|only|era|free|and|to|in|on)\b)[a-z]{2,5}\b(?<!ed)")
 POSTCODE: Final = re.compile(
     r",? ((?!(?:19|20)\d\d\b)(?:\d{4,6}(?:-\d{3,4})?|\d{3} \d\d|\d\d-\d{3}))(?![\w%]|[-.,/]\d)"
 )
 
-_TECHNICAL: Final[Any] = compiled(
+_TECHNICAL: Final = compiled(
     rf"(?i)\b(?:{'|'.join(sorted(WORDS['computing']))})\b|\w\(|[=`]|\w\x5f\w+\x5f|\b[a-z]+\.[a-z]+\("
 )
 
 
-def lead(text: str, start: int) -> str:
-    return text[max(start - 32, 0) : start].rpartition(BREAK)[2]
+def lead(text: str, start: int, reach: int = 32) -> str:
+    return text[max(start - reach, 0) : start].rpartition(BREAK)[2]
+
+
+def trail(text: str, end: int, reach: int = 32) -> str:
+    return text[end : end + reach].partition(BREAK)[0]
 
 
 def around(text: str, start: int, end: int, reach: int) -> str:
     """What stands on both sides, within the same text."""
-    return f"{text[max(start - reach, 0) : start].rpartition(BREAK)[2]} {text[end : end + reach].partition(BREAK)[0]}"
+    return f"{lead(text, start, reach)} {trail(text, end, reach)}"
 
 
 def is_technical(text: str, start: int, end: int) -> bool:

@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 from typing import Any, Final, NamedTuple
@@ -30,7 +31,7 @@ _REVISIONS: Final = {"dslim/distilbert-NER": "dfa2838a127384aabb82ed7719e16dab84
 _GRAPH_VERSION: Final = 1
 _BATCH_TOKENS: Final = 512
 _CLOSING_POSITION: Final = 10
-_LABELS: Final = (("PER", "PERSON"), ("LOC", "LOCATION", "GPE"), ("ORG", "ORGANIZATION"), ("O",))
+_LABELS: Final = (("PER", "PERSON"), ("LOC", "LOCATION", "GPE"))
 
 _loaded: dict[str, "Model"] = {}
 _loading: Final = threading.Lock()
@@ -42,12 +43,10 @@ class Window(NamedTuple):
 
 
 class Chances(NamedTuple):
-    """What a word is part of. The rest of 1 is any other proper name, such as a language or product."""
+    """That a word is part of a person's name, and of a place's."""
 
     person: float
     place: float
-    organisation: float
-    nothing: float
 
 
 def load(name: str) -> "Model":
@@ -76,16 +75,12 @@ class Model:
         self._sums = np.array([[tag in group for group in _LABELS] for tag in tags], np.float32)
         if not set(tags) & set(_LABELS[0]):
             raise ValueError("it has no label for people (PER)")
-        options = onnxruntime.SessionOptions()
-        # Calls run side by side on their own threads, and must leave a core to the event loop.
-        options.intra_op_num_threads = 1
-        options.log_severity_level = 4
-        onnxruntime.disable_telemetry_events()
-        graph = _graph(folder / "model.safetensors", config)
-        self._session = onnxruntime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+        if config.get("model_type") not in ("bert", "distilbert"):
+            raise ValueError("it is not a BERT or DistilBERT model")
         with safe_open(folder / "model.safetensors", "np") as file:
             embeddings = file.get_tensor(f"{config['model_type']}.embeddings.word_embeddings.weight")
         self.vocabulary = Vocabulary((folder / "vocab.txt").read_text("utf-8").split("\n"), embeddings)
+        self._session = _session(folder / "model.safetensors", config)
 
     def chances(self, windows: Sequence[Window], deadline: float) -> list[list[Chances]]:
         """For each window, for each piece asked about. Equal windows are run once."""
@@ -150,14 +145,20 @@ def _folder(name: str) -> Path:
     return Path(local).parent
 
 
-def _graph(weights: Path, config: dict[str, Any]) -> Path | bytes:
-    """The converted model: a file in the user's cache, or its bytes if it had to be made now."""
+def _session(weights: Path, config: dict[str, Any]) -> Any:
+    """Runs the converted model, from the user's cache if a sound copy is there."""
+    options = onnxruntime.SessionOptions()
+    # Calls run side by side on their own threads, and must leave a core to the event loop.
+    options.intra_op_num_threads = 1
+    options.log_severity_level = 4
+    onnxruntime.disable_telemetry_events()
+    start = partial(onnxruntime.InferenceSession, sess_options=options, providers=["CPUExecutionProvider"])
     status = weights.stat()
     identity = repr((_GRAPH_VERSION, str(weights.resolve()), status.st_size, status.st_mtime_ns, config))
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path("~/.cache").expanduser()) / "louver"
     path = cache / f"ner-{hashlib.sha256(identity.encode()).hexdigest()[:24]}.onnx"
-    if os.access(path, os.R_OK):
-        return path
+    with contextlib.suppress(Exception):
+        return start(path)
     from louver.detection.network import converted
 
     graph = converted(weights, config)
@@ -169,4 +170,4 @@ def _graph(weights: Path, config: dict[str, Any]) -> Path | bytes:
                 file.write(graph)
                 os.fsync(file.fileno())
             whole.replace(path)
-    return graph
+    return start(graph)

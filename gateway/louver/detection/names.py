@@ -45,7 +45,8 @@ def find(text: str, taken: Sequence[Span], model: Model, deadline: float) -> lis
     windows = [_window(text, doubt.words, model.vocabulary) for doubt in doubts]
     for doubt, chances in zip(doubts, model.chances(windows, deadline), strict=True):
         found += _decided(text, doubt, chances)
-    return [*found, *_repeated(text, left, found), *_postcodes(text, found)]
+    found += [*_listed(text, left, found), *_continued(text, found)]
+    return found + list(_repeated(text, left, found))
 
 
 def _judged(text: str, phrase: list[Word]) -> Span | _Doubt | None:
@@ -105,10 +106,12 @@ def _in_code(text: str, words: list[Word]) -> Span | _Doubt | None:
     for rare, group in groupby(words, lambda word: word.sort in _RARE):
         run = list(group)
         start, end = run[0].start, run[-1].end
-        if not rare or text[end : end + 2].isupper() and text[end : end + 2].isalpha():
+        if not rare or re.match("[A-Z]{2}", text[end : end + 2]):  # MariaDB
             continue
         if any(word.sort is Sort.PERSON and len(word.text) > 3 for word in run):
             return Span(start, end, "name")
+        if len(run) == len(words) and cues.HINTS.search(cues.lead(text, start)):
+            return _Doubt(run, 0.8)
         if (
             len(run) == 2
             and min(len(word.text) for word in run) > 3
@@ -123,7 +126,7 @@ def _foreign_name(text: str, words: list[Word], lead: str) -> bool:
     beside = cues.around(text, words[0].start, words[-1].end, 6)
     island = not any(letter.isalpha() and letter > "\u036f" for letter in beside)
     if words[0].capital:
-        return island or len(words) > 1
+        return island or len(words) > 1 or lead.rstrip(" ,")[-1:].isalpha()
     small = words[0].text.islower() and len(words[0].text) > 3
     return island and len(words) < 4 and (small or bool(cues.HINTS.search(lead)))
 
@@ -136,7 +139,7 @@ def _bar(text: str, words: list[Word], sorts: set[Sort], lead: str) -> float | N
     if not sorts & _NAMELIKE:
         # United Kingdom and New Year are told apart by the model; a long heading is not worth it.
         worth = written.istitle() and (hinted or 1 < len(words) < 4)
-        return 0.8 if worth and not cues.is_technical(text, start, end) else None
+        return (0.5 if hinted else 0.8) if worth and not cues.is_technical(text, start, end) else None
     if hinted and not (written.isupper() and len(written) < 4):
         return 0.3 if rare else 0.5
     if written.isupper():
@@ -154,14 +157,14 @@ def _bar(text: str, words: list[Word], sorts: set[Sort], lead: str) -> float | N
     if cues.is_technical(text, start, end):
         return 0.97 if " " in written and cues.ADMITS.search(lead) else None
     if not lone or cues.around(text, start, end, 60).islower():
-        return 0.5
-    return 0.8 if cues.ADMITS.search(lead) else None
+        return 0.5 if not lone or sorts != {Sort.UNKNOWN} else 0.85
+    return 0.85 if cues.ADMITS.search(lead) else None
 
 
 def _window(text: str, words: list[Word], vocabulary: Vocabulary) -> Window:
     end = words[-1].end
     lead = _TOKENS.findall(cues.lead(text, words[0].start))[-_BEFORE:]
-    trail = _TOKENS.findall(text[end : end + 40].partition(BREAK)[0])[:_AFTER]
+    trail = _TOKENS.findall(cues.trail(text, end))[:_AFTER]
 
     def context(tokens: list[str]) -> list[int]:
         return [vocabulary.pieces(_cased(token, vocabulary))[0] for token in tokens]
@@ -196,16 +199,37 @@ def _decided(text: str, doubt: _Doubt, chances: list[Chances]) -> Iterator[Span]
             run = _trimmed(run) or run
             # A policy may let places through, so the model's word alone does not make one.
             place = sum(chance.place - chance.person for chance in own) > 0 and (
-                any(word.sort is not Sort.UNKNOWN for word in run)
+                any(word.sort in (Sort.PLACE, Sort.ORDINARY) for word in run)
                 or cues.LOCATES.search(cues.lead(text, run[0].start))
             )
             yield Span(run[0].start, run[-1].end, "place" if place else "name")
 
 
-def _postcodes(text: str, found: list[Span]) -> Iterator[Span]:
+def _continued(text: str, found: list[Span]) -> Iterator[Span]:
+    """The postcode after a place, and the rest of Min-jun."""
     for span in found:
         if span.kind == "place" and (match := cues.POSTCODE.match(text, span.end)):
             yield Span(*match.span(1), "address")
+        elif span.kind == "name" and (match := cues.SYLLABLE.match(text, span.end)):
+            yield span._replace(end=match.end())
+
+
+def _listed(text: str, every: list[list[Word]], found: list[Span]) -> Iterator[Span]:
+    """What could be a name is one if it stands in a list with one: "DOE, JANE" and "Park and Okoro"."""
+    starts, ends = ({span[edge] for span in found if span.kind == "name"} for edge in (0, 1))
+    known = {span.start for span in found}
+    for word, *others in every:
+        if (
+            not others
+            and word.capital
+            and word.sort in _NAMELIKE
+            and not word.in_code
+            and word.start not in known
+        ):
+            for gap in (", ", " and ", " & "):
+                follows = word.start - len(gap) in ends and text.endswith(gap, 0, word.start)
+                if follows or (word.end + len(gap) in starts and text.startswith(gap, word.end)):
+                    yield Span(word.start, word.end, "name")
 
 
 def _repeated(text: str, every: list[list[Word]], found: list[Span]) -> Iterator[Span]:

@@ -37,9 +37,9 @@ _INPUTS: Final = {
 
 def converted(weights: Path, config: dict[str, Any]) -> bytes:
     """Raises ValueError for a model of another design."""
-    family = config.get("model_type")
-    if family not in _LAYOUTS or config.get("hidden_act", config.get("activation")) != "gelu":
-        raise ValueError("it is not a BERT or DistilBERT model")
+    family = config["model_type"]
+    if config.get("hidden_act", config.get("activation")) != "gelu":
+        raise ValueError("its activation is not GELU")
     layers, heads, prefix, *parts = _LAYOUTS[family].split()
     with safe_open(weights, "np") as file:
         graph = _Graph(file, family, config[heads], config.get("layer_norm_eps", 1e-12))

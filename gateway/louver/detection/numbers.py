@@ -1,4 +1,4 @@
-"""Cards, IBANs and national ids: by checksum where the shape is telling, and by a cue word where it is not."""
+"""Cards, IBANs and national ids: by checksum where the shape is telling, and else by a cue word."""
 
 import re
 from collections.abc import Iterator
@@ -25,7 +25,7 @@ def _luhn(digits: bytes) -> bool:
 
 def _cards(text: bytes, start: int, end: int) -> Iterator[Span]:
     """A run of digits may hold several cards, or a card between an order number and an expiry date."""
-    whole = text[start:end].translate(None, b" .-\t\r\n")
+    whole = text[start:end].translate(None, b" ./_-\t\r\n")
     if len(whole) < 20 and not _inside_something(text, start, end):
         issued, sound = len(whole) > 12 and _ISSUED.match(whole), _luhn(whole)
         if issued and sound and len(whole) == end - start:
@@ -91,6 +91,7 @@ _SCHEMES: Final = {
     "be.nn": r"\d\d\.\d\d\.\d\d-\d{3}\.\d\d",
     "cn.ric": r"[1-8]\d{5}(19|20)\d{9}[\dX]",
     "kr.rrn": r"\d{6}-[1-4]\d{6}",
+    "in_.pan": r"[A-Z]{5}\d{4}[A-Z]",
     "mx.curp": r"[A-Z]{4}\d{6}[HM][A-Z]{5}[A-Z\d]\d",
     "es.dni": r"\d{8}-?[A-Z]",
     "es.nie": r"[XYZ]-?\d{7}-?[A-Z]",
@@ -112,9 +113,10 @@ def _whole(text: bytes, start: int, end: int) -> bool:
 
 
 _ID_CUE: Final = r"""(?i)(\b|\x5f)(
-    ssn|ss\#|social[_\x5f]?(security|insurance)|(national|tax|taxpayer|personal|citizen|state)[_\x5f]?(id|identity|identification|insurance)
-    |passport|driv(er'?s?'?|ing)[_\x5f]?licen[cs]e|identity_card|id_card|nhs|nino|itin|aadhaa?r|cpf|dni|nie|bsn|pesel|nric|curp
-    |personnummer|steuer-?id|codice_fiscale|medicare|(?-i:SIN|TIN|TFN|NIN|DL)
+    ssn|ss\#|social[_\x5f]?(security|insurance)
+    |(national|tax|taxpayer|personal|citizen|state)[_\x5f]?(id|identity|identification|insurance)
+    |passport|driv(er'?s?'?|ing)[_\x5f]?licen[cs]e|identity_card|id_card|nhs|nino|itin|aadhaa?r|cpf|dni|nie|bsn
+    |pesel|nric|curp|personnummer|steuer-?id|codice_fiscale|medicare|(?-i:SIN|TIN|TFN|NIN|DL)
     )((\x5f|\b)[^\d\x00\n]{0,28})?\b([a-z]{1,5}-?)?\d([_./-]?\d|-?[a-z]{1,4}\d|[a-z]{1,2}\b){4,20}"""
 _ID_VALUE: Final = re.compile(rb"(?i)\b(?:[a-z]{1,5}-?)?\d.*")
 
@@ -125,7 +127,7 @@ def _cued_id(text: bytes, start: int, end: int) -> Iterator[Span]:
         yield Span(value.start(), end, "national_id")
 
 
-CARDS: Final = Rule(r"\d(([_.\t-]|__|_-_|\r?\n)?\d){11,}", _cards)
+CARDS: Final = Rule(r"\d(([_.\t/\x5f-]|__|_-_|\r?\n)?\d){11,}", _cards)
 IBANS: Final = Rule(r"\b[A-Za-z]{2}\d\d[_-]?[A-Za-z\d]{4}", _ibans)
 NATIONAL_IDS: Final = (
     # The United States' number has no checksum, and its shape is used for little else.

@@ -6,6 +6,7 @@ from typing import Final, NamedTuple
 
 from louver.detection.spans import Span
 from louver.detection.vocabulary import Sort, Vocabulary
+from louver.detection.words import WORDS
 
 _SMALL: Final = "a-z\u00c0-\u036f"
 # A word, with O'Brien and McDonald whole, and camelCase in parts. An escaped line break is no letter.
@@ -15,10 +16,7 @@ _WORDS: Final = re.compile(
 )
 _JOINED_BEFORE: Final = re.compile(r"(?a)(?<=[\w@$%\\`<])(?<!\\[nrt])|(?:(?<=\w\.)|(?<=/)|(?<=--))(?![A-Z])")
 _JOINED_AFTER: Final = re.compile(r"(?a)[\w=`]|[(\[](?![A-Z\d])|[./][a-z_]|::")
-PARTICLES: Final = frozenset(
-    "af al an av bin bint da dal das de del dela della dem den der des di do dos du el ibn la las le los na nad op"
-    " san te ten ter u upon van von y zu".split()
-)
+_PARTICLES: Final = WORDS["particle"]
 _SMALL_SUSPECTS: Final = (Sort.EITHER, Sort.PERSON, Sort.PLACE, Sort.LIKELY, Sort.UNKNOWN)
 _LONGEST: Final = 8
 
@@ -42,7 +40,7 @@ class Word(NamedTuple):
     @property
     def link(self) -> bool:
         """An initial or a particle, which is part of a name only beside another part."""
-        return (len(self.text) == 1 and self.text < "\u2e80") or self.text.lower() in PARTICLES
+        return (len(self.text) == 1 and self.text < "\u2e80") or self.text.lower() in _PARTICLES
 
 
 def phrases(text: str, taken: Sequence[Span], vocabulary: Vocabulary) -> Iterator[list[Word]]:
@@ -64,10 +62,10 @@ def _suspects(text: str, first: int, last: int, vocabulary: Vocabulary) -> Itera
     for match in _WORDS.finditer(text, first, last):
         word = match[0]
         sort = sort_of(word)
-        if word.islower() and sort not in _SMALL_SUSPECTS and len(word) > 1 and word not in PARTICLES:
+        if word.islower() and sort not in _SMALL_SUSPECTS and len(word) > 1 and word not in _PARTICLES:
             continue
         start, end = match.span()
-        if word[0] == "\\" or (sort is Sort.GRAMMAR and len(word) > 1 and word.lower() not in PARTICLES):
+        if word[0] == "\\" or (sort is Sort.GRAMMAR and len(word) > 1 and word.lower() not in _PARTICLES):
             continue
         if len(word) < 3 and text[start - 1 : start] == "'" and text[start - 2 : start - 1].isalpha():
             continue

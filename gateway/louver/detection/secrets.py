@@ -28,8 +28,8 @@ _BEGINNINGS: Final = (
     _begun("-----BEGIN ", r"[A-Z\d_]{0,40}-{0,4}"),
     ARMOUR + ARMOURED + r"(\\|[\w-]{0,10}|-----END[A-Z\d_]{0,41}-{0,4})",
     # Digits, with the letters and separators that ids have before, among and after them.
-    r"""(\b[A-Z]{2}_|\b[A-Za-z]{1,6}-?)?\d(-?[A-Za-z]{0,7}\d|[_.\t/+-]{1,3}\d|\r?\n\d)*
-    ([_-][A-Z]{1,4}|[A-Za-z]{1,7}|[_.\t/+-]|__|_-_?|\r?\n?)""",
+    r"""(\b[A-Z]{2}_|\b[A-Za-z]{1,6}-?)?\d(-?[A-Za-z]{0,7}\d|[_.\t/+\x5f-]{1,3}\d|\r?\n\d)*
+    ([_-][A-Z]{1,4}|[A-Za-z]{1,7}|[_.\t/+\x5f-]|__|_-_?|\r?\n?)""",
     r"\b([A-Z]{1,6}|[A-Z]{2}_|[A-Z]{1,5}-)",
 )
 _TAIL: Final = compiled(f"({'|'.join(_BEGINNINGS)})$")

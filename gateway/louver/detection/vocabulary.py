@@ -14,6 +14,7 @@ import numpy as np
 
 from louver.detection.words import WORDS
 
+_FRAME: Final = ("[CLS]", "[SEP]", "It", "was", ".")
 _MOST_PIECES: Final = 3
 _ENDINGS: Final = (
     *("s", "es", "ed", "ing", "ly", "er", "ers", "or", "ors", "est", "able", "ible", "ment", "ness", "less"),
@@ -56,12 +57,11 @@ class Sort(IntEnum):
 class Vocabulary:
     def __init__(self, entries: Sequence[str], embeddings: Any) -> None:
         self._ranks = {entry: rank for rank, entry in enumerate(entries)}
-        if not {"[CLS]", "[SEP]", "[UNK]", "The", "the"} <= self._ranks.keys():
+        if not {*_FRAME, "[UNK]", "it"} <= self._ranks.keys():
             raise ValueError("its vocabulary is not a cased WordPiece vocabulary")
         self._likeness = self._likenesses(embeddings)
         self.pieces = lru_cache(50_000)(self._pieces)
-        sentence = (self._pieces(word)[0] for word in "It was .".split())
-        self.frame = (self._ranks["[CLS]"], self._ranks["[SEP]"], *sentence)
+        self.frame = [self._ranks[entry] for entry in _FRAME]
         self.sort = lru_cache(50_000)(self._sort)
 
     def _likenesses(self, embeddings: Any) -> dict[str, list[float]]:
