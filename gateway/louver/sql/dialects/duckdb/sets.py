@@ -47,8 +47,8 @@ def table_function(writer: Forms, node: TableFunction) -> str:
         # This form streams, however long the series is.
         source = f"generate_series({_bounds(writer, first)}){' WITH ORDINALITY' * node.ordinality}"
         place = ", n AS c1" * node.ordinality
-        names = "v, n" if node.ordinality else "v"
-        return f"SELECT CAST(v AS {held_as(first.type)}) AS c0{place} FROM {source} AS series ({names})"
+        heading = "v, n" if node.ordinality else "v"
+        return f"SELECT CAST(v AS {held_as(first.type)}) AS c0{place} FROM {source} AS series ({heading})"
     lists = ", ".join(f"{_listed(writer, call)} AS l{i}" for i, call in enumerate(node.calls))
     names = [f"l{i}" for i in range(len(node.calls))]
     members = [f"unnest({name}) AS u{name}" for name in names]
