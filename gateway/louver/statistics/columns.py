@@ -73,8 +73,8 @@ class Columns:
             value = replace(value, between=(low, high))
         if node.type.name == "bpchar" and node.type.size is None and not column.keyed:
             value = Safe(unpadded(node))
-        if column.stored.loose and self.vast and not column.keyed:
-            # A collation that calls unequal texts equal would let one person choose a group's spelling.
+        if (column.stored.loose or column.collation_may_fail) and self.vast and not column.keyed:
+            # A collation of its own can fail once a row is met, or let one person choose a group's spelling.
             value = Safe(Call(value.expr.type, "collate", (value.expr, Constant(TEXT, "C"))))
         if column.clear and not column.stored.nullable:
             self.never_null.add(node)

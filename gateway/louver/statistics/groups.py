@@ -21,14 +21,20 @@ from louver.noise.mechanisms import Threshold
 from louver.sql.tree import Constant, Expr
 from louver.statistics.arithmetic import Safe, settled, tame
 from louver.statistics.clipping import GRID, SENSITIVITY, Band
-from louver.statistics.terms import Row, compute, holds
-from louver.statistics.totality import unpadded
+from louver.statistics.terms import Row, compute, holds, only
+from louver.statistics.totality import MOMENTS, unpadded
 from louver.statistics.within import interchangeable
+from louver_connectors.store import DialectName
 from louver_connectors.types import FLOATS, NUMBERS, SqlType
 
 # A person with k groups is in band ceil(log2(k)), so this limits k to 1,024.
 MOST_GROUPS_BAND: Final = 10
 _MOST_LISTED: Final = 1000
+_HELD_BEYOND: Final = {
+    ("mysql", "int8"): (str(-(2**63)), str(2**63 - 1)),
+    ("mysql", "time"): ("00:00:00", "23:59:59.999999"),
+    **{("trino", name): ("0001-01-02", "9999-12-31") for name in MOMENTS},
+}
 
 
 class Key(NamedTuple):
@@ -71,6 +77,17 @@ def key_value(value: Safe, keyed: bool) -> Expr:
         # Adding zero turns -0 into 0.
         return compute("+", tame(settled(value)).expr, 0)
     return value.expr if keyed else unpadded(value.expr)
+
+
+def returnable(key: Key, dialect: DialectName) -> Key:
+    """With NULL for what the store can hold but the key's type cannot, which would fail on its way back."""
+    type = key.expr.type
+    if key.keyed or (ends := _HELD_BEYOND.get((dialect, type.name))) is None:
+        return key
+    tests = (
+        holds(name, key.expr, Constant(type.bare, end)) for name, end in zip((">=", "<="), ends, strict=True)
+    )
+    return key._replace(expr=only(holds("and", *tests), key.expr))
 
 
 def spelled(keys: Sequence[Key], row: Row) -> Row:

@@ -21,7 +21,7 @@ from louver.statistics.arithmetic import Safe, unknown
 from louver.statistics.constants import fold_constants, is_probe
 from louver.statistics.domains import public_groups
 from louver.statistics.expanding import after_grouping, aggregates_of, expand, fingerprint, over_groups
-from louver.statistics.groups import Key, key_value
+from louver.statistics.groups import Key, key_value, returnable
 from louver.statistics.margins import Margin, Margins
 from louver.statistics.releasing import Release
 from louver.statistics.shapes import Shapes
@@ -230,6 +230,7 @@ class _Planner:
             Key(key_value(tracker.value(key), flag), key.type, flag)
             for key, flag in zip(written, keyed, strict=True)
         ]
+        keys = [returnable(key, self._view.dialect) for key in keys]
         reader = Reader(tracker, self._shapes, source.single, grouped=bool(written))
         read: dict[Expr, Statistic] = {
             node: replace(reader.statistic(node), shown=shown) for node, shown in aggregates.items()

@@ -247,7 +247,7 @@ class Quantile:
         # With no probe surely to one side, only a declared range says that the answer is not far out.
         reach = 0 if self._value.declared or self._statistic.fraction in (0, 1) else most - least
         lows, highs = np.maximum(lows, least - reach), np.minimum(highs, most + reach)
-        # A true extreme may be anywhere in the last octave that has people, but an octave of dates is decades.
+        # A true extreme may be anywhere in the last octave with people, but for dates that is decades.
         far = (
             4 * np.minimum(values - lows, highs - values)
             if self._statistic.type.category == "D"
