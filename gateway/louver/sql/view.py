@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from louver.errors import Refusal
+from louver.errors import NO_COLUMN, Refusal
 from louver.masks.columns import Misfit, mask_column
 from louver.masks.keyed import KeyedMask
 from louver.sql.binding import bind_expression
@@ -24,6 +24,7 @@ from louver.sql.binding.scope import Entry, Named
 from louver.sql.failure import can_fail
 from louver.sql.literals import canonical
 from louver.sql.respelling import TypeName
+from louver.sql.strays import strayed_column
 from louver.sql.tree import Call, Cast, Column, Constant, Expr, Keyed, Parameter, Scan, Select
 from louver.sql.walk import conjoin, new_id, walk
 from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
@@ -322,7 +323,13 @@ class _Fitting(NamedTuple):
         columns = [(column.name, Column(column.type, scan.id, i)) for i, column in enumerate(table.columns)]
         entries = [Entry(table.name.lower() if self.names.case_blind else table.name, columns, table.schema)]
         entries.append(Entry(None, list(extra.items())))
-        return bind_expression(sql, self.names, lambda name: Parameter(UNKNOWN, "attribute", name), entries)
+        bound = bind_expression(sql, self.names, lambda name: Parameter(UNKNOWN, "attribute", name), entries)
+        if column := strayed_column(bound, scan):
+            name = table.columns[column.index].name
+            raise Refusal(
+                NO_COLUMN, f'a subquery has no column "{name}" of its own, and so reads that of {table.name}'
+            )
+        return bound
 
     def filter(self, scan: Scan, filters: Sequence[Filter | Inherited]) -> Expr | None:
         return conjoin(self.one_filter(scan, one) for one in filters)

@@ -119,6 +119,21 @@ def test_a_table_that_lost_its_filter_s_column_is_blocked_with_those_that_inheri
     assert ana.rows("select id from people") == [("1",)]
 
 
+@pytest.mark.parametrize(
+    "filter",
+    ["team in (select team from teams)", "exists (select from teams where team = people.team)"],
+)
+def test_a_subquery_that_lost_its_column_does_not_take_the_table_s_own(store, filter):
+    gateway, direct = store
+    direct.execute("create table teams as select 2 as team")
+    ana = (embedded := gateway(filter=filter)).session("ana")
+    assert ana.column("select id from people") == ["3"]
+    direct.execute("alter table teams rename team to number")
+    assert ana.outcome("select id from people").sqlstate == "42501"
+    with pytest.raises(PolicyError, match='a subquery has no column "team" of its own'):
+        check(embedded)
+
+
 def test_explain_names_hidden_columns_only_to_the_policy_s_author(store):
     embedded = store[0]()
     assert "country" in embedded.session("ana", door="cli").explain("select age from people")
