@@ -12,7 +12,7 @@ from testbed.stores import Table
 
 PEOPLE: Final = 60
 # One has extreme values, one very many rows and keys, one is listed several times and shares order keys.
-EXTREME, BUSY, DOUBLED, ORDINARY = 7, 8, 9, 10
+EXTREME, BUSY, DOUBLED = 7, 8, 9
 
 
 def _public(*names: str, **known: dict[str, Any]) -> dict[str, Any]:
@@ -83,7 +83,7 @@ def shop(seed: int, special_floats: bool) -> list[Table]:
                 Decimal(draw.choice([10**14 - 1, 1 - 10**14, 0]) if wild else draw.randrange(20_000)) / 100
             )
             items = draw.choice([2**31 - 1, -(2**31), 0]) if wild else draw.randrange(6)
-            # The busy one has many notes of his own, and shares many with just one other person.
+            # The busy one has many notes of their own, and shares many with just one other person.
             rare = draw.random() < (0.7 if person == BUSY else 0.25)
             note = f"note {draw.randrange(60)}" if rare else draw.choice(_TEXTS[: 4 + 4 * wild])
             facts = (

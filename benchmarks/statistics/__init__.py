@@ -20,7 +20,7 @@ def run(quick: bool) -> Iterator[Figure]:
     questions = orders.questions()
     if quick:
         questions = [question for question in questions if question.given] or questions
-    outcomes = accuracy.measure(orders, questions, 15 if quick else 41, quick)
+    outcomes = accuracy.measure(orders, questions, 1 if quick else 2.5, quick)
     yield from accuracy.each_question("TPC-H", outcomes)
     for given, title in {True: "TPC-H, given questions", False: "TPC-H, own questions"}.items():
         if names := [question.name for question in questions if question.given == given]:
@@ -32,7 +32,7 @@ def run(quick: bool) -> Iterator[Figure]:
         skewed = data.skewed(Path(folder))
         yield from margins.figures(skewed, quick)
         for other in [] if quick else [skewed, *data.public(Path(folder))]:
-            outcomes = accuracy.measure(other, other.questions(), 61, quick)
+            outcomes = accuracy.measure(other, other.questions(), 1.2, quick)
             yield from accuracy.each_question(other.name, outcomes)
             yield from accuracy.overall(other.name, list(outcomes["Louver"]), outcomes, targets=False)
 

@@ -1,6 +1,7 @@
 """Median errors of Louver, untuned, and of the peers, tuned for each question on the data itself."""
 
 import math
+import time
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from fractions import Fraction
@@ -10,7 +11,7 @@ from typing import Any, Final
 from benchmarks.figures import Figure
 from benchmarks.statistics import peers
 from benchmarks.statistics.data import DataSet, Question
-from benchmarks.statistics.scoring import error
+from benchmarks.statistics.scoring import Rows, error
 from louver.errors import Refusal
 from louver.noise.accounting import total_of
 from testbed.analyst import Analyst
@@ -20,15 +21,15 @@ BUDGET: Final = {"epsilon": 10, "delta": 1e-6, "queries": 100}
 Outcomes = dict[str, dict[str, dict[str, Any]]]
 
 
-def measure(data: DataSet, questions: Sequence[Question], runs: int, quick: bool) -> Outcomes:
-    """By engine and then by question, as in `peers.outcomes`."""
+def measure(data: DataSet, questions: Sequence[Question], seconds: float, quick: bool) -> Outcomes:
+    """By engine and then by question, as in `peers.outcomes`. Louver gets about `seconds` for each."""
     with data.plain() as plain:
         truths = {question.name: plain.execute(question.sql).fetchall() for question in questions}
     ours: dict[str, dict[str, Any]] = {}
-    with Analyst({"data": data.source}, BUDGET, users=len(questions) * runs // 100 + 1) as analyst:
+    with Analyst({"data": data.source}, BUDGET, users=len(questions) + 1) as analyst:
         for question in questions:
             try:
-                answers = [analyst.ask(question.sql).rows for _ in range(runs)]
+                answers = list(_answers(analyst, question.sql, seconds))
             except Refusal:
                 ours[question.name] = {"verbatim": False}
             else:
@@ -45,6 +46,15 @@ def measure(data: DataSet, questions: Sequence[Question], runs: int, quick: bool
         "questions": [asdict(question) | {"truth": truths[question.name]} for question in questions],
     }
     return {"Louver": ours} | {peer: peers.outcomes(peer, job) for peer in ("SmartNoise", "Qrlew")}
+
+
+def _answers(analyst: Analyst, sql: str, seconds: float) -> Iterator[Rows]:
+    """From 5 to 100 of them. The slow questions mostly have many cells, and so need fewer runs."""
+    end = time.monotonic() + seconds
+    for run in range(100):
+        if run >= 5 and time.monotonic() > end:
+            return
+        yield analyst.ask(sql).rows
 
 
 def each_question(title: str, outcomes: Outcomes) -> Iterator[Figure]:

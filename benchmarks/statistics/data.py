@@ -19,6 +19,7 @@ _CASES: Final = PUBLIC_DATA.parent / "cases" / "statistics.sql"
 _ADULT: Final = """SELECT row_number() OVER () AS id, column00::int AS age, trim(column09) AS sex,
     column10::int AS gain, column11::int AS loss, column12::int AS hours
 FROM read_csv($file, header = false, delim = ',', all_varchar = true)"""
+_PLANS: Final = list("abcdefghij")
 _PUMS: Final = "SELECT pid, age, married, income::double AS income FROM read_csv($file)"
 
 
@@ -70,7 +71,7 @@ def skewed(folder: Path) -> DataSet:
     draw, count = np.random.default_rng(0), 20_000
     people = {
         "id": np.arange(count),
-        "plan": draw.choice(list("abcde"), count),
+        "plan": draw.choice(_PLANS, count),
         "ordinary": draw.normal(100, 25, count),
         "mostly_zero": draw.gamma(4, 250, count) * (draw.random(count) < 0.05),
         "two_humped": np.where(
@@ -81,7 +82,7 @@ def skewed(folder: Path) -> DataSet:
     visitors = np.repeat(people["id"], np.minimum(draw.zipf(2.2, count), 2000))
     visits = {"person_id": visitors, "minutes": draw.exponential(8, len(visitors))}
     tables = {"people": pa.table(people), "visits": pa.table(visits)}
-    return _stored("skewed", folder, tables, {"plan": list("abcde")})
+    return _stored("skewed", folder, tables, {"plan": _PLANS})
 
 
 def public(folder: Path) -> Iterator[DataSet]:

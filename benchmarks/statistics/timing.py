@@ -13,7 +13,7 @@ from testbed import tpch
 from testbed.analyst import Analyst
 from testbed.postgres import Postgres
 
-ROUNDS = 3
+ROUNDS = 2
 # What one of 100 queries sharing (10, 1e-6) gets. Each answer goes to a new user, so none is replayed.
 ONE_QUERY = {"epsilon": 0.8, "queries": 1, "replay": "1 hour"}
 

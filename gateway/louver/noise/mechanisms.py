@@ -103,10 +103,8 @@ class Threshold:
 
 def _draw(scale: float, pure: bool, count: int) -> list[int]:
     """Noise around zero, so that a total may be larger than 64 bits."""
-    import numpy as np
-
     make, domain, metric = _spaces()[pure]
-    return [int(noise) for noise in make(domain, metric, scale)(np.zeros(count, np.int64))] if count else []
+    return list(map(int, make(domain, metric, scale)([0] * count))) if count else []
 
 
 @cache

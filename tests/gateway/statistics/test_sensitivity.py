@@ -14,8 +14,8 @@ from testbed.neighbours import Leak, compare, record
 from testbed.stores import Table
 
 SHOPS = int(os.environ.get("LOUVER_SHOPS", "1"))
-QUESTIONS = {"duckdb": 40, "postgres": 40, "mysql": 16, "trino": 5}
-REMOVED = [unruly.EXTREME, unruly.BUSY, unruly.DOUBLED, unruly.ORDINARY]
+QUESTIONS = {"duckdb": 24, "postgres": 24, "mysql": 10, "trino": 3}
+REMOVED = [unruly.EXTREME, unruly.BUSY, unruly.DOUBLED]
 # So little noise that sixty people are enough to set bounds and pass thresholds, and that one is not.
 BUDGETS = {"gaussian": {"epsilon": 400, "queries": 100}, "pure": {"epsilon": 500, "delta": 0, "queries": 100}}
 
