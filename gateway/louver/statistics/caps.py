@@ -161,6 +161,12 @@ class _Histogram:
         cap = self._seen(top, top)
         return cap.mass < cap.people / 5
 
+    def _is_wide(self, top: int) -> bool:
+        """Whether many people add under a quarter of what those at the top do."""
+        held = np.array([p for p in self._above(_NEXT) if top - 2 * self._near <= p <= top] or [top])
+        low = held[(top - held) * self._width >= 2 * BANDS_PER_OCTAVE]
+        return bool(self.counts[low].sum() > 0.4 * self.counts[held].sum())
+
     def _seen(self, top: int, position: int) -> Cap:
         held = [p for p in self._above(_SUSPECT_FAR) if p <= top] or [top]
         sizes = [edge(self.bands[p] - self._width / 2 - self.bands[position]) for p in held]
@@ -210,6 +216,9 @@ class _Histogram:
         generous = float(lost[order[np.searchsorted(belief[order].cumsum(), _SURE)], best] / caps[best])
         # The more skewed the data, the more its total turns on a few people whom no shape foresees.
         generous *= 1.5 * max(kept.people / kept.mass / 3, 1) ** 0.35
+        if self._width > 1 and top < len(self.bands) - 1 and self._is_wide(top):
+            # Among few people, a second hump that holds much of the total can hide in the noise.
+            generous = max(generous, 2 * float(self.deviations[top]) * (3 / caps[best] - 1))
         for faint in self._above(_FAINT):
             if top + best < faint <= top + self._near:
                 generous += float(self.counts[faint]) * (edge(self.bands[faint] - self.bands[top + best]) - 1)
