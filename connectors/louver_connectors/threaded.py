@@ -64,7 +64,9 @@ class Threads(Generic[C]):
     async def close(self) -> None:
         self._pool.close()
         for task in self._running:
-            task.cancel()
+            # A second cancel would end the interrupts of a query that missed the first.
+            if not task.cancelling():
+                task.cancel()
         await asyncio.gather(*self._running, return_exceptions=True)
         await asyncio.gather(*self._closing, return_exceptions=True)
 

@@ -2,6 +2,8 @@
 
 import asyncio
 import sqlite3
+import threading
+from types import SimpleNamespace
 
 import pytest
 
@@ -68,3 +70,25 @@ async def test_a_stale_connection_is_replaced_unseen_but_never_in_mid_result(thr
     for _ in range(2):
         with pytest.raises(Unreachable):
             await cursor.fetch()
+
+
+def test_closing_goes_on_interrupting_a_query_that_missed_the_first_interrupt():
+    started, missed, stopped = threading.Event(), threading.Event(), threading.Event()
+    connection = SimpleNamespace(interrupt=lambda: (stopped if missed.is_set() else missed).set(), close=list)
+
+    def run(_):
+        started.set()
+        stopped.wait(3)
+        return []
+
+    async def close_after_a_cancel():
+        threads = Threads(lambda: connection, 1)
+        cursor = threads.cursor(run, None)
+        fetch = asyncio.create_task(cursor.fetch())
+        await asyncio.to_thread(started.wait)
+        cursor.close()
+        await asyncio.to_thread(missed.wait)
+        await asyncio.gather(threads.close(), fetch, return_exceptions=True)
+
+    asyncio.run(close_after_a_cancel())
+    assert stopped.is_set()
