@@ -68,7 +68,7 @@ class Keyring:
         function = self._values(mask, keyed)
         if keyed.type.name == "bpchar":
             function = Padded(function, keyed.type.size or 0)
-        # The vault commits once a call and the model runs in batches, so they take even a few values together.
+        # The vault commits once a call and the model runs in batches, so even a few values go together.
         return AnyColumn(function, few=1) if _is_slow(mask) else AnyColumn(function)
 
     def _values(self, mask: Mask, keyed: KeyedMask) -> ColumnFunction:
