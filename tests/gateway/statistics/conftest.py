@@ -16,7 +16,7 @@ from testbed.stores import Table
 SHARP = {"epsilon": 1e12, "queries": 1000}
 
 
-def _tables():
+def _tables(size=400):
     draw = random.Random(1)
     customers = [
         (
@@ -28,10 +28,10 @@ def _tables():
             draw.gauss(170, 9),
             n % 3 == 0,
         )
-        for n in range(400)
+        for n in range(size)
     ]
     orders, lines = [], []
-    for customer in range(360):
+    for customer in range(size * 9 // 10):
         for _ in range(draw.randint(1, 5)):
             placed = dt.datetime(2021, 1, 1) + dt.timedelta(minutes=draw.randrange(2 * 365 * 1440))
             total = Decimal(draw.randint(100, 50_000)) / 100 if draw.random() < 0.95 else None
@@ -83,7 +83,10 @@ def _source(url, columns):
 
 @pytest.fixture(scope="session")
 def shop_url(servers):
-    return cache(lambda kind: servers(kind).load(_tables()))
+    """Trino takes minutes over a thousand rows, so it gets a `small` shop."""
+    return cache(
+        lambda kind, small=False: servers(kind).load(_tables(30 if small or kind == "trino" else 400))
+    )
 
 
 @pytest.fixture(scope="module")
@@ -117,5 +120,8 @@ def exactly(shop_url):
             else value
         )
 
-    with psycopg.connect(shop_url("postgres"), autocommit=True) as connection:
-        yield lambda sql: [tuple(map(plain, row)) for row in connection.execute(sql)]
+    def rows(sql, small=False):
+        with psycopg.connect(shop_url("postgres", small)) as connection:
+            return [tuple(map(plain, row)) for row in connection.execute(sql)]
+
+    return rows
