@@ -32,14 +32,14 @@ _SETTINGS: Final = """
     sql_notes = 0, max_error_count = 1024"""
 
 # The oldest release of each that has all that the dialect writes, and its own settings. The plans that
-# are turned off take values that a column's collation calls equal to be the same in every way.
+# are turned off take values that a column's collation calls equal to be the same in every way, and
+# both engines can lose the very comparison of an IN whose subquery they materialize.
 _FLAVOURS: Final = {
     "MariaDB": (
         (10, 6, 0),
         "collation_connection = utf8mb4_nopad_bin, join_cache_level = 4,"
-        " optimizer_switch = 'subquery_cache=off,exists_to_in=off,loosescan=off'",
+        " optimizer_switch = 'subquery_cache=off,exists_to_in=off,loosescan=off,materialization=off'",
     ),
-    # MySQL 8.4.2 can drop the very comparison of an IN whose subquery it materializes.
     "MySQL": (
         (8, 0, 31),
         "collation_connection = utf8mb4_0900_bin, optimizer_switch = 'loosescan=off,materialization=off'",

@@ -157,6 +157,7 @@ SHAPES = [
     "select a.id, b.id from {a} left join {b} on {x} = {y}",
     "select a.id from {a} where {x} in (select {y} from {b})",
     "select a.id from {a} where {x} in (select {y} from {b} where exists (select from {c} where {z} = {y}))",
+    "select a.id from {a} where {x} in (select {y} from {b} where {y} in (select {z} from {c}))",
     "select a.id from {a} where not exists (select from {b} where {x} = {y})",
     "select a.id, (select count(*) from {b} where {x} = {y}) from {a}",
     "select {x}, count(distinct {z}) from {a} join {b} on {x} = {y} join {c} on {z} = {y} group by 1",

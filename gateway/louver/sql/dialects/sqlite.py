@@ -218,8 +218,12 @@ class SqliteWriter(TabledWriter):
         return f"{self.query(node)} LIMIT -1 OFFSET 0"
 
     def join(self, node: Join) -> str:
-        if node.kind in ("right", "full") and sqlite3.sqlite_version_info < (3, 40):
-            raise Untranslatable(f"{node.kind.upper()} JOIN")
+        # SQLite 3.40 loses their unmatched rows after a join whose condition is constant.
+        # Its own RIGHT and FULL joins can lose rows after a join whose condition is constant.
+        if node.kind == "full":
+            raise Untranslatable("FULL JOIN")
+        if node.kind == "right":
+            node = Join("left", node.right, node.left, node.on)
         # To SQLite, CROSS JOIN also fixes the order in which the tables are read.
         return super().join(replace(node, on=node.on or Constant(SqlType("bool"), "t")))
 

@@ -155,7 +155,8 @@ smt select distinct b, id / 4 from things order by 2 desc, 1 limit 3
 # Joins, subqueries and sets
 smt select a.id, b.id from things a left join things b on a.small = b.id and b.b
 smt select a.id, b.id, c.x from things a right join things b on a.id = b.id + 5 cross join (values (1), (2)) c(x)
-s-t select a.id, b.id from things a full join things b on a.id = b.id + 5
+smt select c.id from things a join things b on false right join things c on b.id = c.id
+--t select a.id, b.id from things a full join things b on a.id = b.id + 5
 smt select a.id, c.id from things a left join (things b join things c on b.id = c.id + 1) on a.id = b.id order by c.id, a.id
 smt select id, exists (select from things b where b.small = a.id), id in (select small from things), id not in (select small from things) from things a
 smt select id from things where id in (select id from things order by n desc, id limit 2)
