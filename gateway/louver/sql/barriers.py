@@ -131,7 +131,10 @@ def _sort_keys(select: Select) -> list[Expr]:
     values = (*last_values(select), *([select.having] if select.having else ()))
     parts = [part for value in values for part in walk(value, subqueries=False)]
     if select.group is not None:
-        sorting = (part for part in parts if type(part) is Aggregate and (part.distinct or part.order))
+        # Over all rows, `max(x)` may be found by sorting on `x`.
+        extremes = () if select.group else ("min", "max")
+        aggregates = (part for part in parts if type(part) is Aggregate)
+        sorting = (part for part in aggregates if part.distinct or part.order or part.name in extremes)
         return [*select.group, *(key for part in sorting for key in (*part.args, *_values(part.order)))]
     windows = (part for part in parts if type(part) is Window)
     return [

@@ -98,6 +98,11 @@ def test_a_barrier_keeps_safe_conditions_and_joins_beneath_it(shop):
     assert " / " in above
 
 
+def test_an_aggregate_over_all_rows_is_written_as_no_grouping_set(shop):
+    assert "GROUP BY" not in shop.ana.explain("select max(id) from orders")
+    assert shop.ana.rows("select count(*) from (select max(id) from orders) o") == [("1",)]
+
+
 def test_a_view_s_own_condition_is_protected_and_its_errors_are_withheld(shop):
     assert shop.di.rows("select id from cities where 1 / (id - 7) = 9") == []
     outcome = shop.di.outcome("select city::int from cities")

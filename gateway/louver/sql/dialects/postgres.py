@@ -10,9 +10,11 @@ from louver.sql.tree import (
     Cte,
     Parameter,
     Query,
+    Select,
     TableFunction,
     Window,
 )
+from louver.sql.walk import walk
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.types import SqlType
 
@@ -46,6 +48,12 @@ class PostgresWriter(Writer):
     def cte(self, node: Cte) -> str:
         keyword = "AS MATERIALIZED" if node.materialized else "AS"
         return f"{self.alias(node.id)} {keyword} ({self.query(node.query)})"
+
+    def one_group(self, node: Select) -> str:
+        # `GROUP BY ()` is a grouping set. That rules out parallel aggregates and `max` by index, and has
+        # a view's columns computed before the view is joined to its filter.
+        parts = (part for value in node.outputs for part in walk(value, subqueries=False))
+        return "" if any(type(part) is Aggregate for part in parts) else super().one_group(node)
 
     def barrier(self, node: Query) -> str:
         return f"{self.query(node)} OFFSET 0"
