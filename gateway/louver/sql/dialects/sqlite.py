@@ -218,8 +218,7 @@ class SqliteWriter(TabledWriter):
         return f"{self.query(node)} LIMIT -1 OFFSET 0"
 
     def join(self, node: Join) -> str:
-        # SQLite 3.40 loses their unmatched rows after a join whose condition is constant.
-        # Its own RIGHT and FULL joins can lose rows after a join whose condition is constant.
+        # SQLite 3.40 loses the unmatched rows of a RIGHT or FULL JOIN after a join on a constant.
         if node.kind == "full":
             raise Untranslatable("FULL JOIN")
         if node.kind == "right":

@@ -11,7 +11,7 @@ from louver.sql.dialects.duckdb.templates import write
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.failure import can_fail
 from louver.sql.literals import canonical
-from louver.sql.tree import Call, Cast, Constant, Expr, Parameter
+from louver.sql.tree import Call, Cast, Column, Constant, Expr, Parameter, Select
 from louver_connectors.duckdb.holding import MAX_DIGITS, held_as
 from louver_connectors.types import BOOL, FLOAT8, FLOATS, NUMERIC, STRINGS, TEXT, SqlType
 from louver_connectors.values import nested
@@ -134,8 +134,11 @@ def extreme(writer: Forms, node: Call) -> str:
 
 def computed(writer: Forms, value: Expr) -> str:
     """Where only being NULL matters, DuckDB would skip the arithmetic, and with it the overflow."""
-    skippable = isinstance(value, Call | Cast) and can_fail(value) and not writer.total
-    return writer.let([value], writer.expr) if skippable else writer.expr(value)
+    origin = value
+    while isinstance(origin, Column) and isinstance(query := writer.subqueries.get(origin.relation), Select):
+        origin = query.outputs[origin.index]
+    skippable = isinstance(origin, Call | Cast) and can_fail(origin) and not writer.total
+    return f"invoke(lambda kept: kept, {writer.expr(value)})" if skippable else writer.expr(value)
 
 
 def null_test(writer: Forms, node: Call) -> str:

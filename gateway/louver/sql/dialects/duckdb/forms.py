@@ -6,6 +6,7 @@ grouped by its `equal` form and sorted by its `order` form, never by itself.
 
 import re
 from collections.abc import Callable, Sequence
+from functools import cached_property
 from typing import Final
 
 import msgspec
@@ -13,7 +14,7 @@ import msgspec
 from louver.errors import Refusal
 from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
 from louver.sql.literals import canonical
-from louver.sql.tree import Call, Cast, Constant, Expr
+from louver.sql.tree import Call, Cast, Constant, Expr, Query
 from louver_connectors.duckdb.failures import marked
 from louver_connectors.duckdb.holding import MAX_DIGITS, from_text, held_as, literal
 from louver_connectors.types import INTEGERS, NUMBERS, STRINGS, TEXT, SqlType
@@ -103,6 +104,11 @@ def is_row(node: Expr) -> bool:
 
 class Forms(Writer):
     _depth = 0
+
+    @cached_property
+    def subqueries(self) -> dict[int, Query]:
+        """Those in FROM that have been written, by their number."""
+        return {}
 
     def expr(self, node: Expr) -> str:
         return node.text if isinstance(node, Sql) else super().expr(node)

@@ -254,6 +254,10 @@ class DuckDbWriter(Forms):
 
     # FROM
 
+    def derived(self, node: Derived) -> str:
+        self.subqueries[node.id] = node.query
+        return super().derived(node)
+
     def barrier(self, node: Query) -> str:
         return f"{self.query(node)} OFFSET 0"
 
