@@ -28,6 +28,7 @@ def run(quick: bool) -> Iterator[Figure]:
     texts = {
         "pii": [each.text for each in labelled],
         "lower": [pii.lowered(each.text) for each in labelled],
+        "singly": [each.text for each in pii.half(PUBLIC_DATA, held_out=False)[:: 3 * step]],
         "source code": technical.code(size),
         "technical prose": technical.prose(size),
     }
@@ -45,6 +46,8 @@ def run(quick: bool) -> Iterator[Figure]:
     for name in ("source code", "technical prose"):
         own, other = (sum(map(len, _compared(each[name]["found"]))) for each in (ours, theirs))
         yield Figure(f"false hits, {name}", own, "", ("Presidio", max(other, 1)), at_most=2)
+    own, other = (1000 * each["singly"]["seconds"] / len(texts["singly"]) for each in (ours, theirs))
+    yield Figure("detection, one sentence a call", own, "ms", ("Presidio", other))
     patterns = Detector(ner=NO_MODEL)
     for name in ("pii", "source code", "technical prose"):
         kilobytes = sum(len(text.encode()) for text in texts[name]) / 1000
@@ -63,7 +66,8 @@ def _louver(texts: dict[str, list[str]]) -> dict[str, Any]:
     detector.find("Warm up: Xiadani, ann@example.org, +1 212 555 0100")
     for name, some in texts.items():
         start = time.process_time()
-        outcomes[name] = {"found": detector.find_many(some), "seconds": time.process_time() - start}
+        found = list(map(detector.find, some)) if name == "singly" else detector.find_many(some)
+        outcomes[name] = {"found": found, "seconds": time.process_time() - start}
     return outcomes
 
 

@@ -1,7 +1,7 @@
 """Runs Presidio, in its own environment, with its default recognizers and the spaCy model in a given folder.
 
 Reads named lists of texts as JSON, and writes each list's findings and the CPU seconds that they took.
-Texts go through its batch engine, which is its fastest way.
+Texts go through its batch engine, which is its fastest way, but for the list named `singly`.
 """
 
 import json
@@ -23,7 +23,7 @@ engine.analyze_iterator(["Warm up: Ann Lee, ann@example.org, +1 212 555 0100"], 
 outcomes = {}
 for name, texts in json.load(sys.stdin).items():
     start = time.process_time()
-    results = engine.analyze_iterator(texts, "en", batch_size=64)
+    results = engine.analyze_iterator(texts, "en", batch_size=1 if name == "singly" else 64)
     seconds = time.process_time() - start
     found = [[(each.start, each.end, each.entity_type) for each in result] for result in results]
     outcomes[name] = {"found": found, "seconds": seconds}

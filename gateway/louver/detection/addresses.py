@@ -14,7 +14,8 @@ from louver.detection.streets import ABBREVIATION, ANCHORS, GRAMMAR, LINK, NUMBE
 _REACH: Final = 160
 # A gap, a number or a word that is neither a label nor part of something else, and a full stop.
 _TOKEN: Final = re.compile(
-    rb"""(?x)([ ,\t\r\n>]{1,12})((?:\#\ ?)?\d{1,6}(?:[-/]\d{1,4}|[A-Za-z]{1,2}\d?)?|\(?[A-Za-z][\w'-]{0,30}\)?)
+    rb"""(?x)([ ,\t\r\n>]{1,12})((?:\#\ ?)?\d{1,6}(?:[-/]\d{1,4}|[A-Za-z]{1,2}\d?)?
+    |\(?[A-Za-z][\w'-]{0,30}\)?)
     (?![\w@:%/=(]|[.-]\w)(\.?)"""
 )
 _ABBREVIATION: Final = re.compile(f"(?i){ABBREVIATION}".encode())

@@ -20,7 +20,8 @@ def _email(text: bytes, start: int, end: int) -> Iterator[Span]:
         yield Span(start + escaped, end, "email")
 
 
-_PHONE_CUE: Final = compiled(r"""(?i)phone|mobil|(\b|\x5f)(tel|ph|mob|telefon\w*|cell|fax|call\w*|dial\w*|ring|text|sms
+_PHONE_CUE: Final = compiled(r"""(?i)phone|mobil|(\b|\x5f)(tel|ph|mob|telefon\w*
+    |cell|fax|call\w*|dial\w*|ring|text|sms
     |whatsapp|contact\w*|reach\w*|messag\w+|answering|landline|hotline|desk|office
     |(my|his|her|your|their|home|work)_number)(\b|\x5f)""")
 _PHONE_LABEL: Final = re.compile(rb"(?i)[ (-]{1,2}(?:office|fax|mobile|home|work|cell)\b")

@@ -27,6 +27,7 @@ ADMITS: Final = re.compile(
     |when|that|about|customer|patient|user|client)\ |[,:.?!]\s|["',]|\A)\Z"""
 )
 DETERMINES: Final = re.compile(r"(?i)(?:\b(?:an?|the|this|its|your|each|any|no) |[=*+|&(\[{<#-] ?)\Z")
+OPENS: Final = re.compile(r"(?:\A|[.?!#]\s+|\n)\Z")
 LOCATES: Final = re.compile(
     r"(?i)(?:\b(?:in|at|to|from|of|near|visit|visited|via) |[a-z],\s?|(?:city|town)\W+)\Z"
 )
@@ -35,8 +36,9 @@ NAMES_PLACE: Final = re.compile(
 )
 
 # These are matched where the phrase ends.
+OBJECT: Final = re.compile(r" (?:the|this|these|those|my|your|our|an?|it|me|each|all|with)\b")
 OPERATOR: Final = re.compile(r" ?[=*+|<>{}\[\]);]")
-COMPANY: Final = re.compile(r"(?i),? (?:inc|ltd|llc|llp|plc|gmbh|corp|corporation|technologies|software)\b")
+COMPANY: Final = re.compile(rf"(?i),? (?:{'|'.join(sorted(WORDS['company']))})\b")
 ADDRESSED: Final = re.compile(
     r"(?i), (?:can|could|would|will|do|did|are|please|thanks?)\b|: \"| (?:said|says|told)\b"
 )

@@ -17,9 +17,12 @@ from louver.detection.phrases import Word, phrases
 from louver.detection.rules import BREAK
 from louver.detection.spans import Span
 from louver.detection.vocabulary import Sort, Vocabulary
+from louver.detection.words import WORDS
 
 _TOKENS: Final = re.compile(r"[^\W_]+|[^\s_]|\n")
-_BEFORE, _AFTER = 3, 2
+# Words of context on each side. A word that is masked unless the model is sure of the opposite needs fewer.
+_CONTEXT, _LITTLE_CONTEXT = (3, 2), (2, 1)
+_LOWEST_BAR: Final = 0.03
 _RARE: Final = frozenset({Sort.PERSON, Sort.PLACE, Sort.LIKELY, Sort.UNKNOWN})
 _NAMELIKE: Final = _RARE | {Sort.EITHER, Sort.DERIVED}
 _SAINTS: Final = ("san", "santa", "sao", "los", "las")
@@ -42,7 +45,7 @@ def find(text: str, taken: Sequence[Span], model: Model, deadline: float) -> lis
             doubts.append(verdict)
         elif verdict:
             found.append(verdict)
-    windows = [_window(text, doubt.words, model.vocabulary) for doubt in doubts]
+    windows = [_window(text, doubt, model.vocabulary) for doubt in doubts]
     for doubt, chances in zip(doubts, model.chances(windows, deadline), strict=True):
         found += _decided(text, doubt, chances)
     found += [*_listed(text, left, found), *_continued(text, found)]
@@ -88,7 +91,7 @@ def _trimmed(phrase: list[Word]) -> list[Word]:
         index
         for index, word in enumerate(phrase)
         if not word.link
-        and (word.capital or word.in_code or not capitals or word.sort is Sort.PERSON)
+        and (word.capital or word.in_code or not capitals or word.sort in _RARE or word.sort is Sort.DERIVED)
         and not (index and word.text in ("will", "may"))
     ]
     if not kept:
@@ -136,6 +139,8 @@ def _bar(text: str, words: list[Word], sorts: set[Sort], lead: str) -> float | N
     start, end = words[0].start, words[-1].end
     written, rare, lone = text[start:end], bool(sorts & _RARE), len(words) == 1
     hinted = cues.HINTS.search(lead)
+    if words[-1].text.lower() in WORDS["company"] and Sort.PERSON not in sorts:
+        return None
     if not sorts & _NAMELIKE:
         # United Kingdom and New Year are told apart by the model; a long heading is not worth it.
         worth = written.istitle() and (hinted or 1 < len(words) < 4)
@@ -147,7 +152,10 @@ def _bar(text: str, words: list[Word], sorts: set[Sort], lead: str) -> float | N
     if not written.islower():
         if cues.is_technical(text, start, end):
             return None if lone and not rare else 0.85
-        return 0.03 if rare else 0.5
+        # A sentence's first word has its capital anyway, and before "the" it is a verb.
+        if lone and cues.OPENS.search(lead) and cues.trail(text, end).strip():
+            return 0.95 if cues.OBJECT.match(text, end) else 0.2 if rare else 0.7
+        return _LOWEST_BAR if rare else 0.5
     if (lone or not rare) and (
         len(written) < 4 or cues.DETERMINES.search(lead) or cues.OPERATOR.match(text, end)
     ):
@@ -161,10 +169,11 @@ def _bar(text: str, words: list[Word], sorts: set[Sort], lead: str) -> float | N
     return 0.85 if cues.ADMITS.search(lead) else None
 
 
-def _window(text: str, words: list[Word], vocabulary: Vocabulary) -> Window:
-    end = words[-1].end
-    lead = _TOKENS.findall(cues.lead(text, words[0].start))[-_BEFORE:]
-    trail = _TOKENS.findall(cues.trail(text, end))[:_AFTER]
+def _window(text: str, doubt: _Doubt, vocabulary: Vocabulary) -> Window:
+    words, end = doubt.words, doubt.words[-1].end
+    before, after = _LITTLE_CONTEXT if doubt.bar == _LOWEST_BAR else _CONTEXT
+    lead = _TOKENS.findall(cues.lead(text, words[0].start))[-before:]
+    trail = _TOKENS.findall(cues.trail(text, end))[:after]
 
     def context(tokens: list[str]) -> list[int]:
         return [vocabulary.pieces(_cased(token, vocabulary))[0] for token in tokens]

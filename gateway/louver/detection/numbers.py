@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from importlib import import_module
 from typing import Final
 
 from stdnum import iban, numdb
-from stdnum.util import get_cc_module
 
 from louver.detection.rules import Rule, after, before, compiled
 from louver.detection.spans import Span
@@ -101,7 +101,7 @@ _SHAPES: Final = {scheme: re.compile(shape.replace("_", " ")) for scheme, shape 
 
 def _checked_id(text: bytes, start: int, end: int) -> Iterator[Span]:
     number = text[start:end].decode().upper()
-    schemes = (get_cc_module(*name.split(".")) for name, shape in _SHAPES.items() if shape.fullmatch(number))
+    schemes = (import_module(f"stdnum.{name}") for name, shape in _SHAPES.items() if shape.fullmatch(number))
     if _whole(text, start, end) and any(scheme.is_valid(number.replace(" ", "")) for scheme in schemes):
         yield Span(start, end, "national_id")
 

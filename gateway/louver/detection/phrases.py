@@ -18,6 +18,7 @@ _JOINED_BEFORE: Final = re.compile(r"(?a)(?<=[\w@$%\\`<])(?<!\\[nrt])|(?:(?<=\w\
 _JOINED_AFTER: Final = re.compile(r"(?a)[\w=`]|[(\[](?![A-Z\d])|[./][a-z_]|::")
 _PARTICLES: Final = WORDS["particle"]
 _SMALL_SUSPECTS: Final = (Sort.EITHER, Sort.PERSON, Sort.PLACE, Sort.LIKELY, Sort.UNKNOWN)
+_INFLECTED: Final = ("ed", "ly", "s")
 _LONGEST: Final = 8
 
 
@@ -59,10 +60,15 @@ def phrases(text: str, taken: Sequence[Span], vocabulary: Vocabulary) -> Iterato
 
 def _suspects(text: str, first: int, last: int, vocabulary: Vocabulary) -> Iterator[Word]:
     sort_of = vocabulary.sort
+    surname_at = -1
     for match in _WORDS.finditer(text, first, last):
         word = match[0]
         sort = sort_of(word)
-        if word.islower() and sort not in _SMALL_SUSPECTS and len(word) > 1 and word not in _PARTICLES:
+        ordinary = word.islower() and sort not in _SMALL_SUSPECTS and len(word) > 1 and word not in _PARTICLES
+        # After a first name, "blackwood" is a surname, and "refunded" is not.
+        if ordinary and not (
+            sort is Sort.DERIVED and match.start() == surname_at and not word.endswith(_INFLECTED)
+        ):
             continue
         start, end = match.span()
         if word[0] == "\\" or (sort is Sort.GRAMMAR and len(word) > 1 and word.lower() not in _PARTICLES):
@@ -70,6 +76,7 @@ def _suspects(text: str, first: int, last: int, vocabulary: Vocabulary) -> Itera
         if len(word) < 3 and text[start - 1 : start] == "'" and text[start - 2 : start - 1].isalpha():
             continue
         in_code = word[0] < "\u0370" and (_JOINED_BEFORE.match(text, start) or _JOINED_AFTER.match(text, end))
+        surname_at = end + 1 if sort is Sort.PERSON and not in_code else -1
         yield Word(start, end, word, sort, bool(in_code))
 
 

@@ -38,7 +38,22 @@ _BEGINNINGS: Final = (
 _WORD_ENDINGS: Final = (
     *("tion", "tions", "sion", "sions", "ment", "ments", "ness", "able", "ible", "ized", "izes", "izing"),
     *("ated", "ates", "ating", "ility", "ities", "ally", "ously", "ical", "ology", "ified", "ifier"),
-    *("esis", "ysis", "osis", "itis", "ism", "isms", "istic", "graphy", "ware", "ships", "ful", "less"),
+    *(
+        "esis",
+        "ysis",
+        "osis",
+        "itis",
+        "ism",
+        "isms",
+        "istic",
+        "graphy",
+        "ware",
+        "ships",
+        "ful",
+        "less",
+        "ize",
+        "ify",
+    ),
 )
 
 
@@ -117,5 +132,7 @@ class Vocabulary:
                 stems.append(stem)
                 if ending[0] in "aeiou":
                     stems += [stem + "e", stem[:-1] + {"i": "y", stem[-2]: ""}.get(stem[-1], stem[-1])]
+        # A compound: brain and storm.
+        stems += [word[cut:] for cut in range(4, len(word) - 3) if word[:cut] in self._ranks]
         stems = [stem for stem in stems if len(stem) > 3 or stem + "s" == word]
         return any(stem in self._ranks or (steps > 1 and self._derived(stem, steps - 1)) for stem in stems)
