@@ -56,7 +56,8 @@ def _convert(path: Path) -> None:
     writer.add_layer_norm_rms_eps(config["rms_norm_eps"])
     _add_tokenizer(writer, config)
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
-    for name, tensor in safetensors.deserialize(_download("model.safetensors")):
+    tensors = safetensors.deserialize(_download("model.safetensors"))  # type: ignore[no-untyped-call]
+    for name, tensor in tensors:
         # A bfloat16 is the upper half of a float32.
         bits = np.frombuffer(tensor["data"], np.uint16).astype(np.uint32) << 16
         values = bits.view(np.float32).reshape(tensor["shape"])

@@ -195,7 +195,13 @@ def _response(turn: Turn, body: Object) -> tuple[Object, Iterator[Object]]:
         call = {"type": "function_call", "id": "fc_1", "call_id": "call_1", "name": "send"}
         items.append(call | {"arguments": turn.arguments})
     echoed = {key: body[key] for key in ("metadata", "tools", "previous_response_id") if key in body}
-    whole = {"id": "resp_1", "object": "response", "model": "m", "status": "completed", "output": items}
+    whole: Object = {
+        "id": "resp_1",
+        "object": "response",
+        "model": "m",
+        "status": "completed",
+        "output": items,
+    }
     whole |= echoed | {"usage": {"input_tokens": 10, "output_tokens": 20}} | turn.extra
     return whole, (event | {"sequence_number": number} for number, event in enumerate(events()))
 
@@ -228,7 +234,13 @@ def _message(turn: Turn, body: Object) -> tuple[Object, Iterator[Object]]:
     if turn.arguments:
         use = {"type": "tool_use", "id": "toolu_1", "name": "send", "input": json.loads(turn.arguments)}
         blocks.append((use, "input_json_delta", "partial_json", turn.arguments))
-    whole = {"id": "msg_1", "type": "message", "role": "assistant", "model": "m", "stop_reason": "end_turn"}
+    whole: Object = {
+        "id": "msg_1",
+        "type": "message",
+        "role": "assistant",
+        "model": "m",
+        "stop_reason": "end_turn",
+    }
     usage = {"input_tokens": 10, "output_tokens": 20}
     whole |= {"content": [block for block, *_ in blocks], "usage": usage} | turn.extra
     return whole, events()

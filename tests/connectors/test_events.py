@@ -12,4 +12,4 @@ STREAM = (
 def test_events_are_the_same_however_they_are_split(ending, step):
     data, events = STREAM.replace(b"\n", ending), Events()
     got = [event for at in range(0, len(data), step) for event in events.feed(data[at : at + step])]
-    assert got == [b"one", b"two\n three"]
+    assert got == [b"one", b"", b"two\n three"]

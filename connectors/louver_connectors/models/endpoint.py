@@ -79,15 +79,12 @@ class Endpoint:
             ),
         )
 
-    async def send(self, path: str, body: bytes | None, headers: Mapping[str, str] | None = None) -> Response:
-        """A POST, or with no body a GET, to `path` under the base URL. The caller closes the response."""
+    async def post(self, path: str, body: bytes, headers: Mapping[str, str] | None) -> Response:
+        """To `path` under the base URL. The caller closes the response."""
         if (url := self._urls.get(path)) is None:
             url = self._urls[path] = (self._base / path).with_query(self._base.query)
-        method = "GET" if body is None else "POST"
         try:
-            return Response(
-                await self._session.request(method, url, data=body, headers=headers, allow_redirects=False)
-            )
+            return Response(await self._session.post(url, data=body, headers=headers, allow_redirects=False))
         except _FAILURES as error:
             raise _failure(error) from None
 

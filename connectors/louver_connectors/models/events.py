@@ -12,7 +12,7 @@ class Events:
         self._after_return = False
 
     def feed(self, piece: bytes) -> list[bytes]:
-        """The data of each event that `piece` completes. Names, ids and comments are dropped."""
+        """The data of each event that `piece` completes. A comment, which is a sign of life, has none."""
         if self._after_return:
             piece = piece.removeprefix(b"\n")
         self._after_return = piece.endswith(b"\r")
@@ -26,6 +26,8 @@ class Events:
             name, _, value = line.partition(b":")
             if name in (b"data", _MARK + b"data"):
                 self._data.append(value.removeprefix(b" "))
+            elif line and not name:
+                events.append(b"")
             elif not line and self._data:
                 events.append(b"\n".join(self._data))
                 self._data = []

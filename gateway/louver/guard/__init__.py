@@ -44,11 +44,11 @@ class Allowance:
         self.left, self.at = left - amount, now
         return True
 
-    def refusal(self, user: str, amount: int) -> Throttled:
+    def refusal(self, user: str, amount: int, of: str = "result") -> Throttled:
         period = _PERIODS.get(self.rate.seconds, f"{self.rate.seconds} seconds")
         limit = f"the limit of {self.rate.amount:,} {self.what} per {period} for {user}"
         if amount > self.most:
-            return Throttled(f"this result is larger than {limit}; ask for less", self.rate.seconds)
+            return Throttled(f"this {of} is larger than {limit}; ask for less", self.rate.seconds)
         wait = max(self.at + (amount - self.left) / self.per_second - monotonic(), 0.001)
         return Throttled(f"this would pass {limit}; try again in {math.ceil(wait)} s", wait)
 

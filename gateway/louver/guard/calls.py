@@ -1,4 +1,4 @@
-"""Holds each user to their limits on tokens and on calls to language models that are open at once."""
+"""Holds each user, within this process, to their limits on tokens and on model calls at once."""
 
 from collections import Counter
 from time import monotonic
@@ -22,7 +22,7 @@ class CallLimits:
     def take_tokens(self, caller: Caller, tokens: int) -> None:
         allowance = self._guard.allowance(caller.user, "tokens", caller.role.limits.tokens)
         if allowance and not allowance.take(tokens, monotonic()):
-            self._exceed(caller, "tokens", allowance.refusal(caller.user, tokens))
+            self._exceed(caller, "tokens", allowance.refusal(caller.user, tokens, "prompt"))
 
     def end_call(self, caller: Caller, more_tokens: int) -> None:
         """`more_tokens` were used beyond those taken, or fewer. A debt holds up later calls."""

@@ -35,6 +35,7 @@ if TYPE_CHECKING:
 _BETA: Final = re.compile(r"[a-z][a-z0-9-]{1,60}-(?:20\d\d-\d\d-\d\d|20\d{6})")
 _MOST_BETAS: Final = 30
 _SECONDS: Final = re.compile(r"[0-9]{1,6}")
+_HALF_PAIR: Final = re.compile(rb"(?i)\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]")
 # How much longer it takes to rewrite a byte of a reply than to recall one of a prompt.
 _REPLY_COST: Final = 4
 _MALFORMED: Final = (msgspec.DecodeError, UnicodeError, RecursionError, TypeError, AttributeError)
@@ -120,7 +121,7 @@ class ModelCall:
         self._gateway.state.audit.write(record)
         record.continued = True
         try:
-            self._response = response = await model.endpoint.send(self._route.path, data, headers)
+            self._response = response = await model.endpoint.post(self._route.path, data, headers)
             if not 200 <= response.status < 300:
                 raise await self._error(response)
             if self._route.stream and "text/event-stream" in response.headers.get("Content-Type", ""):
@@ -155,12 +156,15 @@ class ModelCall:
             self._response.close()
         record, metrics = self._record, self._gateway.models.metrics
         record.outcome, record.error = _ending(error)
+        # A client may leave as soon as it has the last event.
+        if record.outcome == "abandoned" and self._stream and self._stream.finished:
+            record.outcome = "answered"
         counts, name = metrics.counts, record.model or ""
         if record.continued:
             if not (isinstance(error, UpstreamFault) and error.repeatable and not self._stream):
                 written = self._stream.characters if self._stream else self._written
                 record.tokens = tokens_used(self._reply.usage)
-                if error or not record.tokens:
+                if record.outcome != "answered" or not record.tokens:
                     record.tokens = max(record.tokens, self._reserved + written // CHARACTERS_A_TOKEN)
                 counts["tokens"][name,] += record.tokens
             if redacted := self._reply.restorer.redacted:
@@ -220,6 +224,9 @@ class ModelCall:
         out = []
         try:
             for data in events:
+                if not data.strip():
+                    out.append(b":\n\n")
+                    continue
                 if data.strip() == b"[DONE]":
                     stream.finished |= not stream.named
                     out += stream.flush(), b"data: [DONE]\n\n"
@@ -242,6 +249,8 @@ def _body(data: bytes) -> Object:
         return _decode(data.removeprefix(b"\xef\xbb\xbf"))
     except (msgspec.DecodeError, UnicodeError) as error:
         cause = str(error)[:200] if isinstance(error, msgspec.DecodeError) else "it is not UTF-8"
+        if _HALF_PAIR.search(data):
+            cause = "it holds half of a surrogate pair, as when text is cut within an emoji"
         raise Refusal(BAD_VALUE, f"the body must be a JSON object: {cause}") from None
     except RecursionError:
         raise Refusal(TOO_DEEP, "the body is nested too deeply") from None

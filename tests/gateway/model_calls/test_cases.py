@@ -310,7 +310,8 @@ def test_a_request_with_nothing_to_hide_arrives_as_it_was_sent(front, upstream):
             },
         ],
         "tools": [
-            {"type": "function", "function": {"name": "get_weather", "parameters": schema, "strict": True}}
+            {"type": "function", "function": {"name": "get_weather", "parameters": schema, "strict": True}},
+            {"type": "text_editor_20250728"},
         ],
         "seed": 1234567890,
         "temperature": 0.7,

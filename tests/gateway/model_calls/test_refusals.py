@@ -29,6 +29,7 @@ def parts(*content):
     ("route", "body", "status", "message"),
     [
         ("chat/completions", b"{", 400, "must be a JSON object"),
+        ("chat/completions", b'{"a": "\\ud83d"}', 400, "half of a surrogate pair"),
         ("chat/completions", b"[]", 400, "must be a JSON object"),
         ("chat/completions", b'{"model": "\xff"}', 400, "must be a JSON object"),
         ("chat/completions", b'{"a":' + b"[" * 100_000, 400, "nested too deeply"),
@@ -39,7 +40,7 @@ def parts(*content):
         ("chat/completions", {"model": "claude"}, 400, "speaks the anthropic API"),
         ("chat/completions", {"models": ["private"]}, 400, "only the policy chooses"),
         ("chat/completions", {"max_tokens": "9"}, 400, "whole number"),
-        ("chat/completions", {"max_tokens": 100_000, "n": 128}, 403, "12,800,000 output tokens"),
+        ("chat/completions", {"max_tokens": 100_000, "n": 128}, 403, "over the limit of 1,000,000"),
         (
             "chat/completions",
             parts({"type": "image_url", "image_url": {"url": "https://a.example/b.png"}}),

@@ -30,7 +30,7 @@ _ATTACHMENT_KEYS: Final = frozenset(
     "multimodal_data prompt_embeds video_url".split()
 )
 _PAYLOAD_KEYS: Final = _ATTACHMENT_KEYS | {"data", "result", "url"}
-_PAYLOAD: Final = re.compile(r"https?://\S++|(?:data:[^,]{0,200};base64,)?[A-Za-z0-9+/=_\r\n-]++")
+_PAYLOAD: Final = re.compile(r"https?://\S++|(?:data:[^,]{0,200};base64,|(?=.{40}))[A-Za-z0-9+/=_\r\n-]++")
 _DATA_URL: Final = re.compile(r"data:[^,]{0,200};base64,")
 # What the upstream keeps for the gateway's account, and so for all of its users.
 STORED: Final = frozenset(
@@ -161,7 +161,7 @@ class Prompt:
                 self._own_items(value)
         elif key == "prompt" and depth == 0 and type(value) is dict and "id" in value:
             _foreign("prompt.id")
-        elif value in SETTINGS.get(key, ()):
+        elif key in SETTINGS and type(value) is str and SETTINGS[key].fullmatch(value):
             return
         self._value(node, key, value, context, mode, depth)
 

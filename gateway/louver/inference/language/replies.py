@@ -18,8 +18,8 @@ _UPSTREAMS: Final = frozenset(
     "annotation annotations audio choices citation citations container content content_block delta "  # noqa: SIM905
     "extra_content google item message output outputs part response tool_calls".split()
 )
-_OPAQUE: Final = frozenset({"encrypted_content", "encrypted_index", "encrypted_stdout", "thought_signature"})
-_SIGNED: Final = STORED | _OPAQUE | {"item_id"}
+OPAQUE: Final = frozenset({"encrypted_content", "encrypted_index", "encrypted_stdout", "thought_signature"})
+_SIGNED: Final = STORED | OPAQUE | {"item_id"}
 _AS_THEY_ARE: Final = frozenset(
     "call_id created created_at finish_reason index obfuscation object partial_image_b64 sequence_number "  # noqa: SIM905
     "stop_reason system_fingerprint timings type".split()

@@ -64,8 +64,8 @@ def hold_to_limit(route: Route, body: Object, limit: int | None) -> None:
         len(prompts) if type(prompts) is list else 1, 1
     )
     maxima = {key: sizes[key] for key in _MAXIMA if key in sizes}
-    if (asked := replies * max([1, *maxima.values()])) > limit:
-        raise Refusal(FORBIDDEN, f"this call asks for {asked:,} output tokens, over the limit of {limit:,}")
+    if replies * max([1, *maxima.values()]) > limit:
+        raise Refusal(FORBIDDEN, f"the output tokens that this call asks for are over the limit of {limit:,}")
     if limit < _DEFAULT:
         # Some servers take a maximum of 0 or less for none, and each ignores the keys of others.
         body |= {key: limit // replies for key, most in maxima.items() if most <= 0}

@@ -11,14 +11,14 @@ from typing import Any, Final
 import msgspec
 
 from louver.inference.language.prompts import Object
-from louver.inference.language.replies import SPELLINGS, Reply, emptied
+from louver.inference.language.replies import OPAQUE, SPELLINGS, Reply, emptied
 from louver.inference.language.restoring import Flow
 
 Path = tuple[str | int, ...]
 # A piece of text: the choice or block that it is of, the way to it within that, and where it is now.
 Piece = tuple[Hashable, Path, Object, str]
 
-_WHOLE: Final = frozenset({"role", "id", "type", "name", "format", "data", "signature", "thought_signature"})
+_WHOLE: Final = frozenset({"role", "id", "type", "name", "format", "data", "signature", *OPAQUE})
 _BLOCK_TEXTS: Final = {"text": "text_delta", "partial_json": "input_json_delta", "thinking": "thinking_delta"}
 
 
@@ -221,7 +221,7 @@ class Blocks(Stream):
     def _pieces(self, event: Object) -> Iterator[Piece]:
         part = _block_part(event)
         for key in _BLOCK_TEXTS if "content_block" in event else part:
-            if key != "type" and isinstance(part.get(key), str) and part[key]:
+            if key not in _WHOLE and isinstance(part.get(key), str) and part[key]:
                 yield event.get("index"), (_BLOCK_TEXTS.get(key, part.get("type", "")), key), part, key
 
     def _ended(self, event: Object) -> list[Hashable]:

@@ -3,6 +3,7 @@
 They alone are never scanned, wherever they stand, so detection cannot break a request's structure.
 """
 
+import re
 from typing import Final
 
 _FIELDS: Final = """
@@ -40,6 +41,15 @@ _SCHEMA: Final = """
 
 WORDS: Final = frozenset(("", *_FIELDS.split(), *_VALUES.split(), *_SCHEMA.split()))
 
-# Settings that are also people's names, and so are left alone only under their own key.
-_VOICES: Final = ("alloy", "ash", "ballad", "cedar", "coral", "marin", "nova", "onyx", "sage", "verse")
-SETTINGS: Final = {"effort": ("max",), "reasoning_effort": ("max",), "voice": _VOICES}
+# What detection could take for a name or a number, and so is left alone under its own key only.
+SETTINGS: Final = {
+    "effort": re.compile("max"),
+    "reasoning_effort": re.compile("max"),
+    "voice": re.compile("alloy|ash|ballad|cedar|coral|marin|nova|onyx|sage|verse"),
+    "type": re.compile(
+        r"""(advisor|bash|browser_toolset|clear_thinking|clear_tool_uses|code_execution|compact|computer
+        |computer_toolset|memory|text_editor|tool_search_tool_(bm25|regex)|wait|web_fetch|web_search
+        |web_search_preview)_20[2-9][0-9]_?[01][0-9]_?[0-3][0-9]""",
+        re.VERBOSE,
+    ),
+}
