@@ -32,6 +32,8 @@ class Asker:
 
     def user_in(self, policy: Policy) -> str:
         """The user who was named, or the only one who could be meant."""
+        if self.role is not None and self.role not in policy.roles:
+            raise Refusal(FORBIDDEN, f'the policy has no role "{self.role}"')
         if self.user is not None:
             return known_user(policy, self.user)
         users = [name for name, user in policy.users.items() if self.role in (None, *user.roles)]

@@ -242,7 +242,7 @@ class Session:
         self.tally.add(outcome, 0, perf_counter() - began if began else 0)
         recorded, head = "", sql[:MAX_RECORDED]
         with suppress(Refusal):
-            recorded = without_constants(head, lex(head), names=False)
+            recorded = without_constants(head, lex(head), self.open_source.is_name)
         with suppress(Fault):
             self.record(recorded, 0, error.sqlstate)
         return error

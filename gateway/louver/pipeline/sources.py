@@ -10,15 +10,18 @@ from time import monotonic
 
 from louver.identity import Caller
 from louver.pipeline.faults import shown_error
+from louver.sql.binding.overloads import signatures
 from louver.sql.dialects import writer_for
 from louver.sql.plan import Planning
 from louver.sql.system.catalog import SystemCatalog
+from louver.sql.system.relations import keywords
 from louver.sql.system.visible import visible_tables
 from louver.sql.templates import Templates
 from louver.sql.view import View, make_view
 from louver_connectors.catalog import Catalog
 from louver_connectors.opening import open_store
 from louver_connectors.store import Store, StoreError
+from louver_connectors.types import BUILTINS
 from louver_policies.model import Role, Source
 
 # A catalog older than the first is read again in the background; one older than the second is not used.
@@ -36,6 +39,7 @@ class OpenSource:
         self.fresh_until = 0.0
         self.catalog: Catalog | None = None
         self._spill = spill
+        self._names: set[str] = set()
         self._store: Store | None = None
         self._refreshing: asyncio.Task[Catalog] | None = None
         self._views: dict[str, asyncio.Future[tuple[View, SystemCatalog]]] = {}
@@ -66,6 +70,8 @@ class OpenSource:
             raise shown_error(error, self.policy.name, quiet=True) from None
         if self.catalog is None or catalog != self.catalog:
             self.catalog, self._views, self._templates = catalog, {}, {}
+            named = (part for table in catalog.tables for part in (table, *table.columns))
+            self._names = {part.name.lower() for part in named} | {table.schema for table in catalog.tables}
         self.reachable, self.fresh_until = True, monotonic() + REFRESH_SECONDS
         return self.catalog
 
@@ -106,6 +112,10 @@ class OpenSource:
                 del self._templates[next(iter(self._templates))]
             self._templates[key] = Templates(Planning(view, timezone), system, path, attributes)
         return self._templates[key]
+
+    def is_name(self, word: str) -> bool:
+        """Whether a word is SQL's own or names something in the store, and so is nobody's value."""
+        return word in keywords() or word in signatures() or word in BUILTINS or word.lower() in self._names
 
     async def close(self) -> None:
         if self._refreshing:

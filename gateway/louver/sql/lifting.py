@@ -7,7 +7,7 @@ same kind in such a place cannot change how anything around it is read.
 """
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from louver.sql.lexing import NUMBER, QUOTED, STRING, Lexeme
 
@@ -52,16 +52,21 @@ def constant_starts(sql: str, lexemes: Sequence[Lexeme]) -> dict[int, int]:
     return {span[0]: number for number, span in enumerate(spans) if span in constants}
 
 
-def without_constants(sql: str, lexemes: Sequence[Lexeme], *, names: bool = True) -> str:
+def without_constants(
+    sql: str, lexemes: Sequence[Lexeme], is_name: Callable[[str], bool] | None = None
+) -> str:
     """The statement as the audit log records it: no comment, and `?` for each constant.
 
-    A statement that failed may have a value where a name should be, so it is recorded without `names`.
+    One that failed may have a value where a name should be, so it keeps only what `is_name` knows.
     """
-    hidden = ("string", "number", "bits") if names else ("string", "number", "bits", "quoted")
     written: list[str] = []
     end = 0
     for lexeme in lexemes[:-1]:
         space = " " if written and lexeme.start > end else ""
-        written.append(space + ("?" if lexeme.kind in hidden else sql[lexeme.start : lexeme.end]))
+        named = lexeme.kind in ("word", "quoted")
+        hidden = lexeme.kind in ("string", "number", "bits") or (
+            named and is_name and not is_name(lexeme.text)
+        )
+        written.append(space + ("?" if hidden else sql[lexeme.start : lexeme.end]))
         end = lexeme.end
     return "".join(written)

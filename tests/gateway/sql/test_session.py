@@ -18,9 +18,9 @@ def test_an_answer_is_recorded_without_its_constants(shop):
 
 
 def test_a_refusal_is_recorded_without_what_may_be_a_value(shop):
-    shop.ana.outcome('select id from people where email = "greta@example.org"')
+    shop.ana.outcome('select id from people where email = "greta@example.org" or ssn = upper(Greta)')
     assert records(shop)[-1]["error"] == "42703"
-    assert records(shop)[-1]["sql"] == "select id from people where email = ?"
+    assert records(shop)[-1]["sql"] == "select id from people where email = ? or ssn = upper(?)"
 
 
 def test_a_long_answer_s_last_record_has_all_its_rows(shop):

@@ -451,6 +451,7 @@ select case when count <> 3 then 6 / (count - 3) end, coalesce(id, 1 / (id - id)
 select id, array(select unnest(v)), array(select generate_series(0, id)), (select string_agg(u::text, ',') from unnest(v) u) from intss
 select mode() within group (order by 0), mode() within group (order by rate), string_agg('x', ',' order by 'a'::text) from sales
 select count(*) from sales where (id * 2000000000) is not null
+select x from (select id * 2000000000 as x from sales) s where x is null
 select id, row_number() over (order by sqrt(weight + 1) / 2, id) from sales
 select id, (id, count) not in (select b.count, b.id from sales b where b.shop = a.shop), (id, 3) in (select b.id, b.count from sales b where b.shop = a.shop) from sales a
 select distinct shop, 'a'::text c2 from sales order by c2, 1
