@@ -20,7 +20,7 @@ def run(quick: bool) -> Iterator[Figure]:
     questions = orders.questions()
     if quick:
         questions = [question for question in questions if question.given] or questions
-    outcomes = accuracy.measure(orders, questions, 1 if quick else 2.5, quick)
+    outcomes = accuracy.measure(orders, questions, 0.8 if quick else 2.5, quick)
     yield from accuracy.each_question("TPC-H", outcomes)
     for given, title in {True: "TPC-H, given questions", False: "TPC-H, own questions"}.items():
         if names := [question.name for question in questions if question.given == given]:

@@ -92,7 +92,7 @@ def public(folder: Path) -> Iterator[DataSet]:
         ("pums", "pums", "pums/PUMS_dup.csv", _PUMS, {"married": [0, 1]}),
     ):
         if (PUBLIC_DATA / file).is_file():
-            rows = duckdb.connect().execute(sql, {"file": str(PUBLIC_DATA / file)}).to_arrow_table()
+            rows = duckdb.connect().sql(sql, params={"file": str(PUBLIC_DATA / file)}).to_arrow_table()
             yield _stored(name, folder, {table: rows}, values)
 
 

@@ -15,7 +15,7 @@ _TARGETS: Final = {"ordinary": 93, "mostly_zero": 93, "two_humped": 93, "log_nor
 _TOTALS: Final = {"sum": "sum({})", "avg": "avg({})"}
 _OTHERS: Final = {"stddev": "stddev({})", "median": "percentile_cont(0.5) WITHIN GROUP (ORDER BY {})"}
 # Aggregates, whether they are by group, and runs. Each trial has a few hundred cells, and so is good to 1%.
-_QUICK: Final = [(_TOTALS, True, 20)]
+_QUICK: Final = [(_TOTALS, True, 12)]
 _FULL: Final = [(_TOTALS, False, 150), (_TOTALS, True, 25), (_OTHERS, True, 12)]
 
 

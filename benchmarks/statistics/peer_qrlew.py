@@ -98,7 +98,7 @@ def outcome(database, dataset, job, question):
 
     try:
         limit = 15 if job["quick"] else min(ROW_LIMITS, key=lambda limit: measure(limit, TUNING_RUNS))
-        return {"verbatim": True, "error": measure(limit, 5 if job["quick"] else 21)}
+        return {"verbatim": True, "error": measure(limit, 3 if job["quick"] else 21)}
     except KeyboardInterrupt:
         raise
     except BaseException:  # It refuses by a panic in Rust too, which is no Exception.

@@ -15,7 +15,6 @@ from snsql import Privacy, from_connection
 from snsql.sql.odometer import OdometerHeterogeneous
 
 SHARES_OF_PEOPLE = [0.5, 0.75, 0.9, 0.95, 0.98, 0.99, 0.998, 1]
-TUNING_RUNS = 201
 TYPES = {"VARCHAR": "string", "DOUBLE": "float", "DATE": "datetime", "BOOLEAN": "boolean"}
 
 
@@ -107,7 +106,11 @@ def tuned(database, job, question):
     epsilon = epsilon_each(job, sum(map(bool, reader(1, 1.0)._get_mechanism_costs(sql))))
     readers = {limit: reader(limit, epsilon) for limit in sorted({1, *limits})}
     errors = {
-        limit: error(answers(each, question, 1, TUNING_RUNS, simulated), question["truth"], question["keys"])
+        limit: error(
+            answers(each, question, 1, 75 if job["quick"] else 201, simulated),
+            question["truth"],
+            question["keys"],
+        )
         for limit, each in readers.items()
     }
     return readers[min(errors, key=errors.get)]
