@@ -49,7 +49,8 @@ def _phones(text: bytes, start: int, end: int) -> Iterator[Span]:
             found = list(_PHONE_PARTS.finditer(text, start, end))
         yield from (Span(*match.span(), "phone") for match in found)
         return
-    glued = text[start - 1 : start].isalnum() and number[0] not in b"+("
+    left = text[start - 1 : start]
+    glued = (left.isalnum() and number[0] not in b"+(") or (left == b"_" and count < 9)
     if glued or text[end : end + 1].isalnum() or _NOT_PHONE.match(number):
         return
     if (

@@ -58,7 +58,7 @@ def _judged(text: str, phrase: list[Word]) -> Span | _Doubt | None:
         return None
     start, end = words[0].start, words[-1].end
     written = text[start:end]
-    if any(word.in_code for word in words) and " " not in written:
+    if any(word.in_code for word in words) and not re.search(" |%20", written):
         return _in_code(text, words)
     lead = cues.lead(text, start)
     parts = [word for word in words if not word.link]

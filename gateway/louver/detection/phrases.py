@@ -81,11 +81,13 @@ def _suspects(text: str, first: int, last: int, vocabulary: Vocabulary) -> Itera
 
 
 def _follows(text: str, left: Word, right: Word) -> bool:
-    if right.start - left.end > 2:
+    if right.start - left.end > 3:
         return False
     gap = text[left.end : right.start]
     if left.text in ("a", "an", "i") or right.text in ("a", "an", "i"):
         return False
+    if gap in ("+", "%20"):
+        return True
     if left.in_code or right.in_code:
-        return gap in ("", "_", ".", "-", "+") or (gap == " " and left.capital and right.capital)
+        return gap in ("", "_", ".", "-") or (gap == " " and left.capital and right.capital)
     return gap in (" ", "  ", "-", "'") or (gap in (". ", ".") and (len(left.text) == 1 or left.text == "St"))

@@ -1,6 +1,9 @@
 import pytest
 
 from louver.errors import Fault
+from louver.masks.keyed import KeyedMask
+from louver.masks.keyring import Keyring
+from louver_connectors.types import SqlType
 from louver_policies.masks import CLEAR, EMAIL, REDACT, SCRUB, TOKEN
 from louver_policies.problems import PolicyError
 from louver_policies.ranking import within
@@ -9,7 +12,7 @@ from testbed.stores import Table
 COLUMNS = {"id": "integer", "note": "text", "brief": "varchar(12)"}
 NOTES = [
     (1, "Greta Lindqvist rang from +44 20 7946 0958 about a refund", "ab@c.de okay"),
-    (2, "😀 card 4111 1111 1111 1111", "Mr Ng is out"),
+    (2, "😀 card 4111 1111 1111 1111", "Mr Ng"),
     (3, "nothing personal", ""),
     (4, None, None),
     *((id, f"write to user{id}@example.org", "fine") for id in range(5, 205)),
@@ -40,12 +43,12 @@ def desk(url, gateways):
     return gateways(POLICY.format(url=url, id="public"))
 
 
-def test_personal_data_gives_way_to_its_kind_within_the_columns_length(desk):
+def test_personal_data_gives_way_to_its_kind(desk):
     session = desk.session("ana")
     rows = [tuple(row) for row in session.rows("select note, brief from notes order by id")]
     assert rows[:4] == [
         ("[name] rang from [phone] about a refund", "[email] okay"),
-        ("😀 card [card]", "Mr [name] is"),
+        ("😀 card [card]", "Mr [name]"),
         ("nothing personal", ""),
         (None, None),
     ]
@@ -64,6 +67,11 @@ def test_personal_data_gives_way_to_its_kind_within_the_columns_length(desk):
 )
 def test_a_query_sees_only_the_scrubbed_text(desk, sql, count):
     assert int(desk.session("ana").rows(sql)[0][0]) == count
+
+
+def test_the_result_is_cut_to_the_columns_length(state):
+    function = Keyring(state).function(KeyedMask(SCRUB, "prose", SqlType("varchar", 12)))
+    assert function.one("Mr Ng is out") == "Mr [name] is"
 
 
 def test_it_is_a_branch_of_when(desk):
