@@ -18,6 +18,7 @@ import uvloop
 from benchmarks.figures import Figure
 from benchmarks.models import load
 from benchmarks.peers import python_of
+from louver.detection.credentials import PREFIXES
 from testbed.gateway import Served, write_policy
 from testbed.postgres import free_port
 from testbed.servers import child, wait_until
@@ -107,7 +108,7 @@ class _Words(Turn):
 
 
 def _stream(gateway: Served, upstream: Upstream) -> Iterator[Figure]:
-    """A word is late if the event that brought it does not take it on. A lone capital may begin an id."""
+    """A word is late if it does not leave with its own event. "I" may begin an id, and "do" a key."""
     upstream.script = lambda body: _Words(last_text(body))
     text = _prompt(0) + load.REPLY.replace("ADDRESS", "you")
     body = json.dumps({"model": "streaming", "stream": True, "messages": [{"role": "user", "content": text}]})
@@ -121,7 +122,8 @@ def _stream(gateway: Served, upstream: Upstream) -> Iterator[Figure]:
         raise RuntimeError("the stream did not come back whole")
     words = _Words().pieces(last_text(upstream.received[0].body))
     late = [word for word, piece in zip(words, pieces, strict=False) if not piece.endswith(word[-1])]
-    needless = [word for word in late if not re.search(r"\d|\b[A-Z]$", word)]
+    keys = {prefix[:length] for prefix in PREFIXES for length in range(1, len(prefix))}
+    needless = [word for word in late if not (re.search(r"\d|\b[A-Z]$", word) or word.strip() in keys)]
     yield Figure(f"a stream of {len(words)} words: held back for an event", len(late), "words")
     yield Figure("the same, of those that cannot begin a value", len(needless), "words", at_most=0)
 

@@ -12,6 +12,9 @@ from aiohttp import web
 
 from testbed.upstream import Turn, begin_stream, chat, chunk, framed, last_text
 
+# The client marks plain completions as deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
+
 GRETA = "I'm Greta Lindqvist, write to greta@example.org about Greta Lindqvist's order"
 CARD, OTHER_CARD = "4111 1111 1111 1111", "5555555555554444"
 

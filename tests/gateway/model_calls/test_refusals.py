@@ -17,6 +17,9 @@ from louver.http.server import create_app
 from louver.pipeline import Gateway
 from testbed.upstream import Turn, begin_stream, chunk, framed
 
+# The client marks plain completions as deprecated.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")
+
 HI = [{"role": "user", "content": "hi"}]
 PICTURE = "data:image/png;base64,iVBORw0KGgoAAAANSUhEUg=="
 

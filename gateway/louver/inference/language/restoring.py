@@ -20,7 +20,7 @@ _ENDING: Final = re.compile(rf"_(?=[0-9]{{{DIGITS}}})")
 _HALF_ESCAPE: Final = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
 _QUOTE: Final = re.compile(r'\\.|"', re.DOTALL)
 _NUMBER: Final = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
-_NOT_PLAIN: Final = re.compile(r"[\W_]+")
+_SEPARATORS: Final = bytes(code for code in range(1, 128) if not chr(code).isalnum())
 # Around a placeholder, this little is the setting of a value, as in "Bearer X", and no secret itself.
 _SETTING: Final = 12
 # Past this, what is held is looked at again only as it grows by a quarter, which keeps the work linear.
@@ -104,13 +104,14 @@ class Restorer:
     def _was_sent(self, secret: str) -> bool:
         """Spaces, dashes and case do not make it another value."""
         if secret not in self._own:
-            self._own[secret] = _NOT_PLAIN.sub("", secret).lower() in self._all_sent
+            self._own[secret] = (_squeezed(secret) or b"\xff") in self._all_sent
         return self._own[secret]
 
     @cached_property
-    def _all_sent(self) -> str:
-        forms = (form for text in self._sent for form in {text, unescaped(text)[0]})
-        return " ".join(_NOT_PLAIN.sub("", form) for form in forms).lower()
+    def _all_sent(self) -> bytes:
+        sent = "\0".join([*self._sent, *self._values.values()])
+        # A key within JSON has its line breaks escaped.
+        return _squeezed(sent + "\0" + sent.replace("\\n", "") if "\\n" in sent else sent)
 
     @cached_property
     def _lengths(self) -> list[int]:
@@ -119,6 +120,10 @@ class Restorer:
     @cached_property
     def _beginnings(self) -> Beginnings:
         return Beginnings([*self._values, *(f"[{bare}]" for bare in self._values)], any_case=False)
+
+
+def _squeezed(text: str) -> bytes:
+    return text.lower().encode(errors="replace").translate(None, _SEPARATORS)
 
 
 class Flow:
