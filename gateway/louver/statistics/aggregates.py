@@ -117,6 +117,8 @@ class Reader:
             return self._quantile(node, given[0], condition)
         if node.distinct or not kinds <= NUMBERS or name not in ("sum", "avg", *SPREADS, *PAIRED):
             what = f"{name}(DISTINCT ...)" if node.distinct else signature(replace(node, args=tuple(given)))
+            if name in ("bool_or", "bool_and", "every"):
+                raise refuse(f"{what} cannot be made private, as one person decides it", "Count with FILTER.")
             raise refuse(f"{what} cannot be made private", _TRY)
         values = [summable(self._tracker.value(arg)) for arg in given]
         exact = [as_numeric(arg, self._tracker.value, self._tracker.dialect) for arg in given]

@@ -31,7 +31,7 @@ _LAST_DRAW: Final = 20
 _FAR: Final = 2e-6
 _NEAR: Final = 3e-4
 _NEXT: Final = 0.02
-_FAINT: Final = 0.01
+_FAINT: Final = {False: 1e-3, True: 0.01}
 _SUSPECT_FAR: Final = 1e-3
 _SUSPECT_NEAR: Final = 0.04
 _GUESS_BANDS: Final = 3 * BANDS_PER_OCTAVE
@@ -154,6 +154,9 @@ class _Histogram:
         suspects = self._above(_SUSPECT_FAR) + [
             p for p in self._above(_SUSPECT_NEAR) if p <= top + self._near
         ]
+        # A faint bin that stands alone would raise the cap many times over if it were only noise.
+        if top not in self._above(_FAR) and top - 1 not in self._above(_NEXT):
+            return True
         # Where the last people seen are few, the next few may matter as much as the noise does.
         return max(suspects) > top or bool(self.counts[top] < 6 * self.deviations[top] and self._skewed(top))
 
@@ -219,7 +222,7 @@ class _Histogram:
         if self._width > 1 and top < len(self.bands) - 1 and self._is_wide(top):
             # Among few people, a second hump that holds much of the total can hide in the noise.
             generous = max(generous, 2 * float(self.deviations[top]) * (3 / caps[best] - 1))
-        for faint in self._above(_FAINT):
+        for faint in self._above(_FAINT[self._purse.pure]):
             if top + best < faint <= top + self._near:
                 generous += float(self.counts[faint]) * (edge(self.bands[faint] - self.bands[top + best]) - 1)
         over = float(belief @ tails[:, best:].sum(1)) * (top < len(self.bands) - 1)

@@ -29,9 +29,11 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import N, id_of, map_children, new_id, rewrite, substitute, walk
 from louver.statistics.totality import MAX_NODES, check_size, unsupported
+from louver_connectors.types import FLOAT8, INTERVAL, TEXT
 from louver_connectors.values.nested import read_array
 
 MAX_GROUPING_SETS = 16
+SECOND = Constant(INTERVAL, "00:00:01")
 
 
 def renumber(node: N, fresh: Callable[[], int] = new_id) -> N:
@@ -104,6 +106,27 @@ def expand(query: Query) -> Query:
         return node
 
     return rewrite(query, change)
+
+
+def in_seconds(select: Select) -> Select:
+    """With each aggregate of intervals taken over their seconds, as only numbers can be clipped."""
+
+    def seconds(value: Expr) -> Expr:
+        return (
+            Call(FLOAT8, "date_part", (Constant(TEXT, "epoch"), value))
+            if value.type.name == "interval"
+            else value
+        )
+
+    def change(node: Node) -> Node | None:
+        if not isinstance(node, Aggregate) or node.type.name != "interval":
+            return node if isinstance(node, Query) else None
+        order = tuple(replace(key, value=seconds(key.value)) for key in node.order)
+        number = replace(node, type=FLOAT8, args=tuple(map(seconds, node.args)), order=order)
+        return Call(node.type, "justify_hours", (Call(node.type, "*", (number, SECOND)),))
+
+    changed = map_children(after_grouping(select), lambda child: substitute(child, change))
+    return replace(changed, source=select.source, where=select.where, group=select.group)
 
 
 def after_grouping(select: Select) -> Select:

@@ -34,6 +34,7 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import N, map_children, rewrite, substitute
 from louver.statistics.aggregates import scaled
+from louver.statistics.expanding import SECOND
 from louver.statistics.terms import NO_NUMBER, add_up, cases, compute, holds, only, subquery
 from louver.statistics.totality import check_size
 from louver_connectors.types import FLOAT8, INT8, NUMBERS
@@ -202,9 +203,15 @@ class Margins:
             return found and found._replace(expr=Aggregate(FLOAT8, "max", (found.expr,)))
         if isinstance(node, Column):
             return self.columns.get((node.relation, node.index))
-        if node.type.name not in NUMBERS:
-            return None
         match node:
+            case Call(name="justify_hours", args=(Call(name="*", args=(seconds, unit)),)) if unit == SECOND:
+                return self._margin(seconds, select)
+            case Call(name="extract" | "date_part", args=(Constant(text="epoch"), value)) if (
+                value.type.name == "interval"
+            ):
+                return self._margin(value, select)
+            case _ if node.type.name not in NUMBERS:
+                return None
             case Cast() if node.operand.type.name in NUMBERS:
                 return self._margin(node.operand, select)
             case Call() if node.name != MARGIN:

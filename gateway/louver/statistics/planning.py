@@ -20,7 +20,14 @@ from louver.statistics.aggregates import Reader, Statistic, scaled
 from louver.statistics.arithmetic import Safe, unknown
 from louver.statistics.constants import fold_constants, is_probe
 from louver.statistics.domains import public_groups
-from louver.statistics.expanding import after_grouping, aggregates_of, expand, fingerprint, over_groups
+from louver.statistics.expanding import (
+    after_grouping,
+    aggregates_of,
+    expand,
+    fingerprint,
+    in_seconds,
+    over_groups,
+)
 from louver.statistics.groups import Key, key_value, returnable
 from louver.statistics.margins import Margin, Margins
 from louver.statistics.releasing import Release
@@ -137,7 +144,7 @@ class _Planner:
             raise self._not_aggregated(query)
         if shape.releases:
             assert isinstance(query, Select)
-            query = self._release(query)
+            query = self._release(in_seconds(query))
             self._shapes.of(query)
         return map_children(query, self._below)
 
@@ -164,9 +171,7 @@ class _Planner:
     def _released(self, query: Query) -> list[Safe]:
         finished, _ = self.margins.carry(self.finish(query))
         self.steps.append(finished)
-        self.notices.append(
-            "An inner aggregate was released first; margins hold for its noisy value, not its true one."
-        )
+        self.notices.append("An inner aggregate has noise of its own, whose effect the margins leave out.")
         types = (FLOAT8 if type.name in NUMBERS else type for type in query.types)
         return [unknown(Released(type, len(self.steps) - 1, index)) for index, type in enumerate(types)]
 

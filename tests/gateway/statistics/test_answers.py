@@ -135,3 +135,15 @@ def test_a_budget_protects_the_kind_of_person_that_it_names(shop_url, exactly):
         assert answer.value == pytest.approx(exactly("select count(*) from lines")[0][0], rel=1e-3)
         caps[kind] = float(answer.notices[1].split("at most ")[1].split()[0].rstrip("."))
     assert 2 * caps["buyer"] < caps["maker"]
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_intervals_are_aggregated_as_seconds(analyst_in, exactly, kind):
+    waited = "avg(placed - timestamp '2021-01-01')"
+    answer = analyst_in(kind).ask(f"select {waited}, extract(epoch from {waited}) from orders")
+    [(days, seconds)] = exactly(
+        f"select extract(day from {waited}), extract(epoch from {waited}) from orders"
+    )
+    assert answer.rows[0][0].startswith(f"{days:.0f} days")
+    assert answer.rows[0][1] == pytest.approx(seconds, rel=1e-4)
+    assert answer.margins[0][0] > 0
