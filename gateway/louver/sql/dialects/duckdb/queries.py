@@ -1,5 +1,6 @@
 """Writes queries for DuckDB, and hands each expression to the module that knows it."""
 
+import re
 from collections.abc import Callable
 from typing import Final
 
@@ -39,13 +40,17 @@ from louver.sql.tree import (
 from louver.sql.walk import new_id, outer_columns, substitute
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.duckdb.holding import from_text, held_as
-from louver_connectors.types import BOOL, INT8, NUMERIC, array_of
+from louver_connectors.types import BOOL, FLOAT8, INT8, NUMERIC, SqlType, array_of
 
 _SHARED: Final = frozenset({"and", "or", "not", "is true", "is false", "case", "coalesce"})
 _NEGATED: Final = frozenset({"!~~", "!~~*", "!~", "!~*"})
 _RANKING: Final = frozenset({
     "row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead", "first_value",
     "last_value", "nth_value",
+})  # fmt: skip
+_ON_DOUBLES: Final = frozenset({
+    "+", "-", "*", "/", "<", "<=", ">", ">=", "=", "<>", "abs", "ceil", "floor", "trunc", "sqrt", "ln",
+    "power", "nullif", "greatest", "least",
 })  # fmt: skip
 _SPELLINGS: Final = {"TIMESTAMP WITH TIME ZONE": "TIMESTAMPTZ"}
 
@@ -78,6 +83,13 @@ _CALLS: Final[dict[str, Callable[[Forms, Call], str]]] = {
 def _key(sql: str) -> str:
     """A bare constant would be taken for the name or number of a column."""
     return f"coalesce({sql}, NULL)" if sql.startswith(("'", "CAST('", HOLE)) else sql
+
+
+def _double(text: str | None) -> str | None:
+    """A finite number as the shortest constant that DuckDB reads as a DOUBLE."""
+    if text is None or not re.fullmatch(r"-?\d+(\.\d+)?(e[+-]?\d\d?)?", text):
+        return None
+    return text if "e" in text else f"{text}e0"
 
 
 def _numbered(select: Select) -> tuple[Select, tuple[SortKey, ...]]:
@@ -284,12 +296,20 @@ class DuckDbWriter(Forms):
     # Expressions
 
     def cast(self, node: Cast) -> str:
+        match node.operand:
+            # A sum of whole numbers needs no detour through DECIMAL.
+            case Aggregate(name="sum", args=(Expr(type=SqlType("int8")),)) as summed if (
+                self.total and node.type in (INT8, FLOAT8)
+            ):
+                return self.aggregate(replace(summed, type=node.type))
         return cast(self, node.operand, node.type)
 
     def call(self, node: Call) -> str:
         name = node.name
         if name in _SHARED:
             return super().call(node)
+        if self.total and name in _ON_DOUBLES and all(arg.type == FLOAT8 for arg in node.args):
+            return self._on_doubles(node)
         if name in _NEGATED:
             return f"(NOT {self.call(replace(node, name=name[1:]))})"
         if name.endswith((" any", " all")):
@@ -301,6 +321,14 @@ class DuckDbWriter(Forms):
         if is_worked_out(name, node.args):
             return cast(self, Sql(NUMERIC, arithmetic(self, name, node.args)), node.type)
         return _CALLS[name](self, node) if name in _CALLS else write(self, name, node.args, node.type)
+
+    def _on_doubles(self, node: Call) -> str:
+        """With no cast that is not needed, as DuckDB takes longer to plan a small query than to run it."""
+        args = [_double(arg.text) if isinstance(arg, Constant) else None for arg in node.args]
+        written = [short or self.expr(arg) for short, arg in zip(args, node.args, strict=True)]
+        if node.name.isalpha():
+            return f"{node.name}({', '.join(written)})"
+        return f"({f' {node.name} '.join(['', *written][-2:])})"
 
     def aggregate(self, node: Aggregate) -> str:
         return Gathering(
