@@ -1,6 +1,5 @@
 """The data sets and the questions. Louver is told the person and which keys are public, and no bounds."""
 
-import os
 import re
 import tomllib
 from collections.abc import Iterator
@@ -12,9 +11,8 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 
-from testbed import tpch
+from testbed import PUBLIC_DATA, tpch
 
-PUBLIC_DATA: Final = Path(os.environ.get("LOUVER_DATA") or Path(__file__).parents[3] / "shared" / "data")
 _CASES: Final = PUBLIC_DATA.parent / "cases" / "statistics.sql"
 _ADULT: Final = """SELECT row_number() OVER () AS id, column00::int AS age, trim(column09) AS sex,
     column10::int AS gain, column11::int AS loss, column12::int AS hours

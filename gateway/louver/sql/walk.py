@@ -93,6 +93,18 @@ def substitute(node: N, replacement: Callable[[Any], Node | None]) -> N:
     return cast(N, visit(node))
 
 
+def size_of(node: Node) -> int:
+    """How many nodes a walk would meet, found without meeting any twice."""
+    sizes: dict[int, int] = {}
+
+    def size(part: Node) -> int:
+        if id(part) not in sizes:
+            sizes[id(part)] = 1 + sum(map(size, children(part)))
+        return sizes[id(part)]
+
+    return size(node)
+
+
 def conjuncts(condition: Expr | None) -> list[Expr]:
     if isinstance(condition, Call) and condition.name == "and":
         return [part for arg in condition.args for part in conjuncts(arg)]

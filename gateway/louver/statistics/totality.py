@@ -19,7 +19,7 @@ from louver.sql.binding.operators import COMPARISONS
 from louver.sql.castable import CASTABLE, STRAY
 from louver.sql.dialects.writer import signature
 from louver.sql.tree import Call, Cast, Constant, Expr, Node, Parameter
-from louver.sql.walk import children
+from louver.sql.walk import size_of
 from louver.statistics import arithmetic as maths
 from louver.statistics.arithmetic import Safe, number, unknown
 from louver.statistics.terms import cases, holds, only, whole
@@ -91,15 +91,7 @@ def make_total(node: Expr, known: Callable[[Expr], Safe | None], vast: bool) -> 
 
 
 def check_size(node: Node, limit: int = MAX_NODES) -> None:
-    """Takes time in the number of distinct nodes, however often each is repeated."""
-    sizes: dict[int, int] = {}
-
-    def size(part: Node) -> int:
-        if id(part) not in sizes:
-            sizes[id(part)] = 1 + sum(map(size, children(part)))
-        return sizes[id(part)]
-
-    if size(node) > limit:
+    if size_of(node) > limit:
         raise Refusal(TOO_BIG, "the statement is too complex for statistics", "Nest less deeply.")
 
 

@@ -15,7 +15,7 @@ from louver.sql.tree import (
     Subquery,
     Window,
 )
-from louver.sql.walk import children, new_id, rewrite, walk
+from louver.sql.walk import new_id, rewrite, walk
 from louver_connectors.types import INT8
 
 _HEED_ORDER = frozenset(
@@ -29,18 +29,6 @@ def reshape(query: Query) -> Query:
 
 def contains(values: tuple[Expr, ...], *kinds: type[Node]) -> bool:
     return any(isinstance(node, kinds) for value in values for node in walk(value, subqueries=False))
-
-
-def size_of(node: Node) -> int:
-    """How many nodes a walk would meet, found without meeting any twice."""
-    sizes: dict[int, int] = {}
-
-    def size(part: Node) -> int:
-        if id(part) not in sizes:
-            sizes[id(part)] = 1 + sum(map(size, children(part)))
-        return sizes[id(part)]
-
-    return size(node)
 
 
 def _reshape_select(node: Node) -> Node:

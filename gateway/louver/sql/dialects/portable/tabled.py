@@ -11,7 +11,7 @@ from louver.sql.dialects.portable.constants import in_canonical_form, number_of,
 from louver.sql.dialects.portable.forms import FAILURES, FORMS, bits, family
 from louver.sql.dialects.portable.lookups import Hint, Lookups, Stored
 from louver.sql.dialects.portable.lowering import COMPARISONS, lower, spell_out_aggregates
-from louver.sql.dialects.portable.shapes import contains, reshape, size_of
+from louver.sql.dialects.portable.shapes import contains, reshape
 from louver.sql.dialects.writer import Untranslatable, Writer, signature
 from louver.sql.tree import (
     Aggregate,
@@ -32,7 +32,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import TRUE, outer_columns
+from louver.sql.walk import TRUE, outer_columns, size_of
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.types import SqlType
 
