@@ -21,6 +21,11 @@ HINTS: Final = re.compile(
     |met|meet|says|said|wife|husband|son|daughter|friend|colleague|brother|sister|boss
     |lives?\ in),?\s{{1,2}})\Z"""
 )
+# What is done to people. A strange word with a capital after one of these is a name.
+REACHES: Final = re.compile(
+    r"""(?ix)\b(?:ask|tell|call|contact|email|text|message|phone|ping|b?cc:?|notify|remind|invite|greet|thank
+    |congratulate|meet|pay|refund|invoice|charge|help|dear|hi|hello|hey|(?:reply|write|speak|talk)\ to)\ \Z"""
+)
 # After these a name in small letters may stand, even where the writer uses capitals.
 ADMITS: Final = re.compile(
     r"""(?ix)(?:\b(?:with|to|from|for|by|in|and|cc|call|called|email|contact|ping|invite|remind|add|is|did|has|if

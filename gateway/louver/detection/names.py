@@ -8,7 +8,7 @@ before it. For the rest the model reads a few words on each side, with missing c
 import re
 from bisect import bisect
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import groupby, takewhile
 from typing import Final, NamedTuple
 
 from louver.detection import cues
@@ -43,8 +43,10 @@ def find(text: str, taken: Sequence[Span], model: Model, deadline: float) -> lis
         verdict = _judged(text, phrase)
         if isinstance(verdict, _Doubt):
             doubts.append(verdict)
-        elif verdict:
+        if isinstance(verdict, Span):
             found.append(verdict)
+        else:
+            found += _within(text, phrase)
     windows = [_window(text, doubt, model.vocabulary) for doubt in doubts]
     for doubt, chances in zip(doubts, model.chances(windows, deadline), strict=True):
         found += _decided(text, doubt, chances)
@@ -78,10 +80,18 @@ def _judged(text: str, phrase: list[Word]) -> Span | _Doubt | None:
             several = len(words) > 1 and (
                 Sort.DERIVED not in sorts or not cues.is_technical(text, start, end)
             )
-            if several or cues.ADDRESSED.match(text, end):
+            reached = cues.REACHES.search(lead) and not cues.is_technical(text, start, end)
+            if several or reached or cues.ADDRESSED.match(text, end):
                 return name
     bar = _bar(text, words, sorts, lead)
     return _Doubt(words, bar) if bar else None
+
+
+def _within(text: str, phrase: list[Word]) -> Iterator[Span]:
+    """What is plainly a name alone is one after a heading's capitals too: "Report Greta Lindqvist"."""
+    last = list(takewhile(lambda word: word.sort in _RARE and not word.in_code, reversed(phrase)))[::-1]
+    if 1 < len(last) < len(phrase) and isinstance(verdict := _judged(text, last), Span):
+        yield verdict
 
 
 def _trimmed(phrase: list[Word]) -> list[Word]:

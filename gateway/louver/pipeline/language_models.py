@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import hmac
 from dataclasses import replace
+from functools import partial
 from hashlib import blake2b
 from typing import TYPE_CHECKING, Final
 from urllib.parse import urlsplit
@@ -135,9 +136,10 @@ class LanguageModels:
     def _rules_for(self, user: str, model: LanguageModel | None) -> Rules:
         own = hmac.digest(self._gateway.state.keys.data_key("placeholders"), user.encode(), "sha256")
         key, scope = blake2b(key=own, digest_size=16), self.scanner.scope(user, model and model.name)
+        detector = self._open[model.name].detector if model else self._plain
+        find = partial(detector.find_many, timeout=model.timeout if model else _SCAN_SECONDS)
         if model is None:
-            return Rules(
-                "the policy", {}, "placeholder", _SCAN_SECONDS, ((scope, self._plain.find_many),), key
-            )
-        finders = ((scope, self._open[model.name].detector.find_many),)
-        return Rules(f"model {model.name}", model.prompts, model.default, model.timeout, finders, key)
+            return Rules("the policy", {}, "placeholder", _SCAN_SECONDS, ((scope, find),), key)
+        return Rules(
+            f"model {model.name}", model.prompts, model.default, model.timeout, ((scope, find),), key
+        )

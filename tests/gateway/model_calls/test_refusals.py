@@ -245,7 +245,7 @@ def test_nothing_is_sent_if_detection_or_the_audit_log_fails(
 ):
     released = threading.Event()
 
-    def failing(_, texts):
+    def failing(_, texts, timeout=None):
         if failure == "slow":
             released.wait(30)
         raise ValueError(texts) if failure == "bug" else Fault(STATE_FAILED, "it failed")
