@@ -1,11 +1,13 @@
 """Finds the exact values of a set that is held only as keyed hashes.
 
-A value is found whole, whatever its case, accents and spacing. One that is a single everyday word,
-such as Will or Rose, is found only as it is spelled, or no sentence would survive it.
+A value is found whole, whatever its case, accents and spacing, and a longer one whatever signs part
+its words. One that is a single everyday word, such as Will or Rose, is found only as it is spelled, or
+no sentence would survive it.
 """
 
+import re
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
 from typing import Final
 
@@ -20,6 +22,8 @@ from louver.detection.words import WORDS
 # Longer values are free text, which nobody types again exactly. Signs count as words.
 MOST_WORDS: Final = 32
 _FEWEST_DIGITS: Final = 5
+# Without its signs, a value shorter than this is too easily something else.
+_FEWEST_LETTERS: Final = 7
 _EVERYDAY: Final = frozenset().union(
     *(WORDS[sort] for sort in ("grammar", "ordinary", "computing", "either"))
 )
@@ -45,7 +49,23 @@ def _spelling(words: Sequence[str]) -> str:
 def _telling(words: Sequence[str]) -> bool:
     if len(words) != 1:
         return 1 < len(words) <= MOST_WORDS
+    # One row that holds "no" or "user" would otherwise take that word out of every prompt.
+    if words[0] in _EVERYDAY and words[0] not in WORDS["either"]:
+        return False
     return len(words[0]) >= (_FEWEST_DIGITS if words[0].isdigit() else 2)
+
+
+def _forms(pieces: list[str]) -> Iterator[list[str]]:
+    """A value as it is stored, without its signs, run together, and with the surname first."""
+    yield pieces
+    words = [piece for piece in pieces if piece.isalnum()]
+    if len(pieces) > 1 and len(joined := "".join(words)) >= _FEWEST_LETTERS:
+        if len(words) < len(pieces):
+            yield words
+        if len(words) > 1:
+            yield [joined]
+        if len(words) == 2 and joined.isalpha():
+            yield words[::-1]
 
 
 class Gathering:
@@ -57,12 +77,13 @@ class Gathering:
         self._parts: list[tuple[Hashes, ...]] = []
 
     def add(self, kind: str, values: Iterable[str]) -> None:
-        split = [words for value in values if _telling(words := PIECES.findall(Plain(value).text))]
+        stored = [words for value in values if _telling(words := PIECES.findall(Plain(value).text))]
+        split = [form for words in stored for form in _forms(words)]
         kinds = np.full(len(split), self._kinds.setdefault(kind, len(self._kinds)), np.uint64)
         lengths = np.array([1 << len(words) for words in split], np.uint64)
         firsts = _hashes(words[0].casefold() for words in split)
         self._parts.append((_hashes(map(_spelling, split)), kinds, firsts, lengths))
-        self.count += len(split)
+        self.count += len(stored)
 
     def done(self) -> "KnownValues | None":
         if not self.count:
@@ -82,17 +103,19 @@ class KnownValues:
         self, values: Hashes, kinds: NDArray[np.uint16], names: Sequence[str], firsts: Hashes, lengths: Hashes
     ) -> None:
         self.version = blake2b(values.tobytes() + kinds.tobytes()).digest()
-        self._values, self._kinds, self._names, self._firsts, self._lengths = (
-            values,
-            kinds,
-            names,
-            firsts,
-            lengths,
-        )
+        self._values, self._kinds, self._names = values, kinds, names
+        self._firsts, self._lengths = firsts, lengths
 
     def find(self, typed: str) -> list[Span]:
         plain = Plain(typed)
-        matches = list(PIECES.finditer(plain.text))
+        pieces = list(PIECES.finditer(plain.text))
+        words = [word for word in PIECES.finditer(plain.text.replace("%20", "   ")) if word[0].isalnum()]
+        found = self._runs(pieces, 0)
+        if len(words) < len(pieces):
+            found += self._runs(words, _FEWEST_LETTERS)
+        return merged(Span(*plain.source(start, end), kind) for start, end, kind in found)
+
+    def _runs(self, matches: list[re.Match[str]], fewest_letters: int) -> list[Span]:
         words = [match[0] for match in matches]
         runs = [
             (start, start + length)
@@ -102,10 +125,11 @@ class KnownValues:
             if lengths >> length & 1
         ]
         found = _among(self._values, _hashes(_spelling(words[start:end]) for start, end in runs))
-        return merged(
-            Span(*plain.source(matches[start].start(), matches[end - 1].end()), self._names[self._kinds[row]])
+        return [
+            Span(matches[start].start(), matches[end - 1].end(), self._names[self._kinds[row]])
             for (start, end), row in ((runs[run], row) for run, row in found)
-        )
+            if sum(map(len, words[start:end])) >= fewest_letters
+        ]
 
 
 def _among(known: Hashes, asked: Hashes) -> list[tuple[int, int]]:

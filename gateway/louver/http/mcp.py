@@ -2,7 +2,6 @@
 
 from importlib.metadata import version
 from typing import Any, Final, Literal
-from urllib.parse import urlsplit
 
 import msgspec
 from aiohttp import web
@@ -32,7 +31,7 @@ class _Failure(Exception):
 
 async def answer(request: web.Request) -> web.Response:
     agent = Agent(request.app[GATEWAY], caller_of(request), request.remote)
-    if (origin := request.headers.get("Origin")) and urlsplit(origin).netloc != request.host:
+    if (origin := request.headers.get("Origin")) and origin.partition("://")[2] != request.host:
         raise Rejected(403, "a page from another origin may not call this route")
     try:
         message = msgspec.json.decode(await read_body(request, BODY_LIMIT), type=_Message)

@@ -12,7 +12,7 @@ from louver.http.formats import encode
 from louver.identity import Caller
 from louver.inference.language.shield import Shield
 from louver.pipeline import Gateway, Session
-from louver.pipeline.agents import table_named, tables_of, token_columns
+from louver.pipeline.agents import Output, outputs_of, table_named, tables_of
 
 # More than this would crowd a model's context, and take seconds to scan.
 MOST_BYTES: Final = 256 << 10
@@ -76,7 +76,7 @@ class Query(Tool):
             # An error may quote a value that the role sees in clear.
             error.message, error.hint = await shield.cover([error.message, error.hint or ""])
             raise
-        await _cover(answer, await token_columns(session, self.sql), shield)
+        await _cover(answer, await outputs_of(agent.gateway, session, self.sql), shield)
         return answer
 
 
@@ -119,21 +119,35 @@ async def _answer(session: Session, sql: str) -> dict[str, Any]:
     return answer
 
 
-async def _cover(answer: dict[str, Any], tokens: set[int], shield: Shield) -> None:
-    """Each cell is scanned under its column's name, which may be all that marks a date as one of birth."""
-    names = [column["name"] for column in answer["columns"]]
-    noisy = answer.get("privacy", {}).get("margins") or [[None] * len(names)] * len(answer["rows"])
-    cells: list[tuple[Any, int | str, str]] = [
-        (row, index, names[index])
-        for row, margins in zip(answer["rows"], noisy, strict=True)
-        for index, cell in enumerate(row)
-        if cell is not None and type(cell) is not bool and index not in tokens and margins[index] is None
-    ]
-    cells += [(answer["notices"], index, "") for index in range(len(answer.get("notices", ())))]
-    cells += [(column, "name", "") for column in answer["columns"]]
-    values = [holder[place] for holder, place, _ in cells]
+async def _cover(answer: dict[str, Any], outputs: dict[int, Output], shield: Shield) -> None:
+    """Each cell is scanned under its column's name. One that is made of a tagged column is covered whole."""
+    columns, rows = answer["columns"], answer["rows"]
+    noisy = answer.get("privacy", {}).get("margins") or [[None] * len(columns)] * len(rows)
+    cells: list[_Cell] = []
+    for index, column in enumerate(columns):
+        tokens, tags = outputs.get(index, Output())
+        for row, margins in () if tokens else zip(rows, noisy, strict=True):
+            if margins[index] is None:
+                cells += _cells(row, index, column["name"], tags)
+    cells += [_Cell(answer["notices"], index) for index in range(len(answer.get("notices", ())))]
+    cells += [_Cell(column, "name") for column in columns]
+    values = [cell.holder[cell.place] for cell in cells]
     texts = [value if isinstance(value, str) else encoded(value).decode() for value in values]
-    covered = await shield.cover(texts, [context for _, _, context in cells])
-    for (holder, place, _), value, text, new in zip(cells, values, texts, covered, strict=True):
+    covered = await shield.cover(texts, [cell.context for cell in cells], [cell.tags for cell in cells])
+    for cell, value, text, new in zip(cells, values, texts, covered, strict=True):
         if new != text:
-            holder[place] = _decode(new) if isinstance(value, list | dict) else new
+            cell.holder[cell.place] = _decode(new) if isinstance(value, list | dict) else new
+
+
+class _Cell(NamedTuple):
+    holder: Any
+    place: int | str
+    context: str = ""
+    tags: frozenset[str] = frozenset()
+
+
+def _cells(holder: list[Any], place: int, context: str, tags: frozenset[str]) -> list[_Cell]:
+    value = holder[place]
+    if tags and isinstance(value, list):
+        return [cell for index in range(len(value)) for cell in _cells(value, index, context, tags)]
+    return [] if value is None or type(value) is bool else [_Cell(holder, place, context, tags)]

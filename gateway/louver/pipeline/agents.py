@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from louver.errors import NO_TABLE, Refusal
 from louver.identity import Caller
-from louver.sql.tree import Column, Derived, Query, Select, Visible, With
-from louver.sql.view import View, VisibleColumn, VisibleTable, is_authored
-from louver.sql.walk import leaves
+from louver.pipeline.origins import MEASURES, Origins
+from louver.sql.view import VisibleColumn, VisibleTable, is_authored
+from louver_policies.kinds import KINDS
 from louver_policies.mask_syntax import spell
+from louver_policies.model import PUBLIC
 
 if TYPE_CHECKING:
     from louver.pipeline.gateway import Gateway
     from louver.pipeline.session import Session
+
+# These hold many columns' values under their own keys, which detection reads one by one.
+_MIXED: Final = ("json", "jsonb", "record")
 
 
 class Listed(NamedTuple):
@@ -60,24 +64,31 @@ def _column(column: VisibleColumn) -> dict[str, str]:
     return {"name": column.name, "type": column.type.display} | masked
 
 
-async def token_columns(session: Session, sql: str) -> set[int]:
-    """The outputs that are nothing but a column's tokens. Those are no real values, and an agent needs them
-    as they are to find their rows again."""
+class Output(NamedTuple):
+    """`tokens` are no real values, and an agent needs them as they are to find their rows again.
+
+    `tags` are those of the columns in clear that it is made of.
+    """
+
+    tokens: bool = False
+    tags: frozenset[str] = frozenset()
+
+
+async def outputs_of(gateway: Gateway, session: Session, sql: str) -> dict[int, Output]:
+    """By position; nothing for a statement that returns no table's values."""
     if (bound := (await session.prepare(sql)).bound) is None or bound[1].explain:
-        return set()
-    view, query = bound[0].planning.view, bound[1].bound.query
-    return {index for index in range(len(query.types)) if _is_token(query, index, view)}
-
-
-def _is_token(query: Query, index: int, view: View) -> bool:
-    if isinstance(query, With):
-        return _is_token(query.body, index, view)
-    if not isinstance(query, Select) or not isinstance(output := query.outputs[index], Column):
-        return False
-    for leaf in leaves(query.source):
-        if isinstance(leaf, Derived) and leaf.id == output.relation:
-            return _is_token(leaf.query, output.index, view)
-        if isinstance(leaf, Visible) and leaf.id == output.relation:
-            keyed = view.tables[leaf.table].columns[output.index].keyed
-            return keyed is not None and keyed.keeps_equality
-    return False
+        return {}
+    query, listed = bound[1].bound.query, gateway.policy.known_tags
+    origins, outputs = Origins(query, bound[0].planning.view), {}
+    for index, type in enumerate(query.types):
+        columns, unchanged = origins.of(index)
+        tokens = unchanged and all(column.keyed and column.keyed.keeps_equality for column in columns)
+        tags = frozenset(
+            tag
+            for column in columns
+            if column.clear and column.type.name not in MEASURES and (type.element or type).name not in _MIXED
+            for tag in column.grant.rule.tags
+            if tag != PUBLIC and (listed is None or tag in listed or tag in KINDS)
+        )
+        outputs[index] = Output(tokens, tags)
+    return outputs

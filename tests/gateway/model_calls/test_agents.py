@@ -19,7 +19,7 @@ id,name,account,email,card,country,born
 1,quick zephyr,K-77-blue,q@example.org,4111111111111111,DE,1980-05-06
 2,Will,K-78-red,w@example.org,5555555555554444,DE,1981-05-06
 3,lazy anvil,K-79-green,l@example.org,4012888888881881,FR,1982-05-06
-4,Zoë Acme,K-80-grey,z@example.org,378282246310005,DE,1983-05-06
+4,Zoë Acme,7788123,z@example.org,378282246310005,DE,1983-05-06
 """
 POLICY = """\
 sources:
@@ -122,11 +122,25 @@ def test_a_new_customer_becomes_known_and_a_store_that_is_down_refuses(tmp_path,
 
 def test_only_whole_and_telling_values_are_found():
     gathering = Gathering()
-    gathering.add("name", ["Ann Lee", "Ann Lee-Park", "X", "42", "東京太郎", "IN"])
-    text = "😀 ann lee-park, Joann Lee, Ann Leeds, X in 42 IN 東京太郎さん ANN\nLEE"
+    gathering.add("name", ["Ann Lee", "Ann Lee-Park", "X", "42", "東京太郎", "IN", "no", "user"])
+    text = "😀 ann lee-park, Joann Lee, Ann Leeds, X in 42 IN 東京太郎さん ANN\nLEE, no user"
     assert [text[start:end] for start, end, _ in gathering.done().find(text)] == [
         "ann lee-park", "IN", "東京太郎", "ANN\nLEE",
     ]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    "written",
+    [
+        "xqzt_vrrnk", "Xqzt+Vrrnk", "Xqzt%20Vrrnk", "Xqzt** **Vrrnk", "xqzt\u200bvrrnk", "Vrrnk, Xqzt",
+        "mary jo qwzzk jr", "Mary-Jo Qwzzk Jr.", "zx 99 4411", "ZX994411", "415.555.0132", "A-1",
+    ],
+)  # fmt: skip
+def test_a_value_is_found_whatever_signs_part_its_words(written):
+    gathering = Gathering()
+    gathering.add("name", ["Xqzt Vrrnk", "Mary-Jo Qwzzk Jr.", "ZX-99-4411", "(415) 555-0132", "A-1", "Al Ex"])
+    text = f"a 1, alex or al. Ex: see {written} now"
+    assert [text[start:end] for start, end, _ in gathering.done().find(text)] == [written]
 
 
 def use(shop, user, *calls, **headers):
@@ -167,6 +181,40 @@ def test_an_agent_lists_describes_and_queries(shop):
     assert again.structured_content["rows"] == [[1]]
 
 
+@pytest.mark.parametrize(
+    ("sql", "expected"),
+    [
+        ("select born as b from customers where id = 1", "BORN"),
+        ("select array_agg(born) from customers where id = 1", ["BORN"]),
+        ("select split_part(name, ' ', 2) from customers where id = 1", "NAME"),
+        ("select (select reverse(name) from customers where id = 1)", "NAME"),
+        ("select w from customers, unnest(string_to_array(name, ' ')) w where id = 1", "NAME"),
+        ("with c as (select id, left(name, 4) n from customers) select n from c where id = 1 union select null where false", "NAME"),
+        ("select case when name like 'q%' then country end from customers where id = 1", "DE"),
+        ("select length(name) from customers where id = 1", 12),
+    ],
+)  # fmt: skip
+def test_no_alias_or_function_takes_a_tagged_value_past_the_rules(shop, sql, expected):
+    _, (result,) = use(shop, "ana", query(sql))
+    assert json.loads(kinds(json.dumps(result.structured_content["rows"][0][0]))) == expected
+
+
+def test_tokens_stay_tokens_through_with_and_union(shop):
+    plain = "select email from customers where id = 1"
+    _, results = use(shop, "ana", query(plain), query(f"with c as ({plain}) select * from c union {plain}"))
+    assert results[0].structured_content["rows"] == results[1].structured_content["rows"]
+
+
+def test_a_known_number_is_found_under_the_api_s_own_words_but_settings_are_left(shop, upstream):
+    more = {"metadata": {"id": 7788123, "maximum": 7788123}}
+    shop.openai("ana").chat.completions.create(
+        model="chat", messages=[{"role": "user", "content": "x"}], seed=7788123, extra_body=more
+    )
+    body = upstream.received[-1].body
+    assert kinds(body["metadata"]["id"]) == "ACCOUNT"
+    assert (body["metadata"]["maximum"], body["seed"]) == (7788123, 7788123)
+
+
 def test_errors_are_results_and_pass_the_rules_too(shop):
     calls = query("select name::int from customers where id = 1"), query("delete from customers")
     calls += query("select repeat('x', 1000) from generate_series(1, 1000)"), ("query", {"sequel": "1"})
@@ -200,6 +248,7 @@ def test_an_agent_s_statistics_spend_its_user_s_budget(shop):
         (b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}', {"Authorization": "Bearer wrong"}, 401),
         (b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}', {"Origin": "https://example.org"}, 403),
         (b'{"jsonrpc": "2.0", "method": "notifications/initialized"}', {}, 202),
+        (b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}', {"Origin": "http://["}, 403),
         (b"[1]", {}, 400),
         (b"{", {}, 400),
     ],

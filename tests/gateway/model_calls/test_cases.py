@@ -379,3 +379,13 @@ def test_a_later_turn_scans_only_its_new_text(front, upstream):
     messages.append({"role": "user", "content": "And one more."})
     assert scanned_by("ana") == len("And one more.")
     assert upstream.received[2].body["messages"][:49] == upstream.received[0].body["messages"]
+
+
+def test_a_time_zone_stays_one_though_its_town_is_replaced(front, upstream):
+    place = {"type": "approximate", "approximate": {"city": "Berlin", "timezone": "Europe/Berlin"}}
+    messages = [{"role": "user", "content": "I live in Berlin"}]
+    front.openai().chat.completions.create(
+        model="chat", messages=messages, web_search_options={"user_location": place}
+    )
+    got = upstream.received[-1].body["web_search_options"]["user_location"]["approximate"]
+    assert (got["city"][:6], got["timezone"]) == ("PLACE_", "Europe/Berlin")

@@ -5,7 +5,9 @@ the APIs' own words, what bears this user's receipt, and attachments where the p
 """
 
 import re
+from functools import cache
 from typing import Any, Final, NoReturn
+from zoneinfo import available_timezones
 
 from louver.errors import BAD_VALUE, FORBIDDEN, TOO_DEEP, Refusal
 from louver.inference.language.readings import FEWEST_DIGITS
@@ -38,7 +40,7 @@ STORED: Final = frozenset(
     "previous_response_id vector_store_ids video_id".split()
 )
 _TOKEN_IDS: Final = frozenset({"input", "input_ids", "prompt", "prompt_token_ids", "token_ids", "tokens"})
-_SPECIAL: Final = _DATA | _ATTACHMENT_KEYS | STORED | _TOKEN_IDS | set(SETTINGS)
+_SPECIAL: Final = _DATA | _ATTACHMENT_KEYS | STORED | _TOKEN_IDS | {*SETTINGS, "timezone"}
 
 # The APIs allow no brackets in the name of a tool or a property, or in an id.
 _NAME: Final = re.compile(r"[\w.#/$-]+", re.ASCII)
@@ -47,6 +49,8 @@ _PROSE: Final = ("content", "text", "input", "prompt")
 _LONG_NUMBER: Final = 10 ** (FEWEST_DIGITS - 1)
 # The APIs' own numbers, such as a seed or a maximum, are looked at from the length of a card.
 _LONG_SETTING: Final = 10**11
+_BOUNDS: Final = frozenset(word for word in WORDS if word.startswith(("max", "min", "exclusive", "multiple")))
+_zones: Final = cache(available_timezones)
 
 _API, _OWN, _PASSED = range(3)
 
@@ -124,8 +128,10 @@ class Prompt:
             else:
                 for index, item in enumerate(value):
                     self._value(value, index, item, context, mode, depth + 1)
-        elif value and abs(value) >= (_LONG_NUMBER if context else _LONG_SETTING):
-            self._take(holder, at, str(int(value)), context)
+        elif value and abs(value) >= _LONG_NUMBER:
+            own = context or (mode == _OWN and at not in _BOUNDS)
+            if own or abs(value) >= _LONG_SETTING:
+                self._take(holder, at, str(int(value)), context)
 
     def _take(self, holder: Any, at: Any, text: str, context: str) -> None:
         self._places.append((holder, at))
@@ -161,7 +167,7 @@ class Prompt:
                 self._own_items(value)
         elif key == "prompt" and depth == 0 and type(value) is dict and "id" in value:
             _foreign("prompt.id")
-        elif key in SETTINGS and type(value) is str and SETTINGS[key].fullmatch(value):
+        elif type(value) is str and _is_setting(key, value):
             return
         self._value(node, key, value, context, mode, depth)
 
@@ -184,6 +190,12 @@ class Prompt:
                 if item.get("type") == "item_reference" or item.keys() <= {"id", "type"}:
                     _foreign("an item's id")
                 del item["id"]
+
+
+def _is_setting(key: str, value: str) -> bool:
+    return (
+        value in _zones() if key == "timezone" else key in SETTINGS and bool(SETTINGS[key].fullmatch(value))
+    )
 
 
 def _listed(value: Any) -> list[Any]:

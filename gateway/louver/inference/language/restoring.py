@@ -95,7 +95,7 @@ class Restorer:
         for ending in _ENDING.finditer(text):
             end = ending.end() + DIGITS
             for length in self._lengths:
-                if length <= end and (value := self._values.get(text[end - length : end])) is not None:
+                if length <= end and (value := self._spellings.get(text[end - length : end])) is not None:
                     start = end - length
                     bracketed = text[start - 1 : start] == "[" and text[end : end + 1] == "]"
                     yield start - bracketed, end + bracketed, None, value
@@ -114,12 +114,17 @@ class Restorer:
         return _squeezed(sent + "\0" + sent.replace("\\n", "") if "\\n" in sent else sent)
 
     @cached_property
+    def _spellings(self) -> dict[str, str]:
+        """Models that write Markdown may escape each underscore."""
+        return {bare.replace("_", "\\_"): value for bare, value in self._values.items()} | dict(self._values)
+
+    @cached_property
     def _lengths(self) -> list[int]:
-        return sorted(set(map(len, self._values)), reverse=True)
+        return sorted(set(map(len, self._spellings)), reverse=True)
 
     @cached_property
     def _beginnings(self) -> Beginnings:
-        return Beginnings([*self._values, *(f"[{bare}]" for bare in self._values)], any_case=False)
+        return Beginnings([*self._spellings, *(f"[{bare}]" for bare in self._spellings)], any_case=False)
 
 
 def _squeezed(text: str) -> bytes:

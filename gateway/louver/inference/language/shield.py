@@ -6,7 +6,7 @@ the same in every turn and on every gateway with this state. Only this call's ow
 """
 
 import asyncio
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from itertools import count
@@ -54,14 +54,21 @@ class Shield:
         self._kinds: dict[str, str] = {}
         self._stand_ins: dict[str, str] = {}
 
-    async def cover(self, texts: list[str], contexts: Sequence[str] | None = None) -> list[str]:
-        """`texts` as the model may see them. Each of `contexts` is the key or column that a text is under.
+    async def cover(
+        self, texts: list[str], contexts: Sequence[str] | None = None, kinds: Sequence[Collection[str]] = ()
+    ) -> list[str]:
+        """`texts` as the model may see them. Each of `contexts` is the key or column that a text is under,
+        and each of `kinds` what the whole of a text is already known to be.
 
         Raises a `Refusal` for a kind that is refused, and a `Fault` if detection fails or takes too long.
         """
         keys = [""] * len(texts) if contexts is None else contexts
         size = sum(map(len, texts)) + _TEXT_COST * len(texts)
-        found: dict[int, Findings] = {}
+        found: dict[int, Findings] = {
+            at: tuple(Finding(0, len(texts[at]), kind, 0, False) for kind in sorted(known))
+            for at, known in enumerate(kinds)
+            if known and texts[at]
+        }
         for scope, find in self._rules.finders:
             more, new = await aside(size, self._scanner.recall, scope, texts, keys)
             if new:

@@ -145,6 +145,11 @@ PARTS = [
 ]
 
 
+def test_a_placeholder_that_markdown_escaped_is_restored():
+    said, flow = r"Hi [FIRST\_NAME\_87654321], CARD\_00000042 a\_b", Flow(Restorer(VALUES, [], None))
+    assert "".join(map(flow.feed, said)) + flow.feed("", last=True) == "Hi Omar\n, 4111111111111111 a\\_b"
+
+
 @pytest.mark.parametrize("as_json", [False, True])
 def test_however_a_reply_is_split_it_comes_out_the_same(as_json):
     chance = random.Random(3)
