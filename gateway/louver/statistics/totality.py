@@ -170,7 +170,9 @@ class _Rewriting:
         if found := self._known(node):
             return found
         match node:
-            case _ if node.type.element or node.type.name == "record":
+            case _ if node.type.name == "record":
+                raise unsupported("a row of several values", "Join them into one text: a || '/' || b.")
+            case _ if node.type.element:
                 raise unsupported(f"a value of type {node.type.display}")
             case Constant():
                 return maths.constant(node) if node.type.name in NUMBERS else Safe(node)

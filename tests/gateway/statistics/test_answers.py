@@ -85,6 +85,14 @@ def test_the_answer_is_postgresqls(analyst_in, exactly, kind, sql):
         ]
 
 
+def test_median_is_the_middle_percentile(analyst_in, exactly):
+    answer = analyst_in("duckdb").ask("select median(total) filter (where status = 'paid') from orders")
+    [truth] = exactly(
+        "select percentile_cont(0.5) within group (order by total) from orders where status = 'paid'"
+    )
+    assert list(answer.rows[0]) == pytest.approx(list(truth), rel=2e-2)
+
+
 def test_numbers_are_clamped_to_between_but_filters_see_them_whole(shop_analyst, exactly):
     analyst = shop_analyst(columns={"total": {"tag": "public", "between": [10, 100]}})
     [truth] = exactly(

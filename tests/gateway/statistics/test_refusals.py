@@ -12,6 +12,7 @@ REFUSED = {
     "select count(*) over () from orders": "statistics only",
     "select array_agg(age) from customers": "cannot be made private",
     "select max(email) from customers": "cannot be made private",
+    "select count(distinct (customer_id, status)) from orders": "a row of several values",
     "select sum(distinct total) from orders": "cannot be made private",
     "select percentile_cont(2) within group (order by age) from customers": "between 0 and 1",
     "select sum(total) from (select total from orders order by 1 desc limit 9) t": "LIMIT across people",

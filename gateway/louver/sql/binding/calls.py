@@ -116,6 +116,9 @@ def bind_call(node: exp.Expr, scope: Scope, bind: Bind) -> Expr:
     plain = not (distinct or order or set(wrappers) - {exp.Dot})
     if name in ("exists", "array") and plain and len(nodes) == 1:
         return _subquery(name, nodes[0], scope)
+    # PostgreSQL has no median(x), but analysts write it, and it can mean only one thing.
+    median = name == "median" and len(nodes) == 1 and not (schema or distinct or order or within or over)
+    name = "percentile_cont" if median else name
     known = signatures().get(name) if schema in (None, "pg_catalog") else None
     aggregates = known is not None and known[0].kind in ("aggregate", "ordered") and not over
     inner = scope.within(
@@ -145,10 +148,13 @@ def bind_call(node: exp.Expr, scope: Scope, bind: Bind) -> Expr:
     keys = tuple(
         sort_key(key, bind(key.this, inner)) for key in (order_node.expressions if order_node else ())
     )
-    kind, type_, converted = resolve(name, [*args, *(key.value for key in keys if within)])
+    if median:
+        args, keys = [Constant(FLOAT8, "0.5")], (SortKey(comparable(args[0], "ordering")),)
+    ordered = median or bool(within)
+    kind, type_, converted = resolve(name, [*args, *(key.value for key in keys if ordered)])
     filter_node = wrappers[exp.Filter].expression.this if exp.Filter in wrappers else None
     only = condition(bind(filter_node, scope.within("FILTER")), "FILTER") if filter_node else None
-    if (kind == "ordered") != bool(within):
+    if (kind == "ordered") != ordered:
         raise Refusal(WRONG_KIND, f"WITHIN GROUP is {'not allowed' if within else 'required'} for {name}")
     if kind in ("call", "set"):
         if not plain:
@@ -162,13 +168,13 @@ def bind_call(node: exp.Expr, scope: Scope, bind: Bind) -> Expr:
         return Window(type_, name, converted, only, *_window(over, scope.within("window definitions"), bind))
     if kind == "window":
         raise Refusal(WRONG_KIND, f"window function {name} requires an OVER clause")
-    if within:
+    if ordered:
         keys = (SortKey(converted[-1], keys[0].descending, keys[0].nulls_first),)
         converted = converted[:-1]
     elif distinct:
         keys = tuple(_distinct_key(key, args, converted) for key in keys)
         converted = tuple(comparable(arg, "equality") for arg in converted)
-    return _own(Aggregate(type_, name, converted, distinct, only, keys, bool(within)), scope)
+    return _own(Aggregate(type_, name, converted, distinct, only, keys, ordered), scope)
 
 
 _AGGREGATING = ("SELECT", "HAVING", "window function calls", "window definitions")
