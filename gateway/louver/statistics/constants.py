@@ -6,6 +6,7 @@ row. Here one that fails becomes NULL. What is left has constants that the later
 
 from collections.abc import Sequence
 
+from louver.sql.binding.calls import returns_set
 from louver.sql.literals import canonical
 from louver.sql.names import MARGIN
 from louver.sql.tree import Call, Cast, Constant, Derived, Expr, Node, Query, Select
@@ -36,7 +37,9 @@ def fold_constants(query: Query, timezone: str) -> Steps[Query]:
 def _gather(node: Node, found: dict[Expr, None]) -> bool:
     """Whether `node` reads no row. If it does, the largest parts of it that do not are `found`."""
     parts = [(child, _gather(child, found)) for child in children(node)]
-    plain = isinstance(node, Cast) or (isinstance(node, Call) and node.name not in (MARGIN, "grouping"))
+    plain = isinstance(node, Cast) or (
+        isinstance(node, Call) and node.name not in (MARGIN, "grouping") and not returns_set(node)
+    )
     if type(node) is Constant or (
         plain and all(fixed for _, fixed in parts) and (parts or not is_volatile(node))
     ):

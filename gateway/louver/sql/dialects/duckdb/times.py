@@ -16,7 +16,10 @@ from louver_connectors.types import DATE, INT8, TEXT, TIME, TIMESTAMP, TIMESTAMP
 _DECIMALS: Final = {"second": 6, "millisecond": 3, "epoch": 6}
 # These fields of an infinite date are infinite, and the others NULL.
 _GROWING: Final = frozenset({"year", "isoyear", "decade", "century", "millennium", "epoch", "julian"})
-_STRFTIME: Final = {"YYYY": "%Y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S"}
+_STRFTIME: Final = {
+    "YYYY": "%Y", "YY": "%y", "MM": "%m", "DD": "%d", "HH24": "%H", "MI": "%M", "SS": "%S",
+    "Mon": "%b", "FMMonth": "%B", "Dy": "%a", "FMDay": "%A",
+}  # fmt: skip
 _PLAIN_FORMAT: Final = re.compile(f"(?:(?:{'|'.join(_STRFTIME)})(?:[-/:. ]+|$))+")
 
 
