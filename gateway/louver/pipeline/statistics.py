@@ -93,7 +93,7 @@ class Statistics:
                 margins.append(f"{name} {' to '.join(ends)}")
         if not margins:
             return []
-        left = f"{privacy.queries_left:,} queries left"
+        left = f"{privacy.queries_left:,} {'query' if privacy.queries_left == 1 else 'queries'} left"
         paid = f"Spent {privacy.spent:g}" if privacy.spent else "Replayed free"
         return [f"Noisy answer, with 95% margins: {', '.join(margins)}. {paid}; {left}."]
 
