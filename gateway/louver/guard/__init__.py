@@ -25,7 +25,9 @@ class Caller(Protocol):
 
 
 class Allowance:
-    __slots__ = ("at", "left", "most", "per_second", "rate", "what")
+    """`drawn` is taken ahead, a ten-thousandth of the limit at most, so that using it needs no clock."""
+
+    __slots__ = ("at", "drawn", "left", "most", "per_second", "rate", "what")
 
     def __init__(self, what: str, rate: Rate) -> None:
         self.what = what
@@ -33,8 +35,22 @@ class Allowance:
         self.most = self.left = float(rate.amount)
         self.per_second = rate.amount / rate.seconds
         self.at = monotonic()
+        self.drawn = 0.0
 
-    def take(self, amount: int, now: float) -> bool:
+    def draw(self, amount: int) -> bool:
+        """Sees to it that `amount` is drawn, if it can be."""
+        lacking, now = amount - self.drawn, monotonic()
+        for more in (lacking + self.most // 10_000, lacking) if lacking > 0 else ():
+            if self.take(more, now):
+                self.drawn += more
+                break
+        return self.drawn >= amount
+
+    def give_back(self) -> None:
+        if self is not _UNLIMITED:
+            self.left, self.drawn = self.left + self.drawn, 0.0
+
+    def take(self, amount: float, now: float) -> bool:
         """Takes all of `amount`, or none."""
         left = self.left + (now - self.at) * self.per_second
         if left > self.most:
@@ -49,8 +65,12 @@ class Allowance:
         limit = f"the limit of {self.rate.amount:,} {self.what} per {period} for {user}"
         if amount > self.most:
             return Throttled(f"this {of} is larger than {limit}; ask for less", self.rate.seconds)
-        wait = max(self.at + (amount - self.left) / self.per_second - monotonic(), 0.001)
+        wait = max(self.at + (amount - self.drawn - self.left) / self.per_second - monotonic(), 0.001)
         return Throttled(f"this would pass {limit}; try again in {math.ceil(wait)} s", wait)
+
+
+_UNLIMITED = Allowance("", Rate(1, 1))
+_UNLIMITED.drawn = math.inf
 
 
 class Meter:
@@ -62,24 +82,31 @@ class Meter:
         limits = caller.role.limits
         self._caller = caller
         self._excesses = guard.excesses
-        self._requests = guard.allowance(caller.user, "requests", limits.requests)
-        self._rows = guard.allowance(caller.user, "rows", limits.rows)
-        self._bytes = guard.allowance(caller.user, "bytes", limits.bytes)
+        self._requests = guard.allowance(caller.user, "requests", limits.requests) or _UNLIMITED
+        self._rows = guard.allowance(caller.user, "rows", limits.rows) or _UNLIMITED
+        self._bytes = guard.allowance(caller.user, "bytes", limits.bytes) or _UNLIMITED
 
     def admit(self) -> None:
         """Counts one request, or raises `Throttled`."""
-        if self._requests and not self._requests.take(1, monotonic()):
-            self._exceed(self._requests, 1)
+        requests = self._requests
+        if requests.drawn >= 1 or requests.draw(1):
+            requests.drawn -= 1
+        else:
+            self._exceed(requests, 1)
 
     def count(self, rows: int, nbytes: int) -> None:
         """Counts rows that are about to leave, or raises `Throttled`."""
-        now = monotonic()
-        if self._rows and not self._rows.take(rows, now):
-            self._exceed(self._rows, rows)
-        if self._bytes and not self._bytes.take(nbytes, now):
-            if self._rows and self._caller.role.enforced:
-                self._rows.left += rows
-            self._exceed(self._bytes, nbytes)
+        of_rows, of_bytes = self._rows, self._bytes
+        if of_rows.drawn < rows and not of_rows.draw(rows):
+            self._exceed(of_rows, rows)
+            rows = 0
+        if of_bytes.drawn < nbytes and not of_bytes.draw(nbytes):
+            if self._caller.role.enforced:
+                of_rows.give_back()
+            self._exceed(of_bytes, nbytes)
+            nbytes = 0
+        of_rows.drawn -= rows
+        of_bytes.drawn -= nbytes
 
     def _exceed(self, allowance: Allowance, amount: int) -> None:
         role = self._caller.role
