@@ -203,7 +203,7 @@ class Connection(asyncio.Protocol):
                 # A function in the store may have changed a setting, which the next client must not inherit.
                 name, value, *_ = [*body.decode(errors="replace").split("\0"), ""]
                 if name == "TimeZone" and self._running:
-                    self._statements.timezone = value
+                    self._statements.moved_to(value)
                 else:
                     self._spoiled |= SESSION.get(name) != value
 

@@ -33,6 +33,7 @@ class Statements:
         "_closing",
         "_count",
         "_key",
+        "_last",
         "_physical_order",
         "_prepared",
         "parsing",
@@ -44,13 +45,18 @@ class Statements:
         self._prepared: OrderedDict[tuple[StoreQuery, Layout], tuple[bytes, tuple[bytes, bytes]]] = (
             OrderedDict()
         )
+        # The last request, if it neither prepared nor set anything, so that the same again need not.
+        self._last: tuple[StoreQuery, Layout, tuple[bytes, bytes]] | None = None
         self._count = 0
         self._closing = b""
         self.timezone: str | None = None
         self._physical_order = self.parsing = self.setting = False
 
     def request(self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout) -> bytes:
+        if (last := self._last) is not None and last[0] is query and last[1] is layout:
+            return frontend.bind(last[2], parameters) + _RUN
         self._key = key = query, layout
+        self._last = None
         prepared, before = self._prepared.get(key), b""
         self.parsing = not prepared
         self.setting = layout.timezone != self.timezone or query.physical_order != self._physical_order
@@ -60,6 +66,7 @@ class Statements:
             before = _SET + frontend.bind(_SET_ENDS, values) + frontend.execute()
         if prepared:
             self._prepared.move_to_end(key)
+            self._last = None if self.setting else (query, layout, prepared[1])
             return before + frontend.bind(prepared[1], parameters) + _RUN
         name, ends = self._add(query, layout)
         closing, self._closing = self._closing, b""
@@ -70,8 +77,13 @@ class Statements:
 
     def forget(self) -> None:
         """Has the last statement parsed and planned afresh when it next runs."""
+        self._last = None
         if prepared := self._prepared.pop(self._key, None):
             self._closing += frontend.close_statement(prepared[0])
+
+    def moved_to(self, timezone: str) -> None:
+        """The store says that its session is now in this time zone."""
+        self.timezone, self._last = timezone, None
 
     def failed(self) -> None:
         """The last request was rolled back, and with it any settings that it changed."""

@@ -97,7 +97,7 @@ def read_parse(body: bytes) -> Parse:
 
 
 def read_bind(body: bytes) -> Bind:
-    """Written out without a `Reader`, since every prepared query pays for it."""
+    """Written out without a `Reader`, since prepared queries pay for it."""
     try:
         portal, statement, rest = body.split(b"\0", 2)
         count = rest[0] << 8 | rest[1]

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Final
 
 from louver.errors import TOO_BIG, Refusal
+from louver.pgwire.parameters import BindForm
 from louver.pgwire.results import Paused
 from louver.pipeline import Prepared
 from louver.sql.commands.kinds import Command
@@ -18,7 +19,7 @@ MOST_PORTALS: Final = 64
 class Statement:
     """`command` is None where the text holds no statement. `prepared` is the read in it, once bound.
 
-    `selects` is that too, if the statement is nothing but a query.
+    `selects` is that too, if the statement is nothing but a query. `form` is how it was last bound.
     """
 
     sql: str
@@ -26,6 +27,7 @@ class Statement:
     parameter_types: tuple[SqlType, ...] = ()
     prepared: Prepared | None = None
     selects: Prepared | None = None
+    form: BindForm | None = None
 
 
 @dataclass(slots=True)

@@ -5,34 +5,25 @@ Whatever is amiss with a message is left for the conversation to find and report
 
 import struct
 from contextlib import suppress
-from typing import Final, NamedTuple
+from typing import Final
 
 from louver.errors import LouverError
 from louver.pgwire.channel import Channel
-from louver.pgwire.parameters import QUICK_TO_READ, RUNS, parameter_texts, result_flags
+from louver.pgwire.parameters import QUICK_TO_READ, BindForm, Owed
 from louver.pgwire.runner import Runner
 from louver.pgwire.sending import Sender, description, selected
 from louver.pipeline import Session
 from louver.pipeline.express import Express
 from louver.pipeline.results import Field
 from louver_connectors.store import Batch
-from louver_connectors.wire import backend, frontend
+from louver_connectors.wire import backend
 from louver_connectors.wire.frames import HEADER, Violation
 
 _QUERY, _BIND = b"QB"
 _header = HEADER.unpack_from
 
 
-class Owed(NamedTuple):
-    """What comes before the rows: `start`, and then perhaps their description."""
-
-    start: bytes
-    described: bool
-    binary: tuple[bool, ...] = ()
-
-
 _SIMPLE: Final = Owed(b"", described=True)
-_BOUND: Final = {tail: Owed(backend.BIND_COMPLETE, described) for tail, described in RUNS.items()}
 
 
 class Shortcut:
@@ -52,15 +43,15 @@ class Shortcut:
             return False
         try:
             kind, length = _header(data)
-            if kind == _BIND and length > 4 and (owed := _BOUND.get(data[1 + length :])):
-                message = frontend.read_bind(data[5 : 1 + length])
-                prepared = self._statements.get(message.statement.decode()).selects
-                if prepared and not (message.portal or self._transaction.explicit):
-                    binary = result_flags(message.result_formats, prepared)
-                    self.owed = Owed(owed.start, owed.described, binary) if binary else owed
-                    if self._express.run(
-                        prepared, parameter_texts(message, prepared.parameter_types), binary
-                    ):
+            if kind == _BIND and not self._transaction.explicit:
+                statement = self._statements.get(data[6 : data.index(0, 6)].decode())
+                form = statement.form
+                if form is None or (texts := form.texts(data, length)) is None:
+                    statement.form = form = BindForm.of(data, length, statement.selects)
+                    texts = form.texts(data, length) if form else None
+                if form is not None and texts is not None:
+                    self.owed = form.owed
+                    if self._express.run(form.prepared, texts, form.owed.binary):
                         return True
             elif kind == _QUERY and length == len(data) - 1 and not data[-1]:
                 self.owed = _SIMPLE
