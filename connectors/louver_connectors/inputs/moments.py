@@ -115,6 +115,9 @@ class _Fields:
         self.days = int(token[1:]) - JULIAN_EPOCH
 
     def _read_zone(self, token: str) -> None:
+        # Until it has a month and a day, PostgreSQL takes such a word for a date.
+        if not (self._time_only or len(self._parts) > 1 or self.days is not None):
+            raise _Malformed
         self._place(calendar.zone_named(token))
 
     def _read_word(self, word: str) -> None:

@@ -39,6 +39,7 @@ def test_gives_what_postgres_prints(text, type, expected):
         ("1.5", INT4, "22P02", 'invalid input syntax for type integer: "1.5"'),
         ("40000", INT2, "22003", 'value "40000" is out of range for type smallint'),
         ("2020-02-30", DATE, "22008", 'date/time field value out of range: "2020-02-30"'),
+        ("crzldyn-31", DATE, "22007", 'invalid input syntax for type date: "crzldyn-31"'),
         ("1e999999999", NUMERIC, "22003", "value overflows numeric format"),
         ("[" * 100_000, JSONB, "54001", "stack depth limit exceeded"),
     ],
