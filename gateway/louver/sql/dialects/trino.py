@@ -351,6 +351,10 @@ class TrinoWriter(FixedPointWriter):
         return f"array_join({values}, {separator})"
 
     def fold(self, node: Aggregate | Window, distinct: str, over: str) -> str:
+        if distinct and node.name == "count":
+            # Trino turns the count of what it finds to be constant into count(*), and forgets DISTINCT.
+            self.comparable(node.args[0].type)
+            return f"count(DISTINCT IF(rand() >= 0, {self.ordinal(node.args[0])})){over}"
         sql = super().fold(node, distinct, over)
         if self.total or node.type.name != "float8" or node.name in ("min", "max") or not node.args:
             return sql

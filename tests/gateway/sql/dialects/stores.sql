@@ -83,6 +83,8 @@ smt select v from things order by v desc nulls last
 smt select distinct t from things order by 1
 smt select v, count(*) from things group by v
 smt select count(distinct t), min(t), max(t), min(v), max(v) from things
+smt select min(0.5::float8), count(distinct 'a'::text), count(distinct c), count(distinct null::int), count(1) filter (where b) from (select b, 7 as c from things) x
+smt select b, count(*), count(distinct v), count(distinct small) from things where v = 'ab' and small = 1 group by b
 smt select a.id, b.id from things a join things b on a.t = b.v
 smt select id from things where v in (select v from things where id < 3)
 smt select id from things where t not in (select v from things where v is not null and id < 3)
