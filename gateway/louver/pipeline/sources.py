@@ -70,8 +70,8 @@ class OpenSource:
             raise shown_error(error, self.policy.name, quiet=True) from None
         if self.catalog is None or catalog != self.catalog:
             self.catalog, self._views, self._templates = catalog, {}, {}
-            named = (part for table in catalog.tables for part in (table, *table.columns))
-            self._names = {part.name.lower() for part in named} | {table.schema for table in catalog.tables}
+            self._names = {column.name.lower() for table in catalog.tables for column in table.columns}
+            self._names |= {name for table in catalog.tables for name in (table.name.lower(), table.schema)}
         self.reachable, self.fresh_until = True, monotonic() + REFRESH_SECONDS
         return self.catalog
 

@@ -146,7 +146,7 @@ class Choices(Stream):
 
     def _carrier(self, group: Any, path: Path, text: str) -> tuple[Object, Object]:
         choice = {"index": group, **_nested(path, text), "finish_reason": None}
-        envelope = {
+        envelope: Object = {
             key: self._first[key] for key in ("id", "object", "created", "model") if key in self._first
         }
         return {**envelope, "choices": [choice]}, choice
@@ -222,7 +222,8 @@ class Blocks(Stream):
         part = _block_part(event)
         for key in _BLOCK_TEXTS if "content_block" in event else part:
             if key not in _WHOLE and isinstance(part.get(key), str) and part[key]:
-                yield event.get("index"), (_BLOCK_TEXTS.get(key, part.get("type", "")), key), part, key
+                kind = _BLOCK_TEXTS.get(key) or part.get("type", "")
+                yield event.get("index"), (kind, key), part, key
 
     def _ended(self, event: Object) -> list[Hashable]:
         if event.get("type") in ("message_delta", "message_stop"):
@@ -271,7 +272,7 @@ def _joined(earlier: Any, later: Any) -> Any:
 
 
 def _item(event: Object) -> Hashable:
-    return event.get("output_index", event.get("item_id"))  # type: ignore[no-any-return]
+    return event.get("output_index", event.get("item_id"))
 
 
 def _block_part(event: Object) -> Object:
