@@ -43,7 +43,7 @@ def test_gives_what_postgres_prints(text, type, expected):
         ("1e999999999", NUMERIC, "22003", "value overflows numeric format"),
         ("[" * 100_000, JSONB, "54001", "stack depth limit exceeded"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_refuses_as_postgres_does(text, type, sqlstate, message):
     with pytest.raises(Refusal) as refused:
