@@ -1,7 +1,6 @@
 """Between Arrow's strings and numpy's rows of bytes. Nothing here takes a NULL."""
 
 from collections.abc import Callable, Sequence
-from typing import Final
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +11,6 @@ from louver.masks.aes import BLOCK, Counts, Octets, Words
 
 Flags = NDArray[np.bool_]
 Many = Callable[[pa.StringArray], pa.StringArray]
-
-HEX: Final = np.frombuffer(b"0123456789abcdef", np.uint8)
 
 
 def _offsets(values: pa.StringArray) -> NDArray[np.int32]:
