@@ -32,6 +32,20 @@ def test_twins_that_differ_only_in_what_is_unseen_give_the_same_rows_and_errors(
     assert not report(shop.differences(range(75), twins=True))
 
 
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select card, count(*) from customers group by 1",
+        "select distinct card from orders",
+        "select c.id, o.id from customers c join orders o on o.card = c.card",
+    ],
+)
+def test_rows_brought_together_by_a_token_have_one_order_on_every_run_and_on_both_twins(shop, sql):
+    first, *others = (ask(sql).rows for ask in (shop.louver, shop.twin()) * 2)
+    assert len(first) > 5
+    assert others == [first] * 3
+
+
 def compare_real_values(monkeypatch):
     """Functions and orderings are given real values, and only what is returned whole is tokenized."""
     clear = lambda self, node: tokens.map_children(  # noqa: E731
