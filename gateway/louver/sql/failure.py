@@ -21,7 +21,7 @@ from louver.sql.tree import (
     TableFunction,
     Window,
 )
-from louver.sql.walk import walk
+from louver.sql.walk import text_of, walk
 from louver_connectors.types import FLOATS, STRINGS, SqlType
 
 _LOGIC = frozenset(
@@ -91,7 +91,9 @@ def is_safe(node: Node) -> bool:
         case Subquery():
             return node.kind == "exists" or (node.kind != "array" and node.operator in COMPARISONS)
         case Select():
-            return all(count is None or (_text(count) or "").isdigit() for count in (node.limit, node.offset))
+            return all(
+                count is None or (text_of(count) or "").isdigit() for count in (node.limit, node.offset)
+            )
         case Cte():
             return not node.recursive
     return not isinstance(node, TableFunction)
@@ -104,15 +106,11 @@ def _may_not_compare(type: SqlType) -> bool:
 def _gives_one_row(query: Select) -> bool:
     """At most, that is."""
     one_group = query.group == () and query.grouping_sets is None
-    return one_group or (_text(query.limit) == "1" and not query.with_ties)
+    return one_group or (text_of(query.limit) == "1" and not query.with_ties)
 
 
 def _is_count(value: Expr) -> bool:
-    return value.type.name == "int4" and (_text(value) or "").isdigit()
-
-
-def _text(value: Expr | None) -> str | None:
-    return value.text if isinstance(value, Constant) else None
+    return value.type.name == "int4" and (text_of(value) or "").isdigit()
 
 
 def _safe_call(node: Call) -> bool:
@@ -126,13 +124,13 @@ def _safe_call(node: Call) -> bool:
     if name in _ON_TEXT:
         return all(arg.type.name in STRINGS or _is_count(arg) for arg in args)
     if name in _LIKE:
-        pattern = _text(args[1]) if args[1].type.name == "text" else None
+        pattern = text_of(args[1]) if args[1].type.name == "text" else None
         return pattern is not None and len(pattern) <= _LONGEST_PATTERN and not pattern.endswith("\\")
     if name in ("substring", "substr"):
         return args[0].type.name == "text" and all(map(_is_count, args[1:]))
     if name == "extract":
         # DuckDB has no year for an infinite date.
-        return _text(args[0]) in _UNITS - {"year"} and args[1].type.name in ("date", "timestamp")
+        return text_of(args[0]) in _UNITS - {"year"} and args[1].type.name in ("date", "timestamp")
     if name == "array":
         return not any(arg.type.element for arg in args)
     if node.type.category == "N" and name in ("+", "-", "*"):
@@ -188,5 +186,5 @@ def _is_modest(value: Expr, steps: int = 4) -> bool:
         case Call(name="+" | "-", args=args):
             return all(_is_modest(arg, steps - 1) for arg in args)
         case Call(name="date_trunc", args=(unit, moment)):
-            return _text(unit) in _UNITS and _is_modest(moment, steps - 1)
+            return text_of(unit) in _UNITS and _is_modest(moment, steps - 1)
     return False

@@ -105,6 +105,11 @@ def size_of(node: Node) -> int:
     return size(node)
 
 
+def text_of(value: Expr | None) -> str | None:
+    """The text of a constant; None for NULL, and for anything else."""
+    return value.text if isinstance(value, Constant) else None
+
+
 def conjuncts(condition: Expr | None) -> list[Expr]:
     if isinstance(condition, Call) and condition.name == "and":
         return [part for arg in condition.args for part in conjuncts(arg)]

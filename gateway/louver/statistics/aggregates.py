@@ -10,14 +10,14 @@ from msgspec.structs import replace
 
 from louver.sql.dialects.writer import signature
 from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr
-from louver.sql.walk import TRUE, conjoin, conjuncts
+from louver.sql.walk import TRUE, conjoin, conjuncts, text_of
 from louver.statistics import arithmetic as maths
 from louver.statistics.arithmetic import LARGEST, Safe
 from louver.statistics.caps import Bands
 from louver.statistics.clipping import BANDS_PER_OCTAVE
 from louver.statistics.shapes import Shapes
 from louver.statistics.terms import holds, only, refuse, whole
-from louver.statistics.totality import MOMENTS, on_calendar, text_of
+from louver.statistics.totality import MOMENTS, on_calendar
 from louver.statistics.tracking import Tracker
 from louver.statistics.within import SPREADS, as_numeric, exact_sum, summable
 from louver_connectors.types import FLOAT8, INT8, NUMBERS, NUMERIC, TEXT, TIMESTAMP, SqlType

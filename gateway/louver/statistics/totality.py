@@ -19,7 +19,7 @@ from louver.sql.binding.operators import COMPARISONS
 from louver.sql.castable import CASTABLE, STRAY
 from louver.sql.dialects.writer import signature
 from louver.sql.tree import Call, Cast, Constant, Expr, Node, Parameter
-from louver.sql.walk import size_of
+from louver.sql.walk import size_of, text_of
 from louver.statistics import arithmetic as maths
 from louver.statistics.arithmetic import Safe, number, unknown
 from louver.statistics.terms import cases, holds, only, whole
@@ -98,10 +98,6 @@ def check_size(node: Node, limit: int = MAX_NODES) -> None:
 def unsupported(what: str, hint: str | None = None) -> Refusal:
     hint = hint or "Arithmetic, comparisons, CASE, LIKE and the common text and date functions are allowed."
     return Refusal(UNSUPPORTED, f"{what} cannot be used on people's rows in statistics", hint)
-
-
-def text_of(value: Expr) -> str | None:
-    return value.text if isinstance(value, Constant) else None
 
 
 def on_calendar(value: Expr) -> Expr:

@@ -10,7 +10,7 @@ from contextlib import closing
 
 from msgspec.structs import replace
 
-from louver.sql.dialects.portable.constants import number_of, text_of
+from louver.sql.dialects.portable.constants import number_of
 from louver.sql.dialects.portable.forms import bits, family
 from louver.sql.dialects.portable.lookups import Hint, Stored
 from louver.sql.dialects.portable.tabled import TabledWriter
@@ -32,6 +32,7 @@ from louver.sql.tree import (
     Values,
     Window,
 )
+from louver.sql.walk import text_of
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting
 from louver_connectors.types import SqlType

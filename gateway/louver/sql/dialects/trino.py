@@ -9,7 +9,6 @@ from collections.abc import Iterator, Sequence
 from msgspec.structs import replace
 
 from louver.sql.castable import CASTABLE
-from louver.sql.dialects.portable.constants import text_of
 from louver.sql.dialects.portable.fixed_point import FixedPointWriter
 from louver.sql.dialects.portable.forms import family
 from louver.sql.dialects.portable.lookups import Hint, Stored
@@ -33,7 +32,7 @@ from louver.sql.tree import (
     Subquery,
     Window,
 )
-from louver.sql.walk import conjuncts, outer_columns, walk
+from louver.sql.walk import conjuncts, outer_columns, text_of, walk
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.types import BOOL, SqlType
 

@@ -11,8 +11,8 @@ from functools import reduce
 from msgspec.structs import replace
 
 from louver.sql.binding.coercion import coerce
-from louver.sql.dialects.portable.constants import text_of
 from louver.sql.tree import Call, Cast, Constant, Expr
+from louver.sql.walk import text_of
 from louver_connectors.types import FLOAT8, INT4, INT8, TEXT, TIMESTAMP, TIMESTAMPTZ, SqlType
 from louver_connectors.values.times import read_interval
 

@@ -2,11 +2,8 @@
 
 from louver.sql.literals import canonical
 from louver.sql.tree import Constant, Expr
+from louver.sql.walk import text_of
 from louver_connectors.types import INTEGERS, TEXT
-
-
-def text_of(value: Expr) -> str | None:
-    return value.text if isinstance(value, Constant) else None
 
 
 def number_of(value: Expr | None) -> int | None:

@@ -10,7 +10,7 @@ from typing import ClassVar, NamedTuple
 
 from msgspec.structs import replace
 
-from louver.sql.dialects.portable.constants import number_of, text_of
+from louver.sql.dialects.portable.constants import number_of
 from louver.sql.dialects.portable.forms import bits, family
 from louver.sql.dialects.portable.tabled import TabledWriter
 from louver.sql.dialects.writer import Untranslatable, signature
@@ -34,7 +34,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import walk
+from louver.sql.walk import text_of, walk
 from louver_connectors.decimals import scale_of
 from louver_connectors.types import BOOL, INT4, TEXT, SqlType
 

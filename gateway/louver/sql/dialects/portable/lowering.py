@@ -13,9 +13,9 @@ from msgspec.structs import replace
 from louver.sql.binding.coercion import coerce
 from louver.sql.castable import CASTABLE, STRAY
 from louver.sql.dialects.portable.calendar import MOMENTS, STEPS, Calendar
-from louver.sql.dialects.portable.constants import in_canonical_form, number_of, text_of
+from louver.sql.dialects.portable.constants import in_canonical_form, number_of
 from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr, Node, Query, Window
-from louver.sql.walk import FALSE, TRUE, conjuncts, rewrite
+from louver.sql.walk import FALSE, TRUE, conjuncts, rewrite, text_of
 from louver_connectors.types import (
     BOOL,
     FLOAT8,

@@ -7,7 +7,7 @@ from typing import ClassVar, Final
 
 from msgspec.structs import replace
 
-from louver.sql.dialects.portable.constants import in_canonical_form, number_of, text_of
+from louver.sql.dialects.portable.constants import in_canonical_form, number_of
 from louver.sql.dialects.portable.forms import FAILURES, FORMS, bits, family
 from louver.sql.dialects.portable.lookups import Hint, Lookups, Stored
 from louver.sql.dialects.portable.lowering import COMPARISONS, lower, spell_out_aggregates
@@ -32,7 +32,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import TRUE, outer_columns, size_of
+from louver.sql.walk import TRUE, outer_columns, size_of, text_of
 from louver_connectors.catalog import StoreColumn
 from louver_connectors.types import SqlType
 
