@@ -13,7 +13,7 @@ from louver_policies.problems import Place, PolicyError, Problem
 MOST_FILES = 1000
 
 _PACKS = Path(__file__).with_name("packs")
-_SECTIONS = ("sources", "tags", "roles", "budgets", "users", "models", "detection", "limits")
+_SECTIONS = ("sources", "tags", "roles", "budgets", "users", "models", "workers", "detection", "limits")
 
 Sections = dict[str, dict[str, Node]]
 
@@ -43,7 +43,7 @@ def gather(path: Path, findings: Findings) -> Sections:
             continue
         if document.value is None and not included_at:
             document.fail('the policy is empty; it starts with "version: 1"')
-        fields = document.fields("version", "include", *_SECTIONS, unavailable=("oidc", "workers"))
+        fields = document.fields("version", "include", *_SECTIONS, unavailable=("oidc",))
         if fields.get("version", "1").text("a version") != "1":
             fields["version"].fail("this version of Louver reads policies of version 1")
         for item in fields.get("include").items():

@@ -28,7 +28,7 @@ def load_policy(path: Path) -> Policy:
     models = {name: model for name, node in listed.items() if (model := read_model(name, node, tags))}
     ner, known_tags = read_detection(sections["detection"], tags)
     limits = read_limits(sections["limits"], DEFAULT_LIMITS)
-    defined = Definitions(sources, tags, budgets, listed, limits)
+    defined = Definitions(sources, tags, budgets, listed, sections["workers"], limits)
     roles = {name: read_role(name, node, defined) for name, node in sections["roles"].items()}
     users = read_users(sections["users"], roles)
     if findings.problems:

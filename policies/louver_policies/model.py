@@ -180,7 +180,8 @@ class Budget:
 class Role:
     """`tables` maps source, then table name, to what the role reads as rows.
 
-    `statistics` does the same for what it may only aggregate, paying from `budget`.
+    `statistics` does the same for what it may only aggregate, paying from `budget`. `assesses` names the
+    models that it may assess, unthrottled, and `workers` those to which it may send encrypted jobs.
     """
 
     name: str
@@ -190,6 +191,8 @@ class Role:
     reveals: frozenset[str]
     looks_up: frozenset[str]
     models: frozenset[str]
+    assesses: frozenset[str]
+    workers: frozenset[str]
     limits: Limits
     enforced: bool
     place: Place

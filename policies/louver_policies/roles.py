@@ -38,6 +38,7 @@ class Definitions:
     tags: Mapping[str, Tag]
     budgets: Mapping[str, Budget]
     models: Collection[str]
+    workers: Collection[str]
     limits: Limits
 
     @cached_property
@@ -58,7 +59,8 @@ class Definitions:
 def read_role(name: str, node: Node, defined: Definitions) -> Role:
     fields = node.fields(
         *("reads", "sees", "rows", "reveals", "looks_up", "statistics", "models", "limits", "guard"),
-        unavailable=("extends", "except", "assesses", "workers"),
+        *("assesses", "workers"),
+        unavailable=("extends", "except"),
     )
     reveals, looks_up = (_reversible(key, fields.get(key), defined.tags) for key in ("reveals", "looks_up"))
     sight = _Sight(name, fields, defined, reveals | looks_up)
@@ -71,6 +73,8 @@ def read_role(name: str, node: Node, defined: Definitions) -> Role:
         reveals,
         looks_up,
         frozenset(fields.get("models").each_of(defined.models, "model")),
+        frozenset(fields.get("assesses").each_of(defined.models, "model")),
+        frozenset(fields.get("workers").each_of(defined.workers, "worker")),
         read_limits(fields.get("limits").entries(), defined.limits),
         fields.get("guard", "enforce").one_of(("enforce", "observe"), "guard") != "observe",
         node.place,
