@@ -39,8 +39,8 @@ def read_model(name: str, node: Node, tags: Collection[str]) -> LanguageModel | 
     return LanguageModel(
         name,
         api,
-        _url(fields["url"]),
-        _api_key(fields["api_key"]) if "api_key" in fields else None,
+        read_url(fields["url"], "https://host/v1"),
+        read_api_key(fields["api_key"]) if "api_key" in fields else None,
         fields.get("model", name).name("the upstream's name for the model"),
         float(quantities.duration(fields.get("timeout", "10 minutes"), "timeout")),
         default=prompts.pop("default", "placeholder"),
@@ -74,7 +74,7 @@ def _ner(node: Node) -> str:
     return name
 
 
-def _url(node: Node) -> str:
+def read_url(node: Node, example: str) -> str:
     url = secret(node, "the model's base URL")
     try:
         parts = urlsplit(url)
@@ -83,11 +83,11 @@ def _url(node: Node) -> str:
         if "@" in parts.netloc:
             node.fail("a model's URL cannot hold a login; give its key as api_key")
     except ValueError:
-        node.fail("a model's URL must have the form https://host/v1")
+        node.fail(f"a model's URL must have the form {example}")
     return url
 
 
-def _api_key(node: Node) -> str:
+def read_api_key(node: Node) -> str:
     key = secret(node, "the model's API key")
     if not (key.isascii() and key.isprintable()):
         node.fail("an API key travels in a header, so it must be one line of ASCII")
