@@ -23,7 +23,7 @@ from louver.state.history import History
 from louver.state.keys import Keys, make_master, read_master
 from louver.state.ledger import Ledger
 from louver.state.replays import Replays
-from louver.state.schema import FORMAT, TABLES
+from louver.state.schema import FORMAT, make_tables, migrate
 from louver.state.vault import Vault
 
 _DATABASE: Final = "state.db"
@@ -35,7 +35,7 @@ class State:
 
     def __init__(self, path: Path, database: Database, keys: Keys) -> None:
         self.path = path
-        self._database = database
+        self.database = database
         self.keys = keys
         self.api_keys = ApiKeys(database, keys)
         self.vault = Vault(database, keys)
@@ -90,7 +90,12 @@ class State:
                 )
             database = Database(path / _DATABASE)
             on_failure.callback(database.close)
-            state = cls(path, database, Keys(database, read_master(path), _salt(database, path)))
+            format, salt = _format_and_salt(database, path)
+            # The master key is proved first, so that state is never changed by one who cannot open it.
+            keys = Keys(database, read_master(path), salt)
+            if format < FORMAT:
+                migrate(database)
+            state = cls(path, database, keys)
             on_failure.pop_all()
             return state
 
@@ -98,13 +103,13 @@ class State:
         """Raises a `Fault` unless charges and audit records can be written now. Waits for the disk."""
         if not (self.path / _DATABASE).is_file():
             raise Fault(STATE_FAILED, "the state has been removed")
-        with self._database.writing():
-            self._database.run("UPDATE state SET format = format")
+        with self.database.writing():
+            self.database.run("UPDATE state SET format = format")
         self.audit.begin()
 
     def close(self) -> None:
         self.audit.close()
-        self._database.close()
+        self.database.close()
 
     def __enter__(self) -> Self:
         return self
@@ -122,16 +127,14 @@ class State:
         try:
             database.prepare()
             with database.writing():
-                for table in TABLES:
-                    database.run(table)
-                database.run("INSERT INTO state VALUES (?, ?, ?)", (FORMAT, int(time.time()), salt))
+                make_tables(database, int(time.time()), salt)
                 # Each part makes its data key, and those prove the master key from then on.
                 cls(folder, database, Keys(database, master, salt))
         finally:
             database.close()
 
 
-def _salt(database: Database, path: Path) -> bytes:
+def _format_and_salt(database: Database, path: Path) -> tuple[int, bytes]:
     try:
         [(format,)] = database.run("SELECT format FROM state")
     except (Fault, ValueError) as error:
@@ -140,13 +143,13 @@ def _salt(database: Database, path: Path) -> bytes:
             f"{path / _DATABASE} is damaged or unreadable ({error})",
             "Check its owner and mode, or restore the state from a backup.",
         ) from None
-    if format != FORMAT:
+    if format not in range(1, FORMAT + 1):
         raise Fault(
             STATE_FAILED,
-            f"the state in {path} has format {format}, and this version of Louver reads format {FORMAT}",
+            f"the state in {path} has format {format}, and this version of Louver reads up to {FORMAT}",
             "Upgrade Louver.",
         )
-    return bytes(database.run("SELECT salt FROM state")[0][0])
+    return format, bytes(database.run("SELECT salt FROM state")[0][0])
 
 
 @contextmanager

@@ -61,6 +61,19 @@ class Database:
             if self._in_transaction():
                 self.run("ROLLBACK")
 
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        """As `writing`, with no wait for the disk: what is written outlasts a crash, but not a power cut."""
+        if self._in_transaction():
+            yield
+            return
+        self.run("PRAGMA synchronous = NORMAL")
+        try:
+            with self.writing():
+                yield
+        finally:
+            self.run("PRAGMA synchronous = FULL")
+
     def prepare(self) -> None:
         """Readies an empty file."""
         self.run("PRAGMA journal_mode = WAL")

@@ -1,11 +1,14 @@
-"""The tables of the state. A released format never changes: a change is a new `FORMAT`."""
+"""The tables of the state, as the steps from each format to the next. A released step never changes.
+
+New state takes the same steps as old state does, so the two cannot differ.
+"""
 
 from typing import Final
 
-FORMAT: Final = 1
+from louver.state.database import Database
 
 # Times are whole seconds since 1970 in UTC. Costs are fractions in text, as no SQL number is exact enough.
-TABLES: Final = (
+_FORMAT_1: Final = (
     """CREATE TABLE state (
         format INTEGER NOT NULL, created BIGINT NOT NULL, salt BYTEA NOT NULL
     )""",
@@ -38,3 +41,54 @@ TABLES: Final = (
         closed INTEGER NOT NULL, seal TEXT NOT NULL
     )""",
 )
+
+# The guard's moments are seconds since 1970 too, with their fractions.
+_FORMAT_2: Final = (
+    """CREATE TABLE allowances (
+        name TEXT PRIMARY KEY, subject TEXT NOT NULL, used DOUBLE PRECISION NOT NULL,
+        since DOUBLE PRECISION NOT NULL, expires DOUBLE PRECISION NOT NULL
+    )""",
+    """CREATE TABLE slots (
+        name TEXT NOT NULL, holder TEXT NOT NULL, held BIGINT NOT NULL, expires DOUBLE PRECISION NOT NULL,
+        PRIMARY KEY (name, holder)
+    )""",
+    """CREATE TABLE seen_rows (
+        user_name TEXT NOT NULL, number BIGINT NOT NULL, digests BYTEA NOT NULL,
+        expires DOUBLE PRECISION NOT NULL, PRIMARY KEY (user_name, number)
+    )""",
+    """CREATE TABLE habits (
+        user_name TEXT PRIMARY KEY, hour BIGINT NOT NULL, taken BIGINT NOT NULL,
+        usual DOUBLE PRECISION NOT NULL, hours BIGINT NOT NULL
+    )""",
+    """CREATE TABLE standings (
+        subject TEXT PRIMARY KEY, step TEXT NOT NULL, strikes BIGINT NOT NULL,
+        ends DOUBLE PRECISION NOT NULL, expires DOUBLE PRECISION NOT NULL
+    )""",
+    "CREATE INDEX standings_by_end ON standings (ends)",
+    """CREATE TABLE alerts (
+        raised DOUBLE PRECISION NOT NULL, subject TEXT NOT NULL, role_name TEXT NOT NULL,
+        detector TEXT NOT NULL, step TEXT NOT NULL, evidence TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL
+    )""",
+    "CREATE INDEX alerts_by_subject ON alerts (subject, raised)",
+)
+
+_STEPS: Final = (_FORMAT_1, _FORMAT_2)
+FORMAT: Final = len(_STEPS)
+
+
+def make_tables(database: Database, created: int, salt: bytes) -> None:
+    with database.writing():
+        for statement in _FORMAT_1:
+            database.run(statement)
+        database.run("INSERT INTO state VALUES (1, ?, ?)", (created, salt))
+        migrate(database)
+
+
+def migrate(database: Database) -> None:
+    """Takes all the missing steps or none. Of processes that try at once, the first leaves nothing to do."""
+    with database.writing():
+        [(format,)] = database.run("SELECT format FROM state")
+        for reached, statements in enumerate(_STEPS[format:], format + 1):
+            for statement in statements:
+                database.run(statement)
+            database.run("UPDATE state SET format = ?", (reached,))

@@ -1,9 +1,11 @@
 import shutil
 import sqlite3
+import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
+from subprocess import PIPE, Popen
 
 import pytest
 
@@ -78,8 +80,8 @@ def test_any_folder_name_works(tmp_path):
 
 
 def test_a_newer_format_is_not_read(state):
-    edit(state.path, "UPDATE state SET format = 2")
-    with pytest.raises(Fault, match="has format 2"):
+    edit(state.path, "UPDATE state SET format = 99")
+    with pytest.raises(Fault, match="has format 99"):
         State.open(state.path)
 
 
@@ -141,14 +143,53 @@ def test_a_master_key_that_others_can_read_is_refused(state):
     assert "chmod 600" in error.value.hint
 
 
-def test_state_of_format_1_still_opens(tmp_path, monkeypatch):
+@pytest.fixture
+def format_1(tmp_path, monkeypatch):
     """The sample was written by the first release, and is never to be regenerated."""
     monkeypatch.setenv("LOUVER_MASTER_KEY", MASTER)
     sample = Path(__file__).parent / "format_1"
     shutil.copytree(sample / "audit", tmp_path / "audit")
     with closing(sqlite3.connect(tmp_path / "state.db")) as database:
+        database.execute("PRAGMA journal_mode = WAL")
         database.executescript((sample / "state.sql").read_text())
-    with State.open(tmp_path) as state:
+    return tmp_path
+
+
+def layout(path):
+    with closing(sqlite3.connect(path / "state.db")) as database:
+        tables = database.execute("SELECT sql FROM sqlite_master ORDER BY name").fetchall()
+        return database.execute("SELECT format FROM state").fetchall(), tables
+
+
+def test_processes_that_open_old_state_at_once_leave_it_as_new_state_is(format_1):
+    code = "import pathlib, sys, louver.state as s; print(); input(); s.State.open(pathlib.Path(sys.argv[1]))"
+    command = [sys.executable, "-uc", code, format_1]
+    with ExitStack() as stack:
+        children = [stack.enter_context(Popen(command, stdin=PIPE, stdout=PIPE, bufsize=0)) for _ in range(3)]
+        for child in children:
+            child.stdout.readline()
+        for child in children:
+            child.stdin.write(b"\n")
+    assert [child.returncode for child in children] == [0, 0, 0]
+    State.create(format_1 / "new").close()
+    assert layout(format_1) == layout(format_1 / "new")
+
+
+def test_a_migration_that_fails_or_lacks_the_master_key_changes_nothing(format_1, monkeypatch):
+    edit(format_1, "CREATE TABLE alerts (in_the_way TEXT)")
+    before = layout(format_1)
+    with pytest.raises(Fault, match="alerts already exists"):
+        State.open(format_1)
+    assert layout(format_1) == before
+    edit(format_1, "DROP TABLE alerts")
+    monkeypatch.setenv("LOUVER_MASTER_KEY", MASTER + "!")
+    with pytest.raises(Fault, match="is not the one"):
+        State.open(format_1)
+    assert layout(format_1)[0] == [(1,)]
+
+
+def test_state_of_format_1_still_opens(format_1):
+    with State.open(format_1) as state:
         assert (
             state.keys.data_key("sample").hex()
             == "96b03cd4b2edcfd24e2815936c70ecf18191fdc9ffc3e4a0c7d63cfea1193dac"
