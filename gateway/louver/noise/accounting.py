@@ -17,23 +17,29 @@ from typing import Final
 
 from msgspec import Struct
 
+from louver.noise.parties import Parties
+
 _DIGITS: Final = 80
 _ROUNDING: Final = Fraction(1, 10**40)
 
 
 class Cost(Struct, frozen=True):
-    """`amount` is rho, or epsilon if `pure`. `delta` is what a threshold may spend."""
+    """`amount` is rho, or epsilon if `pure`. `delta` is what a threshold may spend.
+
+    With `parties`, what is released is the sum of all their totals.
+    """
 
     amount: Fraction
     delta: Fraction
     pure: bool
+    parties: Parties | None = None
 
     def share(self, part: Fraction | float) -> "Cost":
         """A part of the amount, with all of the delta. Floats that add up to 1 never overspend."""
         exact = Fraction(part) * (1 - Fraction(1, 2**40)) if isinstance(part, float) else part
         if not 0 < exact <= 1:
             raise ValueError("a share is more than 0 and at most 1")
-        return Cost(self.amount * exact, self.delta, self.pure)
+        return Cost(self.amount * exact, self.delta, self.pure, self.parties)
 
 
 @lru_cache(maxsize=256)

@@ -8,20 +8,28 @@ tells two totals apart. Scales are rounded up. Bounds on tails are from Canonne,
 import math
 import secrets
 from collections.abc import Hashable, Mapping
+from contextlib import suppress
 from fractions import Fraction
 from functools import cache
 from statistics import NormalDist
 from typing import Any, Final, TypeVar
 
+import numpy as np
+from numpy.typing import NDArray
+
 from louver.errors import BAD_VALUE, Refusal
 from louver.noise.accounting import Cost
 
 Cell = TypeVar("Cell", bound=Hashable)
+Integers = NDArray[np.int64]
 
 # Noise of this scale stays inside 64 bits, where OpenDP would saturate.
 _LARGEST_SCALE: Final = 2.0**56
 # Covers the rounding of a few floating-point steps, many times over.
 _UPWARDS: Final = 1 + 2.0**-40
+# `PureThreshold` invents a text once in this many times, and gives that this part of its cost.
+_RARITY: Final = 2**12
+_FOR_INVENTING: Final = Fraction(1, 256)
 
 
 class Noise:
@@ -40,6 +48,10 @@ class Noise:
         self.scale = (
             sensitivity / (float(cost.amount) if cost.pure else math.sqrt(2 * cost.amount)) * _UPWARDS
         )
+        self.share = self.scale
+        if cost.parties:
+            self.share = cost.parties.share(self.scale, cost.pure)
+            self.scale = self.share * math.sqrt(cost.parties.count)
         if self.scale > _LARGEST_SCALE:
             raise Refusal(BAD_VALUE, "this spend is too small to give an answer", "Raise louver.spend.")
 
@@ -50,8 +62,16 @@ class Noise:
 
     def add(self, totals: Mapping[Cell, int]) -> dict[Cell, int]:
         """Which cells there are, and their order, must not depend on people."""
-        drawn = _draw(self.scale, self.cost.pure, len(totals))
-        return {cell: total + noise for (cell, total), noise in zip(totals.items(), drawn, strict=True)}
+        return dict(zip(totals, self._noisy(list(totals.values())), strict=True))
+
+    def add_to(self, totals: Integers) -> Integers:
+        """The same for an array, whose totals are within 2^62."""
+        return np.array(self._noisy(totals.ravel().tolist()), np.int64).reshape(totals.shape)
+
+    def _noisy(self, totals: list[int]) -> list[int]:
+        drawn = _draw(self.share, self.cost.pure, len(totals))
+        noisy = [total + noise for total, noise in zip(totals, drawn, strict=True)]
+        return self.cost.parties.total(noisy, self.cost.amount) if self.cost.parties else noisy
 
     def tail(self, chance: Fraction | float) -> int:
         """A level of 1 or more that the noise reaches with at most this chance."""
@@ -90,6 +110,7 @@ class Threshold:
     ) -> None:
         if cost.pure or cost.delta <= 0:
             raise ValueError("a threshold needs a delta")
+        self._parties, cost = cost.parties, _alone(cost)
         self.noise = Noise(cost, sensitivity)
         self.weights = weights or {groups: weight}
         self.level = max(most + self.noise.tail(cost.delta / keys) for keys, most in self.weights.items())
@@ -98,13 +119,78 @@ class Threshold:
         passed = [(key, total) for key, total in self.noise.add(totals).items() if total >= self.level]
         # The store's order may follow rows that are not released.
         secrets.SystemRandom().shuffle(passed)
+        if self._parties:
+            return dict.fromkeys(self._parties.union(key for key, _ in passed), self.level)
         return dict(passed)
+
+
+class PureThreshold:
+    """Releases common texts with no delta. One person adds 1 to at most `groups` of them.
+
+    A text that is one person's alone can pass any threshold, so it must be able to appear without that
+    person too: now and then, texts of random bytes are invented. A given one, of n bytes, is invented
+    with a chance of 257^-(n + 1) / _RARITY, and its level is so high that passing alone is rarer still
+    by the factor `slack`. Each of a person's texts then costs at most `slack`, or as `Noise` does if
+    others have it too. The idea is that of sparse histograms over a huge domain (Balcer and Vadhan,
+    "Differential Privacy on Finite Computers", 2019).
+    """
+
+    def __init__(self, cost: Cost, groups: int = 1) -> None:
+        if not cost.pure:
+            raise ValueError("this threshold is for pure costs")
+        self._parties, cost = cost.parties, _alone(cost)
+        self.noise = Noise(cost.share(1 - _FOR_INVENTING), groups)
+        self._slack = min(cost.amount * _FOR_INVENTING / groups, Fraction(1))
+
+    def level(self, length: int) -> int:
+        """It allows for a caller that leaves out totals of 1, so that a text comes into view at 2."""
+        surprise = (length + 1) * math.log(257) + math.log(2 * _RARITY / self._slack)
+        return 2 + math.ceil(self.noise.scale * surprise * _UPWARDS)
+
+    def select(self, totals: Mapping[tuple[int, str], int], lists: int) -> dict[tuple[int, str], int]:
+        """A key is the number of one of `lists` lists, and a text."""
+        noisy = self.noise.add(totals).items()
+        passed = [(key, total) for key, total in noisy if total >= self.level(len(key[1].encode()))]
+        for number in range(lists):
+            while not secrets.randbelow(_RARITY):
+                invented = bytes(iter(lambda: secrets.randbelow(257), 256))
+                with suppress(UnicodeDecodeError):
+                    total = self.level(len(invented)) + abs(self.noise.add({0: 0})[0])
+                    passed.append(((number, invented.decode()), total))
+        found = dict(sorted(passed))
+        return dict.fromkeys(self._parties.union(found), self.level(0)) if self._parties else found
+
+
+def _alone(cost: Cost) -> Cost:
+    """No key may leave a party before it has passed, so each party tests its own totals."""
+    overlap = cost.parties.overlap if cost.parties else 1
+    return Cost(cost.amount / overlap, cost.delta / overlap, cost.pure)
+
+
+def choose(scores: Integers, cost: Cost, sensitivity: int) -> int:
+    """The position of a high score, where one person moves each score by at most `sensitivity`.
+
+    This is the exponential mechanism, at rho = (sensitivity / scale)^2 / 2 (Cesar and Rogers, 2021), or
+    permute-and-flip, at epsilon = 2 sensitivity / scale (McKenna and Sheldon, 2020).
+    """
+    from opendp import measurements, measures, metrics
+
+    if cost.parties:
+        raise ValueError("scores cannot be compared across parties")
+    scale = Noise(cost, sensitivity).scale * (2 if cost.pure else 1)
+    measure = measures.max_divergence() if cost.pure else measures.zero_concentrated_divergence()
+    best = measurements.make_noisy_max(
+        _spaces()[cost.pure][1], metrics.linf_distance(T="i64"), measure, scale
+    )
+    if best.map(sensitivity) > cost.amount:
+        raise ValueError("the choice would cost more than was paid")
+    return int(best(np.ascontiguousarray(scores, np.int64)))
 
 
 def _draw(scale: float, pure: bool, count: int) -> list[int]:
     """Noise around zero, so that a total may be larger than 64 bits."""
     make, domain, metric = _spaces()[pure]
-    return list(map(int, make(domain, metric, scale)([0] * count))) if count else []
+    return np.asarray(make(domain, metric, scale)(np.zeros(count, np.int64))).tolist() if count else []
 
 
 @cache

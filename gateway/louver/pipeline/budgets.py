@@ -6,7 +6,7 @@ which people, so no renaming and no change of role or of a budget's numbers star
 
 import asyncio
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from fractions import Fraction
@@ -103,13 +103,11 @@ class Budgets:
             cost = Cost(cost.amount, Fraction(0), cost.pure)
 
         def pay() -> None:
-            self._charge(caller.user, budget, source, cost)
+            self.charge(caller.user, budget, source, cost)
 
         found: bytes | Claim | None = None
         if budget.replay:
-            asker = (caller.user, caller.role.name, sorted(caller.attributes.items()), source)
-            asked = json.encode((self._policy.version, asker, question))
-            found = await self._claim(asked, spend, pay)
+            found = await self._claim(self._asked(caller, source, question), spend, pay)
         else:
             await asyncio.to_thread(pay)
         if isinstance(found, bytes):
@@ -118,9 +116,30 @@ class Budgets:
             answer = await (self._fulfil(found, work(cost), budget) if found else work(cost))
         return Paid(answer, float(spend), await asyncio.to_thread(self.status_of, caller.user, budget))
 
-    def status(self, user: str) -> list[BudgetStatus]:
-        """Of each budget that one of the user's roles pays from. Reads the disk."""
-        roles = self._policy.users[user].roles if user in self._policy.users else ()
+    def replayed(self, caller: Caller, source: str, question: bytes, spend: Fraction) -> Paid | None:
+        """What `answer` would give free of charge. Reads the disk."""
+        if (budget := caller.role.budget) is None or not budget.replay:
+            return None
+        kept = self._state.replays.kept(self._asked(caller, source, question), spend, _now().timestamp())
+        return None if kept is None else Paid(kept, 0.0, self.status_of(caller.user, budget))
+
+    def afford(self, user: str, budget: Budget, cost: Cost) -> None:
+        """Refuses as a charge would, but charges nothing. Reads the disk."""
+        self._admit(self._state.ledger.totals(), user, budget, cost, _now())
+
+    def _asked(self, caller: Caller, source: str, question: bytes) -> bytes:
+        asker = (caller.user, caller.role.name, sorted(caller.attributes.items()), source)
+        return json.encode((self._policy.version, asker, question))
+
+    def _admit(self, totals: Totals, user: str, budget: Budget, cost: Cost, now: datetime) -> None:
+        for balance in self._balances(totals, user, budget, now):
+            if not balance.affords(cost):
+                raise self._spent(balance, user, budget, cost, now)
+
+    def status(self, user: str, roles: Iterable[str] | None = None) -> list[BudgetStatus]:
+        """Of each budget that one of `roles` pays from, by default the user's own. Reads the disk."""
+        if roles is None:
+            roles = self._policy.users[user].roles if user in self._policy.users else ()
         budgets = {budget.name: budget for role in roles if (budget := self._policy.roles[role].budget)}
         return [self.status_of(user, budget) for budget in budgets.values()]
 
@@ -168,13 +187,12 @@ class Budgets:
         finally:
             renewing.cancel()
 
-    def _charge(self, user: str, budget: Budget, source: str, cost: Cost) -> None:
+    def charge(self, user: str, budget: Budget, source: str, cost: Cost) -> None:
+        """Puts the charge on disk, or refuses it. It belongs on a thread."""
         now = _now()
 
         def admit(totals: Totals) -> None:
-            for balance in self._balances(totals, user, budget, now):
-                if not balance.affords(cost):
-                    raise self._spent(balance, user, budget, cost, now)
+            self._admit(totals, user, budget, cost, now)
 
         others = tuple(sorted(self._people.keys() - {budget.name}))
         if cost.pure:

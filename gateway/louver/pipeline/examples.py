@@ -1,0 +1,234 @@
+"""The one way by which a job in this process reads the rows of a statistics role, each with its person.
+
+Rows are read only after the charge is on disk and the job is in the audit log. They are those that
+statistics compute on: masked, filtered, and read by expressions that no row can make fail. Whatever
+can be refused is refused before the charge. A job may show of them only what its `Curator` gives it.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager, closing, suppress
+from difflib import get_close_matches
+from typing import Final, TypeVar
+from unicodedata import normalize
+
+import numpy as np
+import pyarrow as pa
+from msgspec import Struct
+from msgspec.structs import replace
+
+from louver.errors import FORBIDDEN, NO_COLUMN, UNSUPPORTED, Fault, Refusal
+from louver.noise.accounting import Cost
+from louver.pipeline.bugs import shown
+from louver.pipeline.faults import shown_error
+from louver.pipeline.running import Runner
+from louver.pipeline.session import Session
+from louver.sql.plan import Plan
+from louver.sql.tree import Column, Expr, Select, SortKey, Visible, Window
+from louver.sql.view import VisibleColumn, VisibleTable, key_of
+from louver.sql.walk import TRUE, new_id
+from louver.statistics.arithmetic import tame
+from louver.statistics.features import Examples, Feature, Kind, numbers_of
+from louver.statistics.groups import Key, key_value, returnable, spelled
+from louver.statistics.knowledge import known_of
+from louver.statistics.people import links_of
+from louver.statistics.shapes import Shapes
+from louver.statistics.terms import holds
+from louver.statistics.totality import MOMENTS
+from louver.statistics.tracking import Tracker
+from louver_connectors.store import Batch, Layout, StoreError
+from louver_connectors.types import FLOAT8, INT8, INTEGERS, NUMBERS, TEXT, SqlType
+from louver_policies import masks
+
+Named = TypeVar("Named")
+
+_KINDS: Final[Mapping[str, Kind]] = {
+    **dict.fromkeys(NUMBERS, "number"),
+    **dict.fromkeys(MOMENTS, "moment"),
+    **dict.fromkeys(("text", "varchar", "bpchar", "name", "bool", "enum", "uuid"), "label"),
+}
+
+
+class JobRecord(Struct, tag_field="kind", tag="job", omit_defaults=True):
+    """Written when a job is refused, before it reads a row, and again if it then fails."""
+
+    user: str
+    role: str
+    source: str
+    door: str
+    job: str
+    table: str = ""
+    columns: tuple[str, ...] = ()
+    spent: float | None = None
+    error: str | None = None
+    login: str | None = None
+
+
+class PaidTable:
+    """`features` are the columns that a job can read, and `cost` is what `read` charges."""
+
+    def __init__(self, runner: Runner, table: VisibleTable, record: JobRecord) -> None:
+        self._runner, self._table, self._session = runner, table, runner.session
+        self._view = runner.templates.planning.view
+        budget = self._session.caller.role.budget
+        assert budget
+        self.budget, self.spend, self.name = budget, self._session.settings.spend, table.grant.rule.name
+        self.cost: Cost = self._session.gateway.budgets.cost(budget, self.spend)
+        links = links_of(table, self._view)
+        self.features = {
+            column.name: _feature(column, column.stored.name in links)
+            for column in table.columns
+            if column.type.name in _KINDS
+        }
+        self.record = replace(record, table=self.name)
+
+    def feature(self, name: str) -> Feature:
+        """The column that a user means by `name`. One that is hidden does not exist."""
+        columns = {column.name: column for column in self._table.columns}
+        if (column := _meant(name, columns)) is None:
+            near = get_close_matches(name, columns, 1)
+            hint = f'Did you mean "{near[0]}"?' if near else None
+            raise Refusal(NO_COLUMN, f"column {self.name}.{name} does not exist", hint)
+        if column.name not in self.features:
+            message = f"column {self.name}.{column.name} is of type {column.type.display}"
+            raise Refusal(UNSUPPORTED, message, "Only numbers, dates, text and booleans can be used.")
+        return self.features[column.name]
+
+    async def read(self, features: Sequence[Feature]) -> Examples:
+        """Charges `cost`, then reads. A feature whose kind is replaced by `label` is read as its text."""
+        session = self._session
+        self.record = replace(self.record, columns=tuple(feature.name for feature in features))
+        plan = await asyncio.to_thread(self._plan, features)
+        session.begin_read()
+        charge = session.gateway.budgets.charge
+        await asyncio.to_thread(charge, session.caller.user, self.budget, session.source, self.cost)
+        session.gateway.state.audit.write(replace(self.record, spent=float(self.spend)))
+        parts: list[list[pa.Array]] = [[] for _ in plan.types]
+        numeric = [f.kind == "number" and not self._column(f.name)[1].keyed for f in features]
+        try:
+            with closing(await self._runner.start(plan)) as cursor:
+                while batch := await cursor.fetch():
+                    await asyncio.to_thread(_keep, batch, numeric, parts)
+        except StoreError as error:
+            raise shown_error(error, session.source, quiet=True) from None
+        return await asyncio.to_thread(_examples, features, numeric, parts)
+
+    def _column(self, name: str) -> tuple[int, VisibleColumn]:
+        return next((at, column) for at, column in enumerate(self._table.columns) if column.name == name)
+
+    def _plan(self, features: Sequence[Feature]) -> Plan:
+        view, table = self._view, Visible(new_id(), (self._table.schema, self._table.name))
+        tracker = Tracker(view, "UTC", Shapes(view), lambda _: ())
+        source, _ = tracker.rows(Select((), table))
+        assert source.person
+        outputs: list[Expr] = []
+        for feature in features:
+            at, column = self._column(feature.name)
+            value, keyed = tracker.value(Column(column.type, table.id, at)), column.keyed is not None
+            if feature.kind == "number" and not keyed:
+                outputs.append(tame(value).expr)
+            else:
+                outputs.append(
+                    returnable(Key(key_value(value, keyed), column.type, keyed), view.dialect).expr
+                )
+        person = source.person
+        loose = any(column.loose for stored in view.catalog.tables for column in stored.columns)
+        if person.type.name in INTEGERS or (person.type.name in ("text", "varchar", "uuid") and not loose):
+            person = returnable(Key(person, person.type, False), view.dialect).expr
+            told_apart = person
+        else:
+            # One person may be spelled in several ways, which only the store knows to be equal.
+            told_apart = Window(INT8, "dense_rank", (), order=(SortKey(person),))
+        rows = Select((*outputs, told_apart), source.relation, holds("is not null", person))
+        return self._runner.plan(rows, "totals")
+
+
+@asynccontextmanager
+async def paid_table(session: Session, job: str, name: str) -> AsyncIterator[PaidTable]:
+    """Opening costs nothing. An error inside is recorded, and leaves with no protected value in it."""
+    caller, table = session.caller, None
+    record = JobRecord(caller.user, caller.role.name, session.source, session.door, job)
+    record.login = getattr(caller, "acted_by", None)
+    try:
+        session.meter.admit()
+        view, _ = await session.open_source.view(caller.role)
+        known = {visible.grant.rule.name: key for key, visible in view.tables.items()}
+        key = _meant(name, known) or key_of(name)
+        quoted = ".".join('"' + part.replace('"', '""') + '"' for part in key)
+        templates, template, _ = await session.template(f"SELECT 1 FROM {quoted}")
+        if template.kind != "statistics":
+            message = f"role {caller.role.name} does not get statistics of people in table {name}"
+            hint = "This job is paid for from a budget: use a role that lists the table under statistics."
+            raise Refusal(FORBIDDEN, message, hint)
+        table = PaidTable(Runner(session, templates, (), ()), template.tables[0], record)
+        yield table
+    except Exception as caught:
+        error = shown(caught)
+        with suppress(Fault):
+            session.gateway.state.audit.write(
+                replace(table.record if table else record, error=error.sqlstate)
+            )
+        raise error from None
+
+
+def _meant(name: str, known: Mapping[str, Named]) -> Named | None:
+    """What has that name, or else is alone in having it in another case."""
+    folded = normalize("NFC", name).casefold()
+    alike = [value for other, value in known.items() if normalize("NFC", other).casefold() == folded]
+    return known.get(name, alike[0] if len(alike) == 1 else None)
+
+
+def _feature(column: VisibleColumn, identifies: bool) -> Feature:
+    known, mask, kind = known_of(column, "UTC"), column.grant.mask, _KINDS[column.type.name]
+    listed = known.values or (("f", "t") if column.type.name == "bool" else ())
+    values = tuple({_spelled(text, column.type): None for text in listed if text is not None}) or None
+    between = None
+    if known.between and kind != "label":
+        low, high = numbers_of(known.between, kind) if kind == "moment" else map(float, known.between)
+        between = (float(low), float(high)) if -1e30 <= low <= high <= 1e30 else None
+    if column.keyed and column.keyed.keeps_equality:
+        kind = "label"
+    empty = mask in (masks.BLANK, masks.REDACT) or isinstance(mask, masks.Constant | masks.Random)
+    return Feature(column.name, column.type, kind, values, between, not (identifies or empty))
+
+
+def _spelled(text: str, type: SqlType) -> str:
+    """One spelling for each value."""
+    if type.name == "bool":
+        return "true" if text == "t" else "false"
+    return spelled([Key(TRUE, type, False)], (text,))[0] or ""
+
+
+class _AsText:
+    def one(self, value: str) -> str:
+        return value
+
+    def many(self, values: pa.StringArray) -> pa.StringArray:
+        return values
+
+
+def _keep(batch: Batch, numeric: Sequence[bool], parts: Sequence[list[pa.Array]]) -> None:
+    """Only doubles are converted: any other type has values that Arrow cannot hold."""
+    types = tuple(FLOAT8 if is_number else TEXT for is_number in (*numeric, False))
+    texts = [(at, _AsText()) for at, type in enumerate(types) if type == TEXT]
+    for part, column in zip(parts, batch.map_columns(texts, Layout(types)).to_arrow(), strict=True):
+        part.append(column)
+
+
+def _examples(features: Sequence[Feature], numeric: Sequence[bool], parts: list[list[pa.Array]]) -> Examples:
+    people = pa.chunked_array(parts.pop(), pa.string()).combine_chunks().dictionary_encode().indices
+    examples = Examples(people.to_numpy().astype(np.int64), {}, {})
+    for feature, is_number in zip(features, numeric, strict=True):
+        column = pa.chunked_array(parts.pop(0), pa.float64() if is_number else pa.string())
+        if feature.kind == "label":
+            labels = column.combine_chunks().dictionary_encode()
+            if feature.type.name in (*NUMBERS, "bool"):
+                texts = [_spelled(text, feature.type) for text in labels.dictionary.to_pylist()]
+                labels = pa.array(texts, pa.string()).take(labels.indices).dictionary_encode()
+            examples.labels[feature.name] = labels
+        elif is_number:
+            examples.numbers[feature.name] = column.to_numpy()
+        else:
+            numbers = numbers_of(column, feature.kind)
+            examples.numbers[feature.name] = np.clip(numbers, *feature.between or (-np.inf, np.inf))
+    return examples
