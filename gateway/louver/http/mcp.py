@@ -7,7 +7,7 @@ import msgspec
 from aiohttp import web
 
 from louver.http.problems import Rejected
-from louver.http.requests import BODY_LIMIT, GATEWAY, caller_of, read_body
+from louver.http.requests import BODY_LIMIT, address_of, caller_of, gateway_of, read_body
 from louver.http.tools import TOOLS, Agent, encoded, listing
 from louver.pipeline.bugs import shown
 
@@ -30,7 +30,7 @@ class _Failure(Exception):
 
 
 async def answer(request: web.Request) -> web.Response:
-    agent = Agent(request.app[GATEWAY], caller_of(request), request.remote)
+    agent = Agent(gateway_of(request), caller_of(request), address_of(request))
     if (origin := request.headers.get("Origin")) and origin.partition("://")[2] != request.host:
         raise Rejected(403, "a page from another origin may not call this route")
     try:

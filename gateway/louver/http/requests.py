@@ -8,14 +8,16 @@ from typing import Any, Final, TypeVar
 import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
+from aiohttp.typedefs import Handler
 
-from louver.errors import BAD_LOGIN, BAD_VALUE, Refusal
+from louver.errors import BAD_LOGIN, BAD_VALUE, LouverError, Refusal
 from louver.http.problems import Rejected
-from louver.identity import Caller
+from louver.identity import Caller, Login
 from louver.pipeline import Gateway, Session
 from louver_connectors.types import BOOL, INT4, INT8, NUMERIC, SqlType
 from louver_connectors.values.nested import Array, array_text
 
+# The first of its line, whose policy may be long gone: handlers use `gateway_of`.
 GATEWAY: Final = web.AppKey("gateway", Gateway)
 BODY_LIMIT: Final = 4 << 20
 BODY_SECONDS: Final = 30.0
@@ -26,6 +28,8 @@ MEDIA_TYPES: Final = {
     "lossless arrow": "application/vnd.apache.arrow.stream; lossless=true",
 }
 
+_SERVING: Final = web.RequestKey("gateway", Gateway)
+_TOKEN: Final = web.RequestKey[Login | LouverError]("token")
 _ACCEPTED: Final = {"*/*": "json", "application/*": "json", "text/*": "csv"} | {
     MEDIA_TYPES[name].partition(";")[0]: name for name in ("json", "csv", "arrow")
 }
@@ -43,28 +47,77 @@ class Asking(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
 T = TypeVar("T", bound=Asking)
 
 
-def user_of(request: web.Request) -> str:
-    scheme, _, key = request.headers.get("Authorization", "").partition(" ")
-    if scheme.lower() != "bearer" or not key.strip():
+@web.middleware
+async def as_one_policy(request: web.Request, handler: Handler) -> web.StreamResponse:
+    """Checks a token, as that may wait for its provider, and keeps the request's gateway open to its end.
+
+    A bad token is refused by `login_of`, so that each route answers in its own shape.
+    """
+    if (secret := _secret(request)) and (gateway := request.app[GATEWAY].latest).identity.is_token(secret):
+        try:
+            request[_TOKEN] = await gateway.identity.login_of_token(secret)
+        except LouverError as error:
+            request[_TOKEN] = error
+    try:
+        return await handler(request)
+    finally:
+        _release(request)
+
+
+def gateway_of(request: web.Request) -> Gateway:
+    """The latest when the request first asked, and the same from then on."""
+    if (gateway := request.get(_SERVING)) is None:
+        gateway = request[_SERVING] = request.app[GATEWAY].latest
+        gateway.serving.add(id(request))
+    return gateway
+
+
+def address_of(request: web.Request) -> str | None:
+    return request.remote
+
+
+def login_of(request: web.Request) -> Login:
+    if isinstance(token := request.get(_TOKEN), LouverError):
+        raise token
+    if token:
+        return token
+    if not (key := _secret(request)):
         raise Refusal(BAD_LOGIN, "the request has no API key", "Send the header Authorization: Bearer KEY.")
-    return request.app[GATEWAY].identity.user_of_key(key.strip())
+    return gateway_of(request).identity.login_of_key(key)
 
 
 def caller_of(request: web.Request) -> Caller:
-    """For routes whose body is another API's, so that the key and the role come in headers."""
-    identity, headers = request.app[GATEWAY].identity, request.headers
-    key = headers.get("x-api-key")
-    user = identity.user_of_key(key) if key and "Authorization" not in headers else user_of(request)
-    return identity.caller(user, headers.get("Louver-Role"))
+    """For routes whose body is another API's, so that the role comes in a header."""
+    return _caller(request, login_of(request), None)
 
 
 async def session_of(request: web.Request, shape: type[T]) -> tuple[Session, T]:
-    """The key is checked before the body is read."""
-    user = user_of(request)
-    body, gateway = await _body(request, shape), request.app[GATEWAY]
-    return gateway.session(
-        user, role=body.role, source=body.source, door="http", address=request.remote
-    ), body
+    """The key is checked before the body is read, and again after, under the policy of that moment."""
+    login = login_of(request)
+    _release(request)
+    body = await _body(request, shape)
+    caller = _caller(request, login, body.role)
+    return Session(gateway_of(request), caller, body.source, "http", address_of(request)), body
+
+
+def _secret(request: web.Request) -> str:
+    if (header := request.headers.get("Authorization")) is None:
+        return request.headers.get("x-api-key", "")
+    scheme, _, secret = header.partition(" ")
+    return secret.strip() if scheme.lower() == "bearer" else ""
+
+
+def _caller(request: web.Request, login: Login, role: str | None) -> Caller:
+    end_users = request.headers.getall("Louver-User", [None])
+    if len(end_users) > 1:
+        raise Rejected(400, "the header Louver-User is given more than once")
+    role = request.headers.get("Louver-Role") if role is None else role
+    return gateway_of(request).identity.caller(login, role, end_users[0])
+
+
+def _release(request: web.Request) -> None:
+    if gateway := request.pop(_SERVING, None):
+        gateway.serving.discard(id(request))
 
 
 async def read_body(request: web.Request, limit: int | None) -> bytes:

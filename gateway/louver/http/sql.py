@@ -12,7 +12,7 @@ from aiohttp import web
 from louver.errors import Refusal
 from louver.http.formats import FORMATS, encode
 from louver.http.problems import BAD_REQUEST, problem
-from louver.http.requests import GATEWAY, MEDIA_TYPES, Asking, format_of, session_of, text_of, type_of
+from louver.http.requests import MEDIA_TYPES, Asking, format_of, gateway_of, session_of, text_of, type_of
 from louver.pipeline import Session
 from louver.pipeline.results import Result
 from louver_connectors.types import TEXT
@@ -55,7 +55,7 @@ async def _run(session: Session, sql: str, values: list[Any] | None) -> Result:
 
 async def _send(request: web.Request, source: str, result: Result, format: str) -> web.StreamResponse:
     encoder, first = FORMATS[format](result), bytearray()
-    holds, transport = request.app[GATEWAY].holds, request.transport
+    holds, transport = gateway_of(request).holds, request.transport
 
     def evict(_: Refusal) -> None:
         result.close()

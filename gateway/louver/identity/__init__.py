@@ -1,79 +1,169 @@
 """Who is asking. An unknown user, a revoked key and a wrong key all get the same refusal.
 
-A user exists only while the policy lists them, whatever keys the state holds in their name.
+A key works only while the policy lists its user. A token's roles and attributes come from its claims
+alone, even where the policy lists a user of that name; the two then share budgets, limits and `until`.
 """
 
-import hmac
+from __future__ import annotations
+
+import math
 import secrets
+import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass
-from functools import lru_cache
-from typing import Final
+from dataclasses import fields, replace
+from functools import cached_property, lru_cache
+from typing import Any, Final
 
 from scramp import ScramException
 from scramp.utils import saslprep
 
 from louver.errors import BAD_LOGIN, FORBIDDEN, Refusal
+from louver.identity import claims
+from louver.identity.callers import Caller, Login
+from louver.identity.provider import Provider, is_token
 from louver.identity.scram import ScramExchange
 from louver.state import State
 from louver.state.api_keys import Verifier
-from louver_policies.model import Policy, Role
+from louver_policies.model import Policy, Role, User
 
-__all__ = ["Caller", "Identity", "ScramExchange"]
+__all__ = ["Caller", "Identity", "Login", "ScramExchange"]
 
 _REMEMBERED_LOGINS: Final = 16_384
 
 
-@dataclass(frozen=True, slots=True)
-class Caller:
-    """`attributes` are as the policy gives them; a filter's `:user` is `user`."""
-
-    user: str
-    role: Role
-    attributes: Mapping[str, str | tuple[str, ...]]
-
-
 class Identity:
-    def __init__(self, policy: Policy, state: State) -> None:
+    def __init__(self, policy: Policy, state: State, previous: Identity | None = None) -> None:
         self._policy = policy
         self._issued = state.api_keys
-        self._secret = secrets.token_bytes(32)
         self._owners = {self._digest(u.api_key): u.name for u in policy.users.values() if u.api_key}
         self._policy_verifier = lru_cache(_REMEMBERED_LOGINS)(self._derive)
+        self._provider: Provider | None = None
+        if oidc := policy.oidc:
+            known = previous._provider if previous else None
+            address = oidc.issuer, oidc.jwks_uri
+            self._provider = known if known and known.address == address else Provider(*address)
 
-    def user_of_key(self, key: str) -> str:
-        user = self._owners.get(self._digest(key)) or self._issued.user_of(key)
-        if user is None or user not in self._policy.users:
+    def is_token(self, secret: str) -> bool:
+        return self._provider is not None and is_token(secret) and self._digest(secret) not in self._owners
+
+    async def login_of_token(self, token: str) -> Login:
+        if not (self._provider and self._policy.oidc):
+            raise Refusal(BAD_LOGIN, "the policy accepts no tokens")
+        verified = await self._provider.claims(token)
+        login = Login(claims.name_in(verified, self._policy.oidc), None, verified, float(verified["exp"]))
+        self._ends(login)
+        return login
+
+    def login_of_key(self, key: str) -> Login:
+        digest = self._digest(key)
+        if user := self._owners.get(digest):
+            return Login(user, digest)
+        if (found := self._issued.find(key)) is None or found.user not in self._policy.users:
             raise Refusal(BAD_LOGIN, "the API key is not valid")
-        return user
-
-    def caller(self, user: str, role: str | None = None) -> Caller:
-        """For a user who has been identified. With no `role`, their first."""
-        known = self._policy.users.get(user)
-        if known is None:
-            raise Refusal(BAD_LOGIN, f'the policy has no user "{user}"')
-        if role is not None and role not in known.roles:
-            hint = f"The roles of {user}: {', '.join(known.roles)}."
-            raise Refusal(FORBIDDEN, f'permission denied to set role "{role}"', hint)
-        return Caller(user, self._policy.roles[role or known.roles[0]], known.attributes)
+        return Login(found.user, found.id, None, found.ends)
 
     def scram(self, user: str, channel_binding: tuple[str, bytes] | None) -> ScramExchange:
         return ScramExchange(user, self._issued.salt(user), lambda: self._verifiers(user), channel_binding)
 
-    def _verifiers(self, user: str) -> list[Verifier]:
-        issued = self._issued.verifiers(user)
+    def needs_token(self, user: str) -> bool:
+        """Whether single sign-on is the only way in under this name."""
+        known = self._policy.users.get(user)
+        return self._provider is not None and not (known and (known.api_key or self._issued.verifiers(user)))
+
+    def caller(self, who: Login | str, role: str | None = None, end_user: str | None = None) -> Caller:
+        """Raises unless the login holds at this moment. With no `role`, the first that it may have.
+
+        A bare name is a user whom a command has named.
+        """
+        login = Login(who) if isinstance(who, str) else who
+        policy, ends = self._policy, self._ends(login)
+        if login.claims is not None and policy.oidc:
+            if not (roles := claims.roles_in(login.claims, policy.oidc)):
+                raise claims.no_role(policy.oidc)
+            user, attributes = login.name, claims.attributes_in(login.claims, policy.oidc)
+            acts_for: tuple[str, ...] = ()
+        else:
+            known = policy.users[login.name]
+            user, attributes, roles, acts_for = known.name, known.attributes, known.roles, known.acts_for
+        acted_by = None
+        if end_user not in (None, user):
+            other = policy.users.get(end_user or "")
+            roles = tuple(name for name in (other.roles if other else ()) if name in acts_for)
+            if not (other and roles and time.time() < _until(other)):
+                hint = f"It acts for the policy's users who hold one of: {', '.join(acts_for)}."
+                raise Refusal(FORBIDDEN, f"{user} may not act for this user", hint if acts_for else None)
+            acted_by, user, attributes, acts_for = user, other.name, other.attributes, ()
+            ends = min(ends, _until(other))
+        if role is not None and role not in roles:
+            hint = f"The roles of {user}: {', '.join(roles) or 'none'}."
+            raise Refusal(FORBIDDEN, f'permission denied to set role "{role}"', hint)
+        active = policy.roles[role or roles[0]] if roles else self._no_role
+        others = tuple(policy.roles[name] for name in acts_for)
+        return Caller(user, active, attributes, roles, login, acted_by, others, ends)
+
+    def holds_until(self, caller: Caller) -> float:
+        """Until when, by `monotonic`, nothing but another policy can end the caller's login."""
+        key = caller.login and caller.login.key
+        unrevoked = self._issued.unrevoked_until(key) if key and key not in self._owners else math.inf
+        return min(unrevoked, time.monotonic() + caller.ends - time.time())
+
+    def is_administrator(self, login: Login) -> bool:
+        """Raises unless the login holds at this moment."""
+        self._ends(login)
+        if login.claims is not None and self._policy.oidc:
+            return login.name in self._policy.oidc.administrators
+        return self._policy.users[login.name].administrator
+
+    def _ends(self, login: Login) -> float:
+        """Raises if it has."""
+        now, oidc, known = time.time(), self._policy.oidc, self._policy.users.get(login.name)
+        if login.claims is not None:
+            if not oidc or claims.name_in(login.claims, oidc) != login.name:
+                raise Refusal(BAD_LOGIN, "the policy no longer accepts the token")
+        elif known is None:
+            raise Refusal(BAD_LOGIN, f'the policy has no user "{login.name}"')
+        elif login.key and not (
+            self._owners.get(login.key) == login.name or self._issued.unrevoked_until(login.key)
+        ):
+            raise Refusal(BAD_LOGIN, "the API key is no longer valid")
+        expires, until = math.inf if login.expires is None else login.expires, _until(known)
+        if now >= expires:
+            raise Refusal(BAD_LOGIN, f"the {'API key' if login.key else 'token'} has expired")
+        if now >= until:
+            raise Refusal(BAD_LOGIN, f"the access of {login.name} has ended")
+        return min(expires, until)
+
+    @cached_property
+    def _no_role(self) -> Role:
+        """For a login that only acts for others. All that a role grants is in collections or a budget."""
+        model = next(iter(self._policy.roles.values()))
+        values = {field.name: getattr(model, field.name) for field in fields(model)}
+        emptied: dict[str, Any] = {
+            name: {} if isinstance(value, Mapping) else type(value)()
+            for name, value in values.items()
+            if isinstance(value, Mapping | frozenset | tuple) and name != "place"
+        }
+        return replace(model, **emptied, name="none", budget=None, enforced=True)
+
+    def _verifiers(self, user: str) -> list[tuple[Login, Verifier]]:
+        issued = [(Login(user, key.id, None, key.ends), one) for key, one in self._issued.verifiers(user)]
         return [self._policy_verifier(user), *(issued if user in self._policy.users else ())]
 
-    def _derive(self, user: str) -> Verifier:
+    def _derive(self, user: str) -> tuple[Login, Verifier]:
         """A name with no key in the policy gets one that nobody knows, and so takes as long."""
         known = self._policy.users.get(user)
         key = (known and known.api_key) or secrets.token_hex(32)
+        login = Login(user, self._digest(key))
         # As in PostgreSQL, a password that SASLprep rejects is used as it is.
         with suppress(ScramException):
             key = saslprep(key) or key
-        return self._issued.verifier(user, key)
+        return login, self._issued.verifier(user, key)
 
-    def _digest(self, key: str) -> bytes:
+    def _digest(self, key: str) -> str:
         """Keys are compared as digests under a secret, so the time that it takes says nothing of them."""
-        return hmac.digest(self._secret, key.encode(errors="surrogatepass"), "sha256")
+        return self._issued.digest(key).hex()
+
+
+def _until(user: User | None) -> float:
+    return user.until.timestamp() if user and user.until else math.inf

@@ -14,6 +14,7 @@ from collections.abc import Callable, Sequence
 from typing import Final
 
 from louver.errors import BAD_LOGIN, Refusal
+from louver.identity.callers import Login
 from louver.state.api_keys import SCRAM_ITERATIONS, Verifier
 
 PLAIN: Final = "SCRAM-SHA-256"
@@ -34,7 +35,7 @@ class ScramExchange:
         self,
         user: str,
         salt: bytes,
-        verifiers: Callable[[], Sequence[Verifier]],
+        verifiers: Callable[[], Sequence[tuple[Login, Verifier]]],
         binding: tuple[str, bytes] | None,
     ) -> None:
         self.mechanisms = (PLUS, PLAIN) if binding else (PLAIN,)
@@ -54,8 +55,8 @@ class ScramExchange:
         self._begun = nonce, f"{message['bare']},{server_first}", channel
         return server_first
 
-    def final(self, client_final: str) -> str:
-        """Returns only if the client has proved that it holds one of the user's keys."""
+    def final(self, client_final: str) -> tuple[Login, str]:
+        """Returns only if the client has proved that it holds one of the user's keys: that, and the reply."""
         begun, self._begun = self._begun, None
         message = _read(_FINAL, client_final)
         proof = _decoded(message["proof"])
@@ -65,10 +66,11 @@ class ScramExchange:
         if not hmac.compare_digest(_decoded(message["channel"]), channel):
             raise Refusal(_VIOLATION, "SCRAM channel binding check failed")
         signed = f"{transcript},{message['signed']}".encode(errors="surrogatepass")
-        proved = [verifier for verifier in self._verifiers() if _proves(proof, signed, verifier)]
+        proved = [(login, one) for login, one in self._verifiers() if _proves(proof, signed, one)]
         if not proved:
             raise Refusal(BAD_LOGIN, f'password authentication failed for user "{self._user}"')
-        return f"v={b64encode(hmac.digest(proved[0].server_key, signed, 'sha256')).decode()}"
+        login, verifier = proved[0]
+        return login, f"v={b64encode(hmac.digest(verifier.server_key, signed, 'sha256')).decode()}"
 
     def _bound(self, mechanism: str, flag: str) -> bytes:
         """The channel's data that the client must repeat."""

@@ -79,7 +79,7 @@ async def log_in(channel: Channel, gateway: Gateway, tls: Tls | None, parameters
     mechanism, first = frontend.read_sasl_start(await _proof(channel))
     challenge = exchange.first(mechanism.decode(errors="replace"), first.decode(errors="replace"))
     channel.out.append(backend.authentication(backend.SASL_CONTINUE, challenge.encode()))
-    signature = exchange.final((await _proof(channel)).decode(errors="replace"))
+    login, signature = exchange.final((await _proof(channel)).decode(errors="replace"))
     channel.out.append(backend.authentication(backend.SASL_FINAL, signature.encode()))
     channel.out.append(backend.authentication(backend.AUTHENTICATED))
 
@@ -92,7 +92,7 @@ async def log_in(channel: Channel, gateway: Gateway, tls: Tls | None, parameters
     role = chosen.pop("role", "none")
     peer = channel.transport.get_extra_info("peername")
     session = gateway.session(
-        user,
+        login,
         role=None if role == "none" else role,
         source=None if unnamed else source,
         door="sql",

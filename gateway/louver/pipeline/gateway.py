@@ -1,11 +1,17 @@
-"""All that one running gateway shares among its sessions."""
+"""All that the sessions under one policy share.
+
+A `Gateway` keeps its policy for life, so no request sees two. A reload makes another from it, which
+rebuilds what depends on the policy and is handed the rest.
+"""
+
+from __future__ import annotations
 
 import asyncio
 from functools import cached_property
 
 from louver.errors import Fault
 from louver.guard import Guard
-from louver.identity import Identity
+from louver.identity import Identity, Login
 from louver.masks.keyring import Keyring
 from louver.pipeline.budgets import Budgets
 from louver.pipeline.checking import check_policy, scrubs
@@ -20,26 +26,61 @@ from louver_connectors.duckdb.local import LocalEngine
 from louver_policies.model import Policy
 
 
-class Gateway:
-    """Connects to nothing until it is asked to. The caller still owns `state`, and closes it."""
+class _Line:
+    """What a gateway shares with all that follow it."""
 
-    def __init__(self, policy: Policy, state: State) -> None:
-        self.policy = policy
-        self.state = state
-        self.identity = Identity(policy, state)
-        self.budgets = Budgets(policy, state)
-        self.keyring = Keyring(state, policy.ner)
-        self.guard = Guard()
-        self.holds = Holds(lambda name: policy.sources[name].connections)
-        self._spill = Spill()
-        self.sources = {name: OpenSource(source, self._spill.path) for name, source in policy.sources.items()}
-        self.tallies = Metrics(self.guard.excesses, lambda: {n: s.reachable for n, s in self.sources.items()})
-        self.models = LanguageModels(self)
-        self.tallies.add(self.models.metrics)
+    def __init__(self, first: Gateway) -> None:
+        self.latest = first
+        self.open: set[Gateway] = set()
+        self.spill = Spill()
 
     @cached_property
     def engine(self) -> LocalEngine:
-        return LocalEngine(self._spill.path)
+        return LocalEngine(self.spill.path)
+
+    async def close(self) -> None:
+        if "engine" in self.__dict__:
+            await self.engine.close()
+        await asyncio.to_thread(self.spill.close)
+
+
+class Gateway:
+    """Connects to nothing until it is asked to. The caller still owns `state`, and closes it.
+
+    The doors keep in `serving` the requests and connections that use it, so that it is not closed on them.
+    """
+
+    def __init__(self, policy: Policy, state: State, previous: Gateway | None = None) -> None:
+        self.policy = policy
+        self.state = state
+        self.serving: set[object] = set()
+        self._line: _Line = previous._line if previous else _Line(self)
+        self.identity: Identity = Identity(policy, state, previous.identity if previous else None)
+        self.budgets = Budgets(policy, state)
+        same_keyring = previous and previous.policy.ner == policy.ner and previous.keyring
+        self.keyring: Keyring = same_keyring or Keyring(state, policy.ner)
+        self.guard: Guard = previous.guard if previous else Guard()
+        self.holds: Holds = previous.holds if previous else Holds(self._connections)
+        self.sources: dict[str, OpenSource] = {
+            name: OpenSource(source, self._line.spill.path, previous.sources.get(name) if previous else None)
+            for name, source in policy.sources.items()
+        }
+        self.tallies: Metrics = (
+            previous.tallies if previous else Metrics(self.guard.excesses, self._reachable)
+        )
+        self.models = LanguageModels(self)
+        if not previous:
+            self.tallies.add(self.models.metrics)
+        self._line.open.add(self)
+
+    @property
+    def latest(self) -> Gateway:
+        """The one that new requests go to."""
+        return self._line.latest
+
+    @property
+    def engine(self) -> LocalEngine:
+        return self._line.engine
 
     @cached_property
     def salt(self) -> str:
@@ -47,14 +88,15 @@ class Gateway:
 
     def session(
         self,
-        user: str,
+        user: Login | str,
         *,
         role: str | None = None,
         source: str | None = None,
+        end_user: str | None = None,
         door: str,
         address: str | None = None,
     ) -> Session:
-        return Session(self, self.identity.caller(user, role), source, door, address)
+        return Session(self, self.identity.caller(user, role, end_user), source, door, address)
 
     async def check(self) -> list[str]:
         """Fits the policy to the stores, and gives lines that say what each role sees.
@@ -80,8 +122,30 @@ class Gateway:
     def metrics(self) -> bytes:
         return self.tallies.text()
 
-    async def close(self) -> None:
+    def take_over(self) -> None:
+        """Becomes the latest, in one step of the event loop."""
+        for source in self.latest.sources.values():
+            source.supersede()
+        self._line.latest = self
+
+    def outdated(self) -> list[Gateway]:
+        """Those that are open, but are not the latest and serve nothing any longer."""
+        return [one for one in self._line.open if one is not self.latest and not one.serving]
+
+    async def retire(self) -> None:
+        """Closes what no other gateway of its line uses."""
+        self._line.open.discard(self)
         await asyncio.gather(self.models.close(), *(source.close() for source in self.sources.values()))
-        if "engine" in self.__dict__:
-            await self.engine.close()
-        await asyncio.to_thread(self._spill.close)
+
+    async def close(self) -> None:
+        """Closes its whole line."""
+        while self._line.open:
+            await next(iter(self._line.open)).retire()
+        await self._line.close()
+
+    def _connections(self, source: str) -> int:
+        known = self.latest.policy.sources.get(source)
+        return known.connections if known else 0
+
+    def _reachable(self) -> dict[str, bool]:
+        return {name: source.reachable for name, source in self.latest.sources.items()}

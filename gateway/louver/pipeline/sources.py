@@ -5,6 +5,7 @@ When the catalog changes, all that was made from it is dropped at once.
 
 import asyncio
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from time import monotonic
 
@@ -31,25 +32,43 @@ STALE_SECONDS = 10.0
 MAX_CACHES = 64
 
 
-class OpenSource:
+class _Link:
+    """A store, which stays open from one policy to the next while its address and pool stay the same."""
+
     def __init__(self, source: Source, spill: Path) -> None:
+        self.address = source.url, source.connections
+        self.users: set[OpenSource] = set()
+        self._spill = spill
+
+    @cached_property
+    def store(self) -> Store:
+        return open_store(self.address[0], connections=self.address[1], spill=self._spill)
+
+
+class OpenSource:
+    def __init__(self, source: Source, spill: Path, previous: "OpenSource | None" = None) -> None:
         self.policy = source
         self.reachable = False
-        # Sessions keep their `Templates` while `catalog` is the same object and this time has not passed.
+        # Sessions keep their `Templates` while `serving` is the same object and this time has not passed.
         self.fresh_until = 0.0
         self.catalog: Catalog | None = None
-        self._spill = spill
+        # That too, until a later policy has taken over.
+        self.serving: Catalog | None = None
+        self._superseded = False
+        kept = previous and previous._link.address == (source.url, source.connections) and previous._link
+        self._link: _Link = kept or _Link(source, spill)
+        self._link.users.add(self)
         self._names: set[str] = set()
-        self._store: Store | None = None
         self._refreshing: asyncio.Task[Catalog] | None = None
         self._views: dict[str, asyncio.Future[tuple[View, SystemCatalog]]] = {}
         self._templates: dict[object, Templates] = {}
 
     @property
     def store(self) -> Store:
-        if self._store is None:
-            self._store = open_store(self.policy.url, connections=self.policy.connections, spill=self._spill)
-        return self._store
+        return self._link.store
+
+    def supersede(self) -> None:
+        self._superseded, self.serving = True, None
 
     async def refresh(self) -> Catalog:
         """Reads the catalog now, together with whoever else is asking. Raises a `Fault` if it cannot."""
@@ -70,6 +89,7 @@ class OpenSource:
             raise shown_error(error, self.policy.name, quiet=True) from None
         if self.catalog is None or catalog != self.catalog:
             self.catalog, self._views, self._templates = catalog, {}, {}
+            self.serving = None if self._superseded else catalog
             self._names = {column.name.lower() for table in catalog.tables for column in table.columns}
             self._names |= {name for table in catalog.tables for name in (table.name.lower(), table.schema)}
         self.reachable, self.fresh_until = True, monotonic() + REFRESH_SECONDS
@@ -118,7 +138,9 @@ class OpenSource:
         return word in keywords() or word in signatures() or word in BUILTINS or word.lower() in self._names
 
     async def close(self) -> None:
-        if self._refreshing:
-            self._refreshing.cancel()
-        if self._store:
-            await self._store.close()
+        self._link.users.discard(self)
+        if not self._link.users:
+            if self._refreshing:
+                self._refreshing.cancel()
+            if "store" in self._link.__dict__:
+                await self.store.close()

@@ -18,6 +18,11 @@ from louver.state.database import Database
 from louver.state.keys import Keys
 
 SCRAM_ITERATIONS: Final = 4096
+# A process that has found a key unrevoked relies on that for this long, and revoking waits as long.
+LEASE_SECONDS: Final = 0.25
+
+_RECORD: Final = "id, user_name, created, revoked, NULL"
+_LIVE: Final = "revoked IS NULL AND 0 < ?"
 
 
 class Verifier(Struct, frozen=True):
@@ -34,46 +39,61 @@ class ApiKey(Struct, frozen=True):
     user: str
     created: datetime
     revoked: datetime | None
+    expires: datetime | None
+
+    @property
+    def ends(self) -> float | None:
+        return self.expires.timestamp() if self.expires else None
 
 
 class ApiKeys:
     def __init__(self, database: Database, keys: Keys) -> None:
         self._database = database
         self._key = keys.data_key("api keys")
+        self._leases: dict[str, float] = {}
 
-    def issue(self, user: str) -> tuple[ApiKey, str]:
+    def issue(self, user: str, expires: datetime | None = None) -> tuple[ApiKey, str]:
         """The record of a new key, and the key itself, which cannot be had again."""
         id, now = f"lvr1_{secrets.token_hex(6)}", int(time.time())
-        key = f"{id}_{secrets.token_hex(24)}"
+        key, end = f"{id}_{secrets.token_hex(24)}", int(expires.timestamp()) if expires else None
         verifier = self.verifier(user, key)
         self._database.run(
-            "INSERT INTO api_keys VALUES (?, ?, ?, ?, ?, ?, NULL)",
-            (id, user, self._digest(key), verifier.stored_key, verifier.server_key, now),
+            "INSERT INTO api_keys (id, user_name, digest, stored_key, server_key, created, revoked)"
+            " VALUES (?, ?, ?, ?, ?, ?, ?)",
+            (id, user, self.digest(key), verifier.stored_key, verifier.server_key, now, end),
         )
-        return ApiKey(id, user, _moment(now), None), key
+        return _record(id, user, now, None, end), key
 
     def issued(self) -> list[ApiKey]:
-        """Every key, revoked ones too, oldest first."""
-        rows = self._database.run("SELECT id, user_name, created, revoked FROM api_keys ORDER BY created, id")
-        return [
-            ApiKey(id, user, _moment(created), _moment(revoked) if revoked else None)
-            for id, user, created, revoked in rows
-        ]
+        """Every key, revoked and expired ones too, oldest first."""
+        rows = self._database.run(f"SELECT {_RECORD} FROM api_keys ORDER BY created, id")
+        return [_record(*row) for row in rows]
 
     def revoke(self, id: str) -> None:
-        """From now on no process accepts the key. Revoking twice changes nothing."""
+        """Once this returns, no process serves the key, on any connection. Revoking twice changes nothing."""
         if not self._database.run(
             "UPDATE api_keys SET revoked = coalesce(revoked, ?) WHERE id = ? RETURNING id",
             (int(time.time()), id),
         ):
             # Not repeated in the message: it may be a whole key, pasted by mistake.
             raise Refusal(BAD_VALUE, "no API key has this id", "See the ids with: louver api-keys list")
+        time.sleep(LEASE_SECONDS)
 
-    def user_of(self, key: str) -> str | None:
+    def find(self, key: str) -> ApiKey | None:
+        """Unless it has been revoked or has expired."""
         rows = self._database.run(
-            "SELECT user_name FROM api_keys WHERE digest = ? AND revoked IS NULL", (self._digest(key),)
+            f"SELECT {_RECORD} FROM api_keys WHERE digest = ? AND {_LIVE}",
+            (self.digest(key), int(time.time())),
         )
-        return str(rows[0][0]) if rows else None
+        return _record(*rows[0]) if rows else None
+
+    def unrevoked_until(self, id: str) -> float:
+        """Until when, by `monotonic`, the key may be served without asking again; 0 if it is revoked."""
+        now = time.monotonic()
+        if now >= (lease := self._leases.get(id, 0.0)):
+            live = self._database.run("SELECT 1 FROM api_keys WHERE id = ? AND revoked IS NULL", (id,))
+            lease = self._leases[id] = now + LEASE_SECONDS if live else 0.0
+        return lease
 
     def salt(self, user: str) -> bytes:
         return hmac.digest(self._key, b"salt " + _bytes(user), "sha256")[:16]
@@ -84,14 +104,15 @@ class ApiKeys:
         client_key = hmac.digest(salted, b"Client Key", "sha256")
         return Verifier(hashlib.sha256(client_key).digest(), hmac.digest(salted, b"Server Key", "sha256"))
 
-    def verifiers(self, user: str) -> list[Verifier]:
-        """Those of the user's keys that have not been revoked."""
+    def verifiers(self, user: str) -> list[tuple[ApiKey, Verifier]]:
+        """Those of the user's keys that have neither been revoked nor expired."""
         rows = self._database.run(
-            "SELECT stored_key, server_key FROM api_keys WHERE user_name = ? AND revoked IS NULL", (user,)
+            f"SELECT stored_key, server_key, {_RECORD} FROM api_keys WHERE user_name = ? AND {_LIVE}",
+            (user, int(time.time())),
         )
-        return [Verifier(*row) for row in rows]
+        return [(_record(*row[2:]), Verifier(*row[:2])) for row in rows]
 
-    def _digest(self, key: str) -> bytes:
+    def digest(self, key: str) -> bytes:
         return hmac.digest(self._key, b"key " + _bytes(key), "sha256")
 
 
@@ -100,5 +121,6 @@ def _bytes(text: str) -> bytes:
     return text.encode(errors="surrogatepass")
 
 
-def _moment(seconds: int) -> datetime:
-    return datetime.fromtimestamp(seconds, UTC)
+def _record(id: str, user: str, created: int, *ends: int | None) -> ApiKey:
+    revoked, expires = (None if end is None else datetime.fromtimestamp(end, UTC) for end in ends)
+    return ApiKey(id, user, datetime.fromtimestamp(created, UTC), revoked, expires)

@@ -26,8 +26,9 @@ def log_in(identity, user, key, server=None, client=None):
     binding = client and (END_POINT, client)
     peer = ScramClient([PLUS if client else PLAIN], user, key, channel_binding=binding)
     peer.set_server_first(exchange.first(peer.mechanism_name, peer.get_client_first()))
-    peer.set_server_final(exchange.final(peer.get_client_final()))
-    return user
+    login, signature = exchange.final(peer.get_client_final())
+    peer.set_server_final(signature)
+    return login.name
 
 
 def refusal(call, *arguments):
@@ -38,7 +39,7 @@ def refusal(call, *arguments):
 
 def test_each_of_a_users_keys_works_at_both_doors(identity, state):
     for key in "key-of-ana", state.api_keys.issue("ana")[1], state.api_keys.issue("ana")[1]:
-        assert identity.user_of_key(key) == log_in(identity, "ana", key) == "ana"
+        assert identity.login_of_key(key).name == log_in(identity, "ana", key) == "ana"
 
 
 def test_a_key_is_prepared_as_clients_prepare_it(identity):
@@ -62,7 +63,7 @@ def test_every_bad_login_looks_alike(identity, state):
             f'password authentication failed for user "{user}"',
         )
     for key in "wrong", "", "\udcff", revoked, of_leaver:
-        assert refusal(identity.user_of_key, key) == (BAD_LOGIN, "the API key is not valid")
+        assert refusal(identity.login_of_key, key) == (BAD_LOGIN, "the API key is not valid")
 
 
 def test_an_unknown_user_has_a_lasting_salt_and_costs_the_same_work(identity, state, monkeypatch):
@@ -113,7 +114,7 @@ def test_a_proof_works_once_and_only_in_its_own_exchange(identity):
     first = peer.get_client_first()
     peer.set_server_first(exchange.first(PLAIN, first))
     final = peer.get_client_final()
-    assert exchange.final(final).startswith("v=")
+    assert exchange.final(final)[1].startswith("v=")
     assert refusal(exchange.final, final)[0] == "08P01"
     for text in final, final[:-4], final + "é", "":
         other.first(PLAIN, first)
