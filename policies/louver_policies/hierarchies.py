@@ -7,7 +7,7 @@ import csv
 import io
 from pathlib import Path
 
-from louver_policies.parsing import Unreadable, read_text
+from louver_policies.reading import Unreadable, read_text
 
 _SEPARATORS = ",;\t|"
 

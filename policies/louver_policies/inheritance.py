@@ -8,6 +8,8 @@ A policy names each table's person but not which table lists the people, so that
   (`orders.customer_id`). Its filter passes on through `via` alone.
 - The filter on any other table that holds the identifier passes to every table that holds it.
 - A table with `via` inherits the filters of the tables on its way, and what those would inherit.
+- A filter by tag is a table's own too, but it only ever narrows: the table keeps what filters that name
+  a table give it. It passes on from a table that lists people, or from any where none does.
 
 Where some table lists the people, only a filter on such a table covers the others. So doubt ends in
 more filters, or in a table that is not covered, which fails the check.
@@ -15,26 +17,76 @@ more filters, or in a table that is not covered, which fails the check.
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 
-from louver_policies.model import DEFAULT_KIND, Filter, Inherited, Nobody, Person, Source, TableRule, Via
+from louver_policies.model import (
+    DEFAULT_KIND,
+    Filter,
+    Filters,
+    Inherited,
+    Nobody,
+    Person,
+    Source,
+    TableRule,
+    Via,
+)
+from louver_policies.problems import Place, some_of
 
-Filters = tuple[Filter | Inherited, ...]
+BY_TAG = "tag:"
 
 _ENDINGS = ("id", "uuid", "key", "no", "number")
+_NOWHERE = Place("", 0)
+
+
+def outlined(source: Source, keys: Mapping[str, bool]) -> "Inheritance":
+    """`keys` are tables and `tag:NAME`s, each false for `all`. A key stands where its filter's SQL would."""
+    named: dict[str, Filters] = {
+        key: (Filter(key, _NOWHERE),) * filters for key, filters in keys.items() if key in source.tables
+    }
+    by_name = Inheritance(source, named, named)
+    tagged: dict[str, list[Filter]] = {}
+    for tags, tables in source.tagged.items():
+        for key in keys.keys() & {BY_TAG + tag for tag in tags}:
+            for table, columns in tables.items():
+                tagged.setdefault(table, []).extend(
+                    Filter(key, _NOWHERE, c.name) for c in columns if keys[key]
+                )
+    own = {
+        table: (*(by_name.verdict(table)[0] or ()), *sorted(filters, key=lambda one: (one.sql, one.column)))
+        for table, filters in tagged.items()
+    }
+    return Inheritance(source, named | own, named) if own else by_name
 
 
 class Inheritance:
-    """One role's filters in one source. In `own`, the filter `all` is an empty tuple."""
+    """Filters in one source. In `own`, `all` is an empty tuple; `named` has those that name their table."""
 
-    def __init__(self, source: Source, own: Mapping[str, tuple[Filter, ...]]) -> None:
+    def __init__(self, source: Source, own: Mapping[str, Filters], named: Mapping[str, Filters]) -> None:
         self._tables = source.tables
         self._own = own
+        self._named = named
         self._filtered = sorted(name for name, filters in own.items() if filters)
         self._filtered_kinds = {kind for name in self._filtered for kind in self._tables[name].kinds}
         self._givers = {kind: self._giving(kind) for kind in {k for n in own for k in self._tables[n].kinds}}
+        self._verdicts: dict[object, tuple[Filters | None, str | None]] = {}
+        self._distinct: dict[Filters | None, Filters | None] = {}
 
-    def filters(self, table: TableRule) -> Filters | None:
-        """All that a row must pass, or None if the table is not covered."""
+    def verdict(self, name: str) -> tuple[Filters | None, str | None]:
+        """All that a row must pass, or None if the table is not covered; and what might surprise its author.
+
+        Equal filters are one object.
+        """
+        if name not in self._verdicts:
+            table = self._tables[name]
+            # Tables with no filter of their own fare alike if their people are found alike.
+            alike = name if name in self._own else (type(table.people), *table.kinds.items())
+            if (verdict := self._verdicts.get(alike)) is None:
+                filters = self._filters(table)
+                verdict = self._distinct.setdefault(filters, filters), self._surprise(table, filters)
+            self._verdicts[name] = self._verdicts[alike] = verdict
+        return self._verdicts[name]
+
+    def _filters(self, table: TableRule) -> Filters | None:
         if table.name in self._own or not self._filtered or isinstance(table.people, Nobody):
             return self._own.get(table.name, ())
         if DEFAULT_KIND in self._filtered_kinds and DEFAULT_KIND not in table.kinds:
@@ -42,18 +94,15 @@ class Inheritance:
             return None
         return self._inherited(table)
 
-    def surprise(self, table: TableRule) -> str | None:
-        """Says so where a covered table is free of a filter that its author might expect on it."""
-        if self._own.get(table.name):
+    def _surprise(self, table: TableRule, filters: Filters | None) -> str | None:
+        if self._named.get(table.name):
             above = sorted(
                 {link.table for link in self._inherited(table) or () if isinstance(link, Inherited)}
             )
-            return f"has a filter of its own, so it inherits none from {', '.join(above)}" if above else None
-        if (
-            table.name not in self._own
-            and self.filters(table) == ()
-            and self._filtered_kinds & set(table.kinds)
-        ):
+            return f"has a filter of its own, so it inherits none from {some_of(above)}" if above else None
+        if table.name in self._named and filters:
+            return 'says "all", but a filter by tag holds on every table that has the tag'
+        if table.name not in self._own and filters == () and self._filtered_kinds & set(table.kinds):
             return 'shows every row: it inherits "all", and no filter from the other tables about its people'
         return None
 
@@ -76,13 +125,16 @@ class Inheritance:
         listing = {
             name
             for name, column in holders.items()
-            if (name, column) in keys or _letters(column) in _names_after(name) | _names_after("")
+            if (name, column) in keys or any(_letters(column) in _names_after(after) for after in (name, ""))
         }
         if listing and not listing & self._own.keys():
             return []
         references = {reference for name in listing for reference in _names_after(name)}
         unsure = {
-            name for name in self._filtered if name in holders and _letters(holders[name]) not in references
+            name
+            for name in self._filtered
+            if name in holders and _letters(holders[name]) not in references
+            if not listing or self._named.get(name)
         }
         return [(name, holders[name]) for name in sorted(listing & self._own.keys() | unsure)]
 
@@ -107,11 +159,13 @@ def _joined(parts: list[Filters | None]) -> Filters | None:
     return tuple(dict.fromkeys(item for part in covering for item in part)) if covering else None
 
 
-def _names_after(table: str) -> set[str]:
+@lru_cache(maxsize=1 << 15)
+def _names_after(table: str) -> frozenset[str]:
     name = _letters(table.rpartition(".")[2])
     stems = {name, name.removesuffix("s"), name.removesuffix("es"), re.sub("ies$", "y", name)}
-    return {spelled for stem in stems for ending in _ENDINGS for spelled in (stem + ending, ending + stem)}
+    return frozenset(both for stem in stems for end in _ENDINGS for both in (stem + end, end + stem))
 
 
+@lru_cache(maxsize=1 << 15)
 def _letters(name: str) -> str:
     return re.sub(r"[\W_]", "", name.lower())

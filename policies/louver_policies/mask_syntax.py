@@ -8,7 +8,7 @@ from louver_policies import masks, quantities
 from louver_policies.hierarchies import read_ancestors
 from louver_policies.masks import HIDDEN, Mask
 from louver_policies.nodes import Fields, Node
-from louver_policies.parsing import Unreadable
+from louver_policies.reading import Unreadable
 
 _PLAIN: dict[str, Mask] = {
     mask.kind: mask
@@ -71,6 +71,7 @@ def _generalize(fields: Fields) -> Mask:
     if node.failed:
         return HIDDEN
     path = node.folder / name
+    node.findings.reading.note(path)
     try:
         return masks.Generalize(str(path.resolve()), level, read_ancestors(path, level))
     except Unreadable as error:

@@ -4,14 +4,24 @@ Nothing here depends on a store. Whether the tables exist and the masks fit thei
 checked against a catalog, in the gateway.
 """
 
+from __future__ import annotations
+
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import datetime
 from decimal import Decimal
 from fractions import Fraction
-from typing import Literal
+from functools import cached_property
+from typing import TYPE_CHECKING, Literal
 
 from louver_policies.masks import Mask
 from louver_policies.problems import Place, Problem
+
+if TYPE_CHECKING:
+    from louver_policies.classifiers import Classifier
+    from louver_policies.grants import Grants
+    from louver_policies.guard import GuardSettings
+    from louver_policies.oidc import Oidc
 
 # The kind of person that `person:` names, and the tag that is clear for every role.
 DEFAULT_KIND = "person"
@@ -62,6 +72,7 @@ class TableRule:
     people: Mapping[str, Person | Via] | Nobody
     columns: Mapping[str, ColumnRule]
     place: Place
+    decoys: Mapping[str, tuple[str, ...]] = field(default_factory=dict, repr=False)
 
     @property
     def kinds(self) -> Mapping[str, Person | Via]:
@@ -80,13 +91,26 @@ class Source:
     finish_rows: int
     place: Place
 
+    @cached_property
+    def tagged(self) -> Mapping[tuple[str, ...], Mapping[str, list[ColumnRule]]]:
+        """For each set of tags that a column has, those columns by their table."""
+        tagged: dict[tuple[str, ...], dict[str, list[ColumnRule]]] = {}
+        for table in self.tables.values():
+            for column in table.columns.values():
+                tagged.setdefault(column.tags, {}).setdefault(table.name, []).append(column)
+        return tagged
+
 
 @dataclass(frozen=True)
 class Filter:
-    """A condition in SQL over the table's real values and the user's attributes."""
+    """A condition in SQL over the table's real values and the user's attributes.
+
+    In a filter by tag, `value` stands for `column`.
+    """
 
     sql: str
     place: Place
+    column: str | None = None
 
 
 @dataclass(frozen=True)
@@ -96,7 +120,10 @@ class Inherited:
     column: str
     table: str
     key: str
-    filters: "tuple[Filter | Inherited, ...]"
+    filters: Filters
+
+
+Filters = tuple[Filter | Inherited, ...]
 
 
 @dataclass(frozen=True)
@@ -115,7 +142,7 @@ class TableGrant:
 
     rule: TableRule
     columns: Mapping[str, ColumnGrant]
-    filters: tuple[Filter | Inherited, ...]
+    filters: Filters
 
 
 @dataclass(frozen=True)
@@ -126,7 +153,7 @@ class Rate:
 
 @dataclass(frozen=True)
 class Limits:
-    """None means no limit. `timeout` is in seconds, and `prompt_size` in bytes."""
+    """None means no limit. `timeout` is in seconds, `prompt_size` in bytes, `query_time` in milliseconds."""
 
     requests: Rate | None
     rows: Rate | None
@@ -136,6 +163,11 @@ class Limits:
     output_tokens: int | None = 1_000_000
     tokens: Rate | None = Rate(1_000_000_000, 86400)
     concurrent_calls: int | None = 500
+    new_rows: Rate | None = Rate(5000, 86400)
+    concurrent_queries: int | None = None
+    query_time: Rate | None = None
+    per_role: Limits | None = None
+    per_address: Limits | None = None
 
 
 @dataclass(frozen=True)
@@ -185,8 +217,8 @@ class Role:
     """
 
     name: str
-    tables: Mapping[str, Mapping[str, TableGrant]]
-    statistics: Mapping[str, Mapping[str, TableGrant]]
+    tables: Mapping[str, Grants]
+    statistics: Mapping[str, Grants]
     budget: Budget | None
     reveals: frozenset[str]
     looks_up: frozenset[str]
@@ -207,6 +239,9 @@ class User:
     attributes: Mapping[str, str | tuple[str, ...]]
     api_key: str | None = field(repr=False)
     place: Place
+    acts_for: tuple[str, ...] = ()
+    until: datetime | None = None
+    administrator: bool = False
 
 
 @dataclass(frozen=True)
@@ -227,3 +262,6 @@ class Policy:
     ner: str | None
     known_tags: frozenset[str] | None
     warnings: tuple[Problem, ...]
+    oidc: Oidc | None
+    classifiers: Mapping[str, Classifier]
+    guard: GuardSettings

@@ -8,12 +8,13 @@ stand-in, so that one load finds every problem. A policy with a problem is never
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
 from louver_policies.problems import Place, Problem
+from louver_policies.reading import Reading
 
 Word = TypeVar("Word", bound=str)
 
@@ -25,10 +26,12 @@ _SHAPES: dict[type, str] = {str: "one value", list: "a list", dict: "a mapping",
 
 @dataclass
 class Findings:
-    """What one load has found so far."""
+    """What one load has found so far. Without `secrets`, it reads no environment variable."""
 
     problems: list[Problem]
     warnings: list[Problem]
+    reading: Reading = field(default_factory=Reading)
+    secrets: bool = True
 
 
 @dataclass(eq=False, slots=True)
@@ -53,6 +56,12 @@ class Node:
     def beside(self, value: str | None, failed: bool = False) -> Node:
         """Another value at this place: this one's key, or a default."""
         return Node(value, self.place, self.folder, self.findings, failed)
+
+    def plain(self) -> object:
+        """The value without its places, to compare with another."""
+        if isinstance(self.value, dict):
+            return {key: node.plain() for key, node in self.value.items()}
+        return [node.plain() for node in self.value] if isinstance(self.value, list) else self.value
 
     def text(self, what: str) -> str:
         if isinstance(self.value, str):

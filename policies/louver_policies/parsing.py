@@ -4,46 +4,53 @@ Errors give the line and never quote it, as it may hold a password.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any, TypeVar
 
-from ruamel.yaml import YAML, events
-from ruamel.yaml.error import MarkedYAMLError
-from ruamel.yaml.reader import ReaderError
+import yaml
 
 from louver_policies.nodes import Findings, Node
 from louver_policies.problems import Place, PolicyError, Problem
 
-MOST_BYTES = 4_000_000
 MOST_DEPTH = 32
 MOST_ALIASED_VALUES = 500_000
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
+# What YAML 1.1 reads otherwise: three more line breaks, and a `?` that opens a value inside brackets.
+_READ_OTHERWISE = re.compile(r"[\x85\u2028\u2029]|(?<![^\s\[{,])\?")
+
+# An event of either parser. Their classes have the same names and fields.
+Event = Any
+T = TypeVar("T")
 
 
-class Unreadable(Exception):
-    """A file cannot be read. The text says why, and follows the file's name."""
-
-
-def read_text(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MOST_BYTES + 1)
-        if len(data) > MOST_BYTES:
-            raise Unreadable(f"is larger than the limit of {MOST_BYTES:,} bytes")
-        return data.decode("utf-8-sig")
-    except OSError as error:
-        raise Unreadable(f"cannot be read: {error.strerror}") from None
-    except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
-        raise Unreadable(f"is not UTF-8 text (line {line}); save it as UTF-8") from None
+def kind_of(event: Event) -> str:
+    """`Scalar`, `Alias`, `MappingStart`, `SequenceEnd` and so on."""
+    return type(event).__name__[:-5]
 
 
 def parse(text: str, file: str, folder: Path, findings: Findings) -> Node:
     """Raises `PolicyError` where the rest of the file cannot be understood."""
+    return from_events(text, file, lambda stream: _Composer(stream, file, folder, findings).document())
+
+
+def from_events(text: str, file: str, build: Callable[[Iterator[Event]], T]) -> T:
+    """What `build` makes of the text, as YAML 1.2.
+
+    libyaml is 20 times as fast but knows only 1.1, so ruamel has the last word on what it turns down.
+    """
+    if yaml.__with_libyaml__ and not _READ_OTHERWISE.search(text):
+        with suppress(yaml.YAMLError):
+            return build(iter(yaml.CSafeLoader(text).get_event, None))
+    from ruamel.yaml import YAML
+    from ruamel.yaml.error import MarkedYAMLError
+    from ruamel.yaml.reader import ReaderError
+
     try:
-        return _Composer(YAML(typ="safe", pure=True).parse(text), file, folder, findings).document()
+        return build(YAML(typ="safe", pure=True).parse(text))
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
         message = "this line holds a control character; save the file as plain UTF-8 text"
@@ -66,7 +73,7 @@ def parse(text: str, file: str, folder: Path, findings: Findings) -> Node:
 
 
 class _Composer:
-    def __init__(self, stream: Iterator[events.Event], file: str, folder: Path, findings: Findings) -> None:
+    def __init__(self, stream: Iterator[Event], file: str, folder: Path, findings: Findings) -> None:
         self._stream = stream
         self._root = Node(None, Place(file, 1), folder, findings)
         self._anchors: dict[str, tuple[Node, int, int]] = {}
@@ -75,7 +82,7 @@ class _Composer:
     def document(self) -> Node:
         documents = []
         for event in self._stream:
-            if isinstance(event, events.DocumentStartEvent):
+            if kind_of(event) == "DocumentStart":
                 node = self._value(next(self._stream), 0)
                 if node.value is not None:
                     documents.append(node)
@@ -83,20 +90,20 @@ class _Composer:
             documents[1].fail('a file holds one YAML document; remove the "---" above this line')
         return documents[0] if documents else self._root
 
-    def _value(self, event: events.Event, depth: int, key: Node | None = None) -> Node:
+    def _value(self, event: Event, depth: int, key: Node | None = None) -> Node:
         """The value of a key takes the key's place, which is where a reader looks for it."""
         place = key.place if key else Place(self._root.place.file, event.start_mark.line + 1)
-        if isinstance(event, events.AliasEvent):
+        if (kind := kind_of(event)) == "Alias":
             return self._alias(event.anchor, depth, place)
         self._reach(depth, place)
-        node = replace(self._root, place=place)
+        node = Node(None, place, self._root.folder, self._root.findings)
         before, outer_deepest, self._deepest = self._values, self._deepest, depth
         self._values += 1
-        if isinstance(event, events.ScalarEvent):
-            node.value = None if event.style is None and event.value in _NULLS else event.value
+        if kind == "Scalar":
+            node.value = None if not event.style and event.value in _NULLS else event.value
             if "\0" in event.value or not _encodable(event.value):
                 node.fail("text cannot hold a NUL character or half of a surrogate pair")
-        elif isinstance(event, events.SequenceStartEvent):
+        elif kind == "SequenceStart":
             node.value = [self._value(item, depth + 1) for item in self._until_end()]
         else:
             node.value = self._mapping(depth + 1)
@@ -107,15 +114,15 @@ class _Composer:
         self._deepest = max(self._deepest, outer_deepest)
         return node
 
-    def _until_end(self) -> Iterator[events.Event]:
-        while not isinstance(event := next(self._stream), events.CollectionEndEvent):
+    def _until_end(self) -> Iterator[Event]:
+        while not kind_of(event := next(self._stream)).endswith("End"):
             yield event
 
     def _mapping(self, depth: int) -> dict[str, Node]:
         entries: dict[str, Node] = {}
         for event in self._until_end():
             key = self._value(event, depth)
-            if isinstance(event, events.ScalarEvent):
+            if kind_of(event) == "Scalar":
                 key.value = event.value
             name = key.text("a name as the key")
             node = self._value(next(self._stream), depth, key)

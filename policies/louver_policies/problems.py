@@ -28,3 +28,10 @@ class PolicyError(Exception):
     def __init__(self, problems: Iterable[Problem]) -> None:
         self.problems = tuple(sorted(set(problems)))
         super().__init__("\n".join(map(str, self.problems)))
+
+
+def some_of(names: Iterable[str], most: int = 5) -> str:
+    """The first few of `names`, and how many more there are."""
+    listed = list(names)
+    rest = len(listed) - most
+    return f"{', '.join(listed[:most])} and {rest:,} more" if rest > 1 else ", ".join(listed)

@@ -1,33 +1,32 @@
 """Reads a role and decides what it sees: each table's columns, masks and filters."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 
-from louver_policies.inheritance import Filters, Inheritance
+from louver_policies.extending import Terms, read_terms
+from louver_policies.grants import Grants, Shown
+from louver_policies.inheritance import BY_TAG, Inheritance, outlined
 from louver_policies.limits import read_limits
 from louver_policies.mask_syntax import read_mask, spell
-from louver_policies.masks import CLEAR, HIDDEN, Mask
+from louver_policies.masks import CLEAR, HIDDEN
 from louver_policies.model import (
     PUBLIC,
     Budget,
-    ColumnGrant,
-    ColumnRule,
     Filter,
+    Filters,
     Limits,
     Nobody,
     Role,
     Source,
-    TableGrant,
     TableRule,
+    User,
 )
 from louver_policies.nodes import Fields, Node
-from louver_policies.problems import Place, Problem
+from louver_policies.problems import Problem, some_of
 from louver_policies.ranking import strictest
 from louver_policies.tags import Tag
-
-_Table = tuple[str, TableRule]
 
 
 @dataclass(frozen=True)
@@ -42,32 +41,60 @@ class Definitions:
     limits: Limits
 
     @cached_property
-    def tables(self) -> Mapping[str, _Table]:
+    def tables(self) -> Mapping[str, tuple[str, TableRule]]:
         return {f"{s.name}.{t.name}": (s.name, t) for s in self.sources.values() for t in s.tables.values()}
 
     @cached_property
-    def patterns(self) -> Mapping[str, list[_Table]]:
+    def patterns(self) -> Mapping[str, list[str]]:
         """Each way to name tables: `shop.customers`, `shop.sales.*`, `shop.*`."""
-        patterns: dict[str, list[_Table]] = {f"{source}.*": [] for source in self.sources}
-        for name, table in self.tables.items():
-            patterns[name] = [table]
+        patterns: dict[str, list[str]] = {f"{source}.*": [] for source in self.sources}
+        for name in self.tables:
+            patterns[name] = [name]
             for dot in (index for index, character in enumerate(name) if character == "."):
-                patterns.setdefault(f"{name[:dot]}.*", []).append(table)
+                patterns.setdefault(f"{name[:dot]}.*", []).append(name)
         return patterns
 
+    @cached_property
+    def inheritances(self) -> dict[tuple[str, frozenset[tuple[str, bool]]], Inheritance]:
+        """Roles that filter the same tables and tags share one, whatever their SQL."""
+        return {}
 
-def read_role(name: str, node: Node, defined: Definitions) -> Role:
-    fields = node.fields(
-        *("reads", "sees", "rows", "reveals", "looks_up", "statistics", "models", "limits", "guard"),
-        *("assesses", "workers"),
-        unavailable=("extends", "except"),
-    )
+
+def read_roles(entries: Mapping[str, Node], defined: Definitions) -> dict[str, Role]:
+    return {
+        name: _role(name, terms, defined) for name, terms in read_terms(entries, defined.patterns).items()
+    }
+
+
+def overlaps(users: Iterable[User], roles: Mapping[str, Role]) -> Iterator[Problem]:
+    """Warns of each user who can read as rows what statistics would keep from them."""
+    both: dict[tuple[str, str], str] = {}
+    for user in users:
+        held = [roles[name] for name in user.roles]
+        for reader, counter in ((reader, counter) for reader in held for counter in held if counter.budget):
+            if (pair := (reader.name, counter.name)) not in both:
+                both[pair] = some_of(
+                    f"{source}.{name}"
+                    for source, counted in counter.statistics.items()
+                    for name in reader.tables.get(source, ())
+                    if name in counted and counted.source.tables[name].kinds
+                )
+            if both[pair]:
+                yield Problem(
+                    user.place,
+                    f"{user.name} has both row access (as {reader.name}) and statistics (as {counter.name}) "
+                    f"on {both[pair]}; the budget's guarantee does not cover what they read as rows",
+                )
+
+
+def _role(name: str, terms: Terms, defined: Definitions) -> Role:
+    fields = terms.fields
     reveals, looks_up = (_reversible(key, fields.get(key), defined.tags) for key in ("reveals", "looks_up"))
     sight = _Sight(name, fields, defined, reveals | looks_up)
-    budget, counted = _statistics(fields["statistics"], defined) if "statistics" in fields else (None, [])
+    budget, counted = _statistics(terms, defined) if "budget" in fields else (None, [])
     return Role(
         name,
-        sight.grants([table for table, _ in _named(fields.get("reads"), defined)]),
+        sight.grants(terms.reads),
         sight.grants(counted),
         budget,
         reveals,
@@ -77,14 +104,8 @@ def read_role(name: str, node: Node, defined: Definitions) -> Role:
         frozenset(fields.get("workers").each_of(defined.workers, "worker")),
         read_limits(fields.get("limits").entries(), defined.limits),
         fields.get("guard", "enforce").one_of(("enforce", "observe"), "guard") != "observe",
-        node.place,
+        fields.node.place,
     )
-
-
-def _named(node: Node, defined: Definitions) -> Iterator[tuple[_Table, Node]]:
-    for pattern, item in node.each_of(defined.patterns, "table").items():
-        for table in defined.patterns[pattern]:
-            yield table, item
 
 
 def _reversible(key: str, node: Node, tags: Mapping[str, Tag]) -> frozenset[str]:
@@ -94,27 +115,31 @@ def _reversible(key: str, node: Node, tags: Mapping[str, Tag]) -> frozenset[str]
     return frozenset(named)
 
 
-def _statistics(node: Node, defined: Definitions) -> tuple[Budget | None, list[_Table]]:
-    fields = node.fields("of", "budget", unavailable=("except",))
-    budget = defined.budgets.get(fields["budget"].one_of(defined.budgets, "budget") or "")
-    named = list(_named(fields["of"], defined))
+def _statistics(terms: Terms, defined: Definitions) -> tuple[Budget | None, list[str]]:
+    node = terms.fields["budget"]
+    budget = defined.budgets.get(node.one_of(defined.budgets, "budget") or "")
     if budget is None:
         return None, []
-    kinds = {kind for (_, table), _ in named for kind in table.kinds}
+    kinds = {kind for name in terms.counted for kind in defined.tables[name][1].kinds}
     if kinds and budget.protects not in kinds:
-        fields["budget"].fail(
+        node.fail(
             f'none of these tables has a "{budget.protects}"; budget {budget.name} ({budget.place}) '
             f"must say which kind of person it protects: {', '.join(sorted(kinds))}"
         )
-    counted = []
-    for (source, table), item in named:
-        if isinstance(table.people, Nobody) or budget.protects in table.kinds:
-            counted.append((source, table))
+    counted, left_out = [], defaultdict(list)
+    for name, item in terms.counted.items():
+        people = defined.tables[name][1].people
+        if isinstance(people, Nobody) or budget.protects in people:
+            counted.append(name)
         else:
-            item.warn(
-                f"{source}.{table.name} is left out of statistics: "
-                f'it names no {budget.protects}, nor says "person: none"'
-            )
+            left_out[item].append(name)
+    for item, names in left_out.items():
+        verb, why = (
+            ("is", "it names no {}, nor says") if len(names) == 1 else ("are", "they name no {}, nor say")
+        )
+        item.warn(
+            f'{some_of(names)} {verb} left out of statistics: {why.format(budget.protects)} "person: none"'
+        )
     return budget, counted
 
 
@@ -127,77 +152,107 @@ class _Sight:
         self._reversible = reversible
         self._rows = fields.get("rows")
         self._sees = dict(self._read_sees(fields.get("sees")))
-        self._inheritance = {
-            source: Inheritance(defined.sources[source], own) for source, own in self._read_rows().items()
+        self._conditions = self._read_rows()
+
+    def grants(self, tables: Iterable[str]) -> dict[str, Grants]:
+        by_source: dict[str, list[str]] = defaultdict(list)
+        for source, table in map(self._defined.tables.__getitem__, tables):
+            by_source[source].append(table.name)
+        return {name: self._grants(self._defined.sources[name], names) for name, names in by_source.items()}
+
+    def _grants(self, source: Source, names: list[str]) -> Grants:
+        conditions = self._conditions.get(source.name, {})
+        outlines = self._outlines(source, names, conditions)
+        shown = {
+            tags: winner
+            for tags, tables in source.tagged.items()
+            if not outlines.keys().isdisjoint(tables.keys())
+            and (winner := self._winner(tags, source, outlines))
         }
-        self._winners: dict[tuple[str, ...], str | None] = {}
+        return Grants(source, shown, outlines, conditions)
 
-    def grants(self, tables: list[_Table]) -> dict[str, dict[str, TableGrant]]:
-        grants: dict[str, dict[str, TableGrant]] = {}
-        for source, table in tables:
-            columns = {rule.name: grant for rule in table.columns.values() if (grant := self._column(rule))}
-            grants.setdefault(source, {})[table.name] = TableGrant(
-                table, columns, self._filters(source, table)
-            )
-        return grants
-
-    def _filters(self, source: str, table: TableRule) -> Filters:
-        if source not in self._inheritance or self._rows.failed:
-            return ()
-        filters = self._inheritance[source].filters(table)
-        if filters is None:
+    def _outlines(
+        self, source: Source, names: list[str], conditions: Mapping[str, Filter | None]
+    ) -> dict[str, Filters]:
+        if not conditions or self._rows.failed:
+            return dict.fromkeys(names, ())
+        keys = frozenset((key, condition is not None) for key, condition in conditions.items())
+        if (inheritance := self._defined.inheritances.get((source.name, keys))) is None:
+            inheritance = self._defined.inheritances[source.name, keys] = outlined(source, dict(keys))
+        outlines, uncovered = {}, []
+        for name in names:
+            outline, surprise = inheritance.verdict(name)
+            outlines[name] = outline or ()
+            if outline is None:
+                uncovered.append(f"{source.name}.{name}")
+            elif surprise:
+                self._rows.warn(f"for role {self._role}, {source.name}.{name} {surprise}")
+        if uncovered:
             self._rows.beside(None).fail(
-                f"role {self._role} filters rows in {source}, but no filter covers {source}.{table.name}; "
+                f"role {self._role} filters rows in {source.name}, "
+                f"but no filter covers {some_of(uncovered)}; "
                 'give it its own ("all" shows every row), filter the table that lists its people, '
                 'or mark it "person: none"'
             )
-        elif surprise := self._inheritance[source].surprise(table):
-            self._rows.warn(f"for role {self._role}, {source}.{table.name} {surprise}")
-        return filters or ()
+        return outlines
 
-    def _read_sees(self, node: Node) -> Iterator[tuple[str, tuple[Mask, Place]]]:
+    def _read_sees(self, node: Node) -> Iterator[tuple[str, Shown]]:
         for name, entry in node.entries().items():
             mask, key = read_mask(entry), entry.beside(name)
             if name == PUBLIC:
                 key.fail(f'"{PUBLIC}" is clear for every role; give those columns another tag')
             elif tag := key.one_of(self._defined.tags, "tag"):
                 self._defined.tags[tag].hold(mask, entry, f"role {self._role} sees {spell(mask)}, which")
-                yield tag, (mask, entry.place)
+                yield tag, Shown(mask, tag, entry.place)
 
-    def _read_rows(self) -> dict[str, dict[str, tuple[Filter, ...]]]:
-        own: dict[str, dict[str, tuple[Filter, ...]]] = defaultdict(dict)
+    def _read_rows(self) -> dict[str, dict[str, Filter | None]]:
+        """For each source, the condition on each of its tables and tags."""
+        conditions: dict[str, dict[str, Filter | None]] = defaultdict(dict)
         for name, entry in self._rows.entries().items():
             key = entry.beside(name)
-            if name.startswith("tag:"):
-                key.fail("a filter by tag is not available in this version of Louver; name each table")
-            elif entry.value is None and name not in self._defined.tables:
+            if entry.value is None and name not in self._defined.tables:
                 key.fail(
                     f'"{name}" has no filter; inside {{ }}, put quotes around a filter that holds a comma'
                 )
-            if known := key.one_of(self._defined.tables, "table"):
-                source, table = self._defined.tables[known]
+            if targets := self._filtered(name, key):
                 sql = entry.name('a condition in SQL, or "all"')
-                own[source][table.name] = () if sql.lower() == "all" else (Filter(sql, entry.place),)
+                for source, target in targets:
+                    if target in conditions[source]:
+                        key.fail(f'rows has "{target}" twice')
+                    conditions[source][target] = None if sql.lower() == "all" else Filter(sql, entry.place)
             else:
                 # The tables that this filter was meant to cover would only repeat the problem.
                 self._rows.failed = True
-        return own
+        return conditions
 
-    def _mask(self, tag: str, column: ColumnRule) -> tuple[Mask, Place]:
+    def _filtered(self, name: str, key: Node) -> list[tuple[str, str]]:
+        """The sources that a key of `rows` bears on, each with the table or the tag that it means there."""
+        if name == BY_TAG.rstrip(":"):
+            key.fail(f'write a filter by tag as "{BY_TAG}NAME": "value = ...", with no space in its key')
+        if not name.startswith(BY_TAG):
+            known = key.one_of(self._defined.tables, "table")
+            return [(source, table.name) for source, table in [self._defined.tables[known]]] if known else []
+        tag = key.beside(name.removeprefix(BY_TAG), key.failed).one_of(self._defined.tags, "tag")
+        sources = self._defined.sources.values()
+        targets = [(s.name, f"{BY_TAG}{tag}") for s in sources if any(tag in tags for tags in s.tagged)]
+        if tag and not targets:
+            key.fail(f'no column has the tag "{tag}", so this filter would hold nowhere')
+        return targets
+
+    def _shown(self, tag: str) -> Shown:
         if tag == PUBLIC:
-            return CLEAR, column.place
-        return self._sees.get(tag) or (self._defined.tags[tag].default, self._defined.tags[tag].place)
+            return Shown(CLEAR, tag, None)
+        return self._sees.get(tag) or Shown(
+            self._defined.tags[tag].default, tag, self._defined.tags[tag].place
+        )
 
-    def _column(self, column: ColumnRule) -> ColumnGrant | None:
-        if column.tags not in self._winners:
-            choices = {tag: self._mask(tag, column)[0] for tag in column.tags}
-            self._winners[column.tags] = strictest(choices, self._reversible)
-        tag = self._winners[column.tags]
-        if tag is None:
-            if column.tags:
-                masks = " and ".join(f"{spell(self._mask(tag, column)[0])} ({tag})" for tag in column.tags)
+    def _winner(self, tags: tuple[str, ...], source: Source, read: Collection[str]) -> Shown | None:
+        choices = {tag: self._shown(tag).mask for tag in tags}
+        if tag := strictest(choices, self._reversible):
+            return None if choices[tag] == HIDDEN else self._shown(tag)
+        masks = " and ".join(f"{spell(mask)} ({tag})" for tag, mask in choices.items())
+        for table, columns in source.tagged[tags].items():
+            for column in columns if tags and table in read else ():
                 message = f"role {self._role} sees {column.name} under masks that cannot be ranked: {masks}"
                 self._rows.findings.problems.append(Problem(column.place, message))
-            return None
-        mask, place = self._mask(tag, column)
-        return None if mask == HIDDEN else ColumnGrant(column, mask, tag, place)
+        return None

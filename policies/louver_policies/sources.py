@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from louver_policies import quantities
+from louver_policies.guard import read_decoys
 from louver_policies.inheritance import rival_lists
 from louver_policies.model import DEFAULT_KIND, ColumnRule, Nobody, Person, Source, TableRule, Via
 from louver_policies.nodes import Fields, Node
@@ -60,11 +61,12 @@ def _url(node: Node) -> str:
 
 
 def _table(name: str, node: Node, listed: Collection[str], tags: Collection[str]) -> TableRule:
-    fields = node.fields("person", "people", "columns")
+    fields = node.fields("person", "people", "columns", "decoys")
     if "*" in name:
         node.beside(name).fail("there is no wildcard for tables; list each one")
     columns = {column: _column(column, entry, tags) for column, entry in fields["columns"].entries().items()}
-    return TableRule(name, _people(fields, listed), columns, node.place)
+    decoys = read_decoys(fields.get("decoys"), columns)
+    return TableRule(name, _people(fields, listed), columns, node.place, decoys)
 
 
 def _people(fields: Fields, listed: Collection[str]) -> Mapping[str, Person | Via] | Nobody:

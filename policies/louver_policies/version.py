@@ -6,14 +6,17 @@ from dataclasses import fields, is_dataclass
 from decimal import Decimal
 
 # A URL may hold a password, and a hierarchy is known by its content.
-_LEFT_OUT = frozenset({"place", "url", "api_key", "canaries", "file", "warnings", "version"})
-_UNORDERED = frozenset({"values"})
+_LEFT_OUT = frozenset({"place", "url", "api_key", "canaries", "decoys", "file", "warnings", "version"})
+# A role's outlines follow from the rest, so only their keys count: the tables that it reads.
+_UNORDERED = frozenset({"values", "outlines"})
 
 
 def digest(policy: object) -> str:
     known: dict[int, str] = {}
 
     def describe(value: object) -> str:
+        if isinstance(value, str):
+            return repr(value)
         if is_dataclass(value):
             # Rules and masks are shared by many grants, and each is described once.
             if id(value) not in known:
@@ -34,4 +37,4 @@ def digest(policy: object) -> str:
 
 def _field(owner: object, name: str) -> object:
     value = getattr(owner, name)
-    return frozenset(value) if name in _UNORDERED and value else value
+    return frozenset(value) if name in _UNORDERED and value is not None else value

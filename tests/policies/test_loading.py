@@ -88,7 +88,7 @@ def test_statistics_see_only_tables_about_their_people_or_nobody(policy_of):
         "products": Nobody(),
     }
     assert (researcher.tables, researcher.enforced) == ({}, False)
-    assert ["shop.notes is left out of statistics" in w.message for w in policy.warnings] == [True]
+    assert ["shop.notes is left out of statistics" in w.message for w in policy.warnings] == [True, False]
 
 
 def test_defaults(policy_of):
@@ -175,8 +175,13 @@ def test_what_this_version_lacks_loads_with_a_warning(policy_of):
         ("country = :country", "country in (1, 2)", 33, "put quotes around a filter that holds a comma"),
         ("country = :country", "''", 33, "expected a condition in SQL"),
         ("country = :country", "!active", 33, "YAML"),
-        ("{shop.customers: country = :country}", "{'tag:name': x}", 33, "not available in this version"),
-        ("reveals: [email]", "extends: researcher", 34, '"extends" is not available'),
+        ("{shop.customers: country = :country}", "{'tag:nmae': x}", 33, 'did you mean "name"?'),
+        ("{shop.customers: country = :country}", "{'tag:email': x}", 33, "would hold nowhere"),
+        ("{shop.customers: country = :country}", "{tag: name}", 33, "with no space in its key"),
+        ("reveals: [email]", "extends: support", 34, "circle: support -> support"),
+        ("reveals: [email]", "except: [shop.order]", 34, 'did you mean "shop.orders"?'),
+        ("reveals: [email]", "assesses: [credit]", 34, 'unknown model "credit"'),
+        ("reveals: [email]", "workers: [cloud]", 34, 'unknown worker "cloud"'),
         ("600/minute", "600", 35, "a rate such as 600/minute"),
         ("600/minute", "0/minute", 35, "a rate such as 600/minute"),
         ("requests: 600/minute", "timeout: 60", 35, "with its unit"),
@@ -193,7 +198,6 @@ def test_what_this_version_lacks_loads_with_a_warning(policy_of):
         ("[support, researcher]", "[suport]", 42, 'did you mean "support"?'),
         ("[support, researcher]", "[]", 42, "at least one role"),
         ("country: NO", "user: bo", 42, ":user is always the user's name"),
-        ("api_key: env:ANA_KEY", "until: 2027-06-30", 42, '"until" is not available'),
         ("env:ANA_KEY", "env:UNSET", 42, "environment variable UNSET is not set"),
         ("users:", "users:\n  bo: {roles: support, api_key: key-of-ana}", 43, "the same API key"),
         ("[0, 5e3]", "[0, 5,000]", 17, "between takes the lowest and then the highest"),

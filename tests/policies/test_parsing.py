@@ -5,7 +5,7 @@ import pytest
 
 from louver_policies import masks
 from louver_policies.loading import load_policy
-from louver_policies.parsing import MOST_BYTES
+from louver_policies.reading import MOST_BYTES
 from louver_policies.problems import PolicyError
 
 SMALL = """\
@@ -79,7 +79,7 @@ BAD = [
     ("tags: " + "[" * 100_000, "deeper than the limit of 32"),
     (STACKED, "deeper than the limit of 32"),
     (LAUGHS, "aliases repeat more than 500,000 values"),
-    ("#" * (MOST_BYTES + 1), "larger than the limit of 4,000,000 bytes"),
+    ("#" * (MOST_BYTES + 1), "larger than the limit of 16,000,000 bytes"),
 ]
 
 

@@ -27,7 +27,7 @@ def rules(tables: Sequence[VisibleTable], *, for_author: bool) -> list[str]:
 
 def filter_text(filter: Filter | Inherited) -> str:
     if isinstance(filter, Filter):
-        return filter.sql
+        return f"{filter.sql}, where value is {filter.column}" if filter.column else filter.sql
     passed = " and ".join(map(filter_text, filter.filters))
     return f"inherited through {filter.column} from {filter.table} ({passed})"
 

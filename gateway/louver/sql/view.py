@@ -338,7 +338,8 @@ class _Fitting(NamedTuple):
         place = _place_of(filter)
         try:
             if isinstance(filter, Filter):
-                return condition(self.bind(filter.sql, scan, {}), "a row filter")
+                value = {"value": self.column(scan, filter.column, place)} if filter.column else {}
+                return condition(self.bind(filter.sql, scan, value), "a row filter")
             parent = self.scan(filter.table, place)
             people = Select(
                 (self.column(parent, filter.key, place),), parent, self.filter(parent, filter.filters)
