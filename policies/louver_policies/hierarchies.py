@@ -16,6 +16,11 @@ _Rows = dict[int, list[str]]
 
 def read_ancestors(path: Path, level: int) -> tuple[tuple[str, str], ...]:
     """Each value with its ancestor at `level`, sorted. Raises `Unreadable`."""
+    return tuple(sorted((cells[0], cells[level]) for cells in read_hierarchy(path, level)))
+
+
+def read_hierarchy(path: Path, level: int = 1) -> list[list[str]]:
+    """Each value and then its ancestors, which must reach `level`. Raises `Unreadable`."""
     rows = _rows(read_text(path))
     lines: dict[str, int] = {}
     for line, cells in rows.items():
@@ -29,7 +34,7 @@ def read_ancestors(path: Path, level: int) -> tuple[tuple[str, str], ...]:
             )
         if lines.setdefault(value, line) != line:
             raise Unreadable(f'lists "{value}" twice, on lines {lines[value]} and {line}')
-    return tuple(sorted((cells[0], cells[level]) for cells in rows.values()))
+    return list(rows.values())
 
 
 def _rows(text: str) -> _Rows:

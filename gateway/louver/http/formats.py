@@ -9,25 +9,19 @@ from typing import Any, Final, Protocol
 
 import msgspec
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from louver.errors import Refusal
 from louver.http.json_rows import json_column
 from louver.pipeline.results import Result
-from louver_connectors.batches.cells import contents
+from louver.reports.lines import csv_header, csv_rows, lines
 from louver_connectors.store import Batch
 from louver_connectors.types import SqlType
 from louver_connectors.values import Unrepresentable
 from louver_connectors.values.arrow import arrow_type
-from louver_connectors.values.columns import as_arrow, joined
+from louver_connectors.values.columns import as_arrow
 
 # A batch this large takes long enough to encode that other clients should not wait for it.
 _OFF_THE_LOOP: Final = 64 << 10
-
-_FORMULA: Final = r"^[\t\r\n]|^\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]"
-_NEGATIVE_NUMBER: Final = r"^-\d+(\.\d+)?$"
-# Booleans, numbers, dates and intervals: the types whose text nobody chooses freely.
-_NEVER_FORMULAS: Final = frozenset("BNDT")
 
 _NEXT_MESSAGE: Final = b"\xff\xff\xff\xff"
 
@@ -55,7 +49,7 @@ class Json:
     def rows(self, batch: Batch) -> bytes:
         pairs = zip(batch.texts(), self._result.fields, strict=True)
         cells = [json_column(texts, field.type).fill_null("null") for texts, field in pairs]
-        data = _lines(",[", cells, "]", batch.rows)
+        data = lines(",[", cells, "]", batch.rows)
         started, self._started = self._started, True
         return data if started else data[1:]
 
@@ -68,24 +62,14 @@ class Json:
 
 
 class Csv:
-    """Text that a spreadsheet would run as a formula gets an apostrophe before it. NULL is an empty cell."""
-
     def __init__(self, result: Result) -> None:
         self._fields = result.fields
 
     def head(self) -> bytes:
-        return _lines(
-            "", [_csv_cells(pa.array([field.name]), guarded=True) for field in self._fields], "\n", 1
-        )
+        return csv_header([field.name for field in self._fields])
 
     def rows(self, batch: Batch) -> bytes:
-        # Readers skip an empty line, and so would lose a row whose only cell is NULL.
-        null = '""' if len(self._fields) == 1 else ""
-        cells = [
-            _csv_cells(texts, field.type.category not in _NEVER_FORMULAS).fill_null(null)
-            for texts, field in zip(batch.texts(), self._fields, strict=True)
-        ]
-        return _lines("", cells, "\n", batch.rows)
+        return csv_rows(batch.texts(), [field.type for field in self._fields], batch.rows)
 
     def tail(self) -> bytes:
         return b""
@@ -165,20 +149,3 @@ def _remarks(result: Result) -> dict[str, Any]:
 
 def _type_metadata(type: SqlType) -> dict[str, str]:
     return {"type": type.display} | ({} if type.scale is None else {"scale": str(type.scale)})
-
-
-def _lines(before: str, cells: list[pa.StringArray], after: str, rows: int) -> bytes:
-    if not cells:
-        return (before + after).encode() * rows
-    separated = [part for column in cells for part in (",", column)]
-    return bytes(contents(joined(before, *separated[1:], after)))
-
-
-def _csv_cells(texts: pa.StringArray, guarded: bool) -> pa.StringArray:
-    if guarded and (formulas := pc.match_substring_regex(texts, _FORMULA)).true_count:
-        formulas = pc.and_not(formulas, pc.match_substring_regex(texts, _NEGATIVE_NUMBER))
-        texts = pc.if_else(formulas, joined("'", texts), texts)
-    special = pc.match_substring_regex(texts, r'^$|[",;\t\r\n]')
-    if not special.true_count:
-        return texts
-    return pc.if_else(special, joined('"', pc.replace_substring(texts, '"', '""'), '"'), texts)
