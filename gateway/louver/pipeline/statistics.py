@@ -6,12 +6,14 @@ No person's row is read before the charge is on disk, and only the finished answ
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 
 from msgspec import json
 
 from louver.errors import Refusal
 from louver.noise.accounting import Cost
+from louver.pipeline.budgets import Paid
 from louver.pipeline.faults import shown_error
 from louver.pipeline.results import Privacy
 from louver.pipeline.running import Runner
@@ -53,18 +55,20 @@ class Statistics:
             answered, spent = await self._drive(answer(plan, self._cost)), 0.0
             status = await asyncio.to_thread(self._budgets.status_of, session.caller.user, self._budget)
         else:
-
-            async def work(cost: Cost) -> bytes:
-                return json.encode(await self._drive(answer(plan, cost), paid=True))
-
-            question = json.encode((session.settings.timezone, fingerprint(self._query)))
-
-            paid = await self._budgets.answer(
-                session.caller, session.source, question, self._spend, work, plan.has_threshold
-            )
+            paid = await self._paid(plan, json.encode((session.settings.timezone, fingerprint(self._query))))
             answered, spent, status = json.decode(paid.answer, type=Answered), paid.spent, paid.status
         privacy = Privacy(answered.margins, spent, status.queries_left, status.epsilon_used)
         return answered.rows, privacy, [*self._told(answered, privacy), *answered.notices]
+
+    async def _paid(self, plan: Plan, question: bytes) -> Paid:
+        async def work(cost: Cost) -> bytes:
+            return json.encode(await self._drive(answer(plan, cost), paid=True))
+
+        caller, source = self._session.caller, self._session.source
+        return await self._budgets.answer(caller, source, question, self._spend, work, plan.has_threshold)
+
+    async def _apart(self, step: Callable[[], T]) -> T:
+        return await asyncio.to_thread(step)
 
     async def explain(self) -> list[str]:
         plan, budget, cost = await self._plan(), self._budget, self._cost
@@ -154,7 +158,7 @@ class Statistics:
         ready = None
         try:
             async with asyncio.timeout(self._session.timeout):
-                while ready := await asyncio.to_thread(advance, outcome):
+                while ready := await self._apart(partial(advance, outcome)):
                     try:
                         outcome = await self._runner.collect(*ready)
                     except QueryFailed as error:

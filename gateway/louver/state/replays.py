@@ -49,6 +49,14 @@ class Replays:
                     claim = Claim(secrets.token_hex(16), digest, spend)
                     self._put(claim, now + CLAIM_SECONDS, None)
                     return claim
+        return self._best(found, digest)
+
+    def kept(self, question: bytes, spend: Fraction, now: float) -> bytes | None:
+        """The answer that `claim` would give, if there is one."""
+        digest = hmac.digest(self._index_key, question, "sha256")
+        return self._best(self._find(digest, spend, now), digest)
+
+    def _best(self, found: list[tuple[Fraction, int, bytes | None]], digest: bytes) -> bytes | None:
         # The most exact answer, and of those the one that has been given longest.
         answers = [(-paid, expires, sealed) for paid, expires, sealed in found if sealed is not None]
         return self._seal.open(min(answers)[2], digest) if answers else None

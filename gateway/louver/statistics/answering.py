@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from fractions import Fraction
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from louver.noise.accounting import Cost
 from louver.sql.tree import Column, Constant, Local, Node, Query, Select
@@ -29,7 +30,9 @@ def costs(plan: Plan, cost: Cost) -> dict[str, Cost]:
     thresholds = sum(release.groups is None for release in plan.releases)
     whole = sum(weights.values()) or 1
     return {
-        name: Cost(cost.amount * Fraction(weight, whole), cost.delta / (thresholds or 1), cost.pure)
+        name: replace(
+            cost, amount=cost.amount * Fraction(weight, whole), delta=cost.delta / (thresholds or 1)
+        )
         for name, weight in weights.items()
     }
 
