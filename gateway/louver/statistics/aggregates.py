@@ -121,7 +121,9 @@ class Reader:
                 raise refuse(f"{what} cannot be made private, as one person decides it", "Count with FILTER.")
             raise refuse(f"{what} cannot be made private", _TRY)
         values = [summable(self._tracker.value(arg)) for arg in given]
-        exact = [as_numeric(arg, self._tracker.value, self._tracker.dialect) for arg in given]
+        # corr and its kin take double precision, to which PostgreSQL turns a numeric by way of text.
+        bare = [arg.operand if isinstance(arg, Cast) and arg.type == FLOAT8 else arg for arg in given]
+        exact = [as_numeric(arg, self._tracker.value, self._tracker.dialect) for arg in bare]
         present = [holds("is not null", n or value.expr) for n, value in zip(exact, values, strict=True)]
         condition = conjoin([*conjuncts(condition), *(present if len(given) > 1 else ())])
         exact = [numeric and only(condition, numeric) for numeric in exact]
