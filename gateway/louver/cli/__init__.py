@@ -28,6 +28,7 @@ _COMMANDS = {
     "train": "Train a private model, paid for from a budget.",
     "predict": "Label the rows of a CSV file with a trained model.",
     "worker": "Compute on ciphertexts and serve models, holding no secret key.",
+    "joint": "Make certificates, and run matches, sums and least squares between parties.",
     "guard": "List, explain, block and unblock throttled users.",
     "keys": "Rotate, split, combine or destroy keys.",
     "api-keys": "Create, list and revoke API keys.",

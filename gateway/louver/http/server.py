@@ -12,7 +12,7 @@ from prometheus_client import CONTENT_TYPE_LATEST
 from louver.errors import STORE_DOWN, Fault
 from louver.http import language_models, mcp, sql
 from louver.http.problems import as_problems
-from louver.http.requests import BODY_LIMIT, GATEWAY, Asking, session_of, user_of
+from louver.http.requests import BODY_LIMIT, GATEWAY, Asking, as_one_policy, caller_of, gateway_of, session_of
 from louver.pipeline import Gateway
 from louver.pipeline.reveal import reveal, token_for
 
@@ -42,7 +42,7 @@ class Server:
 
 
 def create_app(gateway: Gateway) -> web.Application:
-    app = web.Application(middlewares=[as_problems], client_max_size=BODY_LIMIT)
+    app = web.Application(middlewares=[as_problems, as_one_policy], client_max_size=BODY_LIMIT)
     app[GATEWAY] = gateway
     app.add_routes(
         [
@@ -87,8 +87,8 @@ def _json(body: Any) -> web.Response:
 
 
 async def _budget(request: web.Request) -> web.Response:
-    user = user_of(request)
-    return _json({"budgets": await asyncio.to_thread(request.app[GATEWAY].budgets.status, user)})
+    caller = caller_of(request)
+    return _json({"budgets": await asyncio.to_thread(gateway_of(request).budgets.status, caller.user, caller.roles)})
 
 
 async def _reveal(request: web.Request) -> web.Response:
@@ -106,10 +106,10 @@ async def _live(request: web.Request) -> web.Response:
 
 
 async def _ready(request: web.Request) -> web.Response:
-    if not await request.app[GATEWAY].ready():
+    if not await gateway_of(request).ready():
         raise Fault(STORE_DOWN, "a store or the state cannot be used")
     return web.Response(text="ok\n")
 
 
 async def _metrics(request: web.Request) -> web.Response:
-    return web.Response(body=request.app[GATEWAY].metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST})
+    return web.Response(body=gateway_of(request).metrics(), headers={"Content-Type": CONTENT_TYPE_LATEST})

@@ -155,6 +155,7 @@ _LEVEL: Final = _one_of(*(f"debug{n}" for n in range(5, 0, -1)), "debug", "log",
 _LOCALE: Final = _only("C", "POSIX", "C.UTF-8", "en_US", "en_US.UTF-8")
 
 _HONOURED: Final = (
+    Parameter("louver.user", "", _text, "The end user for whom the login acts."),
     Parameter("louver.spend", "1", _spend, "How many ordinary queries' worth a private answer costs."),
     Parameter("TimeZone", "UTC", _zone, "The time zone in which instants are read and shown.", True),
     Parameter("search_path", '"$user", public', _search_path, "Where unqualified names are looked up."),
