@@ -1,5 +1,6 @@
 """Reads a role's limits and the budgets that statistics are paid from."""
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from decimal import Decimal
@@ -12,6 +13,28 @@ from louver_policies.nodes import Node
 
 DEFAULT_LIMITS = Limits(Rate(6000, 60), Rate(10_000_000, 3600), Rate(2_000_000_000, 3600), 60.0)
 
+# What many users can be held to together. Nothing is limited there unless the policy says so.
+_SHARED = (
+    *("requests", "rows", "bytes", "new_rows", "tokens", "query_time"),
+    *("concurrent_queries", "concurrent_calls"),
+)
+_NO_LIMITS = Limits(None, None, None, None, tokens=None, concurrent_calls=None, new_rows=None)
+
+
+def _time_rate(node: Node, key: str) -> Rate:
+    """In milliseconds."""
+    time, slash, period = node.name(f"a rate for {key}").partition("/")
+    if not slash:
+        node.fail(f'{key} must be a time in a period, such as 10m/hour, or none, not "{node.value}"')
+        return Rate(1, 1)
+    milliseconds = math.ceil(1000 * quantities.duration(node.beside(time, node.failed), key))
+    return quantities.rate(node.beside(f"{milliseconds}/{period}", node.failed), key)
+
+
+def _shared(node: Node, key: str) -> Limits:
+    return read_limits(node.fields(*_SHARED).known, _NO_LIMITS)
+
+
 _LIMITS: Mapping[str, Callable[[Node, str], object]] = {
     "requests": quantities.rate,
     "rows": quantities.rate,
@@ -22,6 +45,10 @@ _LIMITS: Mapping[str, Callable[[Node, str], object]] = {
     "output_tokens": quantities.whole,
     "tokens": quantities.rate,
     "concurrent_calls": quantities.whole,
+    "concurrent_queries": quantities.whole,
+    "query_time": _time_rate,
+    "per_role": _shared,
+    "per_address": _shared,
 }
 _RENEWALS: tuple[Literal["never", "monthly", "quarterly", "yearly"], ...] = (
     "never",
@@ -36,8 +63,6 @@ def read_limits(entries: Mapping[str, Node], defaults: Limits) -> Limits:
     for key, node in entries.items():
         if node.beside(key).one_of(_LIMITS, "limit"):
             given[key] = None if node.value == "none" else _LIMITS[key](node, key)
-    if given.pop("new_rows", None):
-        entries["new_rows"].warn("this version of Louver does not enforce new_rows")
     return replace(defaults, **given)
 
 

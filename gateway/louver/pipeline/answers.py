@@ -34,6 +34,7 @@ class QueryRecord(Struct, tag_field="kind", tag="query", omit_defaults=True):
     error: str | None = None
     spent: float | None = None
     continued: bool = False
+    login: str | None = None
 
 
 class Listed:

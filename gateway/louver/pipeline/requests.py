@@ -155,6 +155,13 @@ class Request(Runner):
 
         query = await self._with_look_ups(self._query) if self._template.looks_up else self._query
         names = self._template.bound.names
+        if self.session.open_source.policy.joint:
+            from louver.pipeline.joint_statistics import JointStatistics
+
+            asked = self._sql, self._parameters, self._template
+            return await asyncio.to_thread(
+                lambda: JointStatistics(self, with_values(query, self.known), *asked)
+            )
         return await asyncio.to_thread(lambda: Statistics(self, with_values(query, self.known), names))
 
     async def _private_answer(self, began: float) -> Answer:
@@ -169,7 +176,7 @@ class Request(Runner):
         return answer
 
     async def explanation(self) -> list[str]:
-        template, for_author = self._template, self.session.door == "cli"
+        template, for_author = self._template, self.session.door in ("cli", "console")
         lines = explaining.rules(template.tables, for_author=for_author)
         if template.kind == "statistics":
             return lines + await (await self._statistics()).explain()

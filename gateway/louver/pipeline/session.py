@@ -64,9 +64,9 @@ class Session:
         self.source = _source_for(caller, source)
         self.open_source = gateway.sources[self.source]
         self.tally = gateway.tallies.tally(self.source, door)
-        self._first_role = caller.role.name
+        self._first_role = caller.role.name if caller.roles[:1] not in ((), (caller.role.name,)) else None
         self._become(caller)
-        self.settings.record("session_authorization", caller.user)
+        self.settings.record("session_authorization", caller.acted_by or caller.user)
 
     def _become(self, caller: Caller) -> None:
         self.caller = caller
@@ -75,12 +75,18 @@ class Session:
         self.fetchers: dict[tuple[int, tuple[bool, ...]], Fetcher] = {}
         self._templates: Templates | None = None
         self._made_for: object = None
+        self._fresh_until = 0.0
 
-    def set_role(self, role: str | None) -> None:
-        """None gives back the role that the session began with."""
-        caller = self.gateway.identity.caller(self.caller.user, role or self._first_role)
-        if not _reads(caller, self.source):
+    def set_role(self, role: str | None, end_user: str | None = None) -> None:
+        """None gives back the role that the session began with, or the first of whom it acts for."""
+        login, role = self.caller.login or self.caller.user, role or (None if end_user else self._first_role)
+        self.go_on(self.gateway, self.gateway.identity.caller(login, role, end_user))
+
+    def go_on(self, gateway: Gateway, caller: Caller) -> None:
+        """Between two statements, moves to another policy or caller. What was prepared is bound again."""
+        if self.source not in caller.sources:
             raise Refusal(FORBIDDEN, f"role {caller.role.name} reads nothing in source {self.source}")
+        self.gateway, self.open_source = gateway, gateway.sources[self.source]
         self._become(caller)
 
     @property
@@ -163,7 +169,7 @@ class Session:
         return lines
 
     async def budgets(self) -> list[BudgetStatus]:
-        return await asyncio.to_thread(self.gateway.budgets.status, self.caller.user)
+        return await asyncio.to_thread(self.gateway.budgets.status, self.caller.user, self.caller.roles)
 
     async def _show_budget(self, binary: tuple[bool, ...], began: float) -> Result:
         rows = [
@@ -180,14 +186,20 @@ class Session:
 
     def current(self) -> Templates | None:
         """The session's plans, unless something that they depend on may have changed."""
-        templates, source = self._templates, self.open_source
+        templates = self._templates
         if (
             templates is None
             or self._made_for is not self.settings.values
-            or monotonic() > source.fresh_until
+            or (monotonic() > self._fresh_until and not self._is_fresh())
         ):
             return None
-        return templates if templates.planning.view.catalog is source.catalog else None
+        return templates if templates.planning.view.catalog is self.open_source.serving else None
+
+    def _is_fresh(self) -> bool:
+        """Whether the catalog is recent, and the login has neither expired nor been revoked."""
+        holds_until = self.gateway.identity.holds_until(self.caller)
+        self._fresh_until = min(self.open_source.fresh_until, holds_until)
+        return monotonic() <= self._fresh_until
 
     async def template(self, sql: str, declared: Declared = ()) -> tuple[Templates, Template, list[str]]:
         """The statement's template, made if need be, with its cache and its pieces."""
@@ -233,6 +245,7 @@ class Session:
                 error,
                 spent,
                 continued,
+                caller.acted_by,
             )
         )
 
@@ -248,15 +261,9 @@ class Session:
         return error
 
 
-def _reads(caller: Caller, source: str) -> bool:
-    return bool(caller.role.tables.get(source) or caller.role.statistics.get(source))
-
-
 def _source_for(caller: Caller, name: str | None) -> str:
     """A source in which the role reads nothing does not exist for it."""
-    own = sorted(
-        source for source in {*caller.role.tables, *caller.role.statistics} if _reads(caller, source)
-    )
+    own = sorted(caller.sources)
     hint = f"Role {caller.role.name} reads {', '.join(own) or 'no source'}."
     if name is None and len(own) != 1:
         raise Refusal(NO_SOURCE, "a source must be named", hint)

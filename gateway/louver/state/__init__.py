@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Final, Self
 
 from louver.errors import BAD_VALUE, STATE_FAILED, Fault, Refusal
+from louver.state.allowances import Allowances
 from louver.state.api_keys import ApiKeys
 from louver.state.audit import AuditLog, sync_folder
 from louver.state.chain import Signer
@@ -24,6 +25,9 @@ from louver.state.keys import Keys, make_master, read_master
 from louver.state.ledger import Ledger
 from louver.state.replays import Replays
 from louver.state.schema import FORMAT, make_tables, migrate
+from louver.state.seen_rows import SeenRows
+from louver.state.sign_ins import SignIns
+from louver.state.standings import Standings
 from louver.state.vault import Vault
 
 _DATABASE: Final = "state.db"
@@ -41,6 +45,10 @@ class State:
         self.vault = Vault(database, keys)
         self.ledger = Ledger(database)
         self.replays = Replays(database, keys)
+        self.sign_ins = SignIns(database, keys)
+        self.allowances = Allowances(database)
+        self.seen_rows = SeenRows(database, keys)
+        self.standings = Standings(database)
         signer = Signer(keys.data_key("audit"))
         self.audit = AuditLog(path / _AUDIT, database, signer)
         self.history = History(path / _AUDIT, database, signer)

@@ -70,6 +70,9 @@ _FORMAT_2: Final = (
         detector TEXT NOT NULL, step TEXT NOT NULL, evidence TEXT NOT NULL, expires DOUBLE PRECISION NOT NULL
     )""",
     "CREATE INDEX alerts_by_subject ON alerts (subject, raised)",
+    "ALTER TABLE api_keys ADD COLUMN expires BIGINT",
+    "CREATE TABLE console_sessions (digest BYTEA PRIMARY KEY, sealed BYTEA NOT NULL, expires BIGINT NOT NULL)",
+    "ALTER TABLE state ADD COLUMN restored BIGINT",
 )
 
 _STEPS: Final = (_FORMAT_1, _FORMAT_2)
