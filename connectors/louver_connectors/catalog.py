@@ -60,15 +60,25 @@ class StoreTable(Struct, frozen=True):
     foreign_keys: tuple[ForeignKey, ...] = ()
 
 
+class StoreFunction(Struct, frozen=True):
+    """One signature of a scalar function. `schema` and `path` are as a table's."""
+
+    schema: str
+    path: tuple[str, ...]
+    parameters: tuple[SqlType, ...]
+    result: SqlType
+
+
 class Catalog(Struct, frozen=True):
     """The store's default schema is always called `public`.
 
     `collation` is the locale that orders text, `C` for byte order. `version` is the store's own.
     `unreadable` pairs the name of each table that exists but cannot be read with the cause, which
-    holds no value from the data.
+    holds no value from the data. `functions` are only those that `descriptions` was asked for.
     """
 
     tables: tuple[StoreTable, ...]
     collation: str = "C"
     version: str = ""
     unreadable: tuple[tuple[str, str], ...] = ()
+    functions: tuple[StoreFunction, ...] = ()

@@ -81,6 +81,17 @@ class TableRule:
 
 
 @dataclass(frozen=True)
+class Function:
+    """One of the store's own. `result` is None where the store is to be asked for its types."""
+
+    schema: str
+    name: str
+    takes: tuple[str, ...]
+    result: str | None
+    place: Place
+
+
+@dataclass(frozen=True)
 class Source:
     """`url` has its variable resolved and, if it is a path, is absolute."""
 
@@ -89,6 +100,7 @@ class Source:
     tables: Mapping[str, TableRule]
     connections: int
     finish_rows: int
+    functions: frozenset[Function]
     place: Place
 
     @cached_property

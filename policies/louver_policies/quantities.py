@@ -64,10 +64,14 @@ def whole(node: Node, what: str, least: int = 1, most: int = _LARGEST) -> int:
 
 def duration(node: Node, what: str) -> Fraction:
     """In seconds."""
-    seconds = _quantity(node.name(f"a duration for {what}"), _SECONDS)
+    seconds = as_seconds(node.name(f"a duration for {what}"))
     if seconds is None:
         node.fail(f'{what} must be a duration with its unit, such as 60s or 1 hour, not "{node.value}"')
     return seconds or Fraction(1)
+
+
+def as_seconds(text: str) -> Fraction | None:
+    return _quantity(text, _SECONDS)
 
 
 def size(node: Node, what: str) -> int:

@@ -12,7 +12,7 @@ from datetime import datetime
 from louver_policies import quantities
 from louver_policies.guard import read_decoys
 from louver_policies.inheritance import rival_lists
-from louver_policies.model import DEFAULT_KIND, ColumnRule, Nobody, Person, Source, TableRule, Via
+from louver_policies.model import DEFAULT_KIND, ColumnRule, Function, Nobody, Person, Source, TableRule, Via
 from louver_policies.nodes import Fields, Node
 from louver_policies.variables import secret
 
@@ -25,8 +25,6 @@ def read_source(name: str, node: Node, tags: Collection[str]) -> Source:
     fields = node.fields("url", "tables", "functions", "connections", "finish_rows")
     if "." in name:
         node.beside(name).fail(f'the name of a source cannot hold a dot, as "{name}" does')
-    if fields.get("functions").items():
-        fields["functions"].warn("this version of Louver refuses queries that call a store's own functions")
     listed = fields.get("tables").entries()
     tables = {table: _table(table, entry, listed, tags) for table, entry in listed.items()}
     broken = {t.name: p for t in tables.values() for kind in t.kinds if (p := _broken_chain(t, kind, tables))}
@@ -46,18 +44,31 @@ def read_source(name: str, node: Node, tags: Collection[str]) -> Source:
         tables,
         quantities.whole(fields.get("connections", "20"), "connections", most=10_000),
         quantities.whole(fields.get("finish_rows", "10_000_000"), "finish_rows"),
+        frozenset(map(_function, fields.get("functions").items())),
         node.place,
     )
 
 
 def _url(node: Node) -> str:
     url = secret(node, "the store's URL or path")
-    if _SCHEME.match(url):
+    if _SCHEME.match(url) or node.failed:
         return url
     if re.search(r"://|\b(password|host|dbname)=|:.*@", url):
         # Taken for a path, it would be repeated in errors, with its password.
         node.fail("this is neither a path nor a URL such as postgresql://user@host/database")
     return os.path.abspath(node.folder / os.path.expanduser(url))  # noqa: PTH100, PTH111
+
+
+def _function(node: Node) -> Function:
+    fields = node.fields("name", "takes", "returns") if isinstance(node.value, dict) else None
+    named = fields["name"] if fields else node
+    schema, _, name = named.name("the name of a function").rpartition(".")
+    if not (name.isidentifier() and (schema or name).isidentifier()):
+        named.fail("a function is name, schema.name, or {name: name, takes: [text], returns: text}")
+    if not fields:
+        return Function(schema or "public", name, (), None, node.place)
+    takes = tuple(item.name("a type") for item in fields.get("takes").items())
+    return Function(schema or "public", name, takes, fields["returns"].name("a type"), node.place)
 
 
 def _table(name: str, node: Node, listed: Collection[str], tags: Collection[str]) -> TableRule:

@@ -145,16 +145,6 @@ def test_a_path_is_relative_to_its_policy(policy_of, tmp_path):
     )
 
 
-def test_what_this_version_lacks_loads_with_a_warning(policy_of):
-    text = edited("{requests: 600/minute}", "{new_rows: 20/day}")
-    text = text.replace("    tables:", "    functions: [soundex]\n    tables:")
-    warnings = policy_of(text).warnings
-    assert [warning.message for warning in warnings if "this version" in warning.message] == [
-        "this version of Louver refuses queries that call a store's own functions",
-        "this version of Louver does not enforce new_rows",
-    ]
-
-
 @pytest.mark.parametrize(
     ("old", "new", "line", "message"),
     [
@@ -289,7 +279,7 @@ def test_included_files_add_up_in_any_order(policy_of, tmp_path):
 
 def test_an_included_tag_cannot_be_redefined(problems_of):
     assert problems_of("include: pack:pci\ntags:\n  card: {default: clear}") == [
-        'louver.yaml:3: tags cannot redefine "card", which pack:pci:6 defines'
+        'louver.yaml:3: tags cannot redefine "card", which pack:pci:10 defines'
     ]
 
 

@@ -1,24 +1,36 @@
-"""Fits a policy to its stores: all that `louver check` verifies beyond the policy's own text."""
+"""Fits a policy to its stores: all that `louver check` verifies beyond the policy's own text.
+
+A running gateway checks each new policy too, so the work is done on threads and no view is kept.
+"""
 
 import asyncio
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from itertools import islice
+
+from sqlglot import exp
 
 from louver.errors import Fault, Refusal
 from louver.pipeline.faults import shown_error
 from louver.pipeline.sources import OpenSource
+from louver.pipeline.trials import Trials
 from louver.sql import explaining
+from louver.sql.parsing import parse_expression
 from louver.sql.plan import Planning
-from louver.sql.tree import Aggregate, Call, Column, Constant, Parameter, Scan, Select, Visible
-from louver.sql.view import View, is_authored, key_of, listing_problems
+from louver.sql.respelling import ATTRIBUTE
+from louver.sql.tree import Aggregate, Call, Constant, Scan, Select
+from louver.sql.view import View, authored_sql, fit_tables, key_of, listing_problems, store_names
 from louver.sql.walk import TRUE, new_id
 from louver_connectors.store import Layout, StoreError
 from louver_connectors.types import BOOL, INT8
-from louver_policies.masks import SCRUB
-from louver_policies.model import Inherited, Nobody, Policy, TableRule, Via
-from louver_policies.problems import PolicyError, Problem
+from louver_policies.grants import Grants
+from louver_policies.masks import CLEAR, SCRUB
+from louver_policies.model import Filters, Inherited, Nobody, Policy, Role, Source, TableRule, Via
+from louver_policies.problems import PolicyError, Problem, some_of
 from louver_policies.ranking import branches
 
 _TIMEOUT_SECONDS = 300.0
+_MOST_INHERITANCES = 100
 
 
 async def check_policy(policy: Policy, sources: Mapping[str, OpenSource]) -> list[str]:
@@ -40,64 +52,82 @@ async def check_policy(policy: Policy, sources: Mapping[str, OpenSource]) -> lis
 def scrubs(policy: Policy) -> bool:
     """Whether any role reads a column through `scrub`, which needs the model that finds names."""
     return any(
-        SCRUB in branches(column.mask)
+        SCRUB in branches(shown.mask)
         for role in policy.roles.values()
-        for tables in (*role.tables.values(), *role.statistics.values())
-        for table in tables.values()
-        for column in table.columns.values()
+        for grants in (*role.tables.values(), *role.statistics.values())
+        for shown in grants.shown.values()
     )
 
 
 async def _check_source(policy: Policy, source: OpenSource, lines: list[str]) -> list[Problem]:
-    catalog = await source.refresh()
-    problems = listing_problems(source.policy, catalog, source.store.dialect)
-    view = None
-    for role in policy.roles.values():
-        if role.tables.get(source.policy.name) or role.statistics.get(source.policy.name):
-            view, _ = await source.view(role)
-            problems += [*view.problems, *await asyncio.to_thread(list, _unplannable(view))]
-            lines += _summary(view, policy)
-    if view and not problems:
-        problems += await _repeated_keys(source, view)
-    return problems
+    catalog, dialect = await source.refresh(), source.store.dialect
+    listed = source.policy
+    readers = [r for r in policy.roles.values() if listed.name in r.tables or listed.name in r.statistics]
+
+    def fit() -> list[Problem]:
+        problems, trials = listing_problems(listed, catalog, dialect), Trials(listed, catalog, dialect)
+        for role in readers:
+            for grants in _grants(role, listed):
+                problems += trials.problems(role, grants)
+        if not problems:
+            lines.extend(line for role in readers for line in _summary(role, listed, policy))
+        return problems
+
+    if (problems := await asyncio.to_thread(fit)) or not readers:
+        return problems
+    names = await asyncio.to_thread(store_names, listed, catalog, dialect)
+    return await _repeated_keys(source, fit_tables(listed, readers[0], names, dialect, {}))
 
 
-def _summary(view: View, policy: Policy) -> Iterator[str]:
-    role, tables = view.role.name, view.tables.values()
-    masked = sum(not column.clear for table in tables for column in table.columns)
-    how = "statistics of " if all(table.statistics for table in tables) else ""
-    read, masks = _counted(len(tables), "table"), _counted(masked, "masked column")
-    yield f"{role} reads {how}{read} in {view.source.name}, with {masks}"
-    for table in tables:
-        for inherited in (one for one in table.grant.filters if isinstance(one, Inherited)):
-            yield f"  {table.name}: rows {explaining.filter_text(inherited)}"
-    for user in policy.users.values():
-        for name in sorted(view.attributes - {"user", *user.attributes}) if role in user.roles else ():
+def _grants(role: Role, source: Source) -> list[Grants]:
+    return [
+        by_source[source.name] for by_source in (role.statistics, role.tables) if source.name in by_source
+    ]
+
+
+def _summary(role: Role, source: Source, policy: Policy) -> Iterator[str]:
+    all_grants = _grants(role, source)
+    tables = {name for grants in all_grants for name in grants}
+    shown = {
+        tags: one.mask for grants in all_grants for tags, one in grants.shown.items() if one.mask != CLEAR
+    }
+    masked = sum(
+        len(source.tagged[tags][name]) for tags in shown for name in tables & source.tagged[tags].keys()
+    )
+    how = "" if source.name in role.tables else "statistics of "
+    yield (
+        f"{role.name} reads {how}{_counted(len(tables), 'table')} in {source.name}, "
+        f"with {_counted(masked, 'masked column')}"
+    )
+    inheriting: dict[Filters, dict[str, None]] = {}
+    for outline, names in (group for grants in all_grants for group in grants.alike()):
+        if any(isinstance(one, Inherited) for one in outline):
+            inheriting.setdefault(outline, {}).update(dict.fromkeys(names))
+    for outline, group in islice(inheriting.items(), _MOST_INHERITANCES):
+        for inherited in (one for one in all_grants[0].filters(outline) if isinstance(one, Inherited)):
+            # A few tables are easier to find with a line each.
+            for named in group if len(tables) <= _MOST_INHERITANCES else [some_of(group)]:
+                yield f"  {named}: rows {explaining.filter_text(inherited)}"
+    if rest := sum(map(len, islice(inheriting.values(), _MOST_INHERITANCES, None))):
+        yield f"  and {_counted(rest, 'more table')} with inherited filters; `louver explain` shows each"
+    sqls = [condition.sql for condition in all_grants[0].conditions.values() if condition]
+    used = _attributes([*sqls, *(sql for mask in shown.values() for sql in authored_sql(mask))])
+    for user in policy.users.values() if used else ():
+        for name in sorted(used - {"user", *user.attributes}) if role.name in user.roles else ():
             yield f'  {user.name} has no attribute "{name}", and is denied the tables that need it'
 
 
+def _attributes(sqls: Iterable[str]) -> set[str]:
+    names = set()
+    for sql in sqls:
+        # A filter on a table that the role does not read has not been tried.
+        with suppress(Refusal):
+            names |= {column.name for column in parse_expression(sql).tree.find_all(exp.Column)}
+    return {name.removeprefix(ATTRIBUTE) for name in names if name.startswith(ATTRIBUTE)}
+
+
 def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * (count != 1)}"
-
-
-def _unplannable(view: View) -> Iterator[Problem]:
-    """The tables whose SQL in the policy neither the store nor the gateway can run."""
-
-    def any_value(parameter: Parameter) -> Constant | None:
-        return Constant(parameter.type, None) if parameter.origin == "attribute" else None
-
-    for key, table in view.tables.items():
-        if table.filter or any(is_authored(column.grant.mask) for column in table.columns):
-            source = Visible(new_id(), key)
-            columns = tuple(
-                Column(column.type, source.id, index) for index, column in enumerate(table.columns)
-            )
-            try:
-                Planning(view).plan(Select(columns or (TRUE,), source), known=any_value)
-            except Refusal as refusal:
-                yield Problem(
-                    view.role.place, f"role {view.role.name} cannot read {table.name}: {refusal.message}"
-                )
+    return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
 async def _repeated_keys(source: OpenSource, view: View) -> list[Problem]:

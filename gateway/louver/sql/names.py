@@ -50,9 +50,7 @@ class RoleNames:
 
     def _key(self, schema: str, name: str) -> TableKey:
         if self.case_blind and (schema, name) not in self._view.tables:
-            for key in (*self._view.tables, *self._view.blocked):
-                if (key[0].lower(), key[1].lower()) == (schema, name):
-                    return key
+            return self._view.folded.get((schema, name), (schema, name))
         return schema, name
 
     def function(self, schema: str | None, name: str, args: Sequence[Expr]) -> Expr | None:
@@ -60,7 +58,8 @@ class RoleNames:
         if qualified == MARGIN and len(args) == 1:
             return Call(FLOAT8, qualified, tuple(args))
         if qualified not in LOOK_UPS or len(args) != 2:
-            return self._noted(self._system.function(schema, name, args))
+            found = self._noted(self._system.function(schema, name, args))
+            return found or self._view.stored.function(schema, name, args)
         if any(isinstance(node, Column) for arg in args for node in walk(arg)):
             raise Refusal(UNSUPPORTED, f"{qualified} takes constants or parameters, not columns")
         # Like a quoted constant, the result takes the type that its place calls for.

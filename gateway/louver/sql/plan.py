@@ -17,7 +17,7 @@ from louver.sql.barriers import add_barriers
 from louver.sql.binding import MAX_PARAMETERS
 from louver.sql.collations import state_collations
 from louver.sql.dialects import writer_for
-from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
+from louver.sql.dialects.writer import HOLE, OWN, Untranslatable, Writer
 from louver.sql.failure import can_fail
 from louver.sql.indexes import mark_scans
 from louver.sql.masking import apply_masks
@@ -97,6 +97,8 @@ class Planning:
         nodes = walk(query)
         tables = tables_of(nodes, self.view)
         quiet = purpose == "totals" or any(table.fails_on_real_values for table in tables)
+        # One of the store's own functions may read any table, and quote it in an error.
+        quiet |= any(type(node) is Call and node.name.startswith(OWN) for node in nodes)
         held = tuple({node.name: None for node in nodes if type(node) is Local})
         if known:
             query = with_values(query, known)
@@ -142,7 +144,7 @@ class Planning:
         deferred = defer_masks(marked, hide_order=shows_order, sorts_aggregates=writer.sorts_aggregates)
         masks = tuple((index, mask) for index, mask in enumerate(deferred.masks) if mask)
         risky = purpose == "rows" and deferred.follows_secrets and can_fail(query)
-        writer.total = purpose == "totals"
+        writer.total, writer.in_store = purpose == "totals", True
         return Fetch(_written(deferred.query, writer), masks, query.types, risky)
 
     def _unsupported(self, obstacle: Exception, earlier: list[Exception]) -> Refusal:

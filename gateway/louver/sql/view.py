@@ -7,12 +7,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from difflib import get_close_matches
 from functools import cached_property
-from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import astuple
 
 from louver.errors import NO_COLUMN, Refusal
 from louver.masks.columns import Misfit, mask_column
@@ -23,10 +23,11 @@ from louver.sql.binding.operators import over_query
 from louver.sql.binding.scope import Entry, Named
 from louver.sql.failure import can_fail
 from louver.sql.literals import canonical
+from louver.sql.own_functions import OwnFunctions
 from louver.sql.respelling import TypeName
 from louver.sql.strays import strayed_column
 from louver.sql.tree import Call, Cast, Column, Constant, Expr, Keyed, Parameter, Scan, Select
-from louver.sql.walk import conjoin, new_id, walk
+from louver.sql.walk import conjoin, new_id, substitute, walk
 from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
 from louver_connectors.store import DialectName
 from louver_connectors.types import TEXT, UNKNOWN, SqlType
@@ -41,11 +42,15 @@ from louver_policies.model import (
     Role,
     Source,
     TableGrant,
+    TableRule,
     Via,
 )
 from louver_policies.problems import Place, Problem
 
 TableKey = tuple[str, str]
+
+# Looking for a near miss costs time in the number of names, so a flood of problems gets none.
+_MOST_SUGGESTIONS = 50
 
 
 class VisibleColumn(Struct, frozen=True):
@@ -130,6 +135,15 @@ class View:
     stored: StoreNames
 
     @cached_property
+    def schemas(self) -> frozenset[str]:
+        return frozenset(schema for schema, _ in (*self.tables, *self.blocked))
+
+    @cached_property
+    def folded(self) -> Mapping[TableKey, TableKey]:
+        """Each table's key, by the same in small letters."""
+        return {(key[0].lower(), key[1].lower()): key for key in reversed((*self.tables, *self.blocked))}
+
+    @cached_property
     def clear_columns(self) -> Mapping[tuple[str, ...], frozenset[str]]:
         """By the store's own names for tables and columns."""
         tables = self.tables.values()
@@ -157,11 +171,6 @@ class _Unfit(Exception):
         self.problem = Problem(place, message)
 
 
-def _suggest(name: str, known: Iterable[str]) -> str:
-    close = get_close_matches(name.lower(), by_lower := {other.lower(): other for other in known}, 1)
-    return f'; did you mean "{by_lower[close[0]]}"?' if close else ""
-
-
 @dataclass(frozen=True)
 class StoreNames:
     """The store's real tables, which only the policy's own SQL and names can reach."""
@@ -169,6 +178,7 @@ class StoreNames:
     database: str
     catalog: Catalog
     case_blind: bool
+    own: OwnFunctions | None = None
     _tables: dict[TableKey, StoreTable] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
@@ -201,7 +211,7 @@ class StoreNames:
         return Named(Scan(new_id(), table), table.schema, [(c.name, c.type) for c in table.columns])
 
     def function(self, schema: str | None, name: str, args: Sequence[Expr]) -> Expr | None:
-        return None
+        return self.own.call(schema, name, args) if self.own else None
 
     def type(self, schema: str | None, name: str) -> SqlType | None:
         types = (c.type.element or c.type for table in self.catalog.tables for c in table.columns)
@@ -213,43 +223,69 @@ class StoreNames:
         return None
 
 
-def make_view(source: Source, role: Role, catalog: Catalog, dialect: DialectName) -> View:
+def store_names(source: Source, catalog: Catalog, dialect: DialectName) -> StoreNames:
     names = StoreNames(source.name, catalog, case_blind=dialect != "postgres")
-    rows = role.tables.get(source.name, {})
+    return replace(names, own=OwnFunctions(source, catalog, dialect, names))
+
+
+def make_view(source: Source, role: Role, catalog: Catalog, dialect: DialectName) -> View:
+    names = store_names(source, catalog, dialect)
+    rows, counted = (grants.get(source.name, {}) for grants in (role.tables, role.statistics))
+    return fit_tables(source, role, names, dialect, rows, counted, _listed_twice(source, names))
+
+
+def fit_tables(
+    source: Source,
+    role: Role,
+    names: StoreNames,
+    dialect: DialectName,
+    rows: Mapping[str, TableGrant],
+    counted: Mapping[str, TableGrant] = {},
+    twice: Sequence[tuple[TableRule, str]] = (),
+) -> View:
+    """A view of these grants alone. `twice` has the pairs of listed tables that are one in the store."""
     tables: dict[TableKey, VisibleTable] = {}
     blocked: dict[TableKey, str] = {}
-    problems: list[Problem] = []
-    for name, grant in {**role.statistics.get(source.name, {}), **rows}.items():
+    fitting = _Fitting(names, dialect)
+    for name, grant in {**counted, **rows}.items():
         try:
-            tables[key_of(name)] = _Fitting(names, dialect, problems).table(
-                grant, statistics=name not in rows
-            )
+            tables[key_of(name)] = fitting.table(grant, statistics=name not in rows)
         except _Unfit as unfit:
-            problems.append(unfit.problem)
-            cause = _unreadable(catalog, name) or "it no longer fits the policy; `louver check` says why"
-            blocked[key_of(name)] = cause
-    listed: dict[tuple[str, ...], str] = {}
-    for name, rule in source.tables.items():
-        if (stored := names.table(key_of(name))) and listed.setdefault(stored.path, name) != name:
-            problems.append(
-                Problem(rule.place, f'"{name}" and "{listed[stored.path]}" are one table; list it once')
+            fitting.problems.append(unfit.problem)
+            cause = (
+                _unreadable(names.catalog, name) or "it no longer fits the policy; `louver check` says why"
             )
-            for twice in {key_of(name), key_of(listed[stored.path])} & set(tables):
-                del tables[twice]
-                blocked[twice] = "the policy lists it twice"
-    return View(source, role, catalog, dialect, tables, blocked, problems, names)
+            blocked[key_of(name)] = cause
+    for rule, other in twice:
+        fitting.problems.append(_twice(rule, other))
+        for key in {key_of(rule.name), key_of(other)} & tables.keys():
+            del tables[key]
+            blocked[key] = "the policy lists it twice"
+    return View(source, role, names.catalog, dialect, tables, blocked, fitting.problems, names)
 
 
 def listing_problems(source: Source, catalog: Catalog, dialect: DialectName) -> list[Problem]:
-    """The tables and columns that the policy lists and the store lacks, whether or not a role reads them."""
-    fitting = _Fitting(StoreNames(source.name, catalog, case_blind=dialect != "postgres"), dialect, [])
+    """What the policy lists and the store lacks, or has under another name too, whoever reads it."""
+    fitting = _Fitting(names := store_names(source, catalog, dialect), dialect)
     for rule in source.tables.values():
         with fitting.noting():
             scan = fitting.scan(rule.name, rule.place)
-            for column in rule.columns.values():
+            for name in rule.columns.keys() - {column.name for column in scan.table.columns}:
                 with fitting.noting():
-                    fitting.column(scan, column.name, column.place)
-    return fitting.problems
+                    fitting.column(scan, name, rule.columns[name].place)
+    twice = (_twice(*pair) for pair in _listed_twice(source, names))
+    return [*fitting.problems, *twice, *(names.own.problems if names.own else ())]
+
+
+def _listed_twice(source: Source, names: StoreNames) -> list[tuple[TableRule, str]]:
+    first: dict[tuple[str, ...], str] = {}
+    stored = ((rule, names.table(key_of(name))) for name, rule in source.tables.items())
+    pairs = ((rule, first.setdefault(table.path, rule.name)) for rule, table in stored if table)
+    return [(rule, other) for rule, other in pairs if other != rule.name]
+
+
+def _twice(rule: TableRule, other: str) -> Problem:
+    return Problem(rule.place, f'"{rule.name}" and "{other}" are one table; list it once')
 
 
 def _unreadable(catalog: Catalog, name: str) -> str | None:
@@ -261,6 +297,16 @@ def is_authored(mask: Mask) -> bool:
     return isinstance(mask, When | Sql)
 
 
+def authored_sql(mask: Mask) -> list[str]:
+    parts = (part for part in _parts(mask) if isinstance(part, When | Sql))
+    return [part.condition if isinstance(part, When) else part.expression for part in parts]
+
+
+def is_per_row(mask: Mask) -> bool:
+    """Whether a mask depends on its row's person or primary key."""
+    return any(isinstance(part, masks.Noise | masks.Random) for part in _parts(mask))
+
+
 def _parts(mask: Mask) -> Iterator[Mask]:
     yield mask
     if isinstance(mask, When):
@@ -268,10 +314,19 @@ def _parts(mask: Mask) -> Iterator[Mask]:
         yield from _parts(mask.otherwise)
 
 
-class _Fitting(NamedTuple):
+@dataclass(frozen=True)
+class _Fitting:
     names: StoreNames
     dialect: DialectName
-    problems: list[Problem]
+    problems: list[Problem] = field(default_factory=list)
+    # For masks that depend on nothing but the value: the column on which each was bound, and the result.
+    _bound: dict[object, tuple[Column, Expr]] = field(default_factory=dict)
+
+    def suggest(self, name: str, known: Iterable[str]) -> str:
+        few = len(self.problems) < _MOST_SUGGESTIONS
+        by_lower = {other.lower(): other for other in known} if few else {}
+        close = get_close_matches(name.lower(), by_lower, 1)
+        return f'; did you mean "{by_lower[close[0]]}"?' if close else ""
 
     @contextmanager
     def noting(self) -> Iterator[None]:
@@ -289,15 +344,15 @@ class _Fitting(NamedTuple):
                 self.column(self.scan(person.table, rule.place), person.key, rule.place)
         columns: dict[int, VisibleColumn] = {}
         for granted in grant.columns.values():
-            with self.noting():
+            try:
                 real = self.column(scan, granted.rule.name, granted.rule.place)
                 columns[real.index] = self.masked(scan, real, granted, grant)
+            except _Unfit as unfit:
+                self.problems.append(unfit.problem)
         in_order = tuple(columns[index] for index in sorted(columns))
         filter = self.filter(scan, grant.filters)
-        read = [
-            scan,
-            *(node for part in (filter, *(c.value for c in in_order)) if part for node in walk(part)),
-        ]
+        authored = (column.value for column in in_order if is_authored(column.grant.mask))
+        read = [scan, *(node for part in (filter, *authored) if part for node in walk(part))]
         views = any(type(node) is Scan and node.table.kind == "view" for node in read)
         fails = views or bool(filter and can_fail(filter)) or any(column.may_fail for column in in_order)
         return VisibleTable(*key_of(rule.name), grant, scan, in_order, filter, statistics, fails)
@@ -310,13 +365,13 @@ class _Fitting(NamedTuple):
         known = (
             t.name if t.schema == "public" else f"{t.schema}.{t.name}" for t in self.names.catalog.tables
         )
-        raise _Unfit(place, f'source {self.names.database} has no table "{name}"{_suggest(name, known)}')
+        raise _Unfit(place, f'source {self.names.database} has no table "{name}"{self.suggest(name, known)}')
 
     def column(self, scan: Scan, name: str, place: Place) -> Column:
         if column := self.names.column(scan, name):
             return column
         known = (column.name for column in scan.table.columns)
-        raise _Unfit(place, f'table {scan.table.name} has no column "{name}"{_suggest(name, known)}')
+        raise _Unfit(place, f'table {scan.table.name} has no column "{name}"{self.suggest(name, known)}')
 
     def bind(self, sql: str, scan: Scan, extra: Mapping[str, Expr]) -> Expr:
         table = scan.table
@@ -352,6 +407,11 @@ class _Fitting(NamedTuple):
         stored, name = scan.table.columns[real.index], granted.rule.name
         if granted.mask == CLEAR:
             return VisibleColumn(name, granted, stored, real, False, self.names.collation_may_fail(stored))
+        case = (id(granted.mask), granted.tag, *astuple(stored)[1:])
+        if case in self._bound:
+            other, value = self._bound[case]
+            value = substitute(value, lambda node: real if node == other else None)
+            return VisibleColumn(name, granted, stored, value, False, self.names.collation_may_fail(stored))
         row_key = self.row_key(scan, table)
         try:
             masked = mask_column(
@@ -374,6 +434,8 @@ class _Fitting(NamedTuple):
             raise _Unfit(
                 granted.place, f"the mask of tag {granted.tag} does not fit {where}: {error}"
             ) from None
+        if not (is_authored(granted.mask) or is_per_row(granted.mask)):
+            self._bound[case] = real, value
         return VisibleColumn(name, granted, stored, value, may_fail, self.names.collation_may_fail(stored))
 
     def row_key(self, scan: Scan, table: TableGrant) -> Expr | None:

@@ -52,7 +52,7 @@ _KEYWORD_CALLS = {
 }  # fmt: skip
 _TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
 # Functions that reach past the rows: files, other servers, the server's state, SQL given as text.
-_REACHING = (
+REACHING = (
     "pg_", "lo_", "dblink", "read_", "query_to_", "table_to_", "cursor_to_", "schema_to_", "database_to_",
     "set_config", "nextval", "setval", "txid_", "ts_stat", "glob", "load_file", "sleep", "getenv",
 )  # fmt: skip
@@ -133,7 +133,7 @@ def bind_call(node: exp.Expr, scope: Scope, bind: Bind) -> Expr:
         nodes = []
     elif name == "count" and not nodes:
         raise Refusal(WRONG_KIND, "count(*) must be used to call a parameterless aggregate function")
-    if known is None and name.startswith(_REACHING) and any(isinstance(n, exp.Kwarg) for n in nodes):
+    if known is None and name.startswith(REACHING) and any(isinstance(n, exp.Kwarg) for n in nodes):
         raise _unknown(name, [])
     args = (
         _named_arguments(nodes, inner, bind) if name == "make_interval" else [bind(n, inner) for n in nodes]
@@ -260,7 +260,7 @@ def _special(schema: str | None, name: str, args: Sequence[Expr]) -> Expr | None
 
 
 def _unknown(name: str, args: Sequence[Expr]) -> Refusal:
-    if name.startswith(_REACHING):
+    if name.startswith(REACHING):
         return Refusal(
             FORBIDDEN, f"permission denied for function {name}", "Only functions of their arguments run."
         )

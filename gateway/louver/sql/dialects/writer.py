@@ -44,6 +44,8 @@ MAX_WRITTEN = 16 * 2**20
 
 # Brackets a parameter's number in the written SQL. No statement, name or constant holds this byte.
 HOLE = "\0"
+# Begins the name of a `Call` of one of the store's own functions; its path in the store follows.
+OWN = "the store's "
 
 _INFIX = {"and": " AND ", "or": " OR "}
 _POSTFIX = frozenset({"is null", "is not null", "is true", "is false"})
@@ -73,6 +75,8 @@ class Writer:
         self.collation = collation
         # Set where the tree is known never to fail, so that no check need stand in for PostgreSQL's errors.
         self.total = False
+        # Set where the SQL is for the source's own store, which alone has its functions.
+        self.in_store = False
         self.parameters: dict[Parameter, int] = {}
         self.scans: dict[int, Scan] = {}
         self._numbers: dict[int, int] = {}
@@ -231,7 +235,7 @@ class Writer:
             case Column():
                 return self.column(node)
             case Call():
-                sql = self.call(node)
+                sql = self.own_call(node) if node.name.startswith(OWN) else self.call(node)
             case Constant():
                 return self.constant(node)
             case Cast():
@@ -288,6 +292,12 @@ class Writer:
             whens = "".join(f" WHEN {a} THEN {b}" for a, b in zip(arms[::2], arms[1::2], strict=True))
             return f"(CASE{whens} ELSE {otherwise} END)"
         raise Untranslatable(signature(node))
+
+    def own_call(self, node: Call) -> str:
+        if not self.in_store:
+            raise Untranslatable(signature(node))
+        name = ".".join(map(self.quote, node.name.removeprefix(OWN).split(".")))
+        return self.store_column(f"{name}({self.exprs(node.args)})", StoreColumn("", node.type, foreign=True))
 
     def aggregate(self, node: Aggregate) -> str:
         raise Untranslatable(signature(node))

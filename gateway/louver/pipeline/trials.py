@@ -1,0 +1,179 @@
+"""Fits every role to a store's catalog by trying each distinct case once.
+
+Roles times columns run to millions, but whether a mask or a filter fits depends only on its text and on
+the types of the columns that it can name. Nothing is kept of the trials but what they found wrong.
+"""
+
+import re
+from collections import defaultdict
+from collections.abc import Hashable, Iterator
+from dataclasses import replace
+from functools import cache
+
+from msgspec.structs import astuple
+
+from louver.errors import Refusal
+from louver.sql.plan import Planning
+from louver.sql.tree import Column, Constant, Parameter, Select, Visible
+from louver.sql.view import View, authored_sql, fit_tables, is_authored, is_per_row, key_of, store_names
+from louver.sql.walk import TRUE, new_id
+from louver_connectors.catalog import Catalog, StoreTable
+from louver_connectors.store import DialectName
+from louver_policies.grants import Grants
+from louver_policies.masks import CLEAR, Mask
+from louver_policies.model import Filter, Filters, Role, Source, TableGrant, TableRule
+from louver_policies.problems import Problem
+
+_WORD = re.compile(r"\w+")
+# For so many roles that fail, every place is reported, and for the rest one of each kind.
+_FULL_REPORTS = 3
+
+
+class _Table:
+    """A table as a trial can tell it from another. Each shape is a number, equal for equal shapes."""
+
+    def __init__(self, rule: TableRule, stored: StoreTable | None, shapes: dict[Hashable, int]) -> None:
+        def number(shape: Hashable) -> int:
+            return shapes.setdefault(shape, len(shapes))
+
+        columns = stored.columns if stored else ()
+        by_word: dict[str, list[Hashable]] = defaultdict(list)
+        self._columns: dict[str, int] = {}
+        for column in columns:
+            self._columns[column.name] = shape = number(astuple(column)[1:])
+            by_word[_first_word(column.name)].append((column.name, shape))
+        by_word[_first_word(stored.name if stored else "")].append(rule.name)
+        self._words = {word: number(tuple(named)) for word, named in by_word.items()}
+        self.words = self._words.keys()
+        self.kind = stored and stored.kind
+        primary = [index.columns for index in stored.indexes if index.primary] if stored else []
+        people = [(type(way), self.column(way.column)) for _, way in sorted(rule.kinds.items())]
+        self.row_key = number((*people, *(self.column(name or "") for key in primary for name in key)))
+
+    def column(self, name: str) -> int | str:
+        """A name that is spelled otherwise in the store stands for itself."""
+        return self._columns.get(name, name)
+
+    def named(self, words: tuple[str, ...]) -> tuple[int | None, ...]:
+        """All that SQL with these words could mean here."""
+        return tuple(map(self._words.get, words))
+
+
+class Trials:
+    """For one source. What the policy lists and the store lacks is not found here."""
+
+    def __init__(self, source: Source, catalog: Catalog, dialect: DialectName) -> None:
+        self._source, self._dialect = source, dialect
+        self._names = names = store_names(source, catalog, dialect)
+        shapes: dict[Hashable, int] = {}
+        rules = source.tables
+        self._tables = {name: _Table(rule, names.table(key_of(name)), shapes) for name, rule in rules.items()}
+        known = {word for table in self._tables.values() for word in table.words}
+        self._words = cache(lambda sql: tuple(sorted({"", *_WORD.findall(sql.lower())} & known)))
+        self._unread = set(rules)
+        self._waiting: dict[tuple[tuple[str, ...], Mask], set[str]] = {}
+        self._tried: set[Hashable] = set()
+        self._full_reports = _FULL_REPORTS
+
+    def problems(self, role: Role, grants: Grants) -> list[Problem]:
+        problems = self._fit(role, self._untried(grants))
+        if problems and self._full_reports:
+            self._full_reports -= 1
+            return self._fit(role, {name: grants.grant(name) for name in grants})
+        return problems
+
+    def _fit(self, role: Role, grants: dict[str, TableGrant]) -> list[Problem]:
+        view = fit_tables(self._source, role, self._names, self._dialect, grants)
+        return [*view.problems, *_unplannable(view)]
+
+    def _untried(self, grants: Grants) -> dict[str, TableGrant]:
+        """The grants, cut down to the columns and filters that are unlike all before."""
+        columns: dict[str, list[str]] = defaultdict(list)
+        for table, column in self._new_masks(grants):
+            columns[table].append(column)
+        filtered = set(self._new_filters(grants))
+        # Each table is tried once for the columns that lead to its people.
+        unread = self._unread & grants.outlines.keys()
+        self._unread -= unread
+        untried = {}
+        for name in sorted(columns.keys() | filtered | unread):
+            grant = grants.grant(name)
+            kept = {column: grant.columns[column] for column in columns.get(name, ())}
+            untried[name] = replace(grant, columns=kept, filters=grant.filters if name in filtered else ())
+        return untried
+
+    def _is_new(self, case: Hashable) -> bool:
+        count = len(self._tried)
+        self._tried.add(case)
+        return len(self._tried) > count
+
+    def _new_masks(self, grants: Grants) -> Iterator[tuple[str, str]]:
+        for tags, shown in grants.shown.items():
+            if (mask := shown.mask) == CLEAR:
+                continue
+            tagged = grants.source.tagged[tags]
+            if (waiting := self._waiting.get((tags, mask))) is None:
+                waiting = self._waiting[tags, mask] = set(tagged)
+            due, per_row = waiting & grants.outlines.keys(), is_per_row(mask)
+            waiting -= due
+            words = self._words(" ".join(authored_sql(mask)))
+            cases = {
+                (table.column(column.name), table.kind, table.named(words), per_row and table.row_key): (
+                    name,
+                    column.name,
+                )
+                for name in due
+                for table in [self._tables[name]]
+                for column in tagged[name]
+            }
+            yield from (place for case, place in cases.items() if self._is_new((mask, case)))
+
+    def _new_filters(self, grants: Grants) -> Iterator[str]:
+        for outline, names in grants.alike():
+            if filters := grants.filters(outline):
+                above, columns, words = self._needs(filters)
+                cases = {
+                    (table.kind, table.named(words), *map(table.column, columns)): name
+                    for name in names
+                    for table in [self._tables[name]]
+                }
+                yield from (name for case, name in cases.items() if self._is_new((above, case)))
+
+    def _needs(self, filters: Filters) -> tuple[Hashable, list[str], tuple[str, ...]]:
+        """What the filters depend on outside their table; then the columns and words that matter in it."""
+        above: list[Hashable] = []
+        words: tuple[str, ...] = ()
+        for one in filters:
+            if isinstance(one, Filter):
+                above.append((one.sql, one.column is None))
+                words += self._words(one.sql)
+            else:
+                parent, (further, columns, used) = self._tables[one.table], self._needs(one.filters)
+                above.append(
+                    (further, parent.kind, parent.named(used), *map(parent.column, [one.key, *columns]))
+                )
+        return tuple(above), [one.column for one in filters if one.column], words
+
+
+def _first_word(name: str) -> str:
+    return found[0] if (found := _WORD.search(name.lower())) else ""
+
+
+def _unplannable(view: View) -> Iterator[Problem]:
+    """The tables whose SQL in the policy neither the store nor the gateway can run."""
+
+    def any_value(parameter: Parameter) -> Constant | None:
+        return Constant(parameter.type, None) if parameter.origin == "attribute" else None
+
+    for key, table in view.tables.items():
+        if table.filter or any(is_authored(column.grant.mask) for column in table.columns):
+            source = Visible(new_id(), key)
+            columns = tuple(
+                Column(column.type, source.id, index) for index, column in enumerate(table.columns)
+            )
+            try:
+                Planning(view).plan(Select(columns or (TRUE,), source), known=any_value)
+            except Refusal as refusal:
+                yield Problem(
+                    view.role.place, f"role {view.role.name} cannot read {table.name}: {refusal.message}"
+                )
