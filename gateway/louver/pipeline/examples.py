@@ -24,6 +24,7 @@ from louver.pipeline.faults import shown_error
 from louver.pipeline.running import Runner
 from louver.pipeline.session import Session
 from louver.sql.plan import Plan
+from louver.sql.templates import Template, Templates
 from louver.sql.tree import Column, Expr, Select, SortKey, Visible, Window
 from louver.sql.view import VisibleColumn, VisibleTable, key_of
 from louver.sql.walk import TRUE, new_id
@@ -84,11 +85,7 @@ class PaidTable:
 
     def feature(self, name: str) -> Feature:
         """The column that a user means by `name`. One that is hidden does not exist."""
-        columns = {column.name: column for column in self._table.columns}
-        if (column := _meant(name, columns)) is None:
-            near = get_close_matches(name, columns, 1)
-            hint = f'Did you mean "{near[0]}"?' if near else None
-            raise Refusal(NO_COLUMN, f"column {self.name}.{name} does not exist", hint)
+        column = column_meant(name, {column.name: column for column in self._table.columns}, self.name)
         if column.name not in self.features:
             message = f"column {self.name}.{column.name} is of type {column.type.display}"
             raise Refusal(UNSUPPORTED, message, "Only numbers, dates, text and booleans can be used.")
@@ -147,15 +144,12 @@ class PaidTable:
 async def paid_table(session: Session, job: str, name: str) -> AsyncIterator[PaidTable]:
     """Opening costs nothing. An error inside is recorded, and leaves with no protected value in it."""
     caller, table = session.caller, None
-    record = JobRecord(caller.user, caller.role.name, session.source, session.door, job)
-    record.login = getattr(caller, "acted_by", None)
+    record = JobRecord(
+        caller.user, caller.role.name, session.source, session.door, job, login=caller.acted_by
+    )
     try:
         session.meter.admit()
-        view, _ = await session.open_source.view(caller.role)
-        known = {visible.grant.rule.name: key for key, visible in view.tables.items()}
-        key = _meant(name, known) or key_of(name)
-        quoted = ".".join('"' + part.replace('"', '""') + '"' for part in key)
-        templates, template, _ = await session.template(f"SELECT 1 FROM {quoted}")
+        templates, template = await table_meant(session, name)
         if template.kind != "statistics":
             message = f"role {caller.role.name} does not get statistics of people in table {name}"
             hint = "This job is paid for from a budget: use a role that lists the table under statistics."
@@ -169,6 +163,23 @@ async def paid_table(session: Session, job: str, name: str) -> AsyncIterator[Pai
                 replace(table.record if table else record, error=error.sqlstate)
             )
         raise error from None
+
+
+async def table_meant(session: Session, name: str) -> tuple[Templates, Template]:
+    """A statement that reads the table that a user means by `name`. One that is hidden does not exist."""
+    view, _ = await session.open_source.view(session.caller.role)
+    key = _meant(name, {table.grant.rule.name: key for key, table in view.tables.items()}) or key_of(name)
+    quoted = ".".join('"' + part.replace('"', '""') + '"' for part in key)
+    templates, template, _ = await session.template(f"SELECT 1 FROM {quoted}")
+    return templates, template
+
+
+def column_meant(name: str, columns: Mapping[str, Named], table: str) -> Named:
+    if (column := _meant(name, columns)) is None:
+        near = get_close_matches(name, columns, 1)
+        hint = f'Did you mean "{near[0]}"?' if near else None
+        raise Refusal(NO_COLUMN, f"column {table}.{name} does not exist", hint)
+    return column
 
 
 def _meant(name: str, known: Mapping[str, Named]) -> Named | None:

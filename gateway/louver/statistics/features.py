@@ -6,11 +6,13 @@ from typing import Final, Literal, NamedTuple
 import numpy as np
 import pyarrow as pa
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from louver.noise.curator import Floats
 from louver.noise.mechanisms import Integers
 from louver_connectors.types import SqlType
 
+Flags = NDArray[np.bool_]
 Kind = Literal["number", "moment", "label"]
 
 # As in statistics, a larger number counts as missing.
@@ -43,12 +45,13 @@ class Examples(NamedTuple):
     numbers: dict[str, Floats]
     labels: dict[str, pa.DictionaryArray]
 
-    def one_each(self) -> Integers:
-        """The position of one row of each person, drawn at random, so that each counts once."""
-        order = np.random.default_rng().permutation(len(self.people))
-        chosen = np.zeros(self.people.max(initial=-1) + 1, np.int64)
+    def one_each(self, usable: Flags | None = None) -> Integers:
+        """The position of one `usable` row of each person, drawn at random, so that each counts once."""
+        rows = np.arange(len(self.people)) if usable is None else np.flatnonzero(usable)
+        order = np.random.default_rng().permutation(rows)
+        chosen = np.full(self.people.max(initial=-1) + 1, -1, np.int64)
         chosen[self.people[order]] = order
-        return np.sort(chosen)
+        return np.sort(chosen[chosen >= 0])
 
 
 def numbers_of(texts: Sequence[str | None] | pa.ChunkedArray, kind: Kind) -> Floats:

@@ -1,0 +1,171 @@
+"""A trained model, and its file: versioned JSON that holds only names and numbers, so loading runs nothing.
+
+A file that does not describe a whole, consistent model is refused.
+"""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Final, Literal
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from louver.errors import BAD_VALUE, NO_TABLE, TOO_BIG, UNSUPPORTED, Refusal
+from louver.noise.curator import Floats
+from louver.training import layers
+from louver.training.encoding import MAX_WIDTH, Columns, Encoding
+
+FORMAT: Final = 1
+MAX_BYTES: Final = 64 * 2**20
+_LARGEST_WEIGHT: Final = 1e60
+
+Method = Literal["logistic", "linear", "network", "pate"]
+
+
+class Recipe(Struct, frozen=True, omit_defaults=True):
+    """What was asked for. `trades` and `smoothing` are in each column's units, or if `scaled` its scale."""
+
+    method: Method
+    table: str
+    target: str
+    features: tuple[str, ...] = ()
+    pca: int | None = None
+    l2: float = 0
+    hidden: tuple[int, ...] = ()
+    regression: bool = False
+    epochs: int | None = None
+    batches: int | None = None
+    trades: float = 0
+    beta: float = 0
+    smoothing: float = 0
+    scaled: bool = False
+    teachers: int | None = None
+
+
+class Privacy(Struct, frozen=True):
+    """The whole model is (epsilon, delta)-private for each one that it `protects`, with all their rows.
+
+    `rho` is its cost in zCDP, or None if it is pure. `shares` say which part of the cost each step took.
+    """
+
+    protects: str
+    epsilon: float
+    delta: float
+    rho: float | None
+    budget: str
+    spent: float
+    shares: dict[str, float]
+    parties: tuple[str, ...] = ()
+
+
+class Card(Struct, frozen=True):
+    """`people` is noisy. `privacy` is None for a model of a local file, which protects nobody."""
+
+    recipe: Recipe
+    source: str
+    trained: str
+    people: int
+    privacy: Privacy | None
+    notices: tuple[str, ...] = ()
+
+
+class Model(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
+    """`classes` are empty for a regression. `weights` are those of `layers`, by input and then by output."""
+
+    format: int
+    card: Card
+    encoding: Encoding
+    classes: tuple[str, ...]
+    weights: list[list[list[float]]]
+
+    @property
+    def layers(self) -> list[Floats]:
+        if "layers" not in self.__dict__:
+            self.__dict__["layers"] = [np.array(layer, np.float64) for layer in self.weights]
+        return list(self.__dict__["layers"])
+
+    def linear(self) -> tuple[Floats, Floats]:
+        """The weights, by input and output, and the intercepts."""
+        if len(self.layers) > 1:
+            raise Refusal(UNSUPPORTED, "this model is a network, and only a linear one will do")
+        return self.layers[0][:-1], self.layers[0][-1]
+
+    def scores(self, inputs: Floats) -> Floats:
+        """For encoded rows: the chance of each class, or the one predicted value."""
+        return outcomes(layers.forward(self.layers, layers.with_ones(inputs))[-1], self.classes)
+
+    def gradients(self, inputs: Floats, mix: Floats) -> Floats:
+        """For each encoded row, the gradient at its inputs of the sum of `mix` times its raw outputs."""
+        flows = layers.forward(self.layers, layers.with_ones(inputs))
+        slopes = layers.backward(self.layers, flows, np.broadcast_to(mix, flows[-1].shape))
+        return slopes[0] @ self.layers[0][:-1].T
+
+    def predict(self, table: Columns) -> list[str]:
+        scores = self.scores(self.encoding.encode(table))
+        if self.classes:
+            return [self.classes[position] for position in scores.argmax(axis=1)]
+        return [repr(float(f"{value:.12g}")) for value in scores[:, 0]]
+
+    def to_bytes(self) -> bytes:
+        return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"
+
+
+class _Versioned(Struct):
+    format: int
+
+
+def outcomes(outputs: Floats, classes: Sequence[str]) -> Floats:
+    """Raw outputs as the chance of each class; a regression's are its values already."""
+    return np.exp(layers.log_chances(outputs)) if classes else outputs
+
+
+def load(path: Path) -> Model:
+    try:
+        with path.open("rb") as file:
+            content = file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise Refusal(BAD_VALUE, f"model {path.name} cannot be opened ({error.strerror})") from None
+    if len(content) > MAX_BYTES:
+        raise Refusal(TOO_BIG, f"{path.name} is no model: it is larger than {MAX_BYTES // 2**20} MiB")
+    try:
+        text = content.decode("utf-8-sig")
+        if (version := msgspec.json.decode(text, type=_Versioned).format) != FORMAT:
+            message = f"model {path.name} has format {version}, and this version of Louver reads {FORMAT}"
+            raise Refusal(UNSUPPORTED, message)
+        return _checked(msgspec.json.decode(text, type=Model))
+    except (ValueError, RecursionError, msgspec.DecodeError) as error:
+        cause = "it is not JSON text" if isinstance(error, UnicodeError | RecursionError) else error
+        message = f"{path.name} is damaged, or is no model from `louver train`: {cause}"
+        raise Refusal(BAD_VALUE, message) from None
+
+
+def find(folder: Path, name: str) -> Model:
+    """The model whose file in `folder` has that name, with or without a suffix."""
+    return load(path_of(folder, name))
+
+
+def path_of(folder: Path, name: str) -> Path:
+    paths = [folder / own for own in sorted(os.listdir(folder))] if folder.is_dir() else []
+    usable = [path for path in paths if path.suffix != ".onnx" and not path.name.startswith(".")]
+    found = [path for path in usable if path.name == name] or [path for path in usable if path.stem == name]
+    if not found:
+        raise Refusal(NO_TABLE, f'model "{name[:100]}" does not exist')
+    if len(found) > 1:
+        raise Refusal(BAD_VALUE, f"{found[0].name} and {found[1].name} would be the same model; remove one")
+    return found[0]
+
+
+def _checked(model: Model) -> Model:
+    width, names = model.encoding.width, model.encoding.names
+    if width > 2 * MAX_WIDTH or len(set(names)) < len(names) or len(model.classes) == 1:
+        raise ValueError("its columns or classes are not those of a model")
+    for layer in model.weights:
+        if len(layer) != width + 1 or {len(row) for row in layer} != {width := len(layer[0])}:
+            raise ValueError("its layers do not fit one another")
+    if not model.weights or width != (len(model.classes) if len(model.classes) > 2 else 1):
+        raise ValueError("its outputs do not fit its classes")
+    if not all((np.abs(layer) <= _LARGEST_WEIGHT).all() for layer in model.layers):
+        raise ValueError("a weight is too large")
+    return model
