@@ -47,6 +47,10 @@ class _Balance(Struct, frozen=True):
     amount: Fraction
     delta: Fraction
 
+    @property
+    def epsilon(self) -> float:
+        return float(self.amount if self.total.pure else epsilon_of(self.amount, self.total.delta))
+
     def affords(self, cost: Cost) -> bool:
         return self.times(cost) >= 1
 
@@ -147,15 +151,18 @@ class Budgets:
         now = _now()
         balances = self._balances(self._state.ledger.totals(), user, budget, now)
         own, ordinary = balances[0], self.cost(budget, Fraction(1))
-        used = own.amount if own.total.pure else epsilon_of(own.amount, own.total.delta)
         renewal = _period(budget, now)[1]
         return BudgetStatus(
             budget.name,
             queries_left=math.floor(min(balance.times(ordinary) for balance in balances)),
-            epsilon_used=float(f"{float(used):.6g}"),
+            epsilon_used=float(f"{own.epsilon:.6g}"),
             epsilon=float(budget.epsilon),
             renews=renewal.isoformat() if renewal else None,
         )
+
+    def used(self, totals: Totals, user: str, budget: Budget, now: datetime) -> list[float]:
+        """The epsilon that `totals` come to for the user, and then for all users if they have a limit."""
+        return [balance.epsilon for balance in self._balances(totals, user, budget, now)]
 
     async def _claim(self, asked: bytes, spend: Fraction, pay: Callable[[], None]) -> bytes | Claim:
         pause = 0.01
