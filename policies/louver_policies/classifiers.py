@@ -51,7 +51,8 @@ class Smoothing:
 class Classifier:
     """`upstream` is its server's name for it, and `timeout` is in seconds.
 
-    `inputs` are in the order of a row's values, and are empty where the policy declares none.
+    `scores` names the upstream's output, where that is not its first. `inputs` are in the order of a row's
+    values, and are empty where the policy declares none.
     """
 
     name: str
@@ -59,6 +60,7 @@ class Classifier:
     api_key: str | None = field(repr=False)
     upstream: str
     timeout: float
+    scores: str | None
     outputs: Outputs
     inputs: tuple[Feature, ...]
     relations: tuple[Relation, ...]
@@ -77,7 +79,7 @@ def read_classifiers(models: Mapping[str, Node]) -> dict[str, Classifier]:
 
 def _classifier(name: str, node: Node) -> Classifier:
     fields = node.fields(
-        "api", "url", "api_key", "model", "timeout", "outputs", "inputs", "relations", "smoothing"
+        "api", "url", "api_key", "model", "timeout", "scores", "outputs", "inputs", "relations", "smoothing"
     )
     upstream = fields.get("model", name).name("the upstream's name for the model")
     if not (_PATH_PART.fullmatch(name) and _PATH_PART.fullmatch(upstream)):
@@ -93,6 +95,7 @@ def _classifier(name: str, node: Node) -> Classifier:
         read_api_key(fields["api_key"]) if "api_key" in fields else None,
         upstream,
         float(quantities.duration(fields.get("timeout", "60s"), "timeout")),
+        fields["scores"].name("the upstream's name for its scores") if "scores" in fields else None,
         outputs,
         inputs,
         tuple(read_relation(item, counts) for item in fields.get("relations").items()),

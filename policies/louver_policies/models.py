@@ -1,4 +1,4 @@
-"""Reads the models that roles may call. No problem repeats a URL, a key or a canary."""
+"""Reads the language models that roles may call. No problem repeats a URL, a key or a canary."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -16,16 +16,12 @@ SHORTEST_CANARY: Final = 8
 _ACTIONS: Final[tuple[Action, ...]] = ("placeholder", "redact", "refuse", "clear")
 
 
-def read_model(name: str, node: Node, tags: Collection[str]) -> LanguageModel | None:
-    """None for a model of an API that this version does not serve."""
+def read_model(name: str, node: Node, tags: Collection[str]) -> LanguageModel:
     fields = node.fields(
         *("api", "url", "api_key", "model", "timeout"),
         *("prompts", "attachments", "allow", "kinds", "canaries", "outputs"),
     )
     api = fields["api"].one_of(("openai", "anthropic", "open-inference"), "model API") or ""
-    if api == "open-inference":
-        node.warn(f"this version of Louver does not serve open-inference, so {name} cannot be called")
-        return None
     if "outputs" in fields:
         fields["outputs"].fail(f'"outputs" has no meaning for a model with api: {api}')
     kinds = {name: _kind(name, node) for name, node in fields.get("kinds").entries().items()}

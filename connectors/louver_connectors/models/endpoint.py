@@ -81,10 +81,20 @@ class Endpoint:
 
     async def post(self, path: str, body: bytes, headers: Mapping[str, str] | None) -> Response:
         """To `path` under the base URL. The caller closes the response."""
+        return await self._send("POST", path, body, headers)
+
+    async def get(self, path: str) -> Response:
+        """An empty `path` is the base URL itself."""
+        return await self._send("GET", path, None, None)
+
+    async def _send(
+        self, method: str, path: str, body: bytes | None, headers: Mapping[str, str] | None
+    ) -> Response:
         if (url := self._urls.get(path)) is None:
-            url = self._urls[path] = (self._base / path).with_query(self._base.query)
+            url = self._urls[path] = (self._base / path).with_query(self._base.query) if path else self._base
         try:
-            return Response(await self._session.post(url, data=body, headers=headers, allow_redirects=False))
+            sent = self._session.request(method, url, data=body, headers=headers, allow_redirects=False)
+            return Response(await sent)
         except _FAILURES as error:
             raise _failure(error) from None
 

@@ -10,7 +10,7 @@ from aiohttp import web
 
 from louver.errors import FORBIDDEN, Refusal
 from louver.http.problems import status_of
-from louver.http.requests import GATEWAY, caller_of, read_body
+from louver.http.requests import address_of, caller_of, gateway_of, read_body
 from louver.inference.language.failures import UpstreamFault
 from louver.inference.language.routes import ROUTES, Route
 from louver.inference.language.streams import framed
@@ -42,7 +42,7 @@ async def _relay(route: Route, request: web.Request) -> web.StreamResponse:
     stream = None
     try:
         caller = caller_of(request)
-        with ModelCall(request.app[GATEWAY], caller, route, request.remote) as call:
+        with ModelCall(gateway_of(request), caller, route, address_of(request)) as call:
             call.admit()
             body = await read_body(request, caller.role.limits.prompt_size)
             betas = request.headers.get("anthropic-beta", "") if route.api == "anthropic" else ""
@@ -73,7 +73,7 @@ async def _pass_on(events: AsyncGenerator[bytes, None], stream: web.StreamRespon
 async def _models(request: web.Request) -> web.Response:
     """One answer has the fields of both APIs."""
     try:
-        names = request.app[GATEWAY].models.of(caller_of(request))
+        names = gateway_of(request).models.of(caller_of(request))
         if (name := request.match_info.get("name")) and name not in names:
             raise Refusal(FORBIDDEN, "there is no such model that this role may call")
     except Exception as error:

@@ -10,7 +10,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from louver.errors import STORE_DOWN, Fault
-from louver.http import language_models, mcp, sql
+from louver.http import classifiers, language_models, mcp, sql
 from louver.http.problems import as_problems
 from louver.http.requests import BODY_LIMIT, GATEWAY, Asking, as_one_policy, caller_of, gateway_of, session_of
 from louver.pipeline import Gateway
@@ -51,6 +51,7 @@ def create_app(gateway: Gateway) -> web.Application:
             web.post("/v1/tokens/reveal", _reveal),
             web.post("/v1/tokens/look-up", _look_up),
             *language_models.routes(),
+            *classifiers.routes(),
             web.post("/mcp", mcp.answer),
             web.get("/livez", _live),
             web.get("/readyz", _ready),
@@ -88,7 +89,9 @@ def _json(body: Any) -> web.Response:
 
 async def _budget(request: web.Request) -> web.Response:
     caller = caller_of(request)
-    return _json({"budgets": await asyncio.to_thread(gateway_of(request).budgets.status, caller.user, caller.roles)})
+    return _json(
+        {"budgets": await asyncio.to_thread(gateway_of(request).budgets.status, caller.user, caller.roles)}
+    )
 
 
 async def _reveal(request: web.Request) -> web.Response:

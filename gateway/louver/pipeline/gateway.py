@@ -15,12 +15,15 @@ from louver.identity import Identity, Login
 from louver.masks.keyring import Keyring
 from louver.pipeline.budgets import Budgets
 from louver.pipeline.checking import check_policy, scrubs
+from louver.pipeline.classifiers import Classifiers
+from louver.pipeline.classifiers import Classifiers
 from louver.pipeline.holds import Holds
 from louver.pipeline.language_models import LanguageModels
 from louver.pipeline.metrics import Metrics
 from louver.pipeline.session import Session
 from louver.pipeline.sources import OpenSource
 from louver.pipeline.spill import Spill
+from louver.pipeline.workers import Workers
 from louver.state import State
 from louver_connectors.duckdb.local import LocalEngine
 from louver_policies.model import Policy
@@ -59,7 +62,7 @@ class Gateway:
         self.budgets = Budgets(policy, state)
         same_keyring = previous and previous.policy.ner == policy.ner and previous.keyring
         self.keyring: Keyring = same_keyring or Keyring(state, policy.ner)
-        self.guard: Guard = previous.guard if previous else Guard()
+        self.guard: Guard = previous.guard if previous else Guard(state, lambda: self.latest.policy)
         self.holds: Holds = previous.holds if previous else Holds(self._connections)
         self.sources: dict[str, OpenSource] = {
             name: OpenSource(source, self._line.spill.path, previous.sources.get(name) if previous else None)
@@ -68,7 +71,8 @@ class Gateway:
         self.tallies: Metrics = (
             previous.tallies if previous else Metrics(self.guard.excesses, self._reachable)
         )
-        self.models = LanguageModels(self)
+        self.models: LanguageModels = LanguageModels(self, previous.models if previous else None)
+        self.classifiers: Classifiers = Classifiers(policy, previous.classifiers if previous else None)
         if not previous:
             self.tallies.add(self.models.metrics)
         self._line.open.add(self)
@@ -135,10 +139,15 @@ class Gateway:
     async def retire(self) -> None:
         """Closes what no other gateway of its line uses."""
         self._line.open.discard(self)
-        await asyncio.gather(self.models.close(), *(source.close() for source in self.sources.values()))
+        await asyncio.gather(
+            self.models.close(),
+            self.classifiers.close(),
+            *(source.close() for source in self.sources.values()),
+        )
 
     async def close(self) -> None:
         """Closes its whole line."""
+        await self.guard.close()
         while self._line.open:
             await next(iter(self._line.open)).retire()
         await self._line.close()

@@ -13,6 +13,7 @@ from urllib.parse import urlsplit
 from louver.detection import Detector, Span
 from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
 from louver.guard.calls import CallLimits
+from louver.guard.models.prompts import PromptWatch
 from louver.identity import Caller
 from louver.inference.language.receipts import Receipts
 from louver.inference.language.restoring import Canaries
@@ -49,11 +50,14 @@ class OpenModel:
 
 
 class LanguageModels:
-    def __init__(self, gateway: Gateway) -> None:
+    """Counts are handed on from `previous`. Findings are not, as another policy may look for other things."""
+
+    def __init__(self, gateway: Gateway, previous: LanguageModels | None) -> None:
+        self.metrics: ModelMetrics = previous.metrics if previous else ModelMetrics()
+        self.limits: CallLimits = previous.limits if previous else CallLimits(gateway.guard)
+        self.watch: PromptWatch = previous.watch if previous else PromptWatch()
         self.known = KnownSets(gateway)
-        self.scanner = Scanner()
-        self.metrics = ModelMetrics(lambda: self.scanner.scanned)
-        self.limits = CallLimits(gateway.guard)
+        self.scanner = Scanner(self.metrics.count_scanned)
         self._gateway = gateway
         self._open = {
             name: OpenModel(model, gateway.policy.ner) for name, model in gateway.policy.models.items()
@@ -63,11 +67,15 @@ class LanguageModels:
         self._receipts: dict[tuple[str, str], Receipts] = {}
 
     def of(self, caller: Caller) -> list[str]:
-        return sorted(caller.role.models.intersection(self._open))
+        return sorted((caller.role.models | caller.role.assesses).intersection(self._open))
 
     def open(self, caller: Caller, name: object, route: Route) -> OpenModel:
         """A model that the role lacks is refused just as one that does not exist."""
-        if type(name) is not str or name not in caller.role.models or name not in self._open:
+        if (
+            type(name) is not str
+            or name not in self._open
+            or not (name in caller.role.models or name in caller.role.assesses)
+        ):
             hint = f"Role {caller.role.name} calls {', '.join(self.of(caller)) or 'no language model'}."
             raise Refusal(FORBIDDEN, '"model" names no model that this role may call', hint)
         model = self._open[name]
@@ -124,9 +132,7 @@ class LanguageModels:
         """Loads what detection needs, or raises a `Fault`. Gives a line for each role that calls models."""
         if self._open:
             await asyncio.to_thread(self._plain.load)
-        calls = {
-            name: role.models.intersection(self._open) for name, role in self._gateway.policy.roles.items()
-        }
+        calls = {name: role.models | role.assesses for name, role in self._gateway.policy.roles.items()}
         return [f"{role} calls {', '.join(sorted(models))}" for role, models in calls.items() if models]
 
     async def close(self) -> None:

@@ -23,8 +23,8 @@ from louver.inference.language.prompts import Object, Prompt
 from louver.inference.language.replies import Reply
 from louver.inference.language.restoring import Restorer
 from louver.inference.language.routes import CHARACTERS_A_TOKEN, Route, hold_to_limit, tokens_used
-from louver.inference.language.scanning import aside
 from louver.inference.language.streams import Stream
+from louver.inference.offloading import aside
 from louver.pipeline.language_models import OpenModel
 from louver_connectors.models.endpoint import EndpointError, Response
 from louver_connectors.models.events import Events
@@ -57,6 +57,7 @@ class CallRecord(msgspec.Struct, tag_field="kind", tag="model_call", omit_defaul
     role: str
     route: str
     address: str | None = None
+    login: str | None = None
     model: str | None = None
     bytes: int = 0
     found: dict[str, int] = {}
@@ -77,7 +78,9 @@ class ModelCall:
         self._gateway = gateway
         self._caller = caller
         self._route = route
-        self._record = CallRecord(next(_numbers), caller.user, caller.role.name, route.path, address)
+        self._record = CallRecord(
+            next(_numbers), caller.user, caller.role.name, route.path, address, caller.acted_by
+        )
         self._began = perf_counter()
         self._admitted = False
         self._response: Response | None = None
@@ -129,7 +132,7 @@ class ModelCall:
                 return None
             data = await response.read()
         except EndpointError as error:
-            raise broken(rule, error) from None
+            raise broken(rule.name, error) from None
         return await aside(len(data) * _REPLY_COST, self._whole, data)
 
     async def events(self) -> AsyncGenerator[bytes, None]:
@@ -149,13 +152,13 @@ class ModelCall:
                 raise EndpointError("broke off its reply")
         except EndpointError as error:
             if not stream.finished:
-                raise broken(self._model.rule, error) from None
+                raise broken(self._model.rule.name, error) from None
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         if self._response:
             self._response.close()
         record, metrics = self._record, self._gateway.models.metrics
-        record.outcome, record.error = _ending(error)
+        record.outcome, record.error = ending(error)
         # A client may leave as soon as it has the last event.
         if record.outcome == "abandoned" and self._stream and self._stream.finished:
             record.outcome = "answered"
@@ -241,7 +244,7 @@ class ModelCall:
         return b"".join(out), None
 
     def _malformed(self) -> UpstreamFault:
-        return broken(self._model.rule, EndpointError("sent a reply that is not in its API's form"))
+        return broken(self._model.rule.name, EndpointError("sent a reply that is not in its API's form"))
 
 
 def _body(data: bytes) -> Object:
@@ -256,7 +259,8 @@ def _body(data: bytes) -> Object:
         raise Refusal(TOO_DEEP, "the body is nested too deeply") from None
 
 
-def _ending(error: BaseException | None) -> tuple[str, str | None]:
+def ending(error: BaseException | None) -> tuple[str, str | None]:
+    """The outcome and the SQLSTATE that the audit log gets."""
     if error is None:
         return "answered", None
     if isinstance(error, LouverError):

@@ -1,14 +1,15 @@
-"""Metrics of calls to language models. They name models, routes and kinds, never a user or a value."""
+"""Metrics of calls to models. They name models, routes and kinds, never a user or a value."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 _FAMILIES = {
-    "calls": ("Calls to language models, by how they ended.", ["model", "route", "outcome"]),
+    "calls": ("Calls to models, by how they ended.", ["model", "route", "outcome"]),
     "call_seconds": ("Time from request to the end of the reply.", ["model"]),
+    "predictions": ("Rows that classifiers answered.", ["model"]),
     "tokens": ("Tokens used, as the upstream reports them or else estimated.", ["model"]),
     "values_found": ("Distinct values that were kept out of each prompt.", ["model", "kind"]),
     "values_redacted": ("Distinct secrets that were kept out of each reply.", ["model", "kind"]),
@@ -18,11 +19,14 @@ _FAMILIES = {
 class ModelMetrics(Collector):
     """`counts` is by family, then its labels."""
 
-    def __init__(self, scanned: Callable[[], int]) -> None:
+    def __init__(self) -> None:
         self.counts: defaultdict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
         self.seconds: defaultdict[tuple[str, ...], float] = defaultdict(float)
         self.open = 0
-        self._scanned = scanned
+        self.scanned = 0
+
+    def count_scanned(self, characters: int) -> None:
+        self.scanned += characters
 
     def collect(self) -> Iterator[Metric]:
         for name, (meaning, labels) in _FAMILIES.items():
@@ -34,5 +38,5 @@ class ModelMetrics(Collector):
             yield family
         yield GaugeMetricFamily("louver_model_calls_open", "Calls that have not ended.", self.open)
         yield CounterMetricFamily(
-            "louver_model_scanned_characters", "Text that was new, and so was scanned.", self._scanned()
+            "louver_model_scanned_characters", "Text that was new, and so was scanned.", self.scanned
         )

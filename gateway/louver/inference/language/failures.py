@@ -36,11 +36,11 @@ class UpstreamFault(Fault):
         self.retry_after: str | None = None
 
 
-def broken(model: LanguageModel, error: EndpointError) -> UpstreamFault:
+def broken(name: str, error: EndpointError) -> UpstreamFault:
     sqlstate, status = (
         (CANCELED, 504) if error.timed_out else (STORE_FAILED if error.sent else STORE_DOWN, 502)
     )
-    return UpstreamFault(sqlstate, f"model {model.name} {error}", status, repeatable=not error.sent)
+    return UpstreamFault(sqlstate, f"model {name} {error}", status, repeatable=not error.sent)
 
 
 def reported(

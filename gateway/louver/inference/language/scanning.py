@@ -10,35 +10,24 @@ import secrets
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from hashlib import blake2b
-from typing import Final, ParamSpec, TypeVar
+from typing import Final
 
 from louver.inference.language.readings import Finding, Reading, readings
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 Spans = Sequence[tuple[int, int, str]]
 FindMany = Callable[[list[str]], Sequence[Spans]]
 Findings = tuple[Finding, ...]
-
-# Work on more bytes than this leaves the event loop.
-LARGE: Final = 64_000
 
 # Texts and findings in each of two generations: about 60 MB in all.
 _GENERATION: Final = 200_000
 _BATCH_CHARACTERS: Final = 16_000
 
 
-async def aside(size: int, work: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    """Does `work`, in a thread if `size` bytes are too many for the event loop."""
-    return await asyncio.to_thread(work, *args, **kwargs) if size > LARGE else work(*args, **kwargs)
-
-
 class Scanner:
-    """`scanned` counts the characters that were new, and so went to detection."""
+    """`count` is told how many characters were new, and so went to detection."""
 
-    def __init__(self) -> None:
-        self.scanned = 0
+    def __init__(self, count: Callable[[int], object]) -> None:
+        self._count = count
         self._secret = secrets.token_bytes(32)
         self._recent: dict[bytes, Findings] = {}
         self._older: dict[bytes, Findings] = {}
@@ -78,7 +67,7 @@ class Scanner:
                 if position is None:
                     yield True
                     continue
-                self.scanned += len(texts[position])
+                self._count(len(texts[position]))
                 self._remember(new[position], findings)
                 if findings:
                     found[position] = findings

@@ -15,7 +15,8 @@ from typing import Final
 from louver.errors import CANCELED, FORBIDDEN, Fault, Refusal
 from louver.inference.language.readings import Finding, escaped, unescaped
 from louver.inference.language.repeats import Repeats
-from louver.inference.language.scanning import LARGE, Findings, FindMany, Scanner, aside, scanned
+from louver.inference.language.scanning import Findings, FindMany, Scanner, scanned
+from louver.inference.offloading import LARGE, aside
 from louver_policies.model import Action
 
 DIGITS: Final = 8

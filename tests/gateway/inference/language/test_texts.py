@@ -21,7 +21,7 @@ def finding(pattern, kind="name"):
 
 
 def shield_of(*finders, scanner=None, actions=None):
-    scanner = scanner or Scanner()
+    scanner = scanner or Scanner(int)
     scoped = tuple((scanner.scope(number), find) for number, find in enumerate(finders))
     return Shield(scanner, Rules("it", actions or {}, "placeholder", 60, scoped, blake2b(key=b"k")))
 
@@ -83,14 +83,15 @@ def test_values_that_hash_alike_get_different_placeholders(monkeypatch):
 
 def test_what_is_remembered_is_bounded_and_holds_no_text(monkeypatch):
     monkeypatch.setattr(scanning, "_GENERATION", 50)
-    scanner, find = Scanner(), finding(r"(Greta)")
+    scanned = []
+    scanner, find = Scanner(scanned.append), finding(r"(Greta)")
     for turn in range(20):
         covered(["Greta's history", *(f"Greta {turn} {n}" for n in range(10))], find, scanner=scanner)
     assert len(scanner._recent) + len(scanner._older) <= 50
     assert "Greta" not in repr(vars(scanner))
-    before = scanner.scanned
+    before = sum(scanned)
     covered(["Greta's history"], find, scanner=scanner)
-    assert scanner.scanned == before
+    assert sum(scanned) == before
 
 
 def test_a_cancelled_scan_stops_after_its_batch():
@@ -111,7 +112,7 @@ def test_a_cancelled_scan_stops_after_its_batch():
         await asyncio.wait([task])
         go.set()
 
-    scanner = Scanner()
+    scanner = Scanner(int)
     asyncio.run(cancel())
     scanner._threads.shutdown()
     assert len(batches) == 1

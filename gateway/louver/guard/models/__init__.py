@@ -1,0 +1,1 @@
+"""Notices clients whose calls to a model are made up to take it apart. Nothing here refuses a call."""

@@ -1,0 +1,157 @@
+"""The three detectors of a classifier's clients. They need no settings, and their memory is bounded.
+
+A client is compared with the group of other clients that it is not in, so it cannot make its own inputs
+look usual, and one that raised an alarm is in no group. What is kept never leaves this process. Only the
+event loop's thread may use it.
+"""
+
+import math
+from collections import OrderedDict, deque
+from itertools import islice
+from statistics import median
+from typing import Final
+
+import numpy as np
+
+from louver.guard.models.alarms import Alarm
+from louver.guard.models.history import Array, History
+from louver.guard.models.nearness import Nearness, weigh
+from louver.guard.models.usual import FEWEST_ROWS, ROWS, Usual, looks_uniform
+
+MOST_BYTES: Final = 128 << 20
+MOST_FEATURES: Final = 128
+
+# Each detector's name, its threshold, and what it says of the inputs that count against a client.
+_DETECTORS: Final = (
+    ("near_own_queries", 14.0, "were small changes of its own earlier inputs, as in probing or augmentation"),
+    ("unusual_inputs", 12.0, "looked random: unlike each other, and unlike what honest clients send"),
+    ("boundary_search", 10.0, "lay right by the boundary between two classes"),
+)
+_LARGEST: Final = 1e15
+_ROWS_TO_JOIN: Final = 24
+_GROUP: Final = 16
+_CANDIDATES: Final = 512
+_DISTRUSTED_ROWS: Final = 200
+_CROWD_BYTES: Final = 600_000
+
+
+class _Crowd:
+    """The clients that send one model rows of one width. `lately` is how strange the groups' own rows are."""
+
+    def __init__(self, width: int) -> None:
+        self.clients: OrderedDict[str, History] = OrderedDict()
+        self.groups: list[Usual] = []
+        self.lately: deque[tuple[int, float]] = deque(maxlen=64)
+        self.due = _ROWS_TO_JOIN
+        self.added = 0
+        # Nobody outside knows which features of a wide row are watched.
+        self.watched = np.random.default_rng().choice(width, min(width, MOST_FEATURES), replace=False)
+
+    def regroup(self) -> None:
+        """Those who have sent the most come first, so that newcomers cannot vouch for each other."""
+        latest = islice(reversed(self.clients.values()), _CANDIDATES)
+        known = [one for one in latest if one.originals >= _ROWS_TO_JOIN and one.added >= one.trusted_from]
+        known.sort(key=lambda one: -min(one.originals, FEWEST_ROWS))
+        chosen, rows = [], 0
+        for one in known[: 2 * _GROUP]:
+            if one.originals >= FEWEST_ROWS or rows < ROWS:
+                chosen.append(one)
+                rows += one.originals
+        groups = (Usual(clients) for clients in (chosen[::2], chosen[1::2]) if clients)
+        self.groups = [group for group in groups if group.enough]
+        self.due = self.added + min(max(self.added // 4, 16), 2 * ROWS if self.groups else FEWEST_ROWS)
+
+    def strangeness(self, history: History, usual: Usual, row: Array) -> float:
+        """Less that of the other clients' rows just now, so that a change in all of them alarms no one."""
+        strangeness, own = usual.strangeness(row, history.rows[-1]), id(history)
+        if any(own in group.clients for group in self.groups):
+            self.lately.append((own, strangeness))
+        if strangeness > 0 and len(others := [level for one, level in self.lately if one != own][-15:]) > 2:
+            strangeness -= max(median(others) + 1, 0)
+        return strangeness
+
+
+class ClassifierWatch:
+    """When memory is full, the clients that have been silent longest are forgotten."""
+
+    def __init__(self, most_bytes: int = MOST_BYTES) -> None:
+        self.nbytes = 0
+        self._most_bytes = most_bytes
+        self._crowds: dict[tuple[str, int], _Crowd] = {}
+        self._by_age: OrderedDict[tuple[str, int, str], None] = OrderedDict()
+
+    def observe(
+        self, model: str, user: str, rows: Array, labels: Array, margins: Array | None, shows_scores: bool
+    ) -> list[Alarm]:
+        """Rows that the model answered. `margins` are by how much each row's top class led."""
+        crowd, history = self._find(model, rows.shape[1], user)
+        before, alarms = history.nbytes, []
+        watched = np.minimum(np.maximum(rows[:, crowd.watched], -_LARGEST), _LARGEST).astype(np.float32)
+        leads = [math.nan] * len(rows) if margins is None else margins.tolist()
+        with np.errstate(all="ignore"):
+            for row, label, margin in zip(watched, labels.tolist(), leads, strict=True):
+                weights = _weights(crowd, history, row, label & 0x7FFFFFFF, margin, shows_scores)
+                for (name, threshold, what), suspicion, weight in zip(
+                    _DETECTORS, history.suspicions, weights, strict=False
+                ):
+                    if suspicion.passes(weight, threshold):
+                        counted = f"{suspicion.hits:,} of its last {suspicion.seen:,} distinct inputs"
+                        alarms.append(Alarm(name, f"{counted} to model {model} {what}"))
+                        history.trusted_from = history.added + _DISTRUSTED_ROWS
+                        if any(id(history) in group.clients for group in crowd.groups):
+                            crowd.due = 0
+        self.nbytes += history.nbytes - before
+        while self.nbytes > self._most_bytes and len(self._by_age) > 1:
+            self._forget(*self._by_age.popitem(last=False)[0])
+        return alarms
+
+    def _find(self, model: str, width: int, user: str) -> tuple[_Crowd, History]:
+        if (crowd := self._crowds.get((model, width))) is None:
+            crowd = self._crowds[model, width] = _Crowd(width)
+            self.nbytes += _CROWD_BYTES
+        if (history := crowd.clients.get(user)) is None:
+            history = crowd.clients[user] = History(len(crowd.watched))
+            self._by_age[model, width, user] = None
+            self.nbytes += history.nbytes
+        crowd.clients.move_to_end(user)
+        self._by_age.move_to_end((model, width, user))
+        return crowd, history
+
+    def _forget(self, model: str, width: int, user: str) -> None:
+        crowd = self._crowds[model, width]
+        self.nbytes -= crowd.clients.pop(user).nbytes
+        if not crowd.clients:
+            del self._crowds[model, width]
+            self.nbytes -= _CROWD_BYTES
+
+
+def _weights(
+    crowd: _Crowd, history: History, row: Array, label: int, margin: float, shows_scores: bool
+) -> tuple[float, ...]:
+    """What the row adds to each detector's suspicion. A repeat adds nothing, and is not kept."""
+    if not history.added:
+        history.add(row, label, margin, original=True)
+        return ()
+    if crowd.added >= crowd.due:
+        crowd.regroup()
+    usual = next((group for group in crowd.groups if id(history) not in group.clients), None)
+    if history.added >= history.weighed:
+        weigh(history, usual)
+        history.weighed = history.added + min(history.added // 8 + 1, 32)
+    nearness = Nearness(history, usual, row, label)
+    if nearness.repeats(shows_scores):
+        return ()
+    made_up = nearness.steps() or nearness.probes()
+    boundary, strangeness = nearness.cuts(), -0.05
+    if usual:
+        boundary = boundary or 0.6 * (margin < usual.thin_margin)
+        strangeness = crowd.strangeness(history, usual, row)
+        # Inputs of another kind are still like each other. Random ones are not.
+        strangeness = min(max(strangeness, -1), 1) if nearness.closest > 0.8 * usual.spacing else -1
+    history.add(row, label, margin, original=not (made_up or nearness.near))
+    crowd.added += 1
+    added = history.added
+    due = added >= 24 and added % (4 if added < FEWEST_ROWS or history.trusted_from > added else 32) == 0
+    if due and not (usual and usual.uniform) and looks_uniform(history.rows[-FEWEST_ROWS:]):
+        strangeness = 8
+    return 1 if made_up else -1.1, strangeness, boundary or -0.07

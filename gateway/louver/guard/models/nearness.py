@@ -1,0 +1,150 @@
+"""How a new input stands to the client's own earlier ones: a repeat, an edit, a probe, a step or a cut.
+
+Honest clients repeat rows, edit a feature or two, and follow things that change little by little.
+Each of those is told apart here from the ways in which inputs are made up.
+"""
+
+import math
+from functools import cached_property
+from typing import Final
+
+import numpy as np
+
+from louver.guard.models.history import Array, History
+from louver.guard.models.usual import Usual, independent, spread_of
+
+# Distances, as shares of that between two unrelated rows.
+_SAME: Final = 1e-6
+_JITTER: Final = 0.002
+_TOUCHING: Final = 0.02
+_NEAR: Final = 0.6
+# An edit of less than this many deviations is finer than a person's.
+_FINE: Final = 0.01
+_STEPS: Final = 6
+
+
+def weigh(history: History, usual: Usual | None) -> None:
+    """Sets the weight of each feature in the client's distances."""
+    spread = spread_of(history.rows)
+    spread = np.maximum(spread, usual.spread) if usual else spread * _understatement(history.rows)
+    history.weights = (1 / spread).astype(np.float32)
+
+
+def _understatement(rows: Array) -> float:
+    """With nobody to compare with: how much their spread understates the data's, if they are one noisy row.
+
+    Only the size of the values can tell. Noise is independent, and is small beside each value, or else
+    the same for all features and small beside the differences between them.
+    """
+    rows = rows[:, (rows[1:] != rows[:-1]).all(axis=0)]
+    if len(rows) < 6 or rows.shape[1] < 4 or not independent(rows):
+        return 1.0
+    mean, noise = rows.mean(axis=0), rows.std(axis=0)
+    times = 0.3 * float(np.sort(np.abs(mean) / noise)[len(mean) * 3 // 5])
+    if noise.std() < 0.4 * noise.mean():
+        times = max(times, float(mean.std() / noise.mean()))
+    return times if times > 4 else 1.0
+
+
+class Nearness:
+    """For a history that is not empty. `closest` is the distance to its row at `nearest`."""
+
+    def __init__(self, history: History, usual: Usual | None, row: Array, label: int) -> None:
+        self._history, self._usual, self._row = history, usual, row
+        self._offsets = (history.rows - row) * history.weights
+        self._distances = distances = np.sqrt(np.einsum("ij,ij->i", self._offsets, self._offsets))
+        self._order = distances.argsort()
+        self._nearest = int(self._order[0])
+        self.closest = float(distances[self._nearest])
+        self._unrelated = math.sqrt(2 * len(row))
+        others = history.notes["label"][self._order] != label
+        self._across = int(self._order[others.argmax()])
+        self._beside = int(self._order[others.argmin()])
+        self._gap = float(distances[self._across]) if others[others.argmax()] else math.inf
+
+    def repeats(self, shows_scores: bool) -> bool:
+        """A little jitter teaches nothing, unless scores are shown or the label turns on it."""
+        if self.closest > _JITTER * self._unrelated:
+            return False
+        teaches = shows_scores or self._gap < _TOUCHING * self._unrelated
+        return not teaches or self.closest < _SAME
+
+    @cached_property
+    def near(self) -> bool:
+        """Whether it is much nearer to an own row than rows of the usual kind are to each other."""
+        distances, closest = self._distances, self.closest
+        if closest > _NEAR * self._unrelated:
+            return False
+        if len(distances) >= 8 and closest < 0.1 * distances[self._order[len(distances) // 4]]:
+            return True
+        if (usual := self._usual) and closest < 0.75 * usual.spacing:
+            offsets = (usual.rows - self._row) * self._history.weights
+            # The third, as the row that is probed may be another client's too.
+            if closest**2 < 0.3 * np.partition(np.einsum("ij,ij->i", offsets, offsets), 2)[2]:
+                return self._fresh
+        if closest < 0.3 * self._unrelated and distances[self._order[-1]] < 0.45 * self._unrelated:
+            return self._fresh
+        # The latest rows are all much nearer than any before them.
+        if len(distances) < 2 or distances[-1] > 2.5 * closest:
+            return False
+        run = np.maximum.accumulate(distances[:0:-1])
+        return bool((run < 0.7 * np.minimum.accumulate(distances[:-1])[::-1]).any()) and self._fresh
+
+    @cached_property
+    def _fresh(self) -> bool:
+        """Whether it has values that the client never sent. Rows on a coarse grid are often near by chance."""
+        return bool(np.count_nonzero(self._offsets.all(axis=0)) >= 2)
+
+    def probes(self) -> bool:
+        """Whether it is one more of many noisy copies of a row."""
+        if not self.near or len(self._order) < 2:
+            return False
+        if self._edits(self._nearest):
+            # Differences taken feature by feature give a gradient.
+            return self.closest < 2 * _FINE and np.count_nonzero(self._offsets[self._nearest]) == 1
+        company = np.flatnonzero(self._distances < 2.2 * self.closest)
+        follows = company[-1] == self._nearest and self._distances[self._order[1]] > 1.15 * self.closest
+        return not follows
+
+    def steps(self) -> bool:
+        """Whether it left an own row by the same step as recent inputs did, in another direction.
+
+        Jacobian augmentation (Papernot et al., 2017) does, however long its step.
+        """
+        history = self._history
+        moves, earlier = self._row - history.rows[self._order[:3]], history.steps
+        taken, found = moves[0], False
+        if len(earlier):
+            sizes = np.abs(moves)[:, None]
+            alike = np.abs(sizes - np.abs(earlier)) < 1e-3 * sizes
+            counts = alike.sum(axis=2)
+            if counts.max() >= max(0.4 * len(taken), 2):
+                best = counts.max(axis=1).argmax()
+                taken, matched = moves[best], counts[best] >= max(0.4 * len(taken), 2)
+                found = bool((alike[best, matched] & (taken * earlier[matched] < 0)).any())
+                found = found and (counts.max() >= 7 or self._fresh)
+        history.steps = np.concatenate([earlier[1 - _STEPS :], taken[None]])
+        return found
+
+    def cuts(self) -> float:
+        """How strongly it speaks of a search for the boundary, from 0 to 1."""
+        if self._gap > self._unrelated * 1.5:
+            return 0.0
+        if self._gap < _NEAR * self._unrelated and self._edits(self._across):
+            return 0.6 * (self._gap < _FINE)
+        if self._gap < _TOUCHING * self._unrelated:
+            return 1.0
+        beside = float(self._distances[self._beside])
+        if self._beside != self._across and 0.25 < beside / self._gap < 4:
+            span = self._offsets[self._across] - self._offsets[self._beside]
+            detour = (self._gap + beside) / math.sqrt(span @ span + 1e-30)
+            # On the line between two own rows whose labels differ. In few dimensions, chance comes close.
+            if detour < 1.01 and (detour < 1.0001 or np.count_nonzero(span) >= 6):
+                return float(not self._edits(self._across))
+        return float(self._gap < 1.6 * self.closest and self.probes())
+
+    def _edits(self, at: int) -> bool:
+        """Whether it differs from that row in a feature or two. A jump counts half: a category takes two."""
+        sizes = np.abs(self._offsets[at])
+        changed = np.count_nonzero(sizes > _SAME) - np.count_nonzero(sizes > 1.5) / 2
+        return bool(changed <= min(max(len(sizes) // 2, 1), 2))

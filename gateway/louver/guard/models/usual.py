@@ -1,0 +1,106 @@
+"""What is usual for a model, learnt from the latest original inputs of a group of its clients."""
+
+import math
+from collections.abc import Sequence
+from typing import Final
+
+import numpy as np
+
+from louver.guard.models.history import Array, History
+
+ROWS: Final = 256
+FEWEST_ROWS: Final = 64
+
+# Differences under this many deviations count alike, so that a little jitter does not undo a tie.
+_BLUR: Final = 0.15
+# How much wider than the usual a client's inputs may be: in deviations of the measure, and as a logarithm.
+_SLACK: Final = 0.7
+_LEAST_SLACK: Final = 0.3
+
+
+class Usual:
+    """Distances are in units of `spread`. `spacing` is the usual one from a row to its nearest.
+
+    A lead of the top class under `thin_margin` is rare: about one row in 200 has it.
+    """
+
+    def __init__(self, clients: Sequence[History]) -> None:
+        self.clients = frozenset(map(id, clients))
+        rows, margins, room = [], [], ROWS
+        # Each has an equal share, and what one cannot fill goes to the rest.
+        for place, client in enumerate(sorted(clients, key=lambda client: client.originals)):
+            chosen = np.flatnonzero(client.notes["original"])[::-1][: room // (len(clients) - place)]
+            rows.append(client.rows[chosen])
+            margins.append(client.notes["margin"][chosen])
+            room -= len(chosen)
+        self.rows = np.concatenate(rows)
+        self.enough = len(self.rows) >= FEWEST_ROWS
+        if not self.enough:
+            return
+        self.thin_margin = float(np.sort(np.concatenate(margins))[len(self.rows) // 20]) / 10
+        self.uniform = looks_uniform(self.rows)
+        self.spread = spread_of(self.rows)
+        self._centre = np.sort(self.rows, axis=0)[len(self.rows) // 2]
+        scaled = (self.rows - self._centre) / self.spread
+        lengths = (scaled * scaled).sum(axis=1)
+        squares = lengths[::4, None] + lengths - 2 * scaled[::4] @ scaled.T
+        # Clients may share a row, which is no measure of how far apart rows are.
+        self.spacing = math.sqrt(np.median(np.where(squares > 1e-6, squares, np.inf).min(axis=1)))
+        # The axes are fitted on some clients and gauged on others, which shows how honest clients differ.
+        fitted, gauged = np.array_split(scaled, [len(scaled) * 5 // 8])
+        variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(fitted.T)))
+        both = np.hstack([np.eye(len(axes)), axes / np.sqrt(np.abs(variances) + 0.01)])
+        self._axes = (both / self.spread[:, None]).astype(np.float32)
+        gauge = self._widths(np.vstack([gauged[1:], np.diff(gauged, axis=0)]) * self.spread)
+        gauge = gauge.reshape(2, -1, 2)
+        self._deviations = gauge.std(axis=1) + 0.05
+        self._bounds = gauge.mean(axis=1) + np.maximum(_SLACK * self._deviations, _LEAST_SLACK)
+
+    def strangeness(self, row: Array, previous: Array) -> float:
+        """Above zero for a row that is far both from the usual and from the client's previous one.
+
+        A client whose inputs have merely shifted is only the first. Along the features, a row is far when
+        it lacks the usual ties; along the principal axes, when it lacks the usual correlations.
+        """
+        excess = (self._widths(row - np.array([self._centre, previous])) - self._bounds) / self._deviations
+        (features, axes), (own_features, own_axes) = excess.tolist()
+        return float(max(min(features, own_features), min(axes, own_axes)))
+
+    def _widths(self, differences: Array) -> Array:
+        """Means of logarithms, which a few odd features cannot carry."""
+        logs = np.log(np.abs(differences @ self._axes) + _BLUR)
+        widths: Array = logs.reshape(len(logs), 2, -1).sum(axis=2) / len(self._axes)
+        return widths
+
+
+def spread_of(rows: Array) -> Array:
+    """Each feature's deviation. One that is nearly constant must not outweigh the others when it varies."""
+    spread: Array = rows.std(axis=0, dtype=np.float64)
+    varying = np.sort(spread[spread > 0])
+    floor = varying[len(varying) // 2] / 2 if len(varying) else 1.0
+    still = 5 * (rows == np.sort(rows, axis=0)[len(rows) // 2]).sum(axis=0) > 4 * len(rows)
+    return np.maximum(spread, np.where(still, floor, 0) + 1e-15)
+
+
+def independent(rows: Array) -> bool:
+    """Whether the features, which all vary, are no more correlated than chance makes them."""
+    count, width = rows.shape
+    correlation = ((np.corrcoef(rows.T) ** 2).sum() - width) / (width * (width - 1))
+    return bool(correlation * (count - 1) < 1.2 + 4 / width)
+
+
+def looks_uniform(rows: Array) -> bool:
+    """Whether the features are independent and each is even over its range, which measurements never are."""
+    count, ordered = len(rows), np.sort(rows, axis=0).astype(np.float64)
+    fine = np.count_nonzero(np.diff(ordered, axis=0), axis=0) >= 8
+    if (width := int(fine.sum())) < 3:
+        return False
+    ordered = ordered[:, fine]
+    ordered = (ordered - ordered[0]) / (ordered[-1] - ordered[0])
+    # The logarithm of how much likelier the rows are if uniform than if normal.
+    ratio = count * np.log(ordered.std(axis=0) * math.sqrt(2 * math.pi * math.e)).sum() - 2 * width
+    # Cramér and von Mises's statistic, which is about 1/6 for uniform values.
+    unevenness = ((ordered - np.linspace(0, 1, count)[:, None]) ** 2).sum() / width
+    if ratio < max(18, 0.08 * count * width) or unevenness > 0.2 + 0.5 / math.sqrt(width):
+        return False
+    return independent(rows[:, fine])

@@ -1,0 +1,99 @@
+"""The Open Inference Protocol's routes. An error is `{"error": text}`, as that protocol has it."""
+
+from collections.abc import Awaitable, Callable
+from functools import partial
+from importlib.metadata import version
+from typing import Final
+
+import msgspec
+from aiohttp import web
+
+from louver.errors import BAD_VALUE, Refusal
+from louver.http.problems import Rejected, status_of
+from louver.http.requests import address_of, caller_of, gateway_of, read_body
+from louver.inference.classifiers.hardening import described
+from louver.inference.classifiers.tensors import read_request, write_reply
+from louver.inference.offloading import aside
+from louver.pipeline.bugs import shown
+from louver.pipeline.classifier_calls import ClassifierCall
+
+_Handler = Callable[[web.Request], Awaitable[web.Response]]
+
+_JSON: Final = {"Content-Type": "application/json", "Cache-Control": "no-store"}
+_JSON_SIZE: Final = "Inference-Header-Content-Length"
+
+
+def routes() -> list[web.RouteDef]:
+    return [
+        web.post("/v2/models/{name}/infer", partial(_in_own_shape, _infer)),
+        web.get("/v2/models/{name}/ready", partial(_in_own_shape, _model_ready)),
+        web.get("/v2/models/{name}", partial(_in_own_shape, _metadata)),
+        web.get("/v2/health/live", _live),
+        web.get("/v2/health/ready", partial(_in_own_shape, _ready)),
+        web.get("/v2", _server),
+        web.get("/v2/", _server),
+        web.route("*", "/v2/{rest:.+}", partial(_in_own_shape, _no_route)),
+    ]
+
+
+async def _in_own_shape(handler: _Handler, request: web.Request) -> web.Response:
+    try:
+        return await handler(request)
+    except Exception as cause:
+        error = shown(cause)
+        status, headers = status_of(error)
+        response = _json({"error": f"{error.message}. {error.hint}" if error.hint else error.message}, status)
+        response.headers.update(headers)
+        return response
+
+
+async def _infer(request: web.Request) -> web.Response:
+    caller, name = caller_of(request), request.match_info["name"]
+    with ClassifierCall(gateway_of(request), caller, "infer", address_of(request)) as call:
+        await call.admit(name)
+        body, json_size = (
+            await read_body(request, caller.role.limits.prompt_size),
+            request.headers.get(_JSON_SIZE),
+        )
+        if json_size is not None and not (json_size.isdecimal() and len(json_size) < 12):
+            raise Refusal(BAD_VALUE, f"{_JSON_SIZE} must be a number of bytes")
+        batch = await aside(len(body), read_request, body, None if json_size is None else int(json_size))
+        answers = await call.answer(batch)
+        reply = await aside(
+            sum(answer.nbytes for answer in answers.values()), write_reply, name, batch, answers
+        )
+        return web.Response(body=reply, headers=_JSON)
+
+
+async def _metadata(request: web.Request) -> web.Response:
+    with ClassifierCall(gateway_of(request), caller_of(request), "metadata", address_of(request)) as call:
+        rule = await call.admit(request.match_info["name"])
+        tensors = {"inputs": await call.inputs(), "outputs": described(rule)}
+        return _json({"name": rule.name, "versions": [], "platform": "louver", **tensors})
+
+
+async def _model_ready(request: web.Request) -> web.Response:
+    with ClassifierCall(gateway_of(request), caller_of(request), "ready", address_of(request)) as call:
+        rule, ready = await call.admit(request.match_info["name"]), await call.ready()
+        return _json({"name": rule.name, "ready": ready}, 200 if ready else 503)
+
+
+async def _live(request: web.Request) -> web.Response:
+    return _json({"live": True})
+
+
+async def _ready(request: web.Request) -> web.Response:
+    ready = await gateway_of(request).ready()
+    return _json({"ready": ready}, 200 if ready else 503)
+
+
+async def _server(request: web.Request) -> web.Response:
+    return _json({"name": "louver", "version": version("louver"), "extensions": []})
+
+
+async def _no_route(request: web.Request) -> web.Response:
+    raise Rejected(404, "there is no such route; rows go to POST /v2/models/NAME/infer, with no version")
+
+
+def _json(body: object, status: int = 200) -> web.Response:
+    return web.Response(status=status, body=msgspec.json.encode(body), headers=_JSON)

@@ -1,0 +1,169 @@
+"""One call to a classifier: admit, check, ask the upstream, harden, watch and record.
+
+No answer leaves before the detectors have seen each of its rows and the audit log has the call. A role
+that assesses the model is neither throttled nor watched, but is recorded like any other.
+"""
+
+from __future__ import annotations
+
+import asyncio
+from contextlib import suppress
+from time import perf_counter
+from typing import TYPE_CHECKING, Final, Self
+
+import msgspec
+
+from louver.errors import CANCELED, FORBIDDEN, Fault, Refusal
+from louver.identity import Caller
+from louver.inference.classifiers.hardening import Answers, hardened, labels_of, margins_of
+from louver.inference.classifiers.smoothing import certified, check_smoothable
+from louver.inference.classifiers.tensors import BYTES_A_VALUE, Array, Batch, Described
+from louver.inference.language.failures import broken
+from louver.inference.offloading import aside
+from louver.pipeline.classifiers import OpenClassifier
+from louver.pipeline.model_calls import ending
+from louver_connectors.models.endpoint import EndpointError
+from louver_policies.classifiers import Classifier, Outputs
+
+if TYPE_CHECKING:
+    from louver.pipeline.gateway import Gateway
+
+# The detectors let other requests have a turn after so many rows.
+_ROWS_A_TURN: Final = 16
+
+
+class PredictionRecord(msgspec.Struct, tag_field="kind", tag="prediction", omit_defaults=True):
+    """`outputs` is the form that the answer had: the policy's, `certified`, or `bare`."""
+
+    user: str
+    role: str
+    route: str
+    address: str | None = None
+    login: str | None = None
+    model: str | None = None
+    rows: int = 0
+    outputs: str | None = None
+    assessment: bool = False
+    outcome: str | None = None
+    error: str | None = None
+
+
+async def classify(
+    gateway: Gateway, caller: Caller, name: str, batch: Batch, *, bare: bool = False
+) -> Answers:
+    """For jobs within the gateway: the outputs by name, as a request over HTTP would get them.
+
+    With `bare`, which needs the grant `assesses`, it is the upstream's `scores`, with no defence at all.
+    """
+    with ClassifierCall(gateway, caller, "infer", None) as call:
+        await call.admit(name)
+        return await call.answer(batch, bare=bare)
+
+
+class ClassifierCall:
+    """Within `with`: `admit`, then one of `answer`, `inputs` and `ready`."""
+
+    _model: OpenClassifier
+
+    def __init__(self, gateway: Gateway, caller: Caller, route: str, address: str | None) -> None:
+        self._gateway = gateway
+        self._caller = caller
+        self._meter = gateway.guard.meter(caller, address)
+        self._record = PredictionRecord(caller.user, caller.role.name, route, address, caller.acted_by)
+        self._began = perf_counter()
+        self._begun = False
+
+    def __enter__(self) -> Self:
+        return self
+
+    async def admit(self, name: str) -> Classifier:
+        gateway, caller, record = self._gateway, self._caller, self._record
+        record.model = name if name in gateway.policy.classifiers else None
+        record.assessment = record.model in caller.role.assesses
+        if not record.assessment:
+            await self._meter.admitted()
+            gateway.models.limits.begin_call(caller)
+            self._begun = True
+        self._model = gateway.classifiers.open(caller, name)
+        return self._model.rule
+
+    async def inputs(self) -> list[Described]:
+        try:
+            return await self._model.inputs()
+        except EndpointError as error:
+            raise broken(self._model.rule.name, error) from None
+
+    async def ready(self) -> bool:
+        with suppress(EndpointError):
+            return await self._model.ready()
+        return False
+
+    async def answer(self, batch: Batch, *, bare: bool = False) -> Answers:
+        rule, record, seconds = self._model.rule, self._record, self._caller.role.limits.timeout
+        record.rows = len(batch)
+        if bare and not record.assessment:
+            hint = f"Give the role `assesses: [{rule.name}]`."
+            raise Refusal(FORBIDDEN, f"role {record.role} may not call model {rule.name} bare", hint)
+        try:
+            async with asyncio.timeout(seconds):
+                if bare:
+                    record.outputs = "bare"
+                    return hardened(Outputs("scores"), await self._model.scores(batch))
+                return await self._defended(batch)
+        except EndpointError as error:
+            raise broken(rule.name, error) from None
+        except TimeoutError:
+            raise Fault(
+                CANCELED, f"the call to model {rule.name} passed the limit of {seconds:g} s"
+            ) from None
+
+    async def _defended(self, batch: Batch) -> Answers:
+        model, rule, record = self._model, self._model.rule, self._record
+        size = batch.size * BYTES_A_VALUE
+        if rule.inputs:
+            batch = await aside(size, model.constraints.checked, batch)
+        if rule.smoothing:
+            check_smoothable(rule.smoothing, batch)
+        if not record.assessment:
+            await self._meter.counted(len(batch), 0)
+        if rule.smoothing:
+            answers = await certified(rule.smoothing, batch, model.scores)
+            labels, margins, record.outputs = answers["label"], None, "certified"
+        else:
+            scores = await model.scores(batch)
+            answers = await aside(scores.nbytes, hardened, rule.outputs, scores)
+            labels, margins = await aside(scores.nbytes, lambda: (labels_of(scores), margins_of(scores)))
+            record.outputs = rule.outputs.kind
+        if not record.assessment:
+            await self._watch(await aside(size, batch.points), labels, margins)
+            await self._meter.counted(0, sum(answer.nbytes for answer in answers.values()))
+        return answers
+
+    async def _watch(self, points: Array, labels: Array, margins: Array | None) -> None:
+        """Raises `Throttled` if the batch's own rows lead to that, so that none of it is answered."""
+        watch, name, user = self._gateway.classifiers.watch, self._model.rule.name, self._caller.user
+        shows_scores = self._record.outputs != "label"
+        for start in range(0, len(points), _ROWS_A_TURN):
+            if start:
+                await asyncio.sleep(0)
+            some = slice(start, start + _ROWS_A_TURN)
+            leads = None if margins is None else margins[some]
+            for alarm in watch.observe(name, user, points[some], labels[some], leads, shows_scores):
+                self._meter.report(*alarm)
+                await self._meter.admitted()
+
+    def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
+        record, models = self._record, self._gateway.models
+        if self._begun:
+            models.limits.end_call(self._caller, 0)
+        record.outcome, record.error = ending(error)
+        name = record.model or ""
+        models.metrics.counts["calls"][name, record.route, record.outcome] += 1
+        models.metrics.seconds[name,] += perf_counter() - self._began
+        if error is None:
+            models.metrics.counts["predictions"][name,] += record.rows
+        try:
+            self._gateway.state.audit.write(record)
+        except Fault:
+            if error is None:
+                raise
