@@ -79,3 +79,10 @@ class Grants(Mapping[str, TableGrant]):
         if (condition := self.conditions[one.sql]) is None:
             raise LookupError(f"{one.sql} is all, and so in no outline")
         return Filter(condition.sql, condition.place, one.column)
+
+
+def filter_text(filter: Filter | Inherited) -> str:
+    if isinstance(filter, Filter):
+        return f"{filter.sql}, where value is {filter.column}" if filter.column else filter.sql
+    passed = " and ".join(map(filter_text, filter.filters))
+    return f"inherited through {filter.column} from {filter.table} ({passed})"

@@ -18,6 +18,7 @@ from louver_policies.sources import read_source
 from louver_policies.tags import read_tag
 from louver_policies.users import read_users
 from louver_policies.version import digest
+from louver_policies.workers import read_worker
 
 
 def load_policy(path: Path, read: Reading | None = None, *, secrets: bool = True) -> Policy:
@@ -29,12 +30,14 @@ def load_policy(path: Path, read: Reading | None = None, *, secrets: bool = True
     sections = gather(path, findings)
     tags = {name: read_tag(name, node) for name, node in sections["tags"].items()}
     tag_names = frozenset({PUBLIC, *tags})
-    sources = {name: read_source(name, node, tag_names) for name, node in sections["sources"].items()}
+    sources = {
+        name: read_source(name, node, tag_names, sections["users"])
+        for name, node in sections["sources"].items()
+    }
     budgets = {name: read_budget(name, node) for name, node in sections["budgets"].items()}
     listed = sections["models"]
     classifiers = read_classifiers(listed)
-    others = {name: node for name, node in listed.items() if name not in classifiers}
-    models = {name: model for name, node in others.items() if (model := read_model(name, node, tags))}
+    models = {name: read_model(name, node, tags) for name, node in listed.items() if name not in classifiers}
     ner, known_tags = read_detection(sections["detection"], tags)
     limits = read_limits(sections["limits"], DEFAULT_LIMITS)
     defined = Definitions(sources, tags, budgets, listed, sections["workers"], limits)
@@ -53,6 +56,8 @@ def load_policy(path: Path, read: Reading | None = None, *, secrets: bool = True
         oidc=read_oidc(sections["oidc"], roles),
         classifiers=classifiers,
         guard=read_guard(sections["guard"]),
+        workers={name: read_worker(name, node) for name, node in sections["workers"].items()},
+        ceilings={name: tag.at_most for name, tag in tags.items()},
         warnings=tuple(sorted({*findings.warnings, *overlaps(users.values(), roles)})),
     )
     if findings.problems:

@@ -21,7 +21,9 @@ if TYPE_CHECKING:
     from louver_policies.classifiers import Classifier
     from louver_policies.grants import Grants
     from louver_policies.guard import GuardSettings
+    from louver_policies.joint import Joint
     from louver_policies.oidc import Oidc
+    from louver_policies.workers import Worker
 
 # The kind of person that `person:` names, and the tag that is clear for every role.
 DEFAULT_KIND = "person"
@@ -102,6 +104,7 @@ class Source:
     finish_rows: int
     functions: frozenset[Function]
     place: Place
+    joint: Joint | None
 
     @cached_property
     def tagged(self) -> Mapping[tuple[str, ...], Mapping[str, list[ColumnRule]]]:
@@ -262,6 +265,7 @@ class Policy:
 
     `ner` is the model that finds names: one on the hub, a folder, `none`, or None for the default.
     `known_tags` are those whose columns' values are looked for in prompts; None means all.
+    `ceilings` has each tag's `at_most`.
     """
 
     version: str
@@ -277,3 +281,5 @@ class Policy:
     oidc: Oidc | None
     classifiers: Mapping[str, Classifier]
     guard: GuardSettings
+    workers: Mapping[str, Worker]
+    ceilings: Mapping[str, Mask]

@@ -12,6 +12,7 @@ from datetime import datetime
 from louver_policies import quantities
 from louver_policies.guard import read_decoys
 from louver_policies.inheritance import rival_lists
+from louver_policies.joint import read_joint
 from louver_policies.model import DEFAULT_KIND, ColumnRule, Function, Nobody, Person, Source, TableRule, Via
 from louver_policies.nodes import Fields, Node
 from louver_policies.variables import secret
@@ -21,8 +22,8 @@ MOST_VIA_STEPS = 16
 _SCHEME = re.compile(r"[A-Za-z][A-Za-z0-9+.-]*://")
 
 
-def read_source(name: str, node: Node, tags: Collection[str]) -> Source:
-    fields = node.fields("url", "tables", "functions", "connections", "finish_rows")
+def read_source(name: str, node: Node, tags: Collection[str], users: Collection[str]) -> Source:
+    fields = node.fields("url", "tables", "functions", "connections", "finish_rows", "joint")
     if "." in name:
         node.beside(name).fail(f'the name of a source cannot hold a dot, as "{name}" does')
     listed = fields.get("tables").entries()
@@ -46,12 +47,13 @@ def read_source(name: str, node: Node, tags: Collection[str]) -> Source:
         quantities.whole(fields.get("finish_rows", "10_000_000"), "finish_rows"),
         frozenset(map(_function, fields.get("functions").items())),
         node.place,
+        read_joint(fields["joint"], users) if "joint" in fields else None,
     )
 
 
 def _url(node: Node) -> str:
     url = secret(node, "the store's URL or path")
-    if _SCHEME.match(url) or node.failed:
+    if _SCHEME.match(url) or not node.findings.secrets:
         return url
     if re.search(r"://|\b(password|host|dbname)=|:.*@", url):
         # Taken for a path, it would be repeated in errors, with its password.

@@ -14,7 +14,6 @@ from louver.errors import Fault, Refusal
 from louver.pipeline.faults import shown_error
 from louver.pipeline.sources import OpenSource
 from louver.pipeline.trials import Trials
-from louver.sql import explaining
 from louver.sql.parsing import parse_expression
 from louver.sql.plan import Planning
 from louver.sql.respelling import ATTRIBUTE
@@ -23,7 +22,7 @@ from louver.sql.view import View, authored_sql, fit_tables, key_of, listing_prob
 from louver.sql.walk import TRUE, new_id
 from louver_connectors.store import Layout, StoreError
 from louver_connectors.types import BOOL, INT8
-from louver_policies.grants import Grants
+from louver_policies.grants import Grants, filter_text
 from louver_policies.masks import CLEAR, SCRUB
 from louver_policies.model import Filters, Inherited, Nobody, Policy, Role, Source, TableRule, Via
 from louver_policies.problems import PolicyError, Problem, some_of
@@ -107,7 +106,7 @@ def _summary(role: Role, source: Source, policy: Policy) -> Iterator[str]:
         for inherited in (one for one in all_grants[0].filters(outline) if isinstance(one, Inherited)):
             # A few tables are easier to find with a line each.
             for named in group if len(tables) <= _MOST_INHERITANCES else [some_of(group)]:
-                yield f"  {named}: rows {explaining.filter_text(inherited)}"
+                yield f"  {named}: rows {filter_text(inherited)}"
     if rest := sum(map(len, islice(inheriting.values(), _MOST_INHERITANCES, None))):
         yield f"  and {_counted(rest, 'more table')} with inherited filters; `louver explain` shows each"
     sqls = [condition.sql for condition in all_grants[0].conditions.values() if condition]

@@ -1,0 +1,190 @@
+"""What a role gains or loses of tables, rows and columns. A filter's SQL is compared only as text."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from louver_policies.changes.change import Change, Effect
+from louver_policies.grants import Grants, Shown, filter_text
+from louver_policies.mask_syntax import spell
+from louver_policies.masks import BLANK, CLEAR, HIDDEN, Generalize, Mask, Sql, When
+from louver_policies.model import Filter, Filters, Inherited, Policy, Role, Source, TableRule
+from louver_policies.ranking import branches, is_pseudonym, within
+
+_Finding = tuple[Effect, str]
+_VERBS = {"gain": "gains", "loss": "loses", "neither": "keeps"}
+
+
+class Sights:
+    def __init__(self, old: Policy, new: Policy) -> None:
+        both = old.sources.keys() & new.sources.keys()
+        self._edited = {name: _edited(old.sources[name], new.sources[name]) for name in both}
+
+    def changes(self, who: str, old: Role | None, new: Role | None) -> Iterator[Change]:
+        places: dict[_Finding, list[str]] = defaultdict(list)
+        sources = {source for role in (old, new) if role for source in (*role.tables, *role.statistics)}
+        for source in sorted(sources):
+            comparison = _Comparison(_Access(old, source), _Access(new, source))
+            for table in sorted(comparison.suspects(self._edited.get(source, set()))):
+                for finding, column in comparison.findings(table):
+                    places[finding].append(f"{source}.{table}{column and f'.{column}'}")
+        return (Change(who, effect, what, tuple(where)) for (effect, what), where in places.items())
+
+
+class _Access:
+    """A role's grants in one source. A table that it reads both ways counts as rows."""
+
+    def __init__(self, role: Role | None, source: str) -> None:
+        self.rows = role.tables.get(source) if role else None
+        self.counted = role.statistics.get(source) if role else None
+
+    def of(self, table: str) -> tuple[Grants, str] | None:
+        if self.rows and table in self.rows:
+            return self.rows, "rows"
+        return (self.counted, "statistics") if self.counted and table in self.counted else None
+
+
+class _Comparison:
+    def __init__(self, old: _Access, new: _Access) -> None:
+        self._old, self._new = old, new
+        self._columns: dict[tuple[int, int], _Finding | None] = {}
+        self._rows: dict[tuple[int, int], _Finding | None] = {}
+
+    def suspects(self, edited: set[str]) -> set[str]:
+        """The tables that may differ, found without a look at each column."""
+        suspects: set[str] = set()
+        for old, new in (self._old.rows, self._new.rows), (self._old.counted, self._new.counted):
+            if not (old and new):
+                suspects.update(old or (), new or ())
+                continue
+            suspects |= old.outlines.keys() ^ new.outlines.keys() | edited
+            if _conditions(old) != _conditions(new) or (edited and new.conditions):
+                suspects.update(new)
+            for tags in old.shown.keys() | new.shown.keys():
+                if self._column(old.shown.get(tags), new.shown.get(tags)):
+                    suspects.update(new.source.tagged.get(tags, ()))
+        return suspects
+
+    def findings(self, table: str) -> Iterator[tuple[_Finding, str]]:
+        """Each with its column, or '' for the whole table."""
+        (old, before), (new, after) = (access.of(table) or (None, "") for access in (self._old, self._new))
+        if before != after:
+            if before == "rows" or not after:
+                yield ("loss", f"loses {before}{', but keeps statistics,' * bool(after)} of"), ""
+            else:
+                yield ("gain", f"gains {after} of"), ""
+        if new is None:
+            return
+        rule, earlier = new.source.tables[table], old.source.tables[table] if old is not None else None
+        if finding := self._filters(table, old, new):
+            yield finding, ""
+        if earlier and before == after == "statistics":
+            yield from _statistics(earlier, rule)
+        known = earlier.columns if earlier else {}
+        for name in {**known, **rule.columns}:
+            was = old.shown.get(known[name].tags) if old is not None and name in known else None
+            now = new.shown.get(rule.columns[name].tags) if name in rule.columns else None
+            if finding := self._column(was, now):
+                yield finding, name
+
+    def _column(self, old: Shown | None, new: Shown | None) -> _Finding | None:
+        if (pair := (id(old), id(new))) not in self._columns:
+            self._columns[pair] = _column(old, new)
+        return self._columns[pair]
+
+    def _filters(self, table: str, old: Grants | None, new: Grants) -> _Finding | None:
+        outline = old.outlines[table] if old is not None else None
+        if (pair := (id(outline), id(new.outlines[table]))) not in self._rows:
+            before = old.filters(outline or ()) if old is not None else None
+            self._rows[pair] = _rows(before, new.filters(new.outlines[table]))
+        return self._rows[pair]
+
+
+def _edited(old: Source, new: Source) -> set[str]:
+    def meaning(rule: TableRule) -> object:
+        return rule.people, {c.name: (c.tags, c.values, c.between) for c in rule.columns.values()}
+
+    both = old.tables.keys() & new.tables.keys()
+    differing = {name for name in both if meaning(old.tables[name]) != meaning(new.tables[name])}
+    return differing | old.tables.keys() ^ new.tables.keys()
+
+
+def _conditions(grants: Grants) -> dict[str, str | None]:
+    return {key: condition and condition.sql for key, condition in grants.conditions.items()}
+
+
+def _statistics(old: TableRule, new: TableRule) -> Iterator[tuple[_Finding, str]]:
+    if old.people != new.people:
+        protected = "other people are" if new.kinds else "nobody is"
+        yield ("gain", f"may gain, as {protected} now protected in statistics of"), ""
+    for name, column in new.columns.items():
+        if (was := old.columns.get(name)) and (
+            (set(was.values or ()), was.between) != (set(column.values or ()), column.between)
+        ):
+            yield ("neither", "has other public values or bounds for"), name
+
+
+def _rows(old: Filters | None, new: Filters) -> _Finding | None:
+    def text(filters: Filters) -> str:
+        return " and ".join(map(filter_text, filters)) or "all"
+
+    if old is None:
+        return ("neither", f"is held to rows ({text(new)}) of") if new else None
+    narrower, wider = _implies(new, old), _implies(old, new)
+    if narrower and wider:
+        return None
+    verb = "loses" if narrower else "gains" if wider else "may gain"
+    return "loss" if narrower else "gain", f"{verb} rows (now {text(new)}; was {text(old)}) of"
+
+
+def _implies(filters: Filters, others: Filters) -> bool:
+    """Whether each row that passes `filters` is sure to pass `others`."""
+
+    def holds(one: Filter | Inherited, other: Filter | Inherited) -> bool:
+        if isinstance(one, Filter) and isinstance(other, Filter):
+            return (one.sql, one.column) == (other.sql, other.column)
+        return (
+            isinstance(one, Inherited)
+            and isinstance(other, Inherited)
+            and (one.column, one.table, one.key) == (other.column, other.table, other.key)
+            and _implies(one.filters, other.filters)
+        )
+
+    return all(any(holds(one, other) for one in filters) for other in others)
+
+
+def _column(old: Shown | None, new: Shown | None) -> _Finding | None:
+    before, after = (shown.mask if shown else HIDDEN for shown in (old, new))
+    was, now = spell(before), spell(after)
+    effect = mask_effect(before, after)
+    if old and new and old.tag != new.tag and is_pseudonym(before) and is_pseudonym(after):
+        # They now match those of other columns, and may be ones that the role can reveal.
+        effect, was, now = "gain", f"{was} of {old.tag}", f"{now} of {new.tag}"
+    if effect is None:
+        return None
+    if was == now:
+        was = "with another hierarchy"
+    return effect, f"{_VERBS[effect]} sight (now {now}; was {was}) of"
+
+
+def mask_effect(old: Mask, new: Mask) -> Effect | None:
+    """None where they are the same."""
+    if isinstance(old, Generalize) and isinstance(new, Generalize):
+        if old.ancestors == new.ancestors:
+            return None
+        before, after = dict(old.ancestors), dict(new.ancestors)
+        pairs = {("*", "*"), *((before.get(v, "*"), after.get(v, "*")) for v in before.keys() | after.keys())}
+        return "loss" if len(dict(pairs)) == len(pairs) else "gain"
+    if isinstance(old, When) and isinstance(new, When) and old.condition == new.condition:
+        effects = {mask_effect(old.then, new.then), mask_effect(old.otherwise, new.otherwise)}
+        ranked: tuple[Effect, ...] = ("gain", "loss", "neither")
+        return next((effect for effect in ranked if effect in effects), None)
+    if old == new:
+        return None
+    if new in (HIDDEN, BLANK) and old != HIDDEN:
+        return "loss"
+    # The policy's own SQL can show anything, even another column.
+    if any(isinstance(branch, Sql) for mask in (old, new) for branch in branches(mask)):
+        return "gain"
+    if not all(within(new, branch) for branch in branches(old)):
+        return "gain"
+    return "neither" if old != CLEAR and all(within(old, branch) for branch in branches(new)) else "loss"
