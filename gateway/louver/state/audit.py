@@ -1,4 +1,4 @@
-"""Writes the audit log: one hash chain a process.
+"""Writes the audit log: one hash chain a process, and a new one each day or when its file is large.
 
 A record is with the operating system when `write` returns, and on disk within a second. The state
 learns a chain's head only after the sync, so a power cut never looks like a cut-off log.
@@ -16,9 +16,11 @@ from msgspec import Struct, json, structs
 
 from louver.errors import STATE_FAILED, Fault
 from louver.state.chain import RECORD_FORMAT, SUFFIX, Head, Record, Signer
-from louver.state.database import Database
+from louver.state.database import Database, unusable
+from louver.state.ledger import hold_budgets
 
 _SYNC_SECONDS: Final = 0.5
+_FILE_BYTES: Final = 256 << 20
 
 
 class _Chain:
@@ -28,6 +30,7 @@ class _Chain:
         self.path = path
         flags = os.O_WRONLY | os.O_CREAT | os.O_EXCL | os.O_APPEND | getattr(os, "O_BINARY", 0)
         self.file = os.open(path, flags, 0o600)
+        self.day = datetime.now(UTC).date()
         self.records = 0
         self.size = 0
         self.mac = path.name.encode()
@@ -47,6 +50,8 @@ class AuditLog:
 
     def write(self, event: Struct | dict[str, object]) -> None:
         """Raises a `Fault` if the record cannot be written, and the request must then be refused."""
+        if self._database.down:
+            raise unusable(self._database.down)
         with self._lock:
             chain = self._chain or self._begin()
             record = self._encode(Record(RECORD_FORMAT, chain.records + 1, datetime.now(UTC), event))
@@ -70,13 +75,18 @@ class AuditLog:
 
     def close(self) -> None:
         self._closing.set()
-        while self._syncers:
-            self._syncers.pop().join()
+        while running := [syncer for syncer in self._syncers if syncer.is_alive()]:
+            running[0].join()
 
     def _begin(self) -> _Chain:
+        return self._switch_to(self._new_chain())
+
+    def _new_chain(self) -> _Chain:
         if self._closing.is_set():
             raise Fault(STATE_FAILED, "the audit log is closed")
-        name = f"{datetime.now(UTC):%Y%m%dT%H%M%SZ}-{secrets.token_hex(4)}{SUFFIX}"
+        # Names sort as their chains began.
+        now = datetime.now(UTC)
+        name = f"{now:%Y%m%dT%H%M%SZ}-{now.microsecond:05x}{secrets.token_hex(3)}{SUFFIX}"
         try:
             chain = _Chain(self._folder / name)
         except OSError as error:
@@ -95,6 +105,9 @@ class AuditLog:
             with suppress(OSError):
                 chain.path.unlink()
             raise _fault(error) from None
+        return chain
+
+    def _switch_to(self, chain: _Chain) -> _Chain:
         syncer = threading.Thread(target=self._keep_synced, args=(chain,), name="audit sync", daemon=True)
         self._syncers = [*(other for other in self._syncers if other.is_alive()), syncer]
         self._chain = chain
@@ -110,6 +123,7 @@ class AuditLog:
 
     def _keep_synced(self, chain: _Chain) -> None:
         """A chain that cannot be synced is given up: the next record starts another, or is refused."""
+        following = None
         with suppress(OSError, Fault):
             while not self._closing.wait(_SYNC_SECONDS) and self._chain is chain:
                 self._sync(chain, closed=False)
@@ -117,10 +131,15 @@ class AuditLog:
                 written, found = chain.size, chain.path.stat()
                 if not os.path.samestat(found, os.fstat(chain.file)) or found.st_size < written:
                     break
+                if written >= _FILE_BYTES or (written and chain.day != datetime.now(UTC).date()):
+                    following = self._new_chain()
+                    break
         with self._lock:
             whole = self._chain is chain
             if whole:
                 self._chain = None
+            if following:
+                self._switch_to(following)
         with suppress(OSError, Fault):
             self._sync(chain, closed=whole)
         os.close(chain.file)
@@ -132,11 +151,21 @@ class AuditLog:
             )
         if head != chain.head:
             os.fsync(chain.file)
-            self._database.run(
-                "UPDATE audit_chains SET records = ?, mac = ?, closed = ?, seal = ? WHERE number = ?",
-                (head.records, head.mac, head.closed, self._signer.seal(head), head.number),
-            )
+            if not save_head(self._database, self._signer, head, chain.head.records):
+                hold_budgets(self._database, 0)
+                raise Fault(STATE_FAILED, "the state was put back to an earlier time")
             chain.head = head
+
+
+def save_head(database: Database, signer: Signer, head: Head, known: int) -> bool:
+    """Whether the state has this chain, with at least the records that it was `known` to have."""
+    return bool(
+        database.run(
+            "UPDATE audit_chains SET records = ?, mac = ?, closed = ?, seal = ?"
+            " WHERE number = ? AND name = ? AND records >= ? RETURNING number",
+            (head.records, head.mac, head.closed, signer.seal(head), head.number, head.name, known),
+        )
+    )
 
 
 def sync_folder(folder: Path) -> None:

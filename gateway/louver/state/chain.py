@@ -12,6 +12,7 @@ from msgspec import Struct
 
 RECORD_FORMAT: Final = 1
 SUFFIX: Final = ".jsonl"
+PRUNED: Final = 2
 _MAC_BYTES: Final = 16
 _ENDING: Final = b',"mac":"%b"}\n'
 _ENDING_SIZE: Final = len(_ENDING % bytes(2 * _MAC_BYTES))
@@ -27,7 +28,10 @@ class Record(Struct, frozen=True, gc=False):
 
 
 class Head(Struct, frozen=True):
-    """How much of a chain is known to be on disk. Chains are numbered from 1, with no gaps."""
+    """How much of a chain is known to be on disk. Chains are numbered from 1, with no gaps.
+
+    `closed` is 1 once nothing can follow, and `PRUNED` once the file has been removed on purpose.
+    """
 
     number: int
     name: str

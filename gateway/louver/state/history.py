@@ -4,14 +4,16 @@ Both work while gateways write. What a crash leaves after a chain's recorded hea
 """
 
 import heapq
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from datetime import datetime
 from pathlib import Path
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, structs
 
 from louver.errors import STATE_FAILED, Fault
-from louver.state.chain import SUFFIX, Head, Record, Signer, mac_of
+from louver.state.audit import save_head
+from louver.state.chain import PRUNED, SUFFIX, Head, Record, Signer, mac_of
 from louver.state.database import Database
 
 _decode = msgspec.json.Decoder(Record).decode
@@ -29,9 +31,13 @@ class Damage(Struct, frozen=True):
 
 
 class Verdict(Struct, frozen=True):
+    """`elsewhere` counts the chains that were passed over, and `pruned` those removed on purpose."""
+
     chains: int
     records: int
     damage: list[Damage]
+    elsewhere: int = 0
+    pruned: int = 0
 
 
 class History:
@@ -58,29 +64,61 @@ class History:
             if following := next(rest, None):
                 heapq.heappush(running, (following.at, path, following, rest))
 
-    def verify(self) -> Verdict:
+    def verify(self, others: Sequence[Path] = (), only_present: bool = False) -> Verdict:
+        """`others` are more folders with files of this log: an archive, or those of other machines."""
         # In this order, as a chain has its head before its first line, and its lines before their head.
-        unknown = {path for path in self._files() if next(_lines(path), None)}
-        rows = self._database.run(
-            "SELECT number, name, records, mac, closed, seal FROM audit_chains ORDER BY number"
-        )
-        damage, records, last = [], 0, 0
-        for *fields, seal in rows:
-            head = Head(*fields)
-            path = self._folder / head.name
-            unknown.discard(path)
+        unknown = {path for path in self._files(*others) if next(_lines(path), None)}
+        heads, damage, records, last, elsewhere, pruned = self._heads(), [], 0, 0, 0, 0
+        for head, sealed in heads:
+            paths = [folder / head.name for folder in (self._folder, *others)]
+            unknown.difference_update(paths)
+            path = next(filter(Path.is_file, paths), paths[0])
             if head.number != last + 1:
                 damage.append(Damage(path, None, "the chain before this one was removed from the state"))
             last = head.number
-            if seal != self._signer.seal(head):
+            if not sealed:
                 damage.append(Damage(path, None, "the state's record of this chain was changed"))
-            elif not path.is_file():
+            elif path.is_file():
+                records += self._verify_chain(path, head, damage)
+            elif head.closed == PRUNED:
+                pruned += 1
+            elif only_present:
+                elsewhere += 1
+            else:
                 lost = f"{head.records} record{'s' * (head.records != 1)}"
                 damage.append(Damage(path, None, f"the file was removed; it had {lost}"))
-            else:
-                records += self._verify_chain(path, head, damage)
         damage += [Damage(path, None, "the state has no record of this file") for path in sorted(unknown)]
-        return Verdict(len(rows), records, damage)
+        return Verdict(len(heads) - elsewhere - pruned, records, damage, elsewhere, pruned)
+
+    def outruns_state(self) -> bool:
+        """Whether the newest chain here is one that the state has forgotten, as it is now an older copy."""
+        for path in sorted(self._files(), reverse=True):
+            if line := next(_lines(path), None):
+                known = self._database.run("SELECT 1 FROM audit_chains WHERE name = ?", (path.name,))
+                return not known and self._signer.follows(path.name.encode(), line)
+        return False
+
+    def ended_before(self, moment: datetime) -> list[Head]:
+        """The sound chains of this folder that have no record from `moment` on."""
+        ended = []
+        for head, sealed in self._heads():
+            path, damage = self._folder / head.name, list[Damage]()
+            is_old = sealed and path.is_file() and all(record.at < moment for record in _records(path))
+            # An open chain with no record may be that of an idle gateway.
+            if is_old and (self._verify_chain(path, head, damage) or head.closed) and not damage:
+                ended.append(head)
+        return ended
+
+    def prune(self, head: Head) -> None:
+        save_head(self._database, self._signer, structs.replace(head, closed=PRUNED), head.records)
+        (self._folder / head.name).unlink()
+
+    def _heads(self) -> list[tuple[Head, bool]]:
+        """Each with whether its seal holds."""
+        rows = self._database.run(
+            "SELECT number, name, records, mac, closed, seal FROM audit_chains ORDER BY number"
+        )
+        return [(head := Head(*fields), seal == self._signer.seal(head)) for *fields, seal in rows]
 
     def _verify_chain(self, path: Path, head: Head, damage: list[Damage]) -> int:
         """Adds to `damage`, and returns the number of sound records."""
@@ -105,8 +143,8 @@ class History:
             damage.append(Damage(path, place + 1, f"the log was cut off: it lacks {lost}"))
         return sound
 
-    def _files(self) -> list[Path]:
-        return list(self._folder.glob(f"*{SUFFIX}"))
+    def _files(self, *others: Path) -> list[Path]:
+        return [path for folder in (self._folder, *others) for path in folder.glob(f"*{SUFFIX}")]
 
 
 def _diagnose(line: bytes, record: Record | None, expected: int) -> str:

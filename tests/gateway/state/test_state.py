@@ -196,7 +196,9 @@ def test_state_of_format_1_still_opens(format_1):
         )
         key = "lvr1_6ab4fcf467cb_f5e97e796f3db98474faa77fe956a282afdc11969797c440"
         assert state.api_keys.find(key).user == "ana"
-        assert state.api_keys.verifiers("ana") == [state.api_keys.verifier("ana", key)]
+        assert [found for _, found in state.api_keys.verifiers("ana")] == [
+            state.api_keys.verifier("ana", key)
+        ]
         assert state.vault.find("email", ["zoë@example.org"]) == {"zoë@example.org": "t-1"}
         assert state.vault.reveal("email", ["t-1", "t-2"]) == {"t-1": "zoë@example.org"}
         [(heading, spending)] = state.ledger.totals().items()

@@ -1,0 +1,120 @@
+"""The state in a SQLite file, for the processes of one machine."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from pathlib import Path
+from typing import Any, Final
+
+from louver.errors import STATE_FAILED, Fault
+from louver.state.database import Database, unusable
+
+_WAIT_SECONDS: Final = 30
+
+
+class SqliteDatabase(Database):
+    """SQLite's messages name tables and causes, never a bound value."""
+
+    def __init__(self, file: Path) -> None:
+        self._file = file
+        self._connections: dict[int, sqlite3.Connection] = {}
+        self._closed = False
+
+    @classmethod
+    def create(cls, file: Path) -> "SqliteDatabase":
+        # SQLite gives its other files the mode of this one.
+        file.touch(0o600, exist_ok=False)
+        database = cls(file)
+        database.run("PRAGMA journal_mode = WAL")
+        return database
+
+    def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]:
+        try:
+            return self._connection().execute(sql, parameters).fetchall()
+        except sqlite3.Error as error:
+            raise unusable(error) from None
+
+    def run_each(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        try:
+            self._connection().executemany(sql, rows)
+        except sqlite3.Error as error:
+            raise unusable(error) from None
+
+    def stream(self, sql: str) -> Iterator[Any]:
+        try:
+            yield from self._connection().execute(sql)
+        except sqlite3.Error as error:
+            raise unusable(error) from None
+
+    def reading(self) -> AbstractContextManager[None]:
+        return self._transaction("BEGIN")
+
+    def writing(self) -> AbstractContextManager[None]:
+        return self._transaction("BEGIN IMMEDIATE")
+
+    @contextmanager
+    def counting(self) -> Iterator[None]:
+        if self._in_transaction():
+            yield
+            return
+        self.run("PRAGMA synchronous = NORMAL")
+        try:
+            with self.writing():
+                yield
+        finally:
+            self.run("PRAGMA synchronous = FULL")
+
+    def tables(self) -> list[str]:
+        return [name for (name,) in self.run("SELECT name FROM sqlite_master WHERE type = 'table'")]
+
+    def scrub(self) -> None:
+        # secure_delete misses the copies that splitting a page leaves in its free space.
+        self.run("VACUUM")
+        [(busy, _, _)] = self.run("PRAGMA wal_checkpoint(TRUNCATE)")
+        if busy:
+            raise Fault(
+                STATE_FAILED,
+                "another program is reading the state, so its write-ahead log could not be cleared",
+                "Close that program and run this again.",
+            )
+
+    def close(self) -> None:
+        self._closed = True
+        while self._connections:
+            self._connections.popitem()[1].close()
+
+    @contextmanager
+    def _transaction(self, begin: str) -> Iterator[None]:
+        if self._in_transaction():
+            yield
+            return
+        self.run(begin)
+        try:
+            yield
+            self.run("COMMIT")
+        finally:
+            if self._in_transaction():
+                self.run("ROLLBACK")
+
+    def _in_transaction(self) -> bool:
+        connection = self._connections.get(threading.get_ident())
+        return connection is not None and connection.in_transaction
+
+    def _connection(self) -> sqlite3.Connection:
+        thread = threading.get_ident()
+        if (connection := self._connections.get(thread)) is None:
+            if self._closed:
+                raise Fault(STATE_FAILED, "the state is closed")
+            # mode=rw: a file that has gone missing must not come back empty.
+            connection = sqlite3.connect(
+                f"{self._file.as_uri()}?mode=rw",
+                _WAIT_SECONDS,
+                isolation_level=None,
+                check_same_thread=False,
+                uri=True,
+            )
+            for setting in ("synchronous = FULL", "fullfsync = ON", "secure_delete = ON"):
+                connection.execute(f"PRAGMA {setting}")
+            self._connections[thread] = connection
+        return connection
