@@ -22,7 +22,7 @@ from louver_connectors.store import Batch, Layout, QueryFailed, Unreachable
 
 BATCH_ROWS: Final = 8192
 
-_CONFIG: Final[dict[str, str | bool | int | float | list[str]]] = {
+CONFIG: Final[dict[str, str | bool | int | float | list[str]]] = {
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "allow_community_extensions": False,
@@ -57,7 +57,7 @@ class Engine:
             self._spill.mkdir(mode=0o700, parents=True, exist_ok=True)
         except OSError as error:
             raise Unreachable(f"cannot make the folder {self._spill}: {error.strerror}") from None
-        database = duckdb.connect(config=_CONFIG)
+        database = duckdb.connect(config=CONFIG)
         functions.register(database)
         settings = {
             "temp_directory": literal(str(self._spill / f"duckdb-{secrets.token_hex(8)}")),

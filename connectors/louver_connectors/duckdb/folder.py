@@ -6,7 +6,8 @@ one version of it. A Parquet file is read in place. A file that is no table cost
 
 import glob
 from collections import defaultdict
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from itertools import islice
 from pathlib import Path
 from typing import Final
@@ -90,17 +91,30 @@ def _load(connection: DuckDBPyConnection, name: str, paths: list[Path]) -> str:
     path, *others = paths
     if others:
         raise Unreadable(f"{others[0].name} would be the same table; rename one of them")
-    parquet = path.suffix.lower() == ".parquet"
-    try:
-        if parquet:
+    with reading(path):
+        if path.suffix.lower() == ".parquet":
             pattern = glob.escape(str(path)) + "/**/*.parquet" * path.is_dir()
             options = "" if path.is_dir() else ", hive_partitioning = false"
             connection.execute(
                 f"CREATE VIEW {identifier(name)} AS FROM read_parquet({literal(pattern)}{options})"
             )
             return "VIEW"
-        _load_csv(connection, name, path)
+        table = load_cells(connection, path)
+        typed = typed_columns(connection, table.names, table.separator)
+        outputs = ", ".join(f"{sql} AS {identifier(column)}" for column, sql in typed.items())
+        connection.execute(
+            f"CREATE TABLE memory.main.{identifier(name)} AS SELECT {outputs} FROM temp.main.cells"
+        )
+        connection.execute("DROP TABLE temp.main.cells")
         return "TABLE"
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Whatever goes wrong with the file inside this is `Unreadable`."""
+    parquet = path.suffix.lower() == ".parquet"
+    try:
+        yield
     except UnicodeDecodeError:
         raise Unreadable("it is not UTF-8 text; save it as CSV UTF-8", undecodable_line(path)) from None
     except OSError as error:
@@ -112,7 +126,8 @@ def _load(connection: DuckDBPyConnection, name: str, paths: list[Path]) -> str:
         raise Unreadable(f"it is damaged, or is no {'Parquet' if parquet else 'CSV'} file") from None
 
 
-def _load_csv(connection: DuckDBPyConnection, name: str, path: Path) -> None:
+def load_cells(connection: DuckDBPyConnection, path: Path) -> CsvRows:
+    """Makes the temporary table `cells(line, c0, c1, ...)` of a CSV file's trimmed text."""
     with path.open(encoding="utf-8-sig", newline=None) as file:
         table = CsvRows(file)
         width, rows = len(table.names), iter(table)
@@ -125,9 +140,4 @@ def _load_csv(connection: DuckDBPyConnection, name: str, path: Path) -> None:
             lines, texts = zip(*chunk, strict=True)
             arrow = pa.table({"line": lines, "cells": pa.array(texts, pa.list_(pa.string()))})
             connection.from_arrow(arrow).project(f"line, {cells}").insert_into("temp.main.cells")
-    typed = typed_columns(connection, table.names, table.separator)
-    outputs = ", ".join(f"{sql} AS {identifier(column)}" for column, sql in typed.items())
-    connection.execute(
-        f"CREATE TABLE memory.main.{identifier(name)} AS SELECT {outputs} FROM temp.main.cells"
-    )
-    connection.execute("DROP TABLE temp.main.cells")
+    return table
