@@ -163,8 +163,8 @@ async def _runner(session: Session) -> Runner:
 
 def _masks(roles: Sequence[Role], tag: str) -> set[Mask]:
     sources = (source for role in roles for source in (*role.tables.values(), *role.statistics.values()))
-    columns = (column for source in sources for table in source.values() for column in table.columns.values())
-    masks = {mask for column in columns if column.tag == tag for mask in branches(column.mask)}
+    shown = (one for grants in sources for one in grants.shown.values())
+    masks = {mask for one in shown if one.tag == tag for mask in branches(one.mask)}
     return masks & {TOKEN, VAULT, HASH}
 
 

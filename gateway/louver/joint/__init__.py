@@ -1,0 +1,1 @@
+"""Computation among gateways that keep their data from each other. Nothing here reads a store."""
