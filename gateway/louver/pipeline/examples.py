@@ -91,6 +91,12 @@ class PaidTable:
             raise Refusal(UNSUPPORTED, message, "Only numbers, dates, text and booleans can be used.")
         return self.features[column.name]
 
+    async def check(self, features: Sequence[Feature]) -> None:
+        """Refuses as `read` would, but charges nothing."""
+        session = self._session
+        await asyncio.to_thread(self._plan, features)
+        await asyncio.to_thread(session.gateway.budgets.afford, session.caller.user, self.budget, self.cost)
+
     async def read(self, features: Sequence[Feature]) -> Examples:
         """Charges `cost`, then reads. A feature whose kind is replaced by `label` is read as its text."""
         session = self._session

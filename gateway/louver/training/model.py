@@ -6,7 +6,7 @@ A file that does not describe a whole, consistent model is refused.
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Final, Literal
+from typing import Final
 
 import msgspec
 import numpy as np
@@ -15,33 +15,12 @@ from msgspec import Struct
 from louver.errors import BAD_VALUE, NO_TABLE, TOO_BIG, UNSUPPORTED, Refusal
 from louver.noise.curator import Floats
 from louver.training import layers
-from louver.training.encoding import MAX_WIDTH, Columns, Encoding
+from louver.training.encoding import MAX_WIDTH, Encoding
+from louver.training.recipes import Recipe
 
 FORMAT: Final = 1
 MAX_BYTES: Final = 64 * 2**20
 _LARGEST_WEIGHT: Final = 1e60
-
-Method = Literal["logistic", "linear", "network", "pate"]
-
-
-class Recipe(Struct, frozen=True, omit_defaults=True):
-    """What was asked for. `trades` and `smoothing` are in each column's units, or if `scaled` its scale."""
-
-    method: Method
-    table: str
-    target: str
-    features: tuple[str, ...] = ()
-    pca: int | None = None
-    l2: float = 0
-    hidden: tuple[int, ...] = ()
-    regression: bool = False
-    epochs: int | None = None
-    batches: int | None = None
-    trades: float = 0
-    beta: float = 0
-    smoothing: float = 0
-    scaled: bool = False
-    teachers: int | None = None
 
 
 class Privacy(Struct, frozen=True):
@@ -101,12 +80,6 @@ class Model(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
         flows = layers.forward(self.layers, layers.with_ones(inputs))
         slopes = layers.backward(self.layers, flows, np.broadcast_to(mix, flows[-1].shape))
         return slopes[0] @ self.layers[0][:-1].T
-
-    def predict(self, table: Columns) -> list[str]:
-        scores = self.scores(self.encoding.encode(table))
-        if self.classes:
-            return [self.classes[position] for position in scores.argmax(axis=1)]
-        return [repr(float(f"{value:.12g}")) for value in scores[:, 0]]
 
     def to_bytes(self) -> bytes:
         return msgspec.json.format(msgspec.json.encode(self), indent=1) + b"\n"

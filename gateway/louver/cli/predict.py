@@ -1,0 +1,43 @@
+"""`louver predict`."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from louver.cli.printing import notice, printable
+
+_AT_ONCE = 50_000
+
+
+@click.command("predict")
+@click.argument("model", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", metavar="FILE.csv", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--scores", is_flag=True, help="Print each class's chance too, after the label and a tab.")
+# A model needs neither, but scripts pass them to every command.
+@click.option("--policy", "--state", hidden=True, multiple=True, expose_value=False)
+def command(model: Path, file: Path, scores: bool) -> None:
+    """Print one predicted label for each row of a CSV file. It needs no policy, and costs nothing."""
+    from louver.training.encoding import Category
+    from louver.training.files import read_columns
+    from louver.training.model import load
+
+    loaded = load(model)
+    table = read_columns(file, loaded.encoding.columns)
+    for column in loaded.encoding.columns:
+        if isinstance(column, Category) and column.labels and len(table) >= 20:
+            if (column.positions(table[column.name]) < 0).all():
+                known = ", ".join(column.labels[:5])
+                notice(
+                    f"notice: no value of column {column.name} is one that the model knows, such as {known}"
+                )
+    shown = [printable(label) for label in loaded.classes]
+    for start in range(0, len(table), _AT_ONCE):
+        found = loaded.scores(loaded.encoding.encode(table[start : start + _AT_ONCE]))
+        lines = [shown[top] for top in found.argmax(axis=1)] if shown else [f"{n:.12g}" for n in found[:, 0]]
+        if scores and shown:
+            lines = [
+                "\t".join([line, *(f"{n:.6g}" for n in row)]) for line, row in zip(lines, found, strict=True)
+            ]
+        sys.stdout.write("\n".join(lines) + "\n")
+    sys.stdout.flush()

@@ -1,0 +1,53 @@
+"""Reads a model's columns from a local CSV file, as a folder's tables are read. Each row gives one row."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from unicodedata import normalize
+
+import duckdb
+import pandas as pd
+
+from louver.errors import BAD_VALUE, NO_COLUMN, Refusal
+from louver.training.encoding import Category, Misfit, Number
+from louver_connectors.duckdb.csv_rows import Unreadable
+from louver_connectors.duckdb.csv_types import typed_columns
+from louver_connectors.duckdb.folder import load_cells, reading
+
+
+def read_columns(path: Path, columns: Sequence[Number | Category]) -> pd.DataFrame:
+    """Numbers and dates come as floats. Text is as it was typed, even where it looks like a number."""
+    try:
+        with reading(path), duckdb.connect(config={"temp_directory": ""}) as connection:
+            connection.execute("SET TimeZone = 'UTC'")
+            table = load_cells(connection, path)
+            places = _places(path, table.names, [column.name for column in columns])
+            typed = typed_columns(connection, table.names, table.separator)
+            outputs = [
+                f"c{at}"
+                if isinstance(column, Category) and column.holds == "text"
+                else typed[table.names[at]]
+                for column, at in zip(columns, places, strict=True)
+            ]
+            named = ", ".join(f"{sql} AS v{number}" for number, sql in enumerate(outputs))
+            frame = connection.sql(f"SELECT {named}, line FROM cells ORDER BY line").df()
+    except Unreadable as cause:
+        raise Refusal(BAD_VALUE, f"{path.name}: {cause}") from None
+    lines = frame.pop("line")
+    frame.columns = pd.Index([column.name for column in columns])
+    try:
+        return pd.DataFrame(
+            {c.name: c.read(frame[c.name]) if isinstance(c, Number) else frame[c.name] for c in columns}
+        )
+    except Misfit as misfit:
+        raise Refusal(BAD_VALUE, f"{path.name}: line {lines[misfit.row]}: {misfit.cause}") from None
+
+
+def _places(path: Path, header: Sequence[str], names: Sequence[str]) -> list[int]:
+    def key(name: str) -> str:
+        return normalize("NFC", " ".join(name.split())).lower()
+
+    places = {key(name): position for position, name in enumerate(header)}
+    if missing := [name for name in names if key(name) not in places]:
+        message = f"{path.name} lacks column{'s' * (len(missing) > 1)} {', '.join(missing)}"
+        raise Refusal(NO_COLUMN, message, "Its header must name each of the model's features, in any order.")
+    return [places[key(name)] for name in names]
