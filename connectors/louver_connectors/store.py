@@ -46,6 +46,9 @@ class Layout(Struct, frozen=True, cache_hash=True):
     binary: tuple[bool, ...] = ()
     timezone: str = "UTC"
 
+    def without_last(self, count: int) -> Layout:
+        return Layout(self.types[:-count], self.binary[:-count], self.timezone)
+
 
 class ColumnFunction(Protocol):
     """Replaces values in text form by others; NULL stays NULL. Both methods give the same values."""
@@ -72,6 +75,9 @@ class Batch(Protocol):
 
         Those columns must not be binary in this batch; the others keep their type and format.
         """
+
+    def split(self, count: int) -> tuple[Batch, list[list[str | None]]]:
+        """The rows without their last `count` columns, which must be text; and those columns."""
 
     def slice(self, start: int, stop: int) -> Batch: ...
 

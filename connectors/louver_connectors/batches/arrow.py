@@ -52,6 +52,11 @@ class ArrowBatch:
             )
         return ArrowBatch(columns, layout, self.rows)
 
+    def split(self, count: int) -> tuple[ArrowBatch, list[list[str | None]]]:
+        last = zip(self._columns[-count:], self.layout.types[-count:], strict=True)
+        texts = [as_texts(column, type, self.layout.timezone).to_pylist() for column, type in last]
+        return ArrowBatch(self._columns[:-count], self.layout.without_last(count), self.rows), texts
+
     def slice(self, start: int, stop: int) -> ArrowBatch:
         rows = len(range(self.rows)[start:stop])
         return ArrowBatch([column[start:stop] for column in self._columns], self.layout, rows)

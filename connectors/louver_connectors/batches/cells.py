@@ -84,6 +84,19 @@ def splice(
     return bytes(writable), bounds
 
 
+def shorten(data: bytes, bounds: Positions, ends: Positions, columns: int) -> tuple[bytes, Positions]:
+    """The rows cut off at `ends`, where each has so many columns left, and their new bounds."""
+    offsets = np.empty(2 * len(ends), np.int32)
+    offsets[0::2], offsets[1::2] = bounds[:-1], ends
+    rows = pa.array(np.arange(0, len(offsets), 2, dtype=np.int32))
+    writable = bytearray(contents(_pieces(data, offsets).take(rows)))
+    bounds = np.concatenate(([0], np.cumsum(ends - bounds[:-1])))
+    _words(writable)[bounds[:-1] + 1] = np.diff(bounds) - 1
+    octets = np.frombuffer(writable, np.uint8)
+    octets[bounds[:-1] + 5], octets[bounds[:-1] + 6] = divmod(columns, 256)
+    return bytes(writable), bounds
+
+
 def rows_of(columns: Sequence[pa.BinaryArray], rows: int) -> bytes:
     heads = np.empty(rows, _HEAD)
     sizes = np.full(rows, ROW_HEAD - 1 + 4 * len(columns))

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from itertools import islice, pairwise
+from struct import Struct
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +18,7 @@ from louver_connectors.wire.backend import data_row, read_data_row
 from louver_connectors.wire.frames import HEADER, INT32
 
 _int32, _pack_int32 = INT32.unpack_from, INT32.pack
+_pack_head = Struct(">BiH").pack
 
 
 def from_texts(rows: Iterable[Sequence[str | None]], layout: Layout) -> RelayedBatch:
@@ -59,6 +61,18 @@ class RelayedBatch:
             data, bounds = cells.splice(data, bounds, starts, lengths, as_cells(mapped, layout, number))
         return RelayedBatch(data, self.rows, layout, bounds)
 
+    def split(self, count: int) -> tuple[RelayedBatch, list[list[str | None]]]:
+        data, layout = self._data, self.layout.without_last(count)
+        kept = len(layout.types)
+        if self.rows <= FEW_ROWS:
+            data, texts = _split_few(data, kept, count)
+            return RelayedBatch(data, self.rows, layout), texts
+        bounds = self._row_bounds()
+        last = list(islice(cells.columns_of(data, bounds), kept, kept + count))
+        texts = [cells.cut(data, *column).to_pylist() for column in last]
+        data, bounds = cells.shorten(data, bounds, last[0][0] - 4, kept)
+        return RelayedBatch(data, self.rows, layout, bounds), texts
+
     def slice(self, start: int, stop: int) -> RelayedBatch:
         bounds = self._row_bounds()[min(start, self.rows) : stop + 1]
         return RelayedBatch(
@@ -91,6 +105,23 @@ class RelayedBatch:
                 bounds.append(bounds[-1] + 1 + _int32(self._data, bounds[-1] + 1)[0])
             self._bounds = np.array(bounds)
         return self._bounds
+
+
+def _split_few(data: bytes, kept: int, count: int) -> tuple[bytes, list[list[str | None]]]:
+    parts: list[bytes] = []
+    texts: list[list[str | None]] = [[] for _ in range(count)]
+    at, size = 0, len(data)
+    while at < size:
+        at = first = at + cells.ROW_HEAD
+        for _ in range(kept):
+            length = _int32(data, at)[0]
+            at += 4 + length if length > 0 else 4
+        parts += _pack_head(cells.ROW, at - first + 6, kept), data[first:at]
+        for column in texts:
+            length = _int32(data, at)[0]
+            column.append(data[at + 4 : at + 4 + length].decode() if length >= 0 else None)
+            at += 4 + length if length > 0 else 4
+    return b"".join(parts), texts
 
 
 def _map_few(data: bytes, number: int, function: ColumnFunction, layout: Layout) -> bytes:

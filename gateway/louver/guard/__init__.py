@@ -1,133 +1,182 @@
-"""Holds each user to their limits on requests, rows and bytes, within this process.
+"""The guard: limits on what many requests add up to, detectors, and the ladder that they share.
 
-A limit of n a period lets n through at once, and gives them back evenly over the period. An
-allowance belongs to the user and the limit, so neither a new connection, another door, a reload
-nor another role with the same limit starts it afresh. Only the event loop's thread may use a meter.
+Limits and the ladder's steps are kept in the state, so they hold across processes and restarts. A
+task in the background does the state's work for requests, and learns what other processes decided.
 """
 
-import math
+import asyncio
 from collections import Counter
-from time import monotonic
-from typing import Protocol
+from collections.abc import Callable
+from contextlib import suppress
+from time import time
+from typing import Final
+from weakref import WeakValueDictionary
 
-from louver.errors import Throttled
-from louver_policies.model import Rate, Role
+import structlog
 
-_PERIODS = {1: "second", 60: "minute", 3600: "hour", 86400: "day", 604800: "week"}
+from louver.errors import Fault
+from louver.guard import webhook
+from louver.guard.detectors import with_volume
+from louver.guard.doors import Doors
+from louver.guard.ladder import Alarm, Ladder
+from louver.guard.leases import Leases, Slots
+from louver.guard.meter import Caller, Meter, Watch
+from louver.guard.new_rows import NewRows
+from louver.state import State
+from louver_policies.model import Policy, Role
 
+__all__ = ["Caller", "Guard", "Meter"]
 
-class Caller(Protocol):
-    @property
-    def user(self) -> str: ...
-
-    @property
-    def role(self) -> Role: ...
-
-
-class Allowance:
-    """`drawn` is taken ahead, a ten-thousandth of the limit at most, so that using it needs no clock."""
-
-    __slots__ = ("at", "drawn", "left", "most", "per_second", "rate", "what")
-
-    def __init__(self, what: str, rate: Rate) -> None:
-        self.what = what
-        self.rate = rate
-        self.most = self.left = float(rate.amount)
-        self.per_second = rate.amount / rate.seconds
-        self.at = monotonic()
-        self.drawn = 0.0
-
-    def draw(self, amount: int) -> bool:
-        """Sees to it that `amount` is drawn, if it can be."""
-        lacking, now = amount - self.drawn, monotonic()
-        for more in (lacking + self.most // 10_000, lacking) if lacking > 0 else ():
-            if self.take(more, now):
-                self.drawn += more
-                break
-        return self.drawn >= amount
-
-    def give_back(self) -> None:
-        if self is not _UNLIMITED:
-            self.left, self.drawn = self.left + self.drawn, 0.0
-
-    def take(self, amount: float, now: float) -> bool:
-        """Takes all of `amount`, or none."""
-        left = self.left + (now - self.at) * self.per_second
-        if left > self.most:
-            left = self.most
-        if left < amount:
-            return False
-        self.left, self.at = left - amount, now
-        return True
-
-    def refusal(self, user: str, amount: int, of: str = "result") -> Throttled:
-        period = _PERIODS.get(self.rate.seconds, f"{self.rate.seconds} seconds")
-        limit = f"the limit of {self.rate.amount:,} {self.what} per {period} for {user}"
-        if amount > self.most:
-            return Throttled(f"this {of} is larger than {limit}; ask for less", self.rate.seconds)
-        wait = max(self.at + (amount - self.drawn - self.left) / self.per_second - monotonic(), 0.001)
-        return Throttled(f"this would pass {limit}; try again in {math.ceil(wait)} s", wait)
-
-
-_UNLIMITED = Allowance("", Rate(1, 1))
-_UNLIMITED.drawn = math.inf
-
-
-class Meter:
-    """One caller's allowances. What is refused is not counted."""
-
-    __slots__ = ("_bytes", "_caller", "_excesses", "_requests", "_rows")
-
-    def __init__(self, caller: Caller, guard: "Guard") -> None:
-        limits = caller.role.limits
-        self._caller = caller
-        self._excesses = guard.excesses
-        self._requests = guard.allowance(caller.user, "requests", limits.requests) or _UNLIMITED
-        self._rows = guard.allowance(caller.user, "rows", limits.rows) or _UNLIMITED
-        self._bytes = guard.allowance(caller.user, "bytes", limits.bytes) or _UNLIMITED
-
-    def admit(self) -> None:
-        """Counts one request, or raises `Throttled`."""
-        requests = self._requests
-        if requests.drawn >= 1 or requests.draw(1):
-            requests.drawn -= 1
-        else:
-            self._exceed(requests, 1)
-
-    def count(self, rows: int, nbytes: int) -> None:
-        """Counts rows that are about to leave, or raises `Throttled`."""
-        of_rows, of_bytes = self._rows, self._bytes
-        if of_rows.drawn < rows and not of_rows.draw(rows):
-            self._exceed(of_rows, rows)
-            rows = 0
-        if of_bytes.drawn < nbytes and not of_bytes.draw(nbytes):
-            if self._caller.role.enforced:
-                of_rows.give_back()
-            self._exceed(of_bytes, nbytes)
-            nbytes = 0
-        of_rows.drawn -= rows
-        of_bytes.drawn -= nbytes
-
-    def _exceed(self, allowance: Allowance, amount: int) -> None:
-        role = self._caller.role
-        self._excesses[role.name, allowance.what] += 1
-        if role.enforced:
-            raise allowance.refusal(self._caller.user, amount)
+_TICK_SECONDS: Final = 0.5
+# How often idle leases go back, users who have gone are forgotten, and the state is pruned.
+_TIDY_SECONDS: Final = 2.0
+_FORGET_SECONDS: Final = 600.0
+_MOST_USERS: Final = 20_000
 
 
 class Guard:
-    """`excesses` counts, by role and limit, each time that one was reached, throttled or only observed."""
+    """It outlasts reloads; `policy` gives the latest. `holds` are the steps in force, by subject.
 
-    def __init__(self) -> None:
+    `excesses` counts, by role and limit, each time that one was reached, throttled or only observed.
+    """
+
+    loop: asyncio.AbstractEventLoop
+
+    def __init__(self, state: State, policy: Callable[[], Policy]) -> None:
+        self.state, self.policy = state, policy
         self.excesses: Counter[tuple[str, str]] = Counter()
-        self._allowances: dict[tuple[str, str, Rate], Allowance] = {}
+        self.leases, self.slots, self.ladder = Leases(state), Slots(state), Ladder(state)
+        self.new_rows, self.doors = NewRows(state, self.leases), Doors(self)
+        self.holds = {standing.subject: standing for standing in self.ladder.standings()}
+        self._meters: dict[tuple[str, int, str | None], Meter] = {}
+        self._watches: WeakValueDictionary[str, Watch] = WeakValueDictionary()
+        # Those heard in this tick; and all heard lately, oldest first, whose detectors must be kept.
+        self._heard: list[Watch] = []
+        self._lately: dict[str, tuple[float, Watch]] = {}
+        self._observed: set[Alarm] = set()
+        self._jobs: list[Callable[[], None]] = []
+        self._due, self._ticking = asyncio.Event(), asyncio.Lock()
+        self._keeper: asyncio.Task[None] | None = None
+        self._teller: asyncio.Task[None] | None = None
+        self._tidied = self._pruned = time()
 
-    def meter(self, caller: Caller) -> Meter:
-        return Meter(caller, self)
+    def meter(self, caller: Caller, address: str | None = None) -> Meter:
+        self.wake()
+        # A meter holds its role, so no other can have that identity.
+        if (meter := self._meters.get(key := (caller.user, id(caller.role), address))) is None:
+            watch = self._watches.setdefault(caller.user, Watch(caller.role))
+            watch.role = caller.role
+            meter = self._meters[key] = Meter(self, caller, address, watch)
+        return meter
 
-    def allowance(self, user: str, what: str, rate: Rate | None) -> Allowance | None:
-        if rate is None:
-            return None
-        if (found := self._allowances.get((user, what, rate))) is None:
-            found = self._allowances[user, what, rate] = Allowance(what, rate)
-        return found
+    def allowance(self, *_: object) -> None: ...
+
+    def wake(self) -> None:
+        """Starts the background task, if there is an event loop for it."""
+        if self._keeper is None:
+            with suppress(RuntimeError):
+                self.loop = asyncio.get_running_loop()
+                self._keeper = self.loop.create_task(self._keep())
+
+    def listen(self, user: str, watch: Watch) -> None:
+        self._heard.append(watch)
+        self._lately.pop(user, None)
+        self._lately[user] = time(), watch
+        if len(self._lately) > _MOST_USERS:
+            del self._lately[next(iter(self._lately))]
+
+    def report(self, alarm: Alarm) -> None:
+        """Of alarms that can only be observed and say the same, one in ten minutes is recorded."""
+        if alarm.most == "observe":
+            alike = alarm._replace(evidence=alarm.evidence.translate(_NO_DIGITS))
+            if alike in self._observed:
+                return
+            self._observed.add(alike)
+        self.soon(lambda: self.ladder.climb(alarm, self.policy().guard))
+
+    def soon(self, job: Callable[[], None]) -> None:
+        """Has the background task run `job` on a thread."""
+        self._jobs.append(job)
+        self._due.set()
+
+    async def settle(self, everything: bool = True) -> None:
+        """Brings the state and this process up to date. With `everything`, nothing stays leased."""
+        async with self._ticking:
+            heard, self._heard = self._heard, []
+            for watch in heard:
+                watch.read()
+                watch.heard, watch.listening = 0, True
+            await self.new_rows.record()
+            if everything or not 0 <= time() - self._tidied < _TIDY_SECONDS:
+                await self._tidy(everything)
+            jobs, self._jobs, began = self._jobs, [], dict(self.holds)
+            standings = await asyncio.to_thread(lambda: ([job() for job in jobs], self.ladder.standings())[1])
+            # A back-off that began meanwhile may not be among those read.
+            fresh = {
+                name: standing for name, standing in self.holds.items() if began.get(name) is not standing
+            }
+            self.holds.clear()
+            self.holds.update({standing.subject: standing for standing in standings} | fresh)
+            if not (url := self.policy().guard.url):
+                self.ladder.untold.clear()
+            elif self.ladder.untold and (self._teller is None or self._teller.done()):
+                self._teller = asyncio.create_task(webhook.tell(url, self.ladder.untold))
+
+    async def close(self) -> None:
+        if self._keeper:
+            async with self._ticking:
+                self._keeper.cancel()
+        with suppress(Fault):
+            await self.settle()
+            self.slots.renew(everything=True)
+        if self._teller:
+            await self._teller
+
+    async def _keep(self) -> None:
+        failing = False
+        while True:
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_TICK_SECONDS):
+                    await self._due.wait()
+            self._due.clear()
+            try:
+                await self.settle(everything=False)
+                failing = False
+            except Exception as error:
+                # Requests fail by themselves once their leases are used up.
+                if not failing:
+                    cause = error.message if isinstance(error, Fault) else type(error).__name__
+                    structlog.get_logger().warning("the guard cannot keep up with the state", cause=cause)
+                failing = True
+
+    async def _tidy(self, everything: bool) -> None:
+        now = self._tidied = time()
+        volumes = [(user, watch.role, watch.rows) for user, watch in self._watches.items() if watch.rows]
+        for user, _, _ in volumes:
+            self._watches[user].rows = 0
+        self._meters.clear()
+        if volumes:
+            self._jobs.append(lambda: self._learn(volumes))
+        if now - self._pruned > _FORGET_SECONDS:
+            self._pruned = now
+            self._observed.clear()
+            self._lately = {
+                user: each for user, each in self._lately.items() if now - each[0] < _FORGET_SECONDS
+            }
+            self._jobs.append(lambda: self.state.standings.prune(now))
+        self.slots.renew(everything=False)
+        await self.leases.give_back(everything)
+
+    def _learn(self, volumes: list[tuple[str, Role, int]]) -> None:
+        standings = self.state.standings
+        for user, role, rows in volumes:
+            with self.state.database.counting():
+                habit, finding = with_volume(standings.habit(user), rows, time())
+                standings.put_habit(user, habit)
+            if finding:
+                most = finding.most if role.enforced else "observe"
+                alarm = Alarm(f"user {user}", role.name, finding.detector, finding.evidence, most)
+                self.ladder.climb(alarm, self.policy().guard)
+
+
+_NO_DIGITS: Final = str.maketrans("", "", "0123456789,")

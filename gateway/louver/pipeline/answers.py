@@ -10,7 +10,9 @@ from typing import TYPE_CHECKING
 from msgspec import Struct
 
 from louver.errors import Fault, Refusal
+from louver.guard.detectors import Answered
 from louver.pipeline.bugs import shown
+from louver.pipeline.exposures import Showing
 from louver.pipeline.results import Field, Privacy
 from louver_connectors.store import Batch, Cursor, StoreError
 
@@ -55,9 +57,11 @@ Recovery = Callable[[StoreError, bool], Awaitable[Cursor]]
 
 
 class Answer:
+    """`asked` is for the detectors. `waited` is set where the meter has begun the query, and must end it."""
+
     __slots__ = (
-        "_began", "_cursor", "_ended", "_recorded", "_recover", "_rows", "_session", "_sql",
-        "fields", "notices", "privacy",
+        "_began", "_cursor", "_ended", "_meter", "_recorded", "_recover", "_rows", "_session", "_sql",
+        "_started", "asked", "fields", "notices", "privacy", "showing", "waited",
     )  # fmt: skip
 
     def __init__(
@@ -72,40 +76,52 @@ class Answer:
         self.fields = fields
         self.notices: Sequence[str] = ()
         self.privacy: Privacy | None = None
+        self.showing: Showing | None = None
+        self.asked: Answered | None = None
+        self.waited: float | None = None
         self._session = session
+        self._meter = session.meter
         self._sql = sql
         self._cursor = cursor
         self._recover = recover
         self._began = began
         self._rows = 0
         self._recorded: int | None = None
-        self._ended = False
+        self._started = self._ended = False
 
     async def fetch(self) -> Batch | None:
         try:
-            while True:
-                try:
-                    batch = await self._cursor.fetch()
-                    break
-                except StoreError as cause:
-                    self._cursor.close()
-                    self._cursor = await self._recover(cause, self._recorded is not None or self._ended)
-                    if self._ended:
-                        self._cursor.close()
+            batch = await (self.showing.fetch(self._next) if self.showing else self._next())
             if batch is None:
                 self._end("answered")
                 return None
             rows = batch.rows
-            self._session.meter.count(rows, batch.nbytes)
+            await self._meter.counted(rows, batch.nbytes)
             if self._recorded is None:
                 self._record(rows)
             self._rows += rows
             return batch
         except Exception as caught:
-            error = shown(caught)
+            error = await self.showing.pay_for(shown(caught)) if self.showing else shown(caught)
             with suppress(Fault):
                 self._end("refused" if isinstance(error, Refusal) else "failed", error.sqlstate)
             raise error from None
+
+    async def _next(self) -> Batch | None:
+        began = perf_counter()
+        try:
+            while True:
+                try:
+                    batch, self._started = await self._cursor.fetch(), True
+                    return batch
+                except StoreError as cause:
+                    self._cursor.close()
+                    self._cursor = await self._recover(cause, self._started or self._ended)
+                    if self._ended:
+                        self._cursor.close()
+        finally:
+            if self.waited is not None:
+                self.waited += perf_counter() - began
 
     def close(self) -> None:
         if not self._ended:
@@ -122,6 +138,10 @@ class Answer:
             return
         self._ended = True
         self._cursor.close()
+        if self.waited is not None:
+            self._meter.end(self.waited)
+        if self.asked and not error and self._meter.watch.listening:
+            self._meter.answered(self.asked._replace(rows=self._rows))
         self._session.tally.add(outcome, self._rows, perf_counter() - self._began)
         if error or self._recorded != self._rows:
             self._record(self._rows, error)

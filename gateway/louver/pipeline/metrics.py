@@ -36,8 +36,12 @@ class Tally:
 
 class Metrics(Collector):
     def __init__(
-        self, excesses: Counter[tuple[str, str]], reachable: Callable[[], Mapping[str, bool]]
+        self,
+        excesses: Counter[tuple[str, str]],
+        reachable: Callable[[], Mapping[str, bool]],
+        steps: Counter[tuple[str, str, str]] = Counter(),
     ) -> None:
+        self._steps = steps
         self._excesses = excesses
         self._reachable = reachable
         self._tallies: dict[tuple[str, str], Tally] = {}
@@ -80,9 +84,14 @@ class Metrics(Collector):
         )
         for labels, count in list(self._excesses.items()):
             limits.add_metric(labels, count)
+        steps = CounterMetricFamily(
+            "louver_guard_steps", "Steps taken on the guard's ladder.", labels=["role", "detector", "step"]
+        )
+        for step, count in list(self._steps.items()):
+            steps.add_metric(step, count)
         up = GaugeMetricFamily(
             "louver_source_up", "Whether the source answered when last asked.", labels=["source"]
         )
         for source, reachable in self._reachable().items():
             up.add_metric([source], reachable)
-        yield from (queries, rows, planned, seconds, limits, up)
+        yield from (queries, rows, planned, seconds, limits, steps, up)

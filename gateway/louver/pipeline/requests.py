@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from time import perf_counter
 from typing import TYPE_CHECKING
 
 from louver.errors import UNSUPPORTED, Refusal
+from louver.guard.detectors import Answered
 from louver.pipeline.answers import Answer, Listed
+from louver.pipeline.exposures import Showing, marked
 from louver.pipeline.faults import is_data_error, may_be_drift, shown_error
 from louver.pipeline.reveal import reveal, token_for
 from louver.pipeline.running import Runner
@@ -15,6 +18,7 @@ from louver.sql import explaining
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.names import LOOK_UPS
 from louver.sql.plan import Plan, Purpose, with_values
+from louver.sql.reading import Exposure
 from louver.sql.templates import Template, Templates
 from louver.sql.tree import Call, Cast, Constant, Expr, Node, Parameter, Query
 from louver.sql.walk import substitute, walk
@@ -47,11 +51,27 @@ class Request(Runner):
         Runner.__init__(self, session, templates, pieces, parameters)
         self._template = template
         self._sql = sql
-        self._binary = binary
+        self._binary = marked(binary, template.reading.exposure)
         self._plan = template.plan
-        self._query = template.bound.query
+        self._query = template.reading.query
 
     async def answer(self, began: float) -> Answer:
+        meter = self.session.meter
+        if meter.timed:
+            await meter.begin()
+        answer = None
+        try:
+            answer = await self._answer(began)
+        except Refusal as refusal:
+            raise await showing.pay_for(refusal) if (showing := self._showing()) else refusal from None
+        finally:
+            if meter.timed and answer:
+                answer.waited = perf_counter() - began
+            elif meter.timed:
+                meter.end(perf_counter() - began)
+        return answer
+
+    async def _answer(self, began: float) -> Answer:
         template, session = self._template, self.session
         try:
             if template.explain:
@@ -69,7 +89,15 @@ class Request(Runner):
 
     def answer_from(self, cursor: Cursor, began: float) -> Answer:
         template = self._template
-        return Answer(self.session, template.recorded, template.fields, cursor, self._recover, began)
+        answer = Answer(self.session, template.recorded, template.fields, cursor, self._recover, began)
+        answer.showing = self._showing()
+        answer.asked = Answered(template.reading, self._pieces, self._parameters, 0)
+        return answer
+
+    def _showing(self) -> Showing | None:
+        reading = self._template.reading
+        exposure = reading.exposure or (Exposure() if reading.quotes else None)
+        return exposure and Showing(self.session, exposure, self._sql, self._pieces, self._parameters)
 
     def _as_planned(self) -> Cursor | None:
         """Starts the template's plan if that is one query for the store, which takes no waiting."""
@@ -141,13 +169,13 @@ class Request(Runner):
 
     async def _follow_drift(self) -> bool:
         """Whether the store has changed, and the statement has been bound again to what it holds now."""
-        session, fields = self.session, self._template.fields
+        session, fields, exposure = self.session, self._template.fields, self._template.reading.exposure
         if await session.open_source.refresh() is self.templates.planning.view.catalog:
             return False
         self.templates, template, self._pieces = await session.template(self._sql, self._template.declared)
-        if template.fields != fields or template.kind != "rows":
+        if (template.fields, template.kind, template.reading.exposure) != (fields, "rows", exposure):
             raise Refusal("40001", "a table changed while the query was starting", "Run it again.")
-        self._template, self._plan, self._query = template, template.plan, template.bound.query
+        self._template, self._plan, self._query = template, template.plan, template.reading.query
         return True
 
     async def _statistics(self) -> Statistics:

@@ -71,7 +71,7 @@ class Session:
     def _become(self, caller: Caller) -> None:
         self.caller = caller
         self.attributes = {**caller.attributes, "user": caller.user}
-        self.meter = self.gateway.guard.meter(caller)
+        self.meter = self.gateway.guard.meter(caller, self.address)
         self.fetchers: dict[tuple[int, tuple[bool, ...]], Fetcher] = {}
         self._templates: Templates | None = None
         self._made_for: object = None
@@ -103,7 +103,7 @@ class Session:
         began = perf_counter()
         template = None
         try:
-            self.meter.admit()
+            await self.meter.admitted()
             if templates := self.current():
                 template, pieces = templates.find(sql)
             if templates is None or template is None:
@@ -131,7 +131,7 @@ class Session:
     ) -> Result:
         began = perf_counter()
         try:
-            self.meter.admit()
+            await self.meter.admitted()
             if prepared.bound is None:
                 return await self._show_budget(binary, began)
             if len(parameters) != len(prepared.parameter_types):
@@ -253,6 +253,7 @@ class Session:
         """Records a request that ended before it had an answer, and gives its error back."""
         outcome = "refused" if isinstance(error, Refusal) else "failed"
         self.tally.add(outcome, 0, perf_counter() - began if began else 0)
+        self.meter.refused(sql, error.sqlstate)
         recorded, head = "", sql[:MAX_RECORDED]
         with suppress(Refusal):
             recorded = without_constants(head, lex(head), self.open_source.is_name)

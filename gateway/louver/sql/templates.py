@@ -17,9 +17,10 @@ from louver.sql.lifting import Shape, constant_starts, lift, without_constants
 from louver.sql.names import LOOK_UPS, MARGIN, RoleNames
 from louver.sql.parsing import Parsed, parse
 from louver.sql.plan import Fetch, Plan, Planning, tables_of
+from louver.sql.reading import Reading, read
 from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.erasing import erase
-from louver.sql.tree import Call, Constant, Parameter
+from louver.sql.tree import Call, Constant, Parameter, Query
 from louver.sql.view import VisibleTable
 from louver.sql.walk import walk
 from louver_connectors.types import TEXT, SqlType
@@ -52,6 +53,7 @@ class Template:
     recorded: str
     lifted: frozenset[int]
     looks_up: bool
+    reading: Reading
     plan: Plan | None = None
     # Set where running the statement is no more than this one query of the store.
     only_fetch: Fetch | None = None
@@ -126,11 +128,25 @@ class Templates:
         )
         recorded = without_constants(sql, lexemes)[:MAX_RECORDED]
         kind: Literal["rows", "statistics"] = "statistics" if private else "rows"
+        reading = (
+            read(bound.query, self.planning.view)
+            if tables and not (private or skipped)
+            else Reading(bound.query)
+        )
         template = Template(
-            kind, bool(skipped), declared, bound, fields, tables, recorded, lifted, bool(calls & LOOK_UPS)
+            kind,
+            bool(skipped),
+            declared,
+            bound,
+            fields,
+            tables,
+            recorded,
+            lifted,
+            bool(calls & LOOK_UPS),
+            reading,
         )
         if not private and not template.looks_up:
-            template.plan = self._general_plan(bound, varies=bool(lifted or bound.parameter_types))
+            template.plan = self._general_plan(reading.query, varies=bool(lifted or bound.parameter_types))
         if (plan := template.plan) and not plan.finish and tables and not skipped:
             template.only_fetch = plan.fetches[""]
         return template
@@ -140,12 +156,10 @@ class Templates:
         bound = bind(parsed, names, declared, starts)
         return bound._replace(query=erase(bound.query)) if names.used_catalog else bound
 
-    def _general_plan(self, bound: BoundQuery, varies: bool) -> Plan | None:
+    def _general_plan(self, query: Query, varies: bool) -> Plan | None:
         """With the values known, more may run in the store; so a plan without them must run there whole."""
         try:
-            plan = self.planning.plan(
-                bound.query, known=self.attribute if self.attributes is not None else None
-            )
+            plan = self.planning.plan(query, known=self.attribute if self.attributes is not None else None)
         except Refusal:
             if varies:
                 return None

@@ -1,0 +1,146 @@
+"""What goes with a row of a query to say which rows of tables it shows, and how aggregates change that.
+
+An aggregate that collects values collects their marks. One that sums values up can hold as many rows
+as it has cells, whatever it was computed from, so each cell counts as one row without a name.
+"""
+
+from collections.abc import Callable, Sequence
+from functools import reduce
+from typing import Final, Literal, NamedTuple
+
+from louver.sql.binding.coercion import cast
+from louver.sql.binding.operators import call
+from louver.sql.binding.overloads import resolve
+from louver.sql.tree import Aggregate, Call, Constant, Expr, Window
+from louver.sql.uses import Uses
+from louver_connectors.types import INT4, INT8, INTEGERS, TEXT
+
+# Where values cannot be traced to rows, so many characters count as one.
+ROW_SIZE: Final = 4
+# How many of those a 64-bit number can hold.
+_WORD: Final = 5
+_PICKING: Final = frozenset(
+    {"count", "min", "max", "mode", "percentile_disc", "bool_and", "bool_or", "every"}
+)
+
+# A `key` names one row, and `keys` many, between commas. A `count` is of rows without a name.
+Kind = Literal["key", "keys", "count", "decoy"]
+# Makes an aggregate, or a window function, of a name and its arguments.
+Over = Callable[[str, Sequence[Expr]], Expr]
+
+
+class Mark(NamedTuple):
+    table: str
+    kind: Kind
+    value: Expr
+
+    @property
+    def text(self) -> Expr:
+        """A key that is no integer is hashed, so that it is short and holds no comma."""
+        hashed = self.kind == "key" and self.value.type.name not in INTEGERS
+        return call("md5", self.value) if hashed else cast(self.value, TEXT)
+
+
+class Marks(NamedTuple):
+    """Each row also shows `unnamed` more. In all it shows at `most` so many, or None for any number.
+
+    With `tested`, a row's absence can tell of an exposed value too.
+    """
+
+    each: tuple[Mark, ...] = ()
+    unnamed: int = 0
+    most: int | None = 0
+    tested: bool = False
+
+    def joined(self, other: "Marks") -> "Marks":
+        most = None if self.most is None or other.most is None else self.most + other.most
+        return Marks(self.each + other.each, self.unnamed + other.unnamed, most, self.tested or other.tested)
+
+    def at(self, values: Sequence[Expr]) -> "Marks":
+        return self._replace(each=tuple(m._replace(value=v) for m, v in zip(self.each, values, strict=True)))
+
+    @property
+    def shows(self) -> bool:
+        return self.most != 0
+
+
+def unnamed(count: int, tested: bool = True) -> Marks:
+    return Marks((), count, count, tested and bool(count))
+
+
+def grouped(name: str, args: Sequence[Expr]) -> Expr:
+    _, type, converted = resolve(name, args)
+    return Aggregate(type, name, converted)
+
+
+def windowed(window: Window) -> Over:
+    def over(name: str, args: Sequence[Expr]) -> Expr:
+        _, type, converted = resolve(name, args)
+        return Window(type, name, converted, None, window.partition, window.order, window.frame)
+
+    return over
+
+
+def collects(aggregates: Sequence[Aggregate | Window], marks: Marks) -> bool:
+    """Whether one cell can hold the values of any number of rows."""
+    packs = any(each.name.endswith("_agg") or each.type.element for each in aggregates)
+    return packs or any(mark.kind == "keys" for mark in marks.each)
+
+
+def collected(marks: Marks, over: Over) -> Marks:
+    each = []
+    for table, kind, value in marks.each:
+        if kind in ("key", "keys"):
+            text = Mark(table, kind, value).text
+            each.append(Mark(table, "keys", over("string_agg", (text, Constant(TEXT, ",")))))
+        else:
+            each.append(Mark(table, kind, over("sum" if kind == "count" else "max", (value,))))
+    if marks.unnamed:
+        each.append(Mark("", "count", _times(over("count", ()), marks.unnamed)))
+    return Marks(tuple(each), 0, None if marks.shows else 0, marks.tested)
+
+
+def summed_up(
+    marks: Marks, aggregates: Sequence[Aggregate | Window], over: Over, uses: Uses, keys: int, singly: bool
+) -> Marks:
+    """The group's own `keys` count as so many cells. With `singly`, a group of one row keeps its name."""
+    if not marks.shows:
+        return Marks()
+    cells, sized = keys, Marks()
+    for aggregate in aggregates:
+        cells += bool(aggregate.args or aggregate.filter or getattr(aggregate, "within_group", False))
+        # Values can be weighted so that each lands in digits of its own.
+        if aggregate.name not in _PICKING and not all(map(uses.stored, aggregate.args)):
+            sized = sized.joined(_by_length(aggregate))
+    cells = max(cells, 1)
+    each, count = [], cells * marks.unnamed
+    for table, kind, value in marks.each:
+        if kind == "count":
+            each.append(Mark(table, kind, _times(over("max", (value,)), cells)))
+        elif kind == "key" and singly:
+            least, greatest = over("min", (value,)), over("max", (value,))
+            each.append(Mark(table, kind, when(call("=", least, greatest), least)))
+            each.append(Mark("", "count", when(call("<>", least, greatest), Constant(INT4, str(cells)))))
+        elif kind == "key":
+            count += cells
+    return Marks(tuple(each), count, marks.most and cells * marks.most, marks.tested).joined(sized)
+
+
+def when(condition: Expr, value: Expr) -> Expr:
+    return Call(value.type, "case", (condition, value, Constant(value.type, None)))
+
+
+def as_text(values: Sequence[Expr]) -> Expr:
+    texts = (Call(TEXT, "coalesce", (cast(value, TEXT), Constant(TEXT, ""))) for value in values)
+    return reduce(lambda text, part: call("||", call("||", text, Constant(TEXT, "\x1f")), part), texts)
+
+
+def _by_length(number: Expr) -> Marks:
+    if number.type.name not in INTEGERS | {"numeric", "bit"}:
+        return unnamed(_WORD - 1, tested=False)
+    size = call("/", call("length", cast(number, TEXT)), Constant(INT4, str(ROW_SIZE)))
+    return Marks((Mark("", "count", size),), 0, _WORD if number.type.name in INTEGERS else None)
+
+
+def _times(count: Expr, factor: int) -> Expr:
+    return count if factor == 1 else call("*", cast(count, INT8), Constant(INT8, str(factor)))

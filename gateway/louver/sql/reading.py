@@ -1,0 +1,156 @@
+"""What the guard needs to know of a statement, worked out once for its template."""
+
+from __future__ import annotations
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from louver.sql.marks import Kind, Marks, collects
+from louver.sql.tracing import Tracing, Untraceable
+from louver.sql.tree import (
+    Aggregate,
+    Call,
+    Cast,
+    Column,
+    Constant,
+    Cte,
+    CteRef,
+    Derived,
+    Expr,
+    Node,
+    Parameter,
+    Query,
+    Select,
+    Visible,
+    With,
+)
+from louver.sql.uses import Uses, is_exposed, is_public
+from louver.sql.view import View
+from louver.sql.walk import conjuncts, is_volatile, new_id, rewrite, walk
+from louver_connectors.types import INTEGERS
+
+_CLOCKS = ("now", "age", "statement_timestamp", "current_", "localtime", "ask")
+
+
+class Exposure(Struct, frozen=True):
+    """How to tell which rows an answer shows. `marks` are its last columns, which nobody may be shown.
+
+    Each row shows `unnamed` more, and the whole answer `once` more. Where there is a `point`, that
+    is the table and key of the only row. With `by_size`, nothing could be traced. Unless it is
+    `steady`, running the statement again may show other rows although no data has changed.
+    """
+
+    marks: tuple[tuple[str, Kind], ...] = ()
+    unnamed: int = 0
+    once: int = 0
+    point: tuple[str, Parameter] | None = None
+    by_size: bool = False
+    steady: bool = False
+
+
+class Reading(Struct, frozen=True):
+    """`query` is what must be run. With `quotes`, an error's text could hold an exposed value.
+
+    `lists` is the table about people whose rows it lists, and `shows` says whether it uses a tagged
+    column in clear. It looks up so many `tokens`.
+    """
+
+    query: Query
+    exposure: Exposure | None = None
+    quotes: bool = False
+    lists: str | None = None
+    shows: bool = False
+    tokens: int = 0
+
+
+def read(query: Query, view: View) -> Reading:
+    uses, limits = Uses(query, view), view.role.limits
+    tables = {node.id: view.tables[node.table] for node in uses.nodes if type(node) is Visible}
+    shown = [table for id, table in tables.items() if any(map(is_exposed, uses.columns[id]))]
+    personal = shown or [
+        t for t in tables.values() if t.grant.rule.kinds or not all(map(is_public, t.columns))
+    ]
+    sums_up = any(type(node) is Aggregate and not collects([node], Marks()) for node in uses.nodes)
+    limited = any(each and each.new_rows for each in (limits, limits.per_role, limits.per_address))
+    quotes = limited and any(
+        type(node) is Column
+        and node.relation in tables
+        and is_exposed(tables[node.relation].columns[node.index])
+        for node in uses.nodes
+    )
+    exposure = None
+    if (limited and shown) or any(table.grant.rule.decoys for table in tables.values()):
+        query, exposure = _traced(query, view, uses, limited)
+    lists = personal[0].grant.rule.name if personal and not sums_up else None
+    tokens = 0 if sums_up else sum(_tokens(node, uses) for node in uses.nodes)
+    return Reading(query, exposure, quotes, lists, bool(shown), tokens)
+
+
+def _traced(query: Query, view: View, uses: Uses, limited: bool) -> tuple[Query, Exposure | None]:
+    tracing = Tracing(view, uses, limited)
+    try:
+        traced, marks = tracing.query(query)
+    except Untraceable:
+        return query, Exposure(by_size=True)
+    if not (marks.each or marks.unnamed or tracing.once):
+        return query, None
+    if not tracing.once and (point := _point(query, marks)):
+        return query, Exposure(point=point)
+    kinds = tuple((mark.table, mark.kind) for mark in marks.each)
+    steady = not is_volatile(query) and not any(map(_may_vary, uses.nodes))
+    exposure = Exposure(kinds, marks.unnamed, tracing.once, steady=steady)
+    return _with_true_ctes(_with_texts(traced, marks)) if kinds else query, exposure
+
+
+def _point(query: Query, marks: Marks) -> tuple[str, Parameter] | None:
+    """A look-up by key names its row itself, so the store need not."""
+    if not (isinstance(query, Select) and isinstance(query.source, Visible)) or marks.unnamed:
+        return None
+    for condition in conjuncts(query.where) if len(marks.each) == 1 else ():
+        match condition:
+            case Call(name="=", args=(column, Parameter(origin="client" | "literal") as key)):
+                if column == marks.each[0].value and {column.type.name, key.type.name} <= INTEGERS:
+                    return marks.each[0].table, key
+    return None
+
+
+def _with_texts(query: Query, marks: Marks) -> Query:
+    if isinstance(query, With):
+        return With(query.ctes, _with_texts(query.body, marks))
+    if not isinstance(query, Select):
+        source = Derived(new_id(), query)
+        query = Select(tuple(Column(type, source.id, i) for i, type in enumerate(query.types)), source)
+    own = len(query.outputs) - len(marks.each)
+    return replace(
+        query, outputs=(*query.outputs[:own], *(m.text for m in marks.at(query.outputs[own:]).each))
+    )
+
+
+def _with_true_ctes(query: Query) -> Query:
+    """A WITH query that has gained marks has them for all who read it."""
+    types = {node.id: node.query.types for node in walk(query) if type(node) is Cte}
+    return (
+        rewrite(query, lambda n: replace(n, types=types[n.cte]) if type(n) is CteRef else n)
+        if types
+        else query
+    )
+
+
+def _may_vary(node: Node) -> bool:
+    match node:
+        case Select():
+            return bool(node.limit or node.offset or node.distinct_on)
+        case Parameter():
+            return node.origin == "session"
+    return isinstance(node, Call) and node.name.startswith(_CLOCKS)
+
+
+def _tokens(node: Node, uses: Uses) -> int:
+    if not (isinstance(node, Call) and node.name in ("=", "in", "= any")):
+        return 0
+    keyed = any((stored := uses.stored(arg)) and stored[1].keyed for arg in node.args[:2])
+    return sum(map(_is_given, node.args)) if keyed else 0
+
+
+def _is_given(value: Expr) -> bool:
+    return isinstance(value.operand if isinstance(value, Cast) else value, Constant | Parameter)
