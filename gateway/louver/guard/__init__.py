@@ -40,8 +40,6 @@ class Guard:
     `excesses` counts, by role and limit, each time that one was reached, throttled or only observed.
     """
 
-    loop: asyncio.AbstractEventLoop
-
     def __init__(self, state: State, policy: Callable[[], Policy]) -> None:
         self.state, self.policy = state, policy
         self.excesses: Counter[tuple[str, str]] = Counter()
@@ -75,10 +73,10 @@ class Guard:
         """Starts the background task, if there is an event loop for it."""
         if self._keeper is None:
             with suppress(RuntimeError):
-                self.loop = asyncio.get_running_loop()
-                self._keeper = self.loop.create_task(self._keep())
+                self._keeper = asyncio.get_running_loop().create_task(self._keep())
 
     def listen(self, user: str, watch: Watch) -> None:
+        self.wake()
         self._heard.append(watch)
         self._lately.pop(user, None)
         self._lately[user] = time(), watch

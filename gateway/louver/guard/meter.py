@@ -6,6 +6,7 @@ if not, it has changed nothing.
 
 from __future__ import annotations
 
+import asyncio
 from collections.abc import Collection, Iterator, Sequence
 from time import time
 from typing import TYPE_CHECKING, Final, Protocol
@@ -219,7 +220,7 @@ class Meter:
             self._guard.listen(self.user, watch)
         elif not watch.heard % _BATCH:
             watch.listening = watch.heard < _MOST_HEARD
-            self._guard.loop.call_soon(watch.read)
+            asyncio.get_running_loop().call_soon(watch.read)
 
     def refused(self, sql: str, sqlstate: str) -> None:
         if sqlstate in PROBES:

@@ -141,7 +141,7 @@ class Tracing:
         stored = [self._uses.stored(key) for key in keys]
         personal = not all(each and is_public(each[1]) for each in stored)
         singly = personal or any(each and is_key(*each) for each in stored)
-        return summed_up(marks, aggregates, grouped, self._uses, personal, singly)
+        return summed_up(marks, aggregates, grouped, self._uses, int(personal), singly)
 
     def _window(self, window: Window, marks: Marks) -> Marks:
         if window.name in _FROM_ANOTHER_ROW:
