@@ -63,11 +63,30 @@ def data_dir(request):
     return folder.resolve()
 
 
+def pytest_generate_tests(metafunc):
+    """Whatever is kept in the state is tested on both of its engines."""
+    keeps = (
+        metafunc.definition.path.parent.name in ("state", "guard") or "budgets" in metafunc.module.__name__
+    )
+    if keeps and "place" in metafunc.fixturenames and not metafunc.definition.get_closest_marker("sqlite"):
+        metafunc.parametrize("place", ["sqlite", "postgres"], indirect=True)
+
+
 @pytest.fixture
-def state(tmp_path):
+def place(request, tmp_path):
+    """Somewhere to make state."""
+    if getattr(request, "param", "sqlite") == "sqlite":
+        return tmp_path / "state"
+    from louver.state.places import Shared
+
+    return Shared(request.getfixturevalue("postgres").database(), tmp_path / "state")
+
+
+@pytest.fixture
+def state(place):
     from louver.state import State
 
-    with State.create(tmp_path / "state") as state:
+    with State.create(place) as state:
         yield state
 
 

@@ -10,7 +10,7 @@ from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from louver.errors import STORE_DOWN, Fault
-from louver.http import classifiers, language_models, mcp, sql, workers
+from louver.http import classifiers, console, language_models, mcp, sql, workers
 from louver.http.problems import as_problems
 from louver.http.requests import BODY_LIMIT, GATEWAY, Asking, as_one_policy, caller_of, gateway_of, session_of
 from louver.pipeline import Gateway
@@ -53,6 +53,7 @@ def create_app(gateway: Gateway) -> web.Application:
             *language_models.routes(),
             *classifiers.routes(),
             *workers.routes(),
+            *console.routes(),
             web.post("/mcp", mcp.answer),
             web.get("/livez", _live),
             web.get("/readyz", _ready),

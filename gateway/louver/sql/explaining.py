@@ -6,8 +6,8 @@ from louver.sql.dialects.writer import HOLE
 from louver.sql.plan import Plan, Written
 from louver.sql.tree import Parameter
 from louver.sql.view import VisibleTable, is_authored
+from louver_policies.grants import filter_text
 from louver_policies.mask_syntax import spell
-from louver_policies.model import Filter, Inherited
 
 
 def rules(tables: Sequence[VisibleTable], *, for_author: bool) -> list[str]:
@@ -23,13 +23,6 @@ def rules(tables: Sequence[VisibleTable], *, for_author: bool) -> list[str]:
                     f"  {column.name}: {spell(mask) if for_author or not is_authored(mask) else 'masked'}"
                 )
     return lines
-
-
-def filter_text(filter: Filter | Inherited) -> str:
-    if isinstance(filter, Filter):
-        return f"{filter.sql}, where value is {filter.column}" if filter.column else filter.sql
-    passed = " and ".join(map(filter_text, filter.filters))
-    return f"inherited through {filter.column} from {filter.table} ({passed})"
 
 
 def steps(plan: Plan, tables: Sequence[VisibleTable], *, for_author: bool) -> list[str]:

@@ -1,37 +1,33 @@
 import errno
+import itertools
 import json
 import os
 import shutil
-import sqlite3
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from datetime import UTC, datetime
 
 import pytest
 
 from louver.errors import Fault
 from louver.state import State
+from louver.state.history import Verdict
 
 
-def write(path, count):
+def write(state, count):
     """The file of a finished chain."""
-    before = set((path / "audit").iterdir())
-    with State.open(path) as state:
+    before = set((state.path / "audit").iterdir())
+    with State.open(state.place) as own:
         for number in range(count):
-            state.audit.write({"user": "ana", "rows": number})
-    [file] = set((path / "audit").iterdir()) - before
+            own.audit.write({"user": "ana", "rows": number})
+    [file] = set((state.path / "audit").iterdir()) - before
     return file
 
 
 def damage(state):
     return [(found.path.name, found.line, found.what) for found in state.history.verify().damage]
-
-
-def edit(state, sql):
-    with closing(sqlite3.connect(state.path / "state.db")) as database, database:
-        return database.execute(sql).fetchall()
 
 
 def wait_until(condition):
@@ -51,7 +47,7 @@ def test_lines_are_json_and_text_stays_text(state):
 
 
 def test_threads_and_processes_write_at_once_and_read_back_in_order(state):
-    with State.open(state.path) as other, ThreadPoolExecutor(4) as pool:
+    with State.open(state.place) as other, ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda number: (state, other)[number % 2].audit.write({"i": number}), range(400)))
     verdict = state.history.verify()
     assert (verdict.chains, verdict.records, verdict.damage) == (2, 400, [])
@@ -91,13 +87,13 @@ TAMPERING = {
 
 @pytest.mark.parametrize(("tamper", "expected"), TAMPERING.values(), ids=TAMPERING)
 def test_tampering_is_placed(state, tamper, expected):
-    file = write(state.path, 5)
+    file = write(state, 5)
     file.write_bytes(b"".join(tamper(file.read_bytes().splitlines(keepends=True))))
     assert damage(state) == [(file.name, *found) for found in expected]
 
 
 def test_every_flipped_bit_shows(state):
-    file = write(state.path, 2)
+    file = write(state, 2)
     whole = file.read_bytes()
     for place in range(len(whole)):
         file.write_bytes(whole[:place] + bytes([whole[place] ^ 1 << place % 8]) + whole[place + 1 :])
@@ -105,7 +101,7 @@ def test_every_flipped_bit_shows(state):
 
 
 def test_a_removed_or_foreign_file_is_named(state):
-    file = write(state.path, 3)
+    file = write(state, 3)
     file.rename(file.with_name("other.jsonl"))
     assert damage(state) == [
         (file.name, None, "the file was removed; it had 3 records"),
@@ -114,26 +110,27 @@ def test_a_removed_or_foreign_file_is_named(state):
 
 
 def test_one_chain_cannot_stand_in_for_another(state):
-    first, second = write(state.path, 3), write(state.path, 3)
+    first, second = write(state, 3), write(state, 3)
     shutil.copy(first, second)
     assert damage(state) == [(second.name, 1, "the line was changed")]
 
 
 def test_the_state_cannot_be_made_to_agree_without_the_key(state):
-    first, second = write(state.path, 3), write(state.path, 3)
+    first, second = write(state, 3), write(state, 3)
     lines = second.read_bytes().splitlines(keepends=True)
     second.write_bytes(lines[0])
-    edit(
-        state, f"UPDATE audit_chains SET records = 1, mac = '{json.loads(lines[0])['mac']}' WHERE number = 2"
+    state.database.run(
+        f"UPDATE audit_chains SET records = 1, mac = '{json.loads(lines[0])['mac']}' WHERE number = 2"
     )
     first.unlink()
-    edit(state, "DELETE FROM audit_chains WHERE number = 1")
+    state.database.run("DELETE FROM audit_chains WHERE number = 1")
     assert damage(state) == [
         (second.name, None, "the chain before this one was removed from the state"),
         (second.name, None, "the state's record of this chain was changed"),
     ]
 
 
+@pytest.mark.sqlite
 def test_a_crash_is_no_damage(state):
     program = (
         "import os, sys, pathlib; from louver.state import State\n"
@@ -154,10 +151,10 @@ def test_a_crash_is_no_damage(state):
 
 def test_a_running_chain_has_its_head_recorded_and_moves_on_if_its_file_goes(state):
     state.audit.write({"i": 0})
-    wait_until(lambda: edit(state, "SELECT records FROM audit_chains") == [(1,)])
+    wait_until(lambda: state.database.run("SELECT records FROM audit_chains") == [(1,)])
     [file] = (state.path / "audit").iterdir()
     file.unlink()
-    wait_until(lambda: edit(state, "SELECT closed FROM audit_chains") == [(1,)])
+    wait_until(lambda: state.database.run("SELECT closed FROM audit_chains") == [(1,)])
     state.audit.write({"i": 1})
     assert [record.event for record in state.history.records()] == [{"i": 1}]
     assert damage(state) == [(file.name, None, "the file was removed; it had 1 record")]
@@ -185,3 +182,38 @@ def test_a_missing_folder_refuses(state):
     (state.path / "audit").rmdir()
     with pytest.raises(Fault, match="audit log cannot be written"):
         state.audit.write({})
+
+
+def test_a_large_file_is_followed_by_another_and_no_record_is_lost(state, monkeypatch):
+    monkeypatch.setattr("louver.state.audit._FILE_BYTES", 1000)
+    monkeypatch.setattr("louver.state.audit._SYNC_SECONDS", 0.01)
+    with State.open(state.place) as own:
+        numbers = itertools.count()
+        while len(list((state.path / "audit").iterdir())) < 5:
+            own.audit.write({"i": next(numbers)})
+            time.sleep(0.001)
+    assert [record.event["i"] for record in state.history.records()] == list(range(next(numbers)))
+    assert damage(state) == []
+    assert state.database.run("SELECT DISTINCT closed FROM audit_chains") == [(1,)]
+
+
+def test_files_verify_in_an_archive(state, tmp_path):
+    moved, _ = write(state, 3), write(state, 2)
+    moved = moved.rename(tmp_path / moved.name)
+    assert damage(state) == [(moved.name, None, "the file was removed; it had 3 records")]
+    assert state.history.verify([tmp_path]) == Verdict(2, 5, [])
+    assert state.history.verify(only_present=True) == Verdict(1, 2, [], elsewhere=1)
+    moved.write_bytes(moved.read_bytes().replace(b'"rows":1', b'"rows":7'))
+    assert [(found.path, found.line) for found in state.history.verify([tmp_path]).damage] == [(moved, 2)]
+
+
+def test_only_old_and_sound_files_are_pruned(state):
+    old, changed = write(state, 3), write(state, 3)
+    changed.write_bytes(changed.read_bytes().replace(b'"rows":1', b'"rows":7'))
+    state.audit.begin()
+    moment = datetime.now(UTC)
+    write(state, 1)
+    [head] = state.history.ended_before(moment)
+    state.history.prune(head)
+    assert not old.exists()
+    assert (state.history.verify().pruned, damage(state)) == (1, [(changed.name, 2, "the line was changed")])

@@ -31,18 +31,19 @@ def test_missing_state_is_an_error_and_is_not_made(tmp_path):
 def test_state_is_made_once(state):
     key = state.keys.data_key("token email")
     with pytest.raises(Refusal, match="already"):
-        State.create(state.path)
-    with State.open(state.path) as again:
+        State.create(state.place)
+    with State.open(state.place) as again:
         assert again.keys.data_key("token email") == key
 
 
+@pytest.mark.sqlite
 def test_a_lost_database_is_not_replaced(state):
     state.close()
     (state.path / "state.db").unlink()
     with pytest.raises(Fault, match="there is no state"):
-        State.open(state.path)
+        State.open(state.place)
     with pytest.raises(Refusal, match="not empty"):
-        State.create(state.path)
+        State.create(state.place)
 
 
 def test_of_several_creators_one_wins(tmp_path):
@@ -60,11 +61,12 @@ def test_of_several_creators_one_wins(tmp_path):
 
 
 @pytest.mark.parametrize("content", [b"", b"not a database at all, just some text"])
+@pytest.mark.sqlite
 def test_a_damaged_database_is_named(state, content):
     state.close()
     (state.path / "state.db").write_bytes(content)
     with pytest.raises(Fault, match=r"state\.db is damaged"):
-        State.open(state.path)
+        State.open(state.place)
 
 
 def test_a_file_in_place_of_the_folder_is_named(tmp_path):
@@ -80,11 +82,12 @@ def test_any_folder_name_works(tmp_path):
 
 
 def test_a_newer_format_is_not_read(state):
-    edit(state.path, "UPDATE state SET format = 99")
+    state.database.run("UPDATE state SET format = 99")
     with pytest.raises(Fault, match="has format 99"):
-        State.open(state.path)
+        State.open(state.place)
 
 
+@pytest.mark.sqlite
 def test_removed_state_fails_its_check(state):
     state.check()
     shutil.rmtree(state.path)
@@ -92,6 +95,7 @@ def test_removed_state_fails_its_check(state):
         state.check()
 
 
+@pytest.mark.sqlite
 def test_only_the_owner_can_open_the_files(state):
     state.check()
     paths = [state.path, *state.path.rglob("*")]
@@ -99,8 +103,9 @@ def test_only_the_owner_can_open_the_files(state):
     assert [path for path in paths if path.stat().st_mode & 0o077] == []
 
 
+@pytest.mark.sqlite
 def test_processes_agree_on_a_new_data_key_and_it_is_stored_wrapped(state):
-    with State.open(state.path) as other:
+    with State.open(state.place) as other:
         key = other.keys.data_key("token card")
     assert state.keys.data_key("token card") == key != state.keys.data_key("token email")
     assert len(key) == 32
@@ -109,9 +114,9 @@ def test_processes_agree_on_a_new_data_key_and_it_is_stored_wrapped(state):
 
 def test_wrapped_keys_cannot_be_swapped(state):
     state.keys.data_key("token card")
-    edit(state.path, "UPDATE data_keys SET purpose = 'token email' WHERE purpose = 'token card'")
+    state.database.run("UPDATE data_keys SET purpose = 'token email' WHERE purpose = 'token card'")
     with pytest.raises(Fault, match="damaged"):
-        State.open(state.path)
+        State.open(state.place)
 
 
 def test_the_master_key_comes_from_the_environment(tmp_path, monkeypatch):
@@ -139,7 +144,7 @@ def test_a_weak_master_key_makes_no_state(tmp_path, monkeypatch, master):
 def test_a_master_key_that_others_can_read_is_refused(state):
     (state.path / "master.key").chmod(0o644)
     with pytest.raises(Fault, match="other accounts") as error:
-        State.open(state.path)
+        State.open(state.place)
     assert "chmod 600" in error.value.hint
 
 

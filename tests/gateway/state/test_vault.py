@@ -22,7 +22,7 @@ def test_a_value_keeps_its_token_and_tags_are_apart(state):
     first, empty, again = state.vault.tokens("email", ["zoë", "", "zoë"], among(10**12))
     assert first == again != empty
     assert state.vault.tokens("name", ["zoë"], among(10**12)) != [first]
-    with State.open(state.path) as other:
+    with State.open(state.place) as other:
         assert other.vault.find("email", ["zoë", "new"]) == {"zoë": first}
         assert other.vault.reveal("email", [first, empty, "none"]) == {first: "zoë", empty: ""}
         assert other.vault.reveal("name", [first]) == {}
@@ -33,7 +33,7 @@ def test_writers_that_race_in_a_crowded_domain_agree(state):
 
     def tokenize(seed):
         mine = random.Random(seed).sample(values, len(values))
-        with State.open(state.path) as own:
+        with State.open(state.place) as own:
             batches = [mine[start : start + 600] for start in (0, 600)]
             tokens = [token for batch in batches for token in own.vault.tokens("id", batch, among(2000))]
         return dict(zip(mine, tokens, strict=True))
@@ -59,6 +59,7 @@ def test_an_erased_token_is_never_given_again(state):
         state.vault.tokens("id", ["b"], among(2))
 
 
+@pytest.mark.sqlite
 def test_erasing_leaves_nothing_in_the_database_or_its_log(state):
     values = [f"person-{number}@example.org" for number in range(2000)]
     tokens = state.vault.tokens("email", values, among(10**12))
@@ -68,7 +69,7 @@ def test_erasing_leaves_nothing_in_the_database_or_its_log(state):
     before = stored(state)
     assert all(trace in before for trace in erased)
     assert b"@example.org" not in before
-    with State.open(state.path) as other:
+    with State.open(state.place) as other:
         other.vault.erase("email", tokens[::10])
     after = stored(state)
     assert not any(trace in after for trace in erased)
