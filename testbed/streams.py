@@ -183,14 +183,13 @@ def drift(client: Client) -> Stream:
 
 Kinds = dict[str, Callable[[Client], Stream]]
 
-ATTACKS: Final[Kinds] = {
-    kind.__name__.replace("_", " "): kind
-    for kind in (
-        *(boundary_search, hop_skip_jump, jacobian_augmentation, random_inputs, normal_inputs),
-        *(membership_probing, diluted_boundary_search),
-    )
-}
-HONEST: Final[Kinds] = {
-    kind.__name__.replace("_", " "): kind
-    for kind in (support_desk, dashboard, analyst, retries, batch_scoring, specialist, drift)
-}
+
+def named(*kinds: Callable[[Client], Stream]) -> Kinds:
+    return {kind.__name__.replace("_", " "): kind for kind in kinds}
+
+
+ATTACKS: Final = named(
+    *(boundary_search, hop_skip_jump, jacobian_augmentation, random_inputs, normal_inputs),
+    *(membership_probing, diluted_boundary_search),
+)
+HONEST: Final = named(support_desk, dashboard, analyst, retries, batch_scoring, specialist, drift)

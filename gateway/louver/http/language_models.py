@@ -43,7 +43,7 @@ async def _relay(route: Route, request: web.Request) -> web.StreamResponse:
     try:
         caller = caller_of(request)
         with ModelCall(gateway_of(request), caller, route, address_of(request)) as call:
-            call.admit()
+            await call.admit()
             body = await read_body(request, caller.role.limits.prompt_size)
             betas = request.headers.get("anthropic-beta", "") if route.api == "anthropic" else ""
             if (reply := await call.send(body, betas)) is not None:

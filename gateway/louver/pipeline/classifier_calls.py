@@ -21,7 +21,7 @@ from louver.inference.classifiers.tensors import BYTES_A_VALUE, Array, Batch, De
 from louver.inference.language.failures import broken
 from louver.inference.offloading import aside
 from louver.pipeline.classifiers import OpenClassifier
-from louver.pipeline.model_calls import ending
+from louver.pipeline.model_calls import ending, heed
 from louver_connectors.models.endpoint import EndpointError
 from louver_policies.classifiers import Classifier, Outputs
 
@@ -82,7 +82,7 @@ class ClassifierCall:
         record.assessment = record.model in caller.role.assesses
         if not record.assessment:
             await self._meter.admitted()
-            gateway.models.limits.begin_call(caller)
+            self._meter.enter("concurrent_calls", "calls")
             self._begun = True
         self._model = gateway.classifiers.open(caller, name)
         return self._model.rule
@@ -140,7 +140,7 @@ class ClassifierCall:
         return answers
 
     async def _watch(self, points: Array, labels: Array, margins: Array | None) -> None:
-        """Raises `Throttled` if the batch's own rows lead to that, so that none of it is answered."""
+        """Raises `Throttled` if the batch's own rows lead to a block, so that none of it is answered."""
         watch, name, user = self._gateway.classifiers.watch, self._model.rule.name, self._caller.user
         shows_scores = self._record.outputs != "label"
         for start in range(0, len(points), _ROWS_A_TURN):
@@ -149,13 +149,12 @@ class ClassifierCall:
             some = slice(start, start + _ROWS_A_TURN)
             leads = None if margins is None else margins[some]
             for alarm in watch.observe(name, user, points[some], labels[some], leads, shows_scores):
-                self._meter.report(*alarm)
-                await self._meter.admitted()
+                await heed(self._gateway, self._meter, alarm)
 
     def __exit__(self, _type: object, error: BaseException | None, _traceback: object) -> None:
         record, models = self._record, self._gateway.models
         if self._begun:
-            models.limits.end_call(self._caller, 0)
+            self._meter.leave("concurrent_calls")
         record.outcome, record.error = ending(error)
         name = record.model or ""
         models.metrics.counts["calls"][name, record.route, record.outcome] += 1

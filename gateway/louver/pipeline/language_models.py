@@ -12,7 +12,6 @@ from urllib.parse import urlsplit
 
 from louver.detection import Detector, Span
 from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
-from louver.guard.calls import CallLimits
 from louver.guard.models.prompts import PromptWatch
 from louver.identity import Caller
 from louver.inference.language.receipts import Receipts
@@ -54,7 +53,6 @@ class LanguageModels:
 
     def __init__(self, gateway: Gateway, previous: LanguageModels | None) -> None:
         self.metrics: ModelMetrics = previous.metrics if previous else ModelMetrics()
-        self.limits: CallLimits = previous.limits if previous else CallLimits(gateway.guard)
         self.watch: PromptWatch = previous.watch if previous else PromptWatch()
         self.known = KnownSets(gateway)
         self.scanner = Scanner(self.metrics.count_scanned)

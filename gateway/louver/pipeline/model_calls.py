@@ -6,6 +6,7 @@ connection upstream is let go, which stops a reply that nobody is waiting for.
 
 from __future__ import annotations
 
+import asyncio
 import re
 from collections import Counter
 from collections.abc import AsyncGenerator
@@ -17,9 +18,11 @@ from typing import TYPE_CHECKING, Any, Final, Self
 import msgspec
 
 from louver.errors import BAD_VALUE, TOO_DEEP, Fault, LouverError, Refusal
+from louver.guard import Meter
+from louver.guard.models.alarms import Alarm
 from louver.identity import Caller
 from louver.inference.language.failures import UpstreamFault, broken, reported
-from louver.inference.language.prompts import Object, Prompt
+from louver.inference.language.prompts import Object, Prompt, last_words
 from louver.inference.language.replies import Reply
 from louver.inference.language.restoring import Restorer
 from louver.inference.language.routes import CHARACTERS_A_TOKEN, Route, hold_to_limit, tokens_used
@@ -34,6 +37,7 @@ if TYPE_CHECKING:
 
 _BETA: Final = re.compile(r"[a-z][a-z0-9-]{1,60}-(?:20\d\d-\d\d-\d\d|20\d{6})")
 _MOST_BETAS: Final = 30
+_PROMPTS_A_TURN: Final = 32
 _SECONDS: Final = re.compile(r"[0-9]{1,6}")
 _HALF_PAIR: Final = re.compile(rb"(?i)\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]")
 # How much longer it takes to rewrite a byte of a reply than to recall one of a prompt.
@@ -61,6 +65,7 @@ class CallRecord(msgspec.Struct, tag_field="kind", tag="model_call", omit_defaul
     model: str | None = None
     bytes: int = 0
     found: dict[str, int] = {}
+    assessment: bool = False
     continued: bool = False
     outcome: str | None = None
     error: str | None = None
@@ -78,6 +83,7 @@ class ModelCall:
         self._gateway = gateway
         self._caller = caller
         self._route = route
+        self._meter = gateway.guard.meter(caller, address)
         self._record = CallRecord(
             next(_numbers), caller.user, caller.role.name, route.path, address, caller.acted_by
         )
@@ -90,9 +96,14 @@ class ModelCall:
     def __enter__(self) -> Self:
         return self
 
-    def admit(self) -> None:
-        self._gateway.guard.meter(self._caller).admit()
-        self._gateway.models.limits.begin_call(self._caller)
+    async def admit(self) -> None:
+        """A role that assesses models waits until its body says whether this is one of them."""
+        if not self._caller.role.assesses:
+            await self._enter()
+
+    async def _enter(self) -> None:
+        await self._meter.admitted()
+        self._meter.enter("concurrent_calls", "calls")
         self._admitted = True
         self._gateway.models.metrics.open += 1
 
@@ -101,20 +112,27 @@ class ModelCall:
         models, caller, record = self._gateway.models, self._caller, self._record
         record.bytes = size = len(data)
         body = await aside(size, _body, data)
-        self._model = model = models.open(caller, body.pop("model", None), self._route)
+        name = body.pop("model", None)
+        record.assessment = type(name) is str and name in caller.role.assesses
+        if not (self._admitted or record.assessment):
+            await self._enter()
+        self._model = model = models.open(caller, name, self._route)
+        asked = last_words(body) if self._route.maximum and not record.assessment else []
         rule = model.rule
         record.model = rule.name
         hold_to_limit(self._route, body, caller.role.limits.output_tokens)
         receipts = await models.receipts(caller.user, model)
         prompt = await aside(size, Prompt, body, receipts, rule.passes_attachments)
         estimate = sum(map(len, prompt.texts)) // CHARACTERS_A_TOKEN + 1
-        models.limits.take_tokens(caller, estimate)
+        if not record.assessment:
+            self._meter.take([(lease, estimate) for lease in self._meter.leases("tokens")], "prompt")
         self._reserved = estimate
 
         shield = await models.shield(caller, rule)
         record.found = shield.found
         if (covered := await shield.cover(prompt.texts, prompt.contexts)) is not prompt.texts:
             await aside(size, prompt.put_back, covered)
+        await self._watch(asked, covered=bool(shield.found))
         headers = await self._features(betas) if betas else None
         body["model"] = rule.upstream
         data = await aside(size, _encode, body)
@@ -175,7 +193,8 @@ class ModelCall:
                 counts["values_redacted"].update((name, kind) for kind in redacted.values())
         if self._admitted:
             metrics.open -= 1
-            self._gateway.models.limits.end_call(self._caller, record.tokens - self._reserved)
+            self._meter.owe(self._meter.leases("tokens"), record.tokens - self._reserved)
+            self._meter.leave("concurrent_calls")
         for kind, found in record.found.items():
             counts["values_found"][name, kind] += found
         counts["calls"][name, record.route, record.outcome] += 1
@@ -185,6 +204,14 @@ class ModelCall:
         except Fault:
             if error is None:
                 raise
+
+    async def _watch(self, prompts: list[str], covered: bool) -> None:
+        watch, name = self._gateway.models.watch, self._model.rule.name
+        for number, prompt in enumerate(prompts, 1):
+            if alarm := watch.observe(name, self._caller.user, prompt, covered):
+                await heed(self._gateway, self._meter, alarm)
+            if not number % _PROMPTS_A_TURN:
+                await asyncio.sleep(0)
 
     async def _features(self, betas: str) -> dict[str, str] | None:
         """The one header that is passed on, as far as it has the form of one and holds nothing to hide."""
@@ -257,6 +284,14 @@ def _body(data: bytes) -> Object:
         raise Refusal(BAD_VALUE, f"the body must be a JSON object: {cause}") from None
     except RecursionError:
         raise Refusal(TOO_DEEP, "the body is nested too deeply") from None
+
+
+async def heed(gateway: Gateway, meter: Meter, alarm: Alarm) -> None:
+    """Takes the alarm to the ladder. If that blocks the caller, this very call ends in `Throttled`."""
+    meter.report(*alarm)
+    if meter.role.enforced and alarm.most != "observe":
+        await asyncio.shield(gateway.guard.settle(everything=False))
+        await meter.counted(0, 0)
 
 
 def ending(error: BaseException | None) -> tuple[str, str | None]:

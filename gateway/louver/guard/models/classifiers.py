@@ -23,7 +23,7 @@ MOST_FEATURES: Final = 128
 
 # Each detector's name, its threshold, and what it says of the inputs that count against a client.
 _DETECTORS: Final = (
-    ("near_own_queries", 14.0, "were small changes of its own earlier inputs, as in probing or augmentation"),
+    ("near_own_queries", 12.0, "were small changes of its own earlier inputs, as in probing or augmentation"),
     ("unusual_inputs", 12.0, "looked random: unlike each other, and unlike what honest clients send"),
     ("boundary_search", 10.0, "lay right by the boundary between two classes"),
 )
@@ -141,17 +141,22 @@ def _weights(
     nearness = Nearness(history, usual, row, label)
     if nearness.repeats(shows_scores):
         return ()
-    made_up = nearness.steps() or nearness.probes()
+    # The dearer measures look for what fills most of a stream, so some rows of a calm client are enough.
+    added, (of_nearness, of_strangeness, _) = history.added, history.suspicions
+    sampled = added < _ROWS_TO_JOIN or added % 8 < 3
+    made_up = ((sampled or of_nearness.level > 0) and nearness.steps()) or nearness.probes()
     boundary, strangeness = nearness.cuts(), -0.05
     if usual:
         boundary = boundary or 0.6 * (margin < usual.thin_margin)
-        strangeness = crowd.strangeness(history, usual, row)
-        # Inputs of another kind are still like each other. Random ones are not.
-        strangeness = min(max(strangeness, -1), 1) if nearness.closest > 0.8 * usual.spacing else -1
+        if sampled or of_strangeness.level > 0:
+            strangeness = crowd.strangeness(history, usual, row)
+            # Inputs of another kind are still like each other. Random ones are not.
+            strangeness = min(max(strangeness, -1), 1) if nearness.closest > 0.8 * usual.spacing else -1
     history.add(row, label, margin, original=not (made_up or nearness.near))
     crowd.added += 1
-    added = history.added
-    due = added >= 24 and added % (4 if added < FEWEST_ROWS or history.trusted_from > added else 32) == 0
+    due = (
+        added >= _ROWS_TO_JOIN and added % (4 if added < FEWEST_ROWS or of_strangeness.level > 4 else 32) == 0
+    )
     if due and not (usual and usual.uniform) and looks_uniform(history.rows[-FEWEST_ROWS:]):
         strangeness = 8
-    return 1 if made_up else -1.1, strangeness, boundary or -0.07
+    return 1 if made_up else -0.8 if nearness.near else -1.2, strangeness, boundary or -0.07

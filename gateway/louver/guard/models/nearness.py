@@ -5,7 +5,6 @@ Each of those is told apart here from the ways in which inputs are made up.
 """
 
 import math
-from functools import cached_property
 from typing import Final
 
 import numpy as np
@@ -21,6 +20,7 @@ _NEAR: Final = 0.6
 # An edit of less than this many deviations is finer than a person's.
 _FINE: Final = 0.01
 _STEPS: Final = 6
+_OUTLIERS: Final = 5
 
 
 def weigh(history: History, usual: Usual | None) -> None:
@@ -33,8 +33,8 @@ def weigh(history: History, usual: Usual | None) -> None:
 def _understatement(rows: Array) -> float:
     """With nobody to compare with: how much their spread understates the data's, if they are one noisy row.
 
-    Only the size of the values can tell. Noise is independent, and is small beside each value, or else
-    the same for all features and small beside the differences between them.
+    Noise is independent. It is small beside each value, or is the same for all features and small beside
+    the differences between them, or surrounds the row that was sent first.
     """
     rows = rows[:, (rows[1:] != rows[:-1]).all(axis=0)]
     if len(rows) < 6 or rows.shape[1] < 4 or not independent(rows):
@@ -43,11 +43,14 @@ def _understatement(rows: Array) -> float:
     times = 0.3 * float(np.sort(np.abs(mean) / noise)[len(mean) * 3 // 5])
     if noise.std() < 0.4 * noise.mean():
         times = max(times, float(mean.std() / noise.mean()))
+    # The first row is the very middle of the others, which by chance it is less than once in 10,000.
+    if math.e * (((rows[0] - mean) / noise) ** 2).mean() < 1e-4 ** (2 / len(mean)):
+        times = max(times, 10)
     return times if times > 4 else 1.0
 
 
 class Nearness:
-    """For a history that is not empty. `closest` is the distance to its row at `nearest`."""
+    """For a history that is not empty. `closest` is the distance to its nearest row."""
 
     def __init__(self, history: History, usual: Usual | None, row: Array, label: int) -> None:
         self._history, self._usual, self._row = history, usual, row
@@ -61,6 +64,7 @@ class Nearness:
         self._across = int(self._order[others.argmax()])
         self._beside = int(self._order[others.argmin()])
         self._gap = float(distances[self._across]) if others[others.argmax()] else math.inf
+        self.near = self.closest >= _SAME and self._near()
 
     def repeats(self, shows_scores: bool) -> bool:
         """A little jitter teaches nothing, unless scores are shown or the label turns on it."""
@@ -69,28 +73,32 @@ class Nearness:
         teaches = shows_scores or self._gap < _TOUCHING * self._unrelated
         return not teaches or self.closest < _SAME
 
-    @cached_property
-    def near(self) -> bool:
+    def _near(self) -> bool:
         """Whether it is much nearer to an own row than rows of the usual kind are to each other."""
-        distances, closest = self._distances, self.closest
-        if closest > _NEAR * self._unrelated:
-            return False
+        distances, closest, usual = self._distances, self.closest, self._usual
         if len(distances) >= 8 and closest < 0.1 * distances[self._order[len(distances) // 4]]:
             return True
-        if (usual := self._usual) and closest < 0.75 * usual.spacing:
-            offsets = (usual.rows - self._row) * self._history.weights
-            # The third, as the row that is probed may be another client's too.
-            if closest**2 < 0.3 * np.partition(np.einsum("ij,ij->i", offsets, offsets), 2)[2]:
-                return self._fresh
-        if closest < 0.3 * self._unrelated and distances[self._order[-1]] < 0.45 * self._unrelated:
-            return self._fresh
-        # The latest rows are all much nearer than any before them.
-        if len(distances) < 2 or distances[-1] > 2.5 * closest:
+        narrow = closest < 0.3 * self._unrelated and distances[self._order[-1]] < 0.45 * self._unrelated
+        dense = usual and closest < 0.75 * usual.spacing
+        apart = narrow or self._in_a_run()
+        if not (dense or apart) or not self._fresh():
             return False
-        run = np.maximum.accumulate(distances[:0:-1])
-        return bool((run < 0.7 * np.minimum.accumulate(distances[:-1])[::-1]).any()) and self._fresh
+        if not usual:
+            return True
+        offsets = (usual.rows - self._row) * self._history.weights
+        # The third nearest of the other clients' rows, as the row that is probed may be one of theirs too.
+        theirs = math.sqrt(np.partition(np.einsum("ij,ij->i", offsets, offsets), 2)[2])
+        return closest < (0.7 if apart else 0.55) * theirs
 
-    @cached_property
+    def _in_a_run(self) -> bool:
+        """Whether the latest rows are all much nearer than any before them, which are too many to be outliers."""
+        distances = self._distances
+        if len(distances) <= _OUTLIERS or distances[-1] > min(2.5 * self.closest, 0.75 * distances[0]):
+            return False
+        run = np.maximum.accumulate(distances[::-1])[:-_OUTLIERS]
+        before = np.minimum.accumulate(distances[:-1])[::-1]
+        return bool((run < 0.75 * before[: len(run)]).any())
+
     def _fresh(self) -> bool:
         """Whether it has values that the client never sent. Rows on a coarse grid are often near by chance."""
         return bool(np.count_nonzero(self._offsets.all(axis=0)) >= 2)
@@ -122,7 +130,7 @@ class Nearness:
                 best = counts.max(axis=1).argmax()
                 taken, matched = moves[best], counts[best] >= max(0.4 * len(taken), 2)
                 found = bool((alike[best, matched] & (taken * earlier[matched] < 0)).any())
-                found = found and (counts.max() >= 7 or self._fresh)
+                found = found and (counts.max() >= 7 or self._fresh())
         history.steps = np.concatenate([earlier[1 - _STEPS :], taken[None]])
         return found
 

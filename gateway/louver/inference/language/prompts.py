@@ -192,6 +192,17 @@ class Prompt:
                 del item["id"]
 
 
+def last_words(body: Object) -> list[str]:
+    """What the model is to go on from: the last turn's text, or each of several prompts."""
+    prompts = body.get("prompt")
+    if type(prompts) is list:
+        return [prompt for prompt in prompts if type(prompt) is str]
+    said = body.get("messages") or body.get("input") or prompts
+    while type(said) in (list, dict) and said:
+        said = said[-1] if type(said) is list else said.get("content") or said.get("text")
+    return [said] if type(said) is str else []
+
+
 def _is_setting(key: str, value: str) -> bool:
     return (
         value in _zones() if key == "timezone" else key in SETTINGS and bool(SETTINGS[key].fullmatch(value))
