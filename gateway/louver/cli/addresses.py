@@ -4,6 +4,7 @@ import ipaddress
 import re
 import socket
 import ssl
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,7 +37,23 @@ def read_address(text: str) -> Address:
     return Address(str(host), int(match[3]))
 
 
-def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
+def tls_for(
+    addresses: Iterable[Address], tls_cert: Path | None, tls_key: Path | None, tls_in_front: bool
+) -> ssl.SSLContext | None:
+    """Refuses an address that other machines could reach in clear."""
+    if tls_key and not tls_cert:
+        raise click.UsageError("--tls-key needs --tls-cert.")
+    tls = _tls_context(tls_cert, tls_key) if tls_cert else None
+    for address in addresses:
+        if not (address.is_loopback or tls or tls_in_front):
+            raise click.UsageError(
+                f"Other machines can reach {address}, so it needs TLS: give --tls-cert and --tls-key, "
+                "or --tls-in-front if a proxy ends TLS."
+            )
+    return tls
+
+
+def _tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
     def refuse_passphrase() -> str:
         raise click.UsageError("The TLS key has a passphrase; give Louver a copy without one.")
 

@@ -1,5 +1,6 @@
 """The options that commands share: where the policy and the state are, and who is asking."""
 
+import os
 import sys
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -9,7 +10,8 @@ from typing import Any
 
 import click
 
-from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
+from louver.errors import FORBIDDEN, Refusal
+from louver.state.places import Place, Shared
 from louver_policies.model import Policy
 
 Command = Callable[..., None]
@@ -21,7 +23,7 @@ DASHED_ARGUMENT = {"ignore_unknown_options": True}
 @dataclass(frozen=True)
 class Home:
     policy: Path
-    state: Path
+    state: Place
 
 
 @dataclass(frozen=True)
@@ -63,14 +65,17 @@ def with_home(command: Command) -> Command:
         help="The policy. [default: louver.yaml; variable: LOUVER_POLICY]",
     )  # fmt: skip
     @click.option(
-        "--state", metavar="DIR", envvar="LOUVER_STATE",
-        help="The state. [default: .louver, beside the policy; variable: LOUVER_STATE]",
+        "--state", metavar="DIR|URL", envvar="LOUVER_STATE",
+        help="A folder, or a postgresql:// URL. [default: .louver, beside the policy; variable: LOUVER_STATE]",
     )  # fmt: skip
     @wraps(command)
     def at_home(policy: str, state: str | None, **others: Any) -> None:
+        beside = Path(policy).parent / ".louver"
         if state and "://" in state:
-            raise Refusal(UNSUPPORTED, "this version of Louver keeps its state in a folder, not at a URL")
-        command(home=Home(Path(policy), Path(state or Path(policy).parent / ".louver")), **others)
+            place: Place = Shared(state, Path(os.environ.get("LOUVER_STATE_FOLDER") or beside))
+        else:
+            place = Path(state or beside)
+        command(home=Home(Path(policy), place), **others)
 
     return at_home
 

@@ -14,15 +14,18 @@ from typing import Any
 import click
 
 from louver import pgwire
-from louver.cli.addresses import Address, read_address, tls_context
+from louver.cli.addresses import Address, read_address, tls_for
+from louver.cli.joint import open_to_parties
 from louver.cli.opening import open_gateway, run
 from louver.cli.options import Home, with_home
 from louver.cli.printing import notice
 from louver.errors import Fault
 from louver.http import server as http_server
 from louver.pipeline import Gateway
+from louver.pipeline.reloading import Reloader
 from louver.state import State
 from louver_policies.loading import load_policy
+from louver_policies.reading import Reading
 
 SQL_ADDRESS, HTTP_ADDRESS = Address("127.0.0.1", 6543), Address("127.0.0.1", 8400)
 
@@ -41,24 +44,23 @@ _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 def command(
     home: Home, http: Address, sql: Address, tls_cert: Path | None, tls_key: Path | None, tls_in_front: bool
 ) -> None:
-    """Serve the PostgreSQL protocol and HTTP, until SIGTERM or Ctrl-C. Port 0 takes any free port."""
-    if tls_key and not tls_cert:
-        raise click.UsageError("--tls-key needs --tls-cert.")
-    tls = tls_context(tls_cert, tls_key) if tls_cert else None
-    for address in http, sql:
-        if not (address.is_loopback or tls or tls_in_front):
-            raise click.UsageError(
-                f"Other machines can reach {address}, so it needs TLS: give --tls-cert and --tls-key, "
-                "or --tls-in-front if a proxy ends TLS."
-            )
+    """Serve the PostgreSQL protocol and HTTP, until SIGTERM or Ctrl-C. Port 0 takes any free port.
+
+    The policy is reloaded when one of its files changes, and on SIGHUP.
+    """
+    tls = tls_for((http, sql), tls_cert, tls_key, tls_in_front)
     run(until_stopped(_serve(home, sql, http, tls)))
 
 
 async def _serve(home: Home, sql: Address, http: Address, tls: ssl.SSLContext | None) -> None:
-    policy = load_policy(home.policy)
+    reading = Reading()
+    policy = load_policy(home.policy, reading)
     for warning in policy.warnings:
         notice(f"warning: {warning}")
     async with open_gateway(policy, State.open(home.state)) as gateway:
+        reloader = Reloader(gateway, home.policy, reading)
+        if sys.platform != "win32":
+            asyncio.get_running_loop().add_signal_handler(signal.SIGHUP, reloader.ask)
         await asyncio.to_thread(gateway.state.check)
         try:
             await gateway.check()
@@ -66,7 +68,7 @@ async def _serve(home: Home, sql: Address, http: Address, tls: ssl.SSLContext | 
             notice(f"warning: {fault.message}; its queries will fail until it is back")
         async with listening(gateway, sql, http, tls) as (sql, http):
             notice(f"Listening: SQL on {sql}, HTTP on {'https' if tls else 'http'}://{http}")
-            await asyncio.Event().wait()
+            await reloader.run()
 
 
 @asynccontextmanager
@@ -85,6 +87,7 @@ async def listening(
                 raise click.ClickException(f"cannot listen on {address}: {cause}") from None
             doors.push_async_callback(server.close)
             bound.append(address._replace(port=server.port))
+        await doors.enter_async_context(open_to_parties(gateway))
         # What is loaded by now lives as long as the process, so collections need not walk it.
         gc.freeze()
         yield bound[0], bound[1]

@@ -29,7 +29,7 @@ MEDIA_TYPES: Final = {
 }
 
 _SERVING: Final = web.RequestKey("gateway", Gateway)
-_TOKEN: Final = web.RequestKey[Login | LouverError]("token")
+_LOGIN: Final = web.RequestKey[Login | LouverError]("login")
 _ACCEPTED: Final = {"*/*": "json", "application/*": "json", "text/*": "csv"} | {
     MEDIA_TYPES[name].partition(";")[0]: name for name in ("json", "csv", "arrow")
 }
@@ -49,15 +49,15 @@ T = TypeVar("T", bound=Asking)
 
 @web.middleware
 async def as_one_policy(request: web.Request, handler: Handler) -> web.StreamResponse:
-    """Checks a token, as that may wait for its provider, and keeps the request's gateway open to its end.
+    """Checks the key or token, which may take a wait, and keeps the request's gateway open to its end.
 
-    A bad token is refused by `login_of`, so that each route answers in its own shape.
+    A bad one is refused by `login_of`, so that each route answers in its own shape.
     """
-    if (secret := _secret(request)) and (gateway := request.app[GATEWAY].latest).identity.is_token(secret):
+    if secret := _secret(request):
         try:
-            request[_TOKEN] = await gateway.identity.login_of_token(secret)
+            request[_LOGIN] = await request.app[GATEWAY].latest.log_in(secret, address_of(request))
         except LouverError as error:
-            request[_TOKEN] = error
+            request[_LOGIN] = error
     try:
         return await handler(request)
     finally:
@@ -73,17 +73,18 @@ def gateway_of(request: web.Request) -> Gateway:
 
 
 def address_of(request: web.Request) -> str | None:
-    return request.remote
+    """The client's, behind any trusted proxy. Raises if the policy takes no requests from there."""
+    forwarded = request.headers.getall("X-Forwarded-For", ())
+    return request.app[GATEWAY].guard.doors.address(request.remote, forwarded)
 
 
 def login_of(request: web.Request) -> Login:
-    if isinstance(token := request.get(_TOKEN), LouverError):
-        raise token
-    if token:
-        return token
-    if not (key := _secret(request)):
+    if (login := request.get(_LOGIN)) is None:
+        address_of(request)
         raise Refusal(BAD_LOGIN, "the request has no API key", "Send the header Authorization: Bearer KEY.")
-    return gateway_of(request).identity.login_of_key(key)
+    if isinstance(login, LouverError):
+        raise login
+    return login
 
 
 def caller_of(request: web.Request) -> Caller:
@@ -94,7 +95,6 @@ def caller_of(request: web.Request) -> Caller:
 async def session_of(request: web.Request, shape: type[T]) -> tuple[Session, T]:
     """The key is checked before the body is read, and again after, under the policy of that moment."""
     login = login_of(request)
-    _release(request)
     body = await _body(request, shape)
     caller = _caller(request, login, body.role)
     return Session(gateway_of(request), caller, body.source, "http", address_of(request)), body

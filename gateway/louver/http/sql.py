@@ -4,6 +4,7 @@ import asyncio
 import json
 from contextlib import aclosing, closing, suppress
 from decimal import Decimal
+from time import monotonic
 from typing import Any, Final, cast
 
 import msgspec
@@ -12,14 +13,17 @@ from aiohttp import web
 from louver.errors import Refusal
 from louver.http.formats import FORMATS, encode
 from louver.http.problems import BAD_REQUEST, problem
-from louver.http.requests import MEDIA_TYPES, Asking, format_of, gateway_of, session_of, text_of, type_of
+from louver.http.requests import MEDIA_TYPES, Asking, format_of, session_of, text_of, type_of
 from louver.pipeline import Session
 from louver.pipeline.results import Result
+from louver.pipeline.standing import confirm
 from louver_connectors.types import TEXT
 
 # This much is held back before the status is sent, so that most errors get their own.
 _HELD_BACK: Final = 1 << 20
 _PIECE: Final = 128 << 10
+# An answer that takes more seconds than this is sent only if its caller is still allowed in.
+_MOMENT: Final = 1.0
 _NOTICE_HEADERS: Final = 10
 _NOTICE_LENGTH: Final = 400
 
@@ -37,8 +41,9 @@ async def answer(request: web.Request) -> web.StreamResponse:
     for name, value in (("louver.spend", question.spend), ("timezone", question.timezone)):
         if value is not None:
             session.settings.set(name, str(value))
+    began = monotonic()
     with closing(await _run(session, text_of(question.sql, TEXT) or "", question.params)) as result:
-        return await _send(request, session.source, result, format)
+        return await _send(request, session, result, format, began)
 
 
 async def _run(session: Session, sql: str, values: list[Any] | None) -> Result:
@@ -53,9 +58,11 @@ async def _run(session: Session, sql: str, values: list[Any] | None) -> Result:
     return await session.run(prepared, await asyncio.to_thread(list, texts) if nested else list(texts))
 
 
-async def _send(request: web.Request, source: str, result: Result, format: str) -> web.StreamResponse:
+async def _send(
+    request: web.Request, session: Session, result: Result, format: str, began: float
+) -> web.StreamResponse:
     encoder, first = FORMATS[format](result), bytearray()
-    holds, transport = gateway_of(request).holds, request.transport
+    holds, source, transport = session.gateway.holds, session.source, request.transport
 
     def evict(_: Refusal) -> None:
         result.close()
@@ -76,12 +83,15 @@ async def _send(request: web.Request, source: str, result: Result, format: str) 
             if len(first) >= _HELD_BACK:
                 break
         else:
+            if monotonic() > began + _MOMENT:
+                confirm(session)
             return web.Response(body=first, headers=_headers(result, format))
         response = web.StreamResponse(headers=_headers(result, format))
         try:
             await response.prepare(request)
             await write(bytes(first))
             async for chunk in chunks:
+                confirm(session)
                 await write(chunk)
         except Exception as error:
             result.close()

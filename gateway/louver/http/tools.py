@@ -27,6 +27,9 @@ class Agent(NamedTuple):
     caller: Caller
     address: str | None
 
+    async def admit(self) -> None:
+        await self.gateway.guard.meter(self.caller, self.address).admitted()
+
 
 class Tool(msgspec.Struct, forbid_unknown_fields=True):
     """A tool's arguments. Its docstring is what the model is told of it."""
@@ -39,7 +42,7 @@ class ListTables(Tool):
     """Lists the tables that you may query, and whether you get their rows or only statistics of them."""
 
     async def use(self, agent: Agent) -> dict[str, Any]:
-        agent.gateway.guard.meter(agent.caller).admit()
+        await agent.admit()
         return {"tables": [table.summary() for table in await tables_of(agent.gateway, agent.caller)]}
 
 
@@ -50,7 +53,7 @@ class Describe(Tool):
     source: _Source = None
 
     async def use(self, agent: Agent) -> dict[str, Any]:
-        agent.gateway.guard.meter(agent.caller).admit()
+        await agent.admit()
         return table_named(
             await tables_of(agent.gateway, agent.caller), self.table, self.source
         ).description()
@@ -84,8 +87,12 @@ class Budget(Tool):
     """Says how many statistical queries you have left."""
 
     async def use(self, agent: Agent) -> dict[str, Any]:
-        agent.gateway.guard.meter(agent.caller).admit()
-        return {"budgets": await asyncio.to_thread(agent.gateway.budgets.status, agent.caller.user)}
+        await agent.admit()
+        return {
+            "budgets": await asyncio.to_thread(
+                agent.gateway.budgets.status, agent.caller.user, agent.caller.roles
+            )
+        }
 
 
 TOOLS: Final[dict[str, type[Tool]]] = {

@@ -6,6 +6,7 @@ alone, even where the policy lists a user of that name; the two then share budge
 
 from __future__ import annotations
 
+import asyncio
 import math
 import secrets
 import time
@@ -55,11 +56,12 @@ class Identity:
         self._ends(login)
         return login
 
-    def login_of_key(self, key: str) -> Login:
+    async def login_of_key(self, key: str) -> Login:
         digest = self._digest(key)
         if user := self._owners.get(digest):
             return Login(user, digest)
-        if (found := self._issued.find(key)) is None or found.user not in self._policy.users:
+        found = self._issued.found_lately(key) or await asyncio.to_thread(self._issued.find, key)
+        if found is None or found.user not in self._policy.users:
             raise Refusal(BAD_LOGIN, "the API key is not valid")
         return Login(found.user, found.id, None, found.ends)
 

@@ -1,6 +1,6 @@
 """A logged-in client's messages, answered in order. After any error, the next statement is served.
 
-Only a stream that can no longer be cut into messages ends the connection.
+Only a stream that can no longer be cut into messages ends the connection, or the end of its login or role.
 """
 
 import asyncio
@@ -9,6 +9,7 @@ from typing import Final
 
 from louver.errors import SYNTAX, UNSUPPORTED, LouverError, Refusal
 from louver.pgwire.channel import Channel
+from louver.pgwire.following import Follower
 from louver.pgwire.parameters import QUICK_TO_READ, RUNS, parameter_texts, result_flags
 from louver.pgwire.portals import Portal, Statement
 from louver.pgwire.reports import error_report
@@ -17,6 +18,7 @@ from louver.pgwire.runner import Runner
 from louver.pgwire.sending import Sender, description, selected
 from louver.pgwire.shortcut import Shortcut
 from louver.pipeline import Prepared, Session
+from louver.pipeline.standing import confirm
 from louver.sql.commands import kinds, plain_read, read_commands
 from louver_connectors.types import BY_OID, UNKNOWN
 from louver_connectors.wire import backend, frontend
@@ -30,6 +32,8 @@ TURN: Final = 64
 _QUERY, _SYNC, _TERMINATE, _FUNCTION = b"QSXF"
 # Stands, as no byte can, for the query that the shortcut has begun.
 _BEGUN: Final = 256
+# Messages that carry on the one before. Sent along with it, they are of its request, and so of its policy.
+_CARRYING_ON: Final = {(before, after) for before in b"PBD" for after in b"BDE"}
 
 
 class Conversation:
@@ -50,6 +54,7 @@ class Conversation:
         self._skipping = False
         self._interruption: LouverError | None = None
         self._shortcut = Shortcut(channel, session, self._runner, self._sender)
+        self._follower = Follower(session, self._portals)
 
     def interrupt(self, reason: LouverError) -> None:
         """Makes the statement that is running, if one is, fail with `reason`."""
@@ -61,6 +66,21 @@ class Conversation:
             self._interruption = reason
             self._channel.task.cancel()
 
+    def keep_up(self) -> None:
+        """For a client that sends nothing: its statement, or else its connection, ends with its login."""
+        try:
+            if self._busy:
+                confirm(self._session)
+            elif self._follower.behind and not self._shortcut.owed:
+                self._follower.follow()
+        except LouverError as error:
+            if self._busy:
+                self.interrupt(error)
+            else:
+                self._out.append(error_report(error, "FATAL"))
+                self._channel.close()
+                self._channel.task.cancel()
+
     async def run(self) -> None:
         try:
             self._ready()
@@ -69,6 +89,7 @@ class Conversation:
         finally:
             self._shortcut.close()
             self._portals.remove_since(0)
+            self._follower.close()
 
     async def _listen(self) -> None:
         channel, frames, streak = self._channel, self._channel.frames, 0
@@ -94,6 +115,8 @@ class Conversation:
                 await channel.drain()
             if self._skipping and kind != _SYNC:
                 continue
+            if kind != _BEGUN and not (streak > 1 and (self._kind, kind) in _CARRYING_ON):
+                self._follower.follow()
             self._kind = kind
             try:
                 if (work := answer(self, body)) is not None:
@@ -291,7 +314,7 @@ class Conversation:
             if result is None or not limit:
                 self._complete(portal.tag, 0 if result is None else await self._sender.rows(result))
                 return
-            portal.paused = self._runner.pause(result)
+            portal.paused = self._runner.pause(result, portal.statement)
         self._runner.check_allowed(portal.statement.command)
         if not portal.tag or (not portal.paused and portal.tag[-1] != " "):
             raise Refusal("55000", f'portal "{name.decode()[:63]}" cannot be run')

@@ -1,5 +1,6 @@
 """From a connection's first bytes to a session. Nothing about sources or roles is said before the proof."""
 
+import asyncio
 import re
 import ssl
 from contextlib import suppress
@@ -8,13 +9,19 @@ from typing import Final, NamedTuple
 from cryptography import x509
 from cryptography.hazmat.primitives import hashes
 
-from louver.errors import BAD_VALUE, UNSUPPORTED, Refusal
+from louver.errors import BAD_LOGIN, BAD_VALUE, UNSUPPORTED, Refusal
+from louver.identity import Login
+from louver.identity.provider import LONGEST_TOKEN
 from louver.pgwire.channel import Channel
 from louver.pipeline import Gateway, Session
 from louver_connectors.wire import backend, frontend
 from louver_connectors.wire.frames import Violation
 
 NOT_ALLOWED: Final = "28000"
+# The user name that stands for whomever the token names.
+BY_TOKEN: Final = "oidc"
+
+_NAMING: Final = ("sub", "email", "preferred_username")
 
 
 class Tls(NamedTuple):
@@ -72,17 +79,17 @@ async def greet(channel: Channel, tls: Tls | None) -> dict[str, str] | frontend.
 
 
 async def log_in(channel: Channel, gateway: Gateway, tls: Tls | None, parameters: dict[str, str]) -> Session:
+    peer = channel.transport.get_extra_info("peername")
+    address = gateway.guard.doors.address(peer[0] if peer else None)
     if not (user := parameters.pop("user", "")):
         raise Refusal(NOT_ALLOWED, "no user name specified in startup packet")
-    exchange = gateway.identity.scram(user, tls.binding if tls else None)
-    channel.out.append(backend.sasl_offer(exchange.mechanisms))
-    mechanism, first = frontend.read_sasl_start(await _proof(channel))
-    challenge = exchange.first(mechanism.decode(errors="replace"), first.decode(errors="replace"))
-    channel.out.append(backend.authentication(backend.SASL_CONTINUE, challenge.encode()))
-    login, signature = exchange.final((await _proof(channel)).decode(errors="replace"))
-    channel.out.append(backend.authentication(backend.SASL_FINAL, signature.encode()))
+    if gateway.latest.identity.needs_token(user):
+        login = await _by_token(channel, gateway, user, address)
+    else:
+        login = await _by_key(channel, gateway, tls, user, address)
     channel.out.append(backend.authentication(backend.AUTHENTICATED))
 
+    gateway = gateway.latest
     if parameters.pop("replication", "off").lower() not in ("off", "false", "no", "0"):
         raise Refusal(UNSUPPORTED, "replication connections are not supported")
     # Clients that are given no database send the user's name for it.
@@ -90,25 +97,61 @@ async def log_in(channel: Channel, gateway: Gateway, tls: Tls | None, parameters
     unnamed = not source or (source == user and source not in gateway.policy.sources)
     chosen = _options(parameters.pop("options", "")) | {k.lower(): v for k, v in parameters.items()}
     role = chosen.pop("role", "none")
-    peer = channel.transport.get_extra_info("peername")
+    end_user = chosen.pop("louver.user", "")
     session = gateway.session(
         login,
         role=None if role == "none" else role,
         source=None if unnamed else source,
         door="sql",
-        address=peer[0] if peer else None,
+        end_user=end_user or None,
+        address=address,
     )
     for name, value in chosen.items():
         session.settings.set(name, value)
     session.settings.record("role", role)
+    session.settings.record("louver.user", end_user)
     return session
+
+
+async def _by_key(
+    channel: Channel, gateway: Gateway, tls: Tls | None, user: str, address: str | None
+) -> Login:
+    exchange = gateway.latest.identity.scram(user, tls.binding if tls else None)
+    channel.out.append(backend.sasl_offer(exchange.mechanisms))
+    mechanism, first = frontend.read_sasl_start(await _proof(channel))
+    challenge = exchange.first(mechanism.decode(errors="replace"), first.decode(errors="replace"))
+    channel.out.append(backend.authentication(backend.SASL_CONTINUE, challenge.encode()))
+    proof = (await _proof(channel)).decode(errors="replace")
+    try:
+        login, signature = await asyncio.to_thread(exchange.final, proof)
+    except Refusal as refusal:
+        if refusal.sqlstate == BAD_LOGIN:
+            gateway.guard.doors.failed(address)
+        raise
+    gateway.guard.doors.passed(address, user)
+    channel.out.append(backend.authentication(backend.SASL_FINAL, signature.encode()))
+    return login
+
+
+async def _by_token(channel: Channel, gateway: Gateway, user: str, address: str | None) -> Login:
+    """SCRAM cannot carry a token, as the server has no copy of it, so it is sent as it is."""
+    channel.frames.limit = max(channel.frames.limit, 2 * LONGEST_TOKEN)
+    channel.out.append(backend.authentication(backend.PASSWORD))
+    token = (await _proof(channel)).removesuffix(b"\0").decode(errors="replace").strip()
+    if not gateway.latest.identity.is_token(token):
+        raise Refusal(BAD_LOGIN, f'password authentication failed for user "{user}"')
+    login = await gateway.latest.log_in(token, address)
+    if user not in (BY_TOKEN, login.name, *((login.claims or {}).get(claim) for claim in _NAMING)):
+        hint = f"Connect as {login.name}, or as {BY_TOKEN}."
+        raise Refusal(BAD_LOGIN, f'the token is not that of user "{user}"', hint)
+    return login
 
 
 async def _proof(channel: Channel) -> bytes:
     while (message := channel.frames.next()) is None:
         await channel.more()
     if message[0] != ord("p"):
-        raise Violation("expected SASL response")
+        raise Violation("expected a password or a SASL response")
     return message[1]
 
 

@@ -8,6 +8,7 @@ from typing import Final
 from louver.errors import LouverError, Refusal
 from louver.pipeline.holds import Holds
 from louver.pipeline.results import Field, Privacy, Result
+from louver.pipeline.standing import Sight
 from louver_connectors.batches import ArrowBatch, from_texts
 from louver_connectors.store import Batch, Layout
 
@@ -40,7 +41,8 @@ class Paused:
     ahead of the client is raised when the client gets there, and from then on.
     """
 
-    def __init__(self, result: Result, holds: Holds, source: str) -> None:
+    def __init__(self, result: Result, holds: Holds, source: str, sight: Sight) -> None:
+        self.sight = sight
         self.fields = result.fields
         self.position = 0
         self._result: Result | None = result
@@ -97,6 +99,13 @@ class Paused:
             self._holds.remove(self._source, self.close)
             self._result.close()
             self._result, self._error = None, error
+
+    def withdraw(self, error: LouverError) -> None:
+        """Gives no more rows, not even those that were read ahead."""
+        if self._result or self._ahead:
+            self.close()
+            self._ahead.clear()
+            self._error = error
 
 
 class Stretch:

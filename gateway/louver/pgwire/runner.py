@@ -11,6 +11,7 @@ from louver.pgwire.sending import Sender
 from louver.pgwire.transaction import Transaction
 from louver.pipeline import Session
 from louver.pipeline.results import Field, Result
+from louver.pipeline.standing import Sight
 from louver.sql.commands import kinds
 from louver.sql.commands.grammar import backwards
 from louver.sql.system.parameters import PARAMETERS, parameter
@@ -26,9 +27,9 @@ Outcome = tuple[str, Result | None]
 
 class Runner:
     def __init__(self, session: Session, sender: Sender) -> None:
-        self.transaction = Transaction(session)
-        self.statements = Statements()
         self.portals = Portals()
+        self.transaction = Transaction(session, self.portals)
+        self.statements = Statements()
         self._session = session
         self._sender = sender
 
@@ -135,9 +136,12 @@ class Runner:
                 tag = cast(kinds.Ignored, command).tag
         return tag, None
 
-    def pause(self, result: Result) -> Paused:
+    def pause(self, result: Result, statement: Statement) -> Paused:
         self._sender.notices(result)
-        return Paused(result, self._session.gateway.holds, self._session.source)
+        if isinstance(statement.command, kinds.Execute):
+            statement = self.statements.get(statement.command.name)
+        session = self._session
+        return Paused(result, session.gateway.holds, session.source, Sight.of(session, statement.prepared))
 
     async def _read(self, sql: str, portal: Portal) -> Result:
         if (prepared := portal.statement.prepared) is None:
@@ -228,7 +232,7 @@ class Runner:
         statement = Statement(declare.sql, kinds.Read(declare.sql), prepared=prepared)
         cursor = Portal(statement, portal.parameters, tag="SELECT ", declared=True, hold=declare.hold)
         # Each FETCH may ask for another format, so the rows are always read as text.
-        cursor.paused = self.pause(await self._read(declare.sql, cursor))
+        cursor.paused = self.pause(await self._read(declare.sql, cursor), statement)
         cursor.formats = (1,) if declare.binary else ()
         self.portals.add(declare.name, cursor)
 
@@ -236,7 +240,7 @@ class Runner:
         cursor = self.portals.get(fetch.name, "cursor")
         if cursor.tag is None and isinstance(cursor.statement.command, kinds.Read):
             cursor.tag, result = await self.start(cursor)
-            cursor.paused = self.pause(result) if result else None
+            cursor.paused = self.pause(result, cursor.statement) if result else None
         if (paused := cursor.paused) is None:
             raise Refusal("55000", f'portal "{fetch.name[:63]}" cannot be run')
         count = fetch.count

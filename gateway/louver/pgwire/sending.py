@@ -9,6 +9,7 @@ from louver.pgwire.reports import margins_by_row
 from louver.pipeline import Session
 from louver.pipeline.holds import Evict
 from louver.pipeline.results import Field, Result
+from louver.pipeline.standing import confirm
 from louver_connectors.batches import RelayedBatch
 from louver_connectors.store import Batch
 from louver_connectors.wire import backend
@@ -91,3 +92,4 @@ class Sender:
             await self._channel.drain()
         finally:
             self._holds.remove(self._session.source, self._evict)
+        confirm(self._session)

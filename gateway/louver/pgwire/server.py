@@ -16,6 +16,7 @@ from louver_connectors.wire import backend, frontend
 
 LOGIN_SECONDS: Final = 30.0
 MOST_CONNECTIONS: Final = 10_000
+ROUND_SECONDS: Final = 1.0
 
 
 class Server:
@@ -31,11 +32,12 @@ class Server:
         loop = asyncio.get_running_loop()
         self._listener = await loop.create_server(lambda: Channel(self._talk), host, port, backlog=2048)
         self.port = self._listener.sockets[0].getsockname()[1]
+        self._rounds = asyncio.create_task(self._go_round())
 
     async def close(self) -> None:
         """Stops listening and ends every session, running statements included."""
         self._listener.close()
-        tasks = [channel.task for channel in self._channels]
+        tasks = [self._rounds, *(channel.task for channel in self._channels)]
         goodbye = error_report(Fault("57P01", "terminating connection: the gateway is stopping"), "FATAL")
         for channel in self._channels:
             channel.out.append(goodbye)
@@ -43,6 +45,15 @@ class Server:
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def _go_round(self) -> None:
+        while True:
+            await asyncio.sleep(ROUND_SECONDS)
+            for count, key in enumerate(list(self._conversations), 1):
+                if conversation := self._conversations.get(key):
+                    conversation.keep_up()
+                if not count % 100:
+                    await asyncio.sleep(0)
 
     async def _talk(self, channel: Channel) -> None:
         self._channels.add(channel)

@@ -7,7 +7,9 @@ from collections.abc import Mapping
 from typing import Final, NamedTuple
 
 from louver.errors import FORBIDDEN, TOO_BIG, Refusal
+from louver.pgwire.portals import Portals
 from louver.pipeline import Session
+from louver.pipeline.settings import WHO
 
 MOST_SAVEPOINTS: Final = 1000
 
@@ -29,16 +31,17 @@ class Transaction:
     `pending` says that there is something to commit or roll back.
     """
 
-    def __init__(self, session: Session) -> None:
+    def __init__(self, session: Session, portals: Portals) -> None:
         self.explicit = False
         self.in_string = False
         self.failed = False
         self.pending = False
         self._session = session
+        self._portals = portals
         self._settings = session.settings
         self._start = self._lasting = self._settings.values
         self._savepoints: list[Mark] = []
-        self._first_role = self._settings.values["role"]
+        self._first = {name: self._settings.values[name] for name in WHO}
         self._reads_before = session.store_reads
         # The client may have logged in with other default modes.
         self.end(commit=True)
@@ -51,11 +54,11 @@ class Transaction:
     def set(self, name: str, value: str | None, local: bool) -> None:
         self.pending = True
         if name == "session_authorization":
-            if value not in (None, self._session.caller.user):
+            if value not in (None, self._settings.values[name]):
                 raise Refusal(FORBIDDEN, "permission denied to set session authorization", "Use SET ROLE.")
             name, value = "role", None
-        if name == "role":
-            self._restore({**self._settings.values, "role": self._first_role if value is None else value})
+        if name in WHO:
+            self._restore({**self._settings.values, name: self._first[name] if value is None else value})
         elif name == "transaction_isolation" and self._has_read():
             raise Refusal("25001", "SET TRANSACTION ISOLATION LEVEL must be called before any query")
         else:
@@ -66,6 +69,7 @@ class Transaction:
 
     def reset_all(self) -> None:
         self.pending = True
+        self._restore({**self._settings.values, "louver.user": self._first["louver.user"]})
         self._settings.reset_all()
         self._lasting = {**self._settings.values, "role": self._lasting["role"]}
 
@@ -105,16 +109,23 @@ class Transaction:
         raise Refusal("3B001", f'savepoint "{name[:63]}" does not exist')
 
     def _restore(self, values: Mapping[str, str]) -> None:
-        role = values["role"]
-        if role != self._settings.values["role"]:
-            try:
-                self._session.set_role(None if role == "none" else role)
-            except Refusal as refusal:
-                self._session.refused("SET ROLE", refusal)
-                raise
+        role, end_user, now = values["role"], values["louver.user"], self._settings.values
+        if role != now["role"] or end_user != now["louver.user"]:
+            self._switch(None if role == "none" else role, end_user or None, end_user != now["louver.user"])
         # Plans are looked up afresh whenever the settings are a new object.
         if values != self._settings.values:
             self._settings.restore(values)
+
+    def _switch(self, role: str | None, end_user: str | None, other_user: bool) -> None:
+        # Open cursors end first, so that their rows are shown to, and recorded for, only whom they were read for.
+        for portal in self._portals.named.values() if other_user else ():
+            if portal.paused:
+                portal.paused.withdraw(Refusal(FORBIDDEN, "this cursor was opened for another user"))
+        try:
+            self._session.set_role(role, end_user)
+        except Refusal as refusal:
+            self._session.refused("SET louver.user" if other_user else "SET ROLE", refusal)
+            raise
 
     def _has_read(self) -> bool:
         return self.explicit and self._session.store_reads > self._reads_before

@@ -9,13 +9,12 @@ from __future__ import annotations
 import asyncio
 from functools import cached_property
 
-from louver.errors import Fault
+from louver.errors import Fault, Refusal
 from louver.guard import Guard
 from louver.identity import Identity, Login
 from louver.masks.keyring import Keyring
 from louver.pipeline.budgets import Budgets
 from louver.pipeline.checking import check_policy, scrubs
-from louver.pipeline.classifiers import Classifiers
 from louver.pipeline.classifiers import Classifiers
 from louver.pipeline.holds import Holds
 from louver.pipeline.language_models import LanguageModels
@@ -69,10 +68,13 @@ class Gateway:
             for name, source in policy.sources.items()
         }
         self.tallies: Metrics = (
-            previous.tallies if previous else Metrics(self.guard.excesses, self._reachable)
+            previous.tallies
+            if previous
+            else Metrics(self.guard.excesses, self._reachable, self.guard.ladder.steps)
         )
         self.models: LanguageModels = LanguageModels(self, previous.models if previous else None)
         self.classifiers: Classifiers = Classifiers(policy, previous.classifiers if previous else None)
+        self.workers = Workers(self)
         if not previous:
             self.tallies.add(self.models.metrics)
         self._line.open.add(self)
@@ -89,6 +91,19 @@ class Gateway:
     @cached_property
     def salt(self) -> str:
         return self.state.keys.data_key("row order")[:16].hex()
+
+    async def log_in(self, secret: str, address: str | None) -> Login:
+        """With an API key or a token. `address` has passed the guard's doors."""
+        if self.identity.is_token(secret):
+            login = await self.identity.login_of_token(secret)
+        else:
+            try:
+                login = await self.identity.login_of_key(secret)
+            except Refusal:
+                self.guard.doors.failed(address)
+                raise
+            self.guard.doors.passed(address, login.name)
+        return login
 
     def session(
         self,
@@ -142,6 +157,7 @@ class Gateway:
         await asyncio.gather(
             self.models.close(),
             self.classifiers.close(),
+            self.workers.close(),
             *(source.close() for source in self.sources.values()),
         )
 

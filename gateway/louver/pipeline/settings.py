@@ -11,6 +11,9 @@ from typing import Final
 from louver.errors import FORBIDDEN, Refusal
 from louver.sql.system.parameters import PARAMETERS, milliseconds, parameter, schema_names
 
+# These say who is asking, so only the session itself may change them.
+WHO: Final = ("role", "louver.user")
+
 _DEFAULTS: Final = {key: entry.default for key, entry in PARAMETERS.items()}
 _REPORTED: Final = [(key, entry.name) for key, entry in sorted(PARAMETERS.items()) if entry.reported]
 
@@ -41,7 +44,7 @@ class Settings:
         if entry.check is None:
             raise Refusal("55P02", f'parameter "{entry.name}" cannot be changed')
         key = entry.name.lower()
-        if key in ("role", "session_authorization"):
+        if key in (*WHO, "session_authorization"):
             raise Refusal(FORBIDDEN, f'permission denied to set parameter "{key}"', "Use SET ROLE.")
         self.record(key, self._initial[key] if value is None else entry.check(entry.name, value))
 
@@ -64,8 +67,8 @@ class Settings:
         self._initial = self.values
 
     def reset_all(self) -> None:
-        """As in PostgreSQL, this keeps the role and the transaction's isolation level."""
-        kept = {key: self.values[key] for key in ("role", "transaction_isolation")}
+        """As in PostgreSQL, this keeps who is asking and the transaction's isolation level."""
+        kept = {key: self.values[key] for key in (*WHO, "transaction_isolation")}
         self.restore({**self._initial, **kept})
 
     def reported(self) -> dict[str, str]:

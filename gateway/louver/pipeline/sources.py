@@ -4,7 +4,7 @@ When the catalog changes, all that was made from it is dropped at once.
 """
 
 import asyncio
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from time import monotonic
@@ -13,6 +13,7 @@ from louver.identity import Caller
 from louver.pipeline.faults import shown_error
 from louver.sql.binding.overloads import signatures
 from louver.sql.dialects import writer_for
+from louver.sql.own_functions import with_functions
 from louver.sql.plan import Planning
 from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.relations import keywords
@@ -59,6 +60,7 @@ class OpenSource:
         self._link: _Link = kept or _Link(source, spill)
         self._link.users.add(self)
         self._names: set[str] = set()
+        self._used: set[str] = set()
         self._refreshing: asyncio.Task[Catalog] | None = None
         self._views: dict[str, asyncio.Future[tuple[View, SystemCatalog]]] = {}
         self._templates: dict[object, Templates] = {}
@@ -83,7 +85,7 @@ class OpenSource:
 
     async def _read_catalog(self) -> Catalog:
         try:
-            catalog = await self.store.catalog()
+            catalog = await with_functions(self.store, await self.store.catalog(), self.policy, self.catalog)
         except StoreError as error:
             self.reachable = False
             raise shown_error(error, self.policy.name, quiet=True) from None
@@ -116,12 +118,8 @@ class OpenSource:
 
     async def templates(self, caller: Caller, timezone: str, search_path: Sequence[str]) -> Templates:
         view, system = await self.view(caller.role)
-        schemas = {
-            "public",
-            "pg_catalog",
-            "information_schema",
-            *(schema for schema, _ in (*view.tables, *view.blocked)),
-        }
+        self._used.add(caller.role.name)
+        schemas = {"public", "pg_catalog", "information_schema", *view.schemas}
         named = (caller.user if schema == "$user" else schema for schema in search_path)
         path = tuple(schema for schema in named if schema in schemas)
         written_in = not writer_for(view.dialect).takes_parameters and view.attributes
@@ -132,6 +130,14 @@ class OpenSource:
                 del self._templates[next(iter(self._templates))]
             self._templates[key] = Templates(Planning(view, timezone), system, path, attributes)
         return self._templates[key]
+
+    async def get_ready(self, previous: "OpenSource", roles: Mapping[str, Role]) -> None:
+        """Makes the views that were in use, so that no query has to wait for its own after a reload."""
+        for name in previous._used & roles.keys():
+            await self.view(roles[name])
+            self._used.add(name)
+        if monotonic() > self.fresh_until:
+            await self.refresh()
 
     def is_name(self, word: str) -> bool:
         """Whether a word is SQL's own or names something in the store, and so is nobody's value."""

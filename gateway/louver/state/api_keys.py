@@ -21,8 +21,8 @@ SCRAM_ITERATIONS: Final = 4096
 # A process that has found a key unrevoked relies on that for this long, and revoking waits as long.
 LEASE_SECONDS: Final = 0.25
 
-_RECORD: Final = "id, user_name, created, revoked, NULL"
-_LIVE: Final = "revoked IS NULL AND 0 < ?"
+_RECORD: Final = "id, user_name, created, revoked, expires"
+_LIVE: Final = "revoked IS NULL AND (expires IS NULL OR expires > ?)"
 
 
 class Verifier(Struct, frozen=True):
@@ -51,6 +51,7 @@ class ApiKeys:
         self._database = database
         self._key = keys.data_key("api keys")
         self._leases: dict[str, float] = {}
+        self._found: dict[bytes, ApiKey] = {}
 
     def issue(self, user: str, expires: datetime | None = None) -> tuple[ApiKey, str]:
         """The record of a new key, and the key itself, which cannot be had again."""
@@ -58,7 +59,7 @@ class ApiKeys:
         key, end = f"{id}_{secrets.token_hex(24)}", int(expires.timestamp()) if expires else None
         verifier = self.verifier(user, key)
         self._database.run(
-            "INSERT INTO api_keys (id, user_name, digest, stored_key, server_key, created, revoked)"
+            "INSERT INTO api_keys (id, user_name, digest, stored_key, server_key, created, expires)"
             " VALUES (?, ?, ?, ?, ?, ?, ?)",
             (id, user, self.digest(key), verifier.stored_key, verifier.server_key, now, end),
         )
@@ -81,11 +82,20 @@ class ApiKeys:
 
     def find(self, key: str) -> ApiKey | None:
         """Unless it has been revoked or has expired."""
+        digest, now = self.digest(key), time.monotonic()
         rows = self._database.run(
-            f"SELECT {_RECORD} FROM api_keys WHERE digest = ? AND {_LIVE}",
-            (self.digest(key), int(time.time())),
+            f"SELECT {_RECORD} FROM api_keys WHERE digest = ? AND {_LIVE}", (digest, int(time.time()))
         )
-        return _record(*rows[0]) if rows else None
+        if not rows:
+            return None
+        found = _record(*rows[0])
+        self._leases[found.id], self._found[digest] = now + LEASE_SECONDS, found
+        return found
+
+    def found_lately(self, key: str) -> ApiKey | None:
+        """What `find` gave, while that may be relied on. It never waits."""
+        found = self._found.get(self.digest(key))
+        return found if found and time.monotonic() < self._leases[found.id] else None
 
     def unrevoked_until(self, id: str) -> float:
         """Until when, by `monotonic`, the key may be served without asking again; 0 if it is revoked."""

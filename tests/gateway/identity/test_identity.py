@@ -1,3 +1,5 @@
+import asyncio
+
 import pytest
 from scramp import ScramClient
 
@@ -39,7 +41,7 @@ def refusal(call, *arguments):
 
 def test_each_of_a_users_keys_works_at_both_doors(identity, state):
     for key in "key-of-ana", state.api_keys.issue("ana")[1], state.api_keys.issue("ana")[1]:
-        assert identity.login_of_key(key).name == log_in(identity, "ana", key) == "ana"
+        assert asyncio.run(identity.login_of_key(key)).name == log_in(identity, "ana", key) == "ana"
 
 
 def test_a_key_is_prepared_as_clients_prepare_it(identity):
@@ -63,7 +65,7 @@ def test_every_bad_login_looks_alike(identity, state):
             f'password authentication failed for user "{user}"',
         )
     for key in "wrong", "", "\udcff", revoked, of_leaver:
-        assert refusal(identity.login_of_key, key) == (BAD_LOGIN, "the API key is not valid")
+        assert refusal(asyncio.run, identity.login_of_key(key)) == (BAD_LOGIN, "the API key is not valid")
 
 
 def test_an_unknown_user_has_a_lasting_salt_and_costs_the_same_work(identity, state, monkeypatch):
