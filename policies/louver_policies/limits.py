@@ -23,12 +23,15 @@ _NO_LIMITS = Limits(None, None, None, None, tokens=None, concurrent_calls=None, 
 
 def _time_rate(node: Node, key: str) -> Rate:
     """In milliseconds."""
-    time, slash, period = node.name(f"a rate for {key}").partition("/")
-    if not slash:
-        node.fail(f'{key} must be a time in a period, such as 10m/hour, or none, not "{node.value}"')
-        return Rate(1, 1)
-    milliseconds = math.ceil(1000 * quantities.duration(node.beside(time, node.failed), key))
-    return quantities.rate(node.beside(f"{milliseconds}/{period}", node.failed), key)
+    time, _, period = node.name(f"a rate for {key}").partition("/")
+    amount, seconds = (
+        quantities.as_seconds(time),
+        quantities.as_seconds(period) or quantities.as_seconds(f"1{period}"),
+    )
+    if amount and seconds and seconds.denominator == 1:
+        return Rate(math.ceil(1000 * amount), int(seconds))
+    node.fail(f'{key} must be a time in a period, such as 10m/hour, or none, not "{node.value}"')
+    return Rate(1, 1)
 
 
 def _shared(node: Node, key: str) -> Limits:

@@ -23,7 +23,7 @@ from louver.guard.leases import Leases, Slots
 from louver.guard.meter import Caller, Meter, Watch
 from louver.guard.new_rows import NewRows
 from louver.state import State
-from louver_policies.model import Policy, Role
+from louver_policies.model import Policy
 
 __all__ = ["Caller", "Guard", "Meter"]
 
@@ -126,7 +126,6 @@ class Guard:
                 self._keeper.cancel()
         with suppress(Fault):
             await self.settle()
-            self.slots.renew(everything=True)
         if self._teller:
             await self._teller
 
@@ -149,9 +148,9 @@ class Guard:
 
     async def _tidy(self, everything: bool) -> None:
         now = self._tidied = time()
-        volumes = [(user, watch.role, watch.rows) for user, watch in self._watches.items() if watch.rows]
-        for user, _, _ in volumes:
-            self._watches[user].rows = 0
+        volumes = [(user, watch, watch.rows) for user, watch in self._watches.items() if watch.rows]
+        for _, watch, _ in volumes:
+            watch.rows = 0
         self._meters.clear()
         if volumes:
             self._jobs.append(lambda: self._learn(volumes))
@@ -162,18 +161,18 @@ class Guard:
                 user: each for user, each in self._lately.items() if now - each[0] < _FORGET_SECONDS
             }
             self._jobs.append(lambda: self.state.standings.prune(now))
-        self.slots.renew(everything=False)
+        self._jobs.append(self.slots.renewal())
         await self.leases.give_back(everything)
 
-    def _learn(self, volumes: list[tuple[str, Role, int]]) -> None:
+    def _learn(self, volumes: list[tuple[str, Watch, int]]) -> None:
         standings = self.state.standings
-        for user, role, rows in volumes:
+        for user, watch, rows in volumes:
             with self.state.database.counting():
                 habit, finding = with_volume(standings.habit(user), rows, time())
                 standings.put_habit(user, habit)
             if finding:
-                most = finding.most if role.enforced else "observe"
-                alarm = Alarm(f"user {user}", role.name, finding.detector, finding.evidence, most)
+                most = finding.most if watch.role.enforced and watch.clear else "observe"
+                alarm = Alarm(f"user {user}", watch.role.name, finding.detector, finding.evidence, most)
                 self.ladder.climb(alarm, self.policy().guard)
 
 

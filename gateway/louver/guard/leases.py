@@ -7,12 +7,14 @@ together. What a process holds when it is killed counts as used.
 import asyncio
 import math
 import secrets
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from time import time
 from typing import Final
 from weakref import WeakValueDictionary
 
-from louver.errors import Throttled
+from louver.errors import Fault, Throttled
 from louver.state import State
 from louver.state.allowances import Claim, Grant, Limit
 
@@ -122,12 +124,13 @@ class Leases:
             del self._held[lease]
         self._held = {lease: lease.left for lease in self._held}
         claims = [lease.claim(0) for lease in idle if lease.left]
-        # Two leases of one limit cannot be in one claim.
-        await asyncio.to_thread(self._return, claims)
+        if claims:
+            await asyncio.to_thread(self._return, claims)
 
     def _return(self, claims: Sequence[Claim]) -> None:
         for start in range(0, len(claims), _BLOCKS):
             with self._state.database.counting():
+                # One by one, as two of them may be of one limit.
                 for claim in claims[start : start + _BLOCKS]:
                     self._state.allowances.claim([claim], time())
 
@@ -171,27 +174,34 @@ class Slots:
         self._holder = secrets.token_hex(8)
         self._used: dict[str, int] = {}
         self._held: dict[str, int] = {}
+        # So that the state never has less down for this process than it holds.
+        self._writing = threading.Lock()
 
     def enter(self, name: str, most: int) -> bool:
         """Whether there was room. Either way it is counted, until `leave`."""
-        used = self._used[name] = self._used.get(name, 0) + 1
+        used = self._used.get(name, 0) + 1
         if self._held.get(name, 0) < used <= most:
-            held = self._allowances.take_slots(name, self._holder, used, most // _BLOCKS, most, time())
-            self._held[name] = held or self._held.get(name, 0)
+            with self._writing:
+                held = self._allowances.take_slots(name, self._holder, used, most // _BLOCKS, most, time())
+                self._held[name] = held or self._held.get(name, 0)
+        self._used[name] = used
         return used <= min(most, self._held.get(name, 0))
 
     def leave(self, name: str, most: int) -> None:
         used = self._used[name] = self._used[name] - 1
-        if self._held.get(name, 0) > used + 2 * (most // _BLOCKS) + (most >= _BLOCKS):
+        if self._held.get(name, 0) > used + 3 * (most // _BLOCKS):
             self._held[name] = used + most // _BLOCKS
-            self._allowances.keep_slots(self._holder, {name: self._held[name]}, time())
+            # If the state cannot be told now, the next renewal tells it.
+            with suppress(Fault):
+                self._write([name])
 
-    def renew(self, everything: bool) -> None:
-        """Keeps those in use, and frees the others; with `everything`, all."""
-        self._used = {name: used for name, used in self._used.items() if used}
-        kept = {
-            name: 0 if everything else min(held, self._used.get(name, 0)) for name, held in self._held.items()
-        }
-        self._held = {name: held for name, held in kept.items() if held}
-        if kept:
-            self._allowances.keep_slots(self._holder, kept, time())
+    def renewal(self) -> Callable[[], None]:
+        """Frees those that are not in use, and gives the job that tells the state."""
+        names, self._used = [*self._held], {name: used for name, used in self._used.items() if used}
+        self._held = {name: min(self._held[name], self._used[name]) for name in names if name in self._used}
+        return lambda: self._write(names)
+
+    def _write(self, names: Sequence[str]) -> None:
+        if names:
+            with self._writing:
+                self._allowances.keep_slots(self._holder, {n: self._held.get(n, 0) for n in names}, time())

@@ -42,20 +42,21 @@ class Caller(Protocol):
 
 
 class Watch:
-    """What this process has lately seen of one user, in whichever role."""
+    """What this process has lately seen of one user, in whichever role. `clear` if they read tagged columns so."""
 
-    __slots__ = ("__weakref__", "detectors", "heard", "listening", "role", "rows", "unread")
+    __slots__ = ("__weakref__", "clear", "detectors", "heard", "listening", "role", "rows", "unread")
 
     def __init__(self, role: Role) -> None:
         self.role = role
         self.detectors = Detectors()
         self.unread: list[tuple[Meter, Answered]] = []
-        self.listening = True
+        self.listening, self.clear = True, False
         self.heard = self.rows = 0
 
     def read(self) -> None:
         unread, self.unread, now = self.unread, [], time()
         for meter, query in unread:
+            self.clear |= query.statement.shows
             for finding in self.detectors.answered(query, now):
                 meter.report(*finding)
 

@@ -69,7 +69,7 @@ class Showing:
     async def fetch(self, source: Callable[[], Awaitable[Batch | None]]) -> Batch | None:
         if not self._held and not self._ended:
             size, most = 0, min(self._meter.most_new_rows or 0, _HELD_ROWS)
-            held = []
+            held: list[Batch] = []
             while (
                 len(self._names) <= most
                 and size < _HELD_BYTES

@@ -97,7 +97,9 @@ class Request(Runner):
     def _showing(self) -> Showing | None:
         reading = self._template.reading
         exposure = reading.exposure or (Exposure() if reading.quotes else None)
-        return exposure and Showing(self.session, exposure, self._sql, self._pieces, self._parameters)
+        return (
+            Showing(self.session, exposure, self._sql, self._pieces, self._parameters) if exposure else None
+        )
 
     def _as_planned(self) -> Cursor | None:
         """Starts the template's plan if that is one query for the store, which takes no waiting."""

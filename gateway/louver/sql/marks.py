@@ -44,17 +44,20 @@ class Mark(NamedTuple):
 class Marks(NamedTuple):
     """Each row also shows `unnamed` more. In all it shows at `most` so many, or None for any number.
 
-    With `tested`, a row's absence can tell of an exposed value too.
+    With `tested`, a row's absence can tell of an exposed value too. With `mixed`, there are rows from
+    elsewhere beside which that absence could show.
     """
 
     each: tuple[Mark, ...] = ()
     unnamed: int = 0
     most: int | None = 0
     tested: bool = False
+    mixed: bool = False
 
     def joined(self, other: "Marks") -> "Marks":
         most = None if self.most is None or other.most is None else self.most + other.most
-        return Marks(self.each + other.each, self.unnamed + other.unnamed, most, self.tested or other.tested)
+        flags = self.tested or other.tested, self.mixed or other.mixed
+        return Marks(self.each + other.each, self.unnamed + other.unnamed, most, *flags)
 
     def at(self, values: Sequence[Expr]) -> "Marks":
         return self._replace(each=tuple(m._replace(value=v) for m, v in zip(self.each, values, strict=True)))
@@ -97,7 +100,7 @@ def collected(marks: Marks, over: Over) -> Marks:
             each.append(Mark(table, kind, over("sum" if kind == "count" else "max", (value,))))
     if marks.unnamed:
         each.append(Mark("", "count", _times(over("count", ()), marks.unnamed)))
-    return Marks(tuple(each), 0, None if marks.shows else 0, marks.tested)
+    return Marks(tuple(each), 0, None if marks.shows else 0, marks.tested, marks.mixed)
 
 
 def summed_up(
@@ -123,7 +126,9 @@ def summed_up(
             each.append(Mark("", "count", when(call("<>", least, greatest), Constant(INT4, str(cells)))))
         elif kind == "key":
             count += cells
-    return Marks(tuple(each), count, marks.most and cells * marks.most, marks.tested).joined(sized)
+    return Marks(tuple(each), count, marks.most and cells * marks.most, marks.tested, marks.mixed).joined(
+        sized
+    )
 
 
 def when(condition: Expr, value: Expr) -> Expr:
@@ -131,8 +136,10 @@ def when(condition: Expr, value: Expr) -> Expr:
 
 
 def as_text(values: Sequence[Expr]) -> Expr:
+    """NULL where all of them are, as on the padded side of an outer join."""
     texts = (Call(TEXT, "coalesce", (cast(value, TEXT), Constant(TEXT, ""))) for value in values)
-    return reduce(lambda text, part: call("||", call("||", text, Constant(TEXT, "\x1f")), part), texts)
+    joined = reduce(lambda text, part: call("||", call("||", text, Constant(TEXT, "\x1f")), part), texts)
+    return Call(TEXT, "nullif", (joined, Constant(TEXT, "\x1f" * (len(values) - 1))))
 
 
 def _by_length(number: Expr) -> Marks:

@@ -101,7 +101,7 @@ class Tracing:
         slots = _slots(ours) | _slots(theirs)
         left, right = (_padded(*side, slots) for side in ((left, ours), (right, theirs)))
         marks = Marks(
-            tuple(slots.values()), max(ours.unnamed, theirs.unnamed), most, ours.tested or theirs.tested
+            tuple(slots.values()), max(ours.unnamed, theirs.unnamed), most, ours.tested or theirs.tested, True
         )
         return SetOperation(
             "union", True, left, right, (*node.columns, *left.types[len(node.columns) :])
@@ -122,25 +122,32 @@ class Tracing:
         inside = [each for aggregate in aggregates for each in _level(aggregate, Subquery)]
         early = [each for each in _level(node, Subquery) if each in inside or each not in late]
         marks = marks.joined(self._subqueries(early, ()))
+        # Which of several rows is chosen, or what is missing beside one, can tell of rows that are not there.
+        correlated = marks.tested and bool(outer_columns(node))
+        telling = marks.tested and (marks.mixed or correlated)
         if node.group is not None:
-            marks = self._grouped(node.group, aggregates, marks)
+            marks = self._grouped(node.group, aggregates, marks, telling)
         late = [each for each in late if each not in inside]
         # A copy of one that is the same for every row would repeat all its keys in each.
         marks = marks.joined(self._subqueries(late, [s for s in late if not source or outer_columns(s)]))
         for added in [self._window(window, marks) for window in windows] if marks.shows else ():
             marks = marks.joined(added)
+        if telling and (windows or node.distinct_on or (correlated and (node.limit or node.offset))):
+            marks = marks.joined(unnamed(1))
         if node.distinct:
             return original, unnamed(_bounded(marks.most))
         if not marks.each:
             return original, marks
         return replace(node, source=source, outputs=(*node.outputs, *(m.value for m in marks.each))), marks
 
-    def _grouped(self, keys: Sequence[Expr], aggregates: Sequence[Aggregate], marks: Marks) -> Marks:
+    def _grouped(
+        self, keys: Sequence[Expr], aggregates: Sequence[Aggregate], marks: Marks, telling: bool
+    ) -> Marks:
         if collects(aggregates, marks):
-            return collected(marks, grouped)
+            return collected(marks, grouped).joined(unnamed(int(telling)))
         stored = [self._uses.stored(key) for key in keys]
         personal = not all(each and is_public(each[1]) for each in stored)
-        singly = personal or any(each and is_key(*each) for each in stored)
+        singly = not telling and (personal or any(each and is_key(*each) for each in stored))
         return summed_up(marks, aggregates, grouped, self._uses, int(personal), singly)
 
     def _window(self, window: Window, marks: Marks) -> Marks:
@@ -148,7 +155,7 @@ class Tracing:
             offset = window.args[1:2]
             return marks.at([replace(window, type=m.value.type, args=(m.value, *offset)) for m in marks.each])
         if window.name == "ntile" or not (window.args or window.filter):
-            return Marks()
+            return unnamed(int(marks.tested))
         if collects([window], marks):
             return collected(marks, windowed(window))
         return summed_up(marks, [window], windowed(window), self._uses, 0, singly=False)
@@ -187,7 +194,7 @@ class Tracing:
             case Join():
                 (left, ours), (right, theirs) = self._relation(node.left), self._relation(node.right)
                 padded = {"inner": (), "left": (theirs,), "right": (ours,), "full": (ours, theirs)}[node.kind]
-                marks = ours.joined(theirs)
+                marks = ours.joined(theirs)._replace(mixed=True)
                 for side in padded:
                     marks = marks.joined(_absences(side))
                 return replace(node, left=left, right=right), marks

@@ -23,6 +23,7 @@ from louver.sql.tree import (
     Subquery,
     Values,
     Visible,
+    Window,
     With,
 )
 from louver.sql.view import View, VisibleColumn, VisibleTable
@@ -117,6 +118,8 @@ class Uses:
             case Subquery():
                 yield from ((node.query, True), *((operand, tested) for operand in node.operands))
                 yield from self._outputs(node.query, None, tested) if node.kind != "exists" else ()
+            case Aggregate() | Window() if not self._tells_nothing(node):
+                yield from ((child, tested or child not in node.args) for child in children(node))
             case _ if not isinstance(node, Values) and not self._tells_nothing(node):
                 yield from ((child, tested) for child in children(node))
 
