@@ -66,7 +66,7 @@ def with_home(command: Command) -> Command:
     )  # fmt: skip
     @click.option(
         "--state", metavar="DIR|URL", envvar="LOUVER_STATE",
-        help="A folder, or a postgresql:// URL. [default: .louver, beside the policy; variable: LOUVER_STATE]",
+        help="A folder or PostgreSQL's URL. [default: .louver, beside the policy; variable: LOUVER_STATE]",
     )  # fmt: skip
     @wraps(command)
     def at_home(policy: str, state: str | None, **others: Any) -> None:

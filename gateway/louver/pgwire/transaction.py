@@ -117,7 +117,7 @@ class Transaction:
             self._settings.restore(values)
 
     def _switch(self, role: str | None, end_user: str | None, other_user: bool) -> None:
-        # Open cursors end first, so that their rows are shown to, and recorded for, only whom they were read for.
+        # Cursors end first, so that only the user whom rows were read for gets them, or is recorded to.
         for portal in self._portals.named.values() if other_user else ():
             if portal.paused:
                 portal.paused.withdraw(Refusal(FORBIDDEN, "this cursor was opened for another user"))

@@ -9,7 +9,7 @@ from louver.state.api_keys import SCRAM_ITERATIONS, Verifier
 def test_a_user_has_several_keys_until_one_is_revoked(state):
     (first, first_key), (second, second_key) = state.api_keys.issue("ana"), state.api_keys.issue("ana")
     assert (state.api_keys.find(first_key), state.api_keys.find(second_key)) == (first, second)
-    with State.open(state.path) as other:
+    with State.open(state.place) as other:
         other.api_keys.revoke(first.id)
     assert (state.api_keys.find(first_key), state.api_keys.find(second_key)) == (None, second)
     assert state.api_keys.verifiers("ana") == [(second, state.api_keys.verifier("ana", second_key))]
@@ -27,6 +27,7 @@ def test_verifiers_are_those_of_scram(state):
     assert salt != state.api_keys.salt("ben")
 
 
+@pytest.mark.sqlite
 def test_no_key_is_stored(state):
     record, key = state.api_keys.issue("ana")
     stored = b"".join(file.read_bytes() for file in state.path.glob("state.db*"))

@@ -18,7 +18,7 @@ STEPS: Final = 100
 
 
 class Line(NamedTuple):
-    """`user` is None for all users together. `points` are SVG's, in a square of 100 whose top is the limit."""
+    """`user` is None for all users together. `points` are SVG's, in a square of 100 up to the limit."""
 
     user: str | None
     points: str
@@ -77,7 +77,7 @@ def _history(gateway: Gateway) -> list[tuple[datetime, Totals]]:
 
 
 def _spenders(gateway: Gateway, budget: Budget, totals: Totals) -> list[tuple[str, float]]:
-    """With the epsilon that each has used, the greatest first. Users of single sign-on are known only here."""
+    """With the epsilon that each has used, the greatest first. The policy may not list them."""
     own: dict[str, dict[Heading, Spending]] = {}
     for heading, spending in totals.items():
         own.setdefault(heading.account.user, {})[heading] = spending

@@ -15,6 +15,7 @@ from aiohttp import web
 from louver.http.requests import MEDIA_TYPES, address_of, gateway_of
 from louver.identity import Login
 from louver.pipeline import Gateway
+from louver.pipeline.bugs import shown
 from louver.pipeline.pacing import giving_way
 from louver.reports.lines import csv_header, csv_rows
 from louver_connectors.types import TEXT
@@ -85,7 +86,7 @@ class Visit:
             columns = [
                 pa.array([cell or None for cell in cells], pa.string()) for cells in zip(*some, strict=True)
             ]
-            return csv_rows(columns, [TEXT] * len(header), len(some))
+            return csv_rows(columns, [TEXT] * len(header), len(some)) if some else b""
 
         self.record("download", what=name)
         named = {
@@ -98,7 +99,9 @@ class Visit:
             while data:
                 await response.write(data)
                 data = await _aside(more)
-        except Exception:
+        except Exception as error:
+            if not isinstance(error, ConnectionError):
+                shown(error)
             # Closing before the last chunk is how HTTP says that a body is not whole.
             if transport := self.request.transport:
                 transport.close()
