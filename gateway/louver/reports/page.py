@@ -17,13 +17,17 @@ class Plot(NamedTuple):
 
 
 class Section(NamedTuple):
-    """`facts` maps what was measured to its figure. The first row of `table` is its header."""
+    """`facts` maps what was measured to its figure. The first row of `table` is its header.
+
+    With `told`, the notes matter enough to be in the summary too.
+    """
 
     title: str
     facts: Mapping[str, str] = {}
     notes: Sequence[str] = ()
     table: Sequence[Sequence[str]] = ()
     plots: Sequence[Plot] = ()
+    told: bool = False
 
 
 class Page(NamedTuple):
@@ -39,11 +43,11 @@ class Page(NamedTuple):
         return OPENING + template.render(page=self, percent=percent).encode(errors="replace")
 
     def summary(self) -> Iterator[str]:
-        """The facts alone."""
         for section in self.sections:
             if section.facts:
                 yield section.title
                 yield from (f"  {what}: {figure}" for what, figure in section.facts.items())
+                yield from (f"  {note}" for note in section.notes if section.told)
 
 
 def percent(share: float) -> str:

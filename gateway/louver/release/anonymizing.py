@@ -1,0 +1,189 @@
+"""`release anonymize`: a table in which each person hides among at least k.
+
+The rows are judged once more as they will be written, by their cells alone, and are written only if all
+pass. Their order is random, and tells nothing of the store's or of the classes.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from louver.errors import BAD_VALUE, Refusal
+from louver.pipeline import Session
+from louver.pipeline.examples import column_meant
+from louver.pipeline.releases import releasing
+from louver.pipeline.results import Field
+from louver.release import Integers, Progress
+from louver.release.columns import Column, classes_of, renumbered, shuffled
+from louver.release.criteria import Amount, Criteria, Judge
+from louver.release.delivery import Delivery
+from louver.release.exposure import exposure, exposure_section
+from louver.release.full_domain import choose_levels
+from louver.release.identifiers import declared_identifiers, keys_of, singles_out
+from louver.release.intersection import Release, intersect
+from louver.release.loading import load_file, load_table
+from louver.release.losses import loss_sections
+from louver.release.mondrian import partition
+from louver.release.perturbing import Perturbation, perturbed
+from louver.release.scales import Cells, Scale, scales_of
+from louver.release.writing import BATCH_ROWS, WRITERS, format_of, origin
+from louver.reports.page import Page, percent
+from louver.sql.view import View, VisibleTable
+from louver_connectors.batches import ArrowBatch
+from louver_connectors.store import Layout
+
+Method = Literal["mondrian", "full-domain"]
+
+
+@dataclass(frozen=True)
+class Anonymization:
+    """`suppress` is the largest share of rows that may be left out. `person` is a kind of people."""
+
+    table: str
+    quasi: Sequence[str]
+    criteria: Criteria
+    sensitive: Sequence[str] = ()
+    method: Method = "mondrian"
+    hierarchies: Sequence[tuple[str, Path]] = ()
+    suppress: float = 0.05
+    keep: Sequence[str] = ()
+    drop: Sequence[str] = ()
+    perturb: Sequence[tuple[Perturbation, str, Amount]] = ()
+    person: str | None = None
+    earlier: Sequence[Path] = ()
+
+
+class Generalized(NamedTuple):
+    """`cells` are for all the table's rows, of which only `rows` pass."""
+
+    rows: Integers
+    cells: list[Cells]
+
+
+@dataclass
+class _Parts:
+    """What becomes of each column, by its own name. `dropped` gives the reason."""
+
+    quasi: list[str]
+    sensitive: list[str]
+    perturb: dict[str, tuple[Perturbation, Amount]]
+    named: Mapping[str, str]
+    dropped: dict[str, str] = field(default_factory=dict)
+
+    def notes(self, table: VisibleTable) -> list[str]:
+        notes = [f"Dropped {name}: {why}." for name, why in self.dropped.items()]
+        notes += [f"Perturbed {name}: --{how} {amount}." for name, (how, amount) in self.perturb.items()]
+        changed = {*self.quasi, *self.sensitive, *self.perturb, *self.dropped}
+        if kept := ", ".join(column.name for column in table.columns if column.name not in changed):
+            notes.append(f"Kept unchanged: {kept}. Add to --quasi or --drop any that others may know.")
+        if not table.grant.rule.kinds:
+            notes.append("The policy does not say whose the rows are, so each counts as one person.")
+        return notes
+
+
+def generalize(
+    scales: Sequence[Scale], judge: Judge, method: Method, suppress: float, progress: Progress
+) -> Generalized:
+    total = len(judge.people[0].codes)
+    suppressible = int(total * suppress)
+    if method == "mondrian" and scales:
+        classes = partition(scales, judge, progress)
+        cells = [scale.cells(classes) for scale in scales]
+    else:
+        levels = choose_levels(scales, judge, suppressible, progress) if scales else ()
+        chosen = zip(scales, levels, strict=True)
+        cells = [s.cells(renumbered(s.nodes[level, s.column.codes]), level) for s, level in chosen]
+    progress("verifying")
+    rows, classes = np.arange(total), classes_of([own.column.codes for own in cells], total)
+    # Leaving rows out moves the distribution that the others must be close to.
+    while not (passing := judge.passes(np.arange(len(rows)), classes, int(classes.max()) + 1)[classes]).all():
+        rows, classes = rows[passing], renumbered(classes[passing])
+        if total - len(rows) > suppressible or not len(rows):
+            message = f"this would leave out {percent(1 - len(rows) / total)} of the rows"
+            raise Refusal(BAD_VALUE, message, "Raise --suppress, or try the other --method.")
+        judge = judge.only(np.flatnonzero(passing))
+    return Generalized(rows, cells)
+
+
+async def anonymize(session: Session, asked: Anonymization, delivery: Delivery, progress: Progress) -> Page:
+    async with releasing(session, "anonymize") as reading:
+        table = await reading.table(asked.table)
+        parts = _parts(reading.view, table, asked)
+        path, earlier = delivery.claim_file(), {str(file): load_file(file) for file in asked.earlier}
+        reading.begin([table], quasi=parts.quasi, sensitive=parts.sensitive, **asked.criteria.terms())
+        wanted = [column for column in table.columns if column.name not in parts.dropped]
+        columns, people = await load_table(reading, table, wanted, asked.person, progress)
+        for name in columns.keys() - parts.named.keys():
+            if singles_out(columns[name], people[0]):
+                parts.dropped[name] = "most of its values are one person's alone"
+                del columns[name]
+        judge = Judge(asked.criteria, people, [columns[name] for name in parts.sensitive])
+        judge.require_possible()
+        scales = scales_of(columns, parts.quasi, asked.hierarchies)
+        releases = [Release(name, own, scales) for name, own in earlier.items()]
+        changed = {name: perturbed(columns[name], *how, people[0]) for name, how in parts.perturb.items()}
+        result = generalize(scales, judge, asked.method, asked.suppress, progress)
+        changed |= {cells.column.name: cells.column for cells in result.cells}
+        rows = result.rows[shuffled(len(result.rows))]
+        shown = {name: column.only(rows) for name, column in (columns | changed).items()}
+        _write(list(shown.values()), delivery, path, progress)
+
+        progress("writing the report")
+        after = judge.only(rows)
+        found = {
+            "before": exposure([columns[name] for name in parts.quasi], people[0]),
+            "after": exposure([shown[name] for name in parts.quasi], after.people[0], after.sensitive),
+        }
+        sections = [exposure_section(found, parts.quasi)] if scales else []
+        if releases:
+            releases.insert(0, Release(str(path), shown, scales))
+            together = intersect(releases, people[0], judge.sensitive, asked.criteria.k, progress)
+            sections.append(together.section(list(earlier)))
+        generalized = list(zip(scales, result.cells, strict=True))
+        sections += loss_sections(columns, shown, generalized, result.rows, judge, parts.notes(table))
+        terms = ", ".join(f"{name} = {value}" for name, value in asked.criteria.terms().items())
+        promise = f"Verified: {terms}, by {asked.method}." if scales else "Perturbed only, with no guarantee."
+        page = Page(f"Anonymised table {table.name}", f"{origin(session)} {promise}", sections)
+        delivery.seal(page)
+        reading.end(len(rows))
+        delivery.publish()
+        return page
+
+
+def _parts(view: View, table: VisibleTable, asked: Anonymization) -> _Parts:
+    columns = {column.name: column for column in table.columns}
+    named: dict[str, str] = {}
+
+    def meant(name: str, option: str) -> str:
+        own = column_meant(name, columns, table.name).name
+        if named.setdefault(own, option) != option:
+            raise Refusal(BAD_VALUE, f"column {own} is named by both --{named[own]} and --{option}")
+        return own
+
+    quasi, sensitive, _, drop = (
+        list(dict.fromkeys(meant(name, option) for name in getattr(asked, option)))
+        for option in ("quasi", "sensitive", "keep", "drop")
+    )
+    perturb = {meant(name, how): (how, amount) for how, name, amount in asked.perturb}
+    for name in keys_of(view, table):
+        if named.get(name) in ("sensitive", "keep", "swap"):
+            raise Refusal(BAD_VALUE, f"column {name} is a key, and would tell whose each row is")
+    for name in sensitive if asked.criteria.epsilon else ():
+        if columns[name].type.category != "N":
+            raise Refusal(BAD_VALUE, f"--epsilon is for numbers, and {name} is {columns[name].type.display}")
+    dropped = {name: why for name, why in declared_identifiers(view, table).items() if name not in named}
+    return _Parts(quasi, sensitive, perturb, named, dropped | dict.fromkeys(drop, "as asked"))
+
+
+def _write(columns: Sequence[Column], delivery: Delivery, path: Path, progress: Progress) -> None:
+    fields, total = [Field(column.name, column.type) for column in columns], len(columns[0].codes)
+    layout = Layout(tuple(column.type for column in columns))
+    with delivery.file(path) as file, WRITERS[format_of(path)](file, fields) as write:
+        for start in range(0, total, BATCH_ROWS):
+            progress(f"writing: {start:,} of {total:,} rows")
+            write(
+                ArrowBatch([own.texts.take(own.codes[start : start + BATCH_ROWS]) for own in columns], layout)
+            )

@@ -1,0 +1,142 @@
+"""A copy into MySQL or MariaDB. These cannot take back a CREATE, so on failure what was made is dropped."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Final
+
+import pymysql
+
+from louver.errors import BAD_VALUE, STORE_DOWN, Fault, Refusal
+from louver.release.databases.building import MARK, Database, python_values, require_new, same_server, sized
+from louver.release.delivery import Delivery
+from louver.sql.view import VisibleColumn, VisibleTable
+from louver_connectors.addresses import CONNECT_SECONDS, Address, read_address
+from louver_connectors.mysql.store import tls_of
+from louver_connectors.store import Batch, Unreachable
+
+_TYPES: Final = {
+    "bool": "boolean",
+    "int2": "smallint",
+    "int4": "int",
+    "int8": "bigint",
+    "float4": "float",
+    "float8": "double",
+    "date": "date",
+    "time": "time(6)",
+    "timestamp": "datetime(6)",
+    "timestamptz": "datetime(6)",
+    "uuid": "char(36)",
+    "json": "json",
+    "jsonb": "json",
+}
+_SETTINGS: Final = """
+    SET sql_mode = 'STRICT_ALL_TABLES,NO_AUTO_VALUE_ON_ZERO', time_zone = '+00:00', foreign_key_checks = 0"""
+_TABLES: Final = (
+    "SELECT table_name, table_comment FROM information_schema.tables WHERE table_schema = DATABASE()"
+)
+
+
+class MySql(Database):
+    errors = pymysql.Error
+    has_schemas = False
+    alters = exact_keys = True
+    # MySQL cannot read a temporary table twice in one query.
+    temporary = ""
+    counting = " AUTO_INCREMENT"
+    options = f" CHARACTER SET utf8mb4 COLLATE utf8mb4_bin COMMENT '{MARK}'"
+    earlier: Sequence[str] = ()
+
+    def type(self, table: VisibleTable, column: VisibleColumn) -> str:
+        type, stored = column.type, column.stored
+        if (
+            self.native
+            and column.clear
+            and not stored.foreign
+            and not stored.native.startswith(("enum", "set", "bit"))
+        ):
+            return stored.native
+        if type.name == "numeric":
+            return sized("decimal", type) if type.size else f"decimal(65,{min(type.scale or 30, 30)})"
+        if type.name in ("varchar", "bpchar") and type.size and type.size <= 768:
+            return f"varchar({type.size})"
+        keyed = any(stored.name in key.columns for key in table.store.indexes + table.store.foreign_keys)
+        if type.name == "bytea":
+            return "varbinary(255)" if keyed else "longblob"
+        return _TYPES.get(type.name) or ("varchar(255)" if keyed else "longtext")
+
+    def insert(self, name: str, table: VisibleTable, batch: Batch) -> None:
+        rows = zip(*map(python_values, batch.texts(), batch.layout.types), strict=True)
+        places = ", ".join(["%s"] * len(table.columns))
+        self.connection.cursor().executemany(f"INSERT INTO {name} VALUES ({places})", list(rows))
+
+    def run(self, sql: str) -> Any:
+        cursor = self.connection.cursor()
+        cursor.execute(sql)
+        return cursor
+
+    def quoted(self, name: str) -> str:
+        return "`" + name.replace("`", "``") + "`"
+
+    def code(self, error: Exception) -> str:
+        return f"{type(error).__name__} {error.args[0] if error.args and type(error.args[0]) is int else ''}"
+
+    def make_room(self) -> None:
+        for name in self.earlier:
+            self.run(f"DROP TABLE {self.quoted(name)}")
+
+
+@contextmanager
+def opened(delivery: Delivery, sources: Sequence[str]) -> Iterator[Database]:
+    address = _address(delivery.destination.out)
+    name = address.path[0]
+    delivery.claim_report(Path(f"{Path(name).name}.report.html"))
+    is_source = any(same_server(_place(address), _place(_address(url))) for url in sources)
+    with ExitStack() as first:
+        database = MySql(first.enter_context(_connect(address)))
+        with database.failing(f"being made: create database {name} first"):
+            if created := not database.attempt(f"USE {database.quoted(name)}"):
+                database.run(f"CREATE DATABASE {database.quoted(name)} CHARACTER SET utf8mb4")
+                database.run(f"USE {database.quoted(name)}")
+            found = dict(database.run(_TABLES).fetchall())
+        require_new(name, is_source, list(found.values()), delivery.destination.overwrite)
+        database.earlier = list(found)
+        try:
+            yield database
+        except BaseException:
+            first.close()
+            # An interrupt may have left the first connection in the middle of a statement.
+            with _connect(address) as another:
+                for table in (*database.staged.values(), *database.made):
+                    MySql(another).attempt(f"DROP TABLE IF EXISTS {database.quoted(name)}.{table}")
+                if created:
+                    MySql(another).attempt(f"DROP DATABASE {database.quoted(name)}")
+            raise
+
+
+def _address(url: str) -> Address:
+    try:
+        return read_address(url, "mysql://USER:PASSWORD@HOST:PORT/DATABASE", [1], ["tinyint1"])
+    except Unreachable as cause:
+        raise Refusal(BAD_VALUE, str(cause)) from None
+
+
+def _place(address: Address) -> tuple[str, int, str]:
+    return address.host, address.port or 3306, address.path[0]
+
+
+def _connect(address: Address) -> "pymysql.Connection[Any]":
+    host, port, _ = _place(address)
+    try:
+        return pymysql.connect(
+            host=host,
+            port=port,
+            user=address.user,
+            password=address.password.encode(),
+            autocommit=True,
+            connect_timeout=CONNECT_SECONDS,
+            init_command=_SETTINGS,
+            **tls_of(address),
+        )
+    except (pymysql.Error, Unreachable) as error:
+        raise Fault(STORE_DOWN, f"cannot reach the new database: {error}") from None

@@ -1,0 +1,65 @@
+"""Tells which columns identify people outright, and so have no place in an anonymised table."""
+
+import re
+from typing import Final
+
+import numpy as np
+
+from louver.release.columns import Column
+from louver.release.criteria import People
+from louver.sql.view import View, VisibleTable, key_of
+from louver_connectors.types import INTEGERS
+from louver_policies import masks
+from louver_policies.model import PUBLIC, Via
+
+_DIRECT: Final = re.compile(
+    r"\b((full|first|last|middle|given|family|sur|user|nick|maiden) ?name|e ?mail|(tele)?phone|mobile|fax"
+    r"|address|street|ssn|iban|passport|ip|national id|tax id|card (number|no)|credit card|password)\b"
+    r"|^((customer|patient|employee|person|client) )?name$|^card$"
+)
+_NUMBERING: Final = re.compile(r"(id|key|\bno|\bnr|num|number|index|row)$")
+# These leave a value that many people share, or that is no longer exact.
+_BLURRING: Final = (masks.Bucket, masks.Truncate, masks.Generalize, masks.Noise, masks.Random)
+
+
+def keys_of(view: View, table: VisibleTable) -> set[str]:
+    """The columns that say which row this is, or whose."""
+    store = table.store
+    ways = (way for rule in view.source.tables.values() for way in rule.kinds.values())
+    named = [way.key for way in ways if isinstance(way, Via) and way.table == table.grant.rule.name]
+    named += [way.column for way in table.grant.rule.kinds.values()]
+    found = {
+        store.columns[real.index].name for name in named if (real := view.stored.column(table.scan, name))
+    }
+    found |= {index.columns[0] or "" for index in store.indexes if index.unique and len(index.columns) == 1}
+    personal = [view.stored.table(key_of(name)) for name, rule in view.source.tables.items() if rule.kinds]
+    for key in store.foreign_keys:
+        if view.stored.table((key.schema, key.table)) in personal:
+            found |= set(key.columns)
+    return {column.name for column in table.columns if column.stored.name in found}
+
+
+def declared_identifiers(view: View, table: VisibleTable) -> dict[str, str]:
+    """Those that the policy and the catalog show, each with the reason."""
+    reasons = {}
+    for column in table.columns:
+        tags, mask = [tag for tag in column.grant.rule.tags if tag != PUBLIC], column.grant.mask
+        if not (column.clear or isinstance(mask, _BLURRING)):
+            reasons[column.name] = "it is masked"
+        elif column.clear and any(_DIRECT.search(_words(name)) for name in (column.name, *tags)):
+            reasons[column.name] = "its name or tag is that of an identifier"
+    return reasons | dict.fromkeys(keys_of(view, table), "it is a key")
+
+
+def singles_out(column: Column, people: People) -> bool:
+    """Whether it is a text or a numbering in which most values, and not a few, are one person's alone."""
+    numbering = column.type.name in INTEGERS and _NUMBERING.search(_words(column.name))
+    if column.ordered and not numbering:
+        return False
+    holders = people.among(np.arange(len(column.codes)), column.codes, len(column.texts))[: column.known]
+    alone = int((holders == 1).sum())
+    return alone * 2 > len(holders) and alone >= min(people.count / 2, 20)
+
+
+def _words(name: str) -> str:
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", name).strip().lower()

@@ -1,0 +1,106 @@
+"""Brings a table into memory, from the pipeline or from a file."""
+
+from collections.abc import Mapping, Sequence
+from contextlib import aclosing
+from itertools import islice
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from louver.errors import BAD_VALUE, Refusal
+from louver.pipeline.releases import Keys, Reading
+from louver.release import Progress
+from louver.release.columns import Column, column_of
+from louver.release.criteria import People
+from louver.release.writing import BATCH_ROWS, format_of
+from louver.sql.view import VisibleColumn, VisibleTable
+from louver_connectors.duckdb.csv_rows import CsvRows, Unreadable
+from louver_connectors.types import TEXT
+from louver_policies.model import Person, Via
+
+
+def ways_to_people(table: VisibleTable, kind: str | None) -> Mapping[str, Person | Via]:
+    """Of the one kind that is named, or else of all."""
+    ways = table.grant.rule.kinds
+    if kind is not None and kind not in ways:
+        message = f'table {table.name} has no people of kind "{kind}"'
+        raise Refusal(BAD_VALUE, message, f"Its kinds: {', '.join(ways) or 'none'}.")
+    return ways if kind is None else {kind: ways[kind]}
+
+
+async def load_table(
+    reading: Reading,
+    table: VisibleTable,
+    columns: Sequence[VisibleColumn],
+    kind: str | None,
+    progress: Progress,
+) -> tuple[dict[str, Column], list[People]]:
+    """Where the policy does not say whose the rows are, each is one person's."""
+    ways, count = ways_to_people(table, kind), 0
+    parts: list[list[pa.Array]] = [[] for _ in columns]
+    keys: list[list[Keys]] = [[np.zeros(0, np.uint64)] for _ in ways]
+    async with aclosing(reading.rows(table, columns, [way.column for way in ways.values()])) as batches:
+        async for rows in batches:
+            for part, texts in zip(parts, rows.batch.texts(), strict=True):
+                part.append(texts.dictionary_encode())
+            for own, more in zip(keys, rows.keys, strict=True):
+                own.append(more)
+            count += rows.batch.rows
+            progress(f"reading {table.name}: {count:,} rows")
+    people = []
+    for (name, way), own in zip(ways.items(), keys, strict=True):
+        # Less one, nobody's 0 sorts last.
+        found, codes = np.unique(
+            await reading.people(way, name, np.concatenate(own)) - 1, return_inverse=True
+        )
+        people.append(People(name, codes, int(np.count_nonzero(found + 1))))
+    loaded = {column.name: column_of(column.name, column.type, parts.pop(0)) for column in columns}
+    return loaded, people or [People.one_a_row(count)]
+
+
+def load_file(path: Path) -> dict[str, Column]:
+    """Every column as text."""
+    try:
+        with path.open("rb") as file:
+            if file.read(18) == b"age-encryption.org":
+                raise Unreadable("it is encrypted; decrypt it first")
+        parts = _parquet(path) if format_of(path) == "parquet" else _csv(path)
+    except Unreadable as cause:
+        raise Refusal(BAD_VALUE, f"cannot read {path}: {cause}") from None
+    except UnicodeDecodeError:
+        raise Refusal(BAD_VALUE, f"cannot read {path}: it is not UTF-8 text; save it as CSV UTF-8") from None
+    except (OSError, pa.ArrowException) as error:
+        cause_given = getattr(error, "strerror", None) or "it is damaged, or is no Parquet file"
+        raise Refusal(BAD_VALUE, f"cannot read {path}: {cause_given}") from None
+    return {name: column_of(name, TEXT, own) for name, own in parts.items() if name}
+
+
+def _csv(path: Path) -> dict[str, list[pa.Array]]:
+    with path.open(encoding="utf-8-sig", newline=None) as file:
+        table = CsvRows(file)
+        rows = (cells for _, cells in table)
+        parts: list[list[pa.Array]] = [[] for _ in table.names]
+        while chunk := list(islice(rows, BATCH_ROWS)):
+            for part, cells in zip(parts, zip(*chunk, strict=True), strict=True):
+                texts = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+                part.append(pc.if_else(pc.equal(texts, ""), None, texts).dictionary_encode())
+    return dict(zip(table.names, parts, strict=True))
+
+
+def _parquet(path: Path) -> dict[str, list[pa.Array]]:
+    import pyarrow.parquet as pq
+
+    def texts(column: pa.Array) -> pa.Array:
+        if pa.types.is_nested(column.type) or column.type in (pa.binary(), pa.large_binary()):
+            return pa.array(
+                [None if value is None else str(value) for value in column.to_pylist()], pa.string()
+            )
+        return column.cast(pa.string())
+
+    table = pq.ParquetFile(path).read()
+    return {
+        name: list(map(texts, own.chunks))
+        for name, own in zip(table.column_names, table.columns, strict=True)
+    }
