@@ -8,6 +8,8 @@ import click
 from louver.cli.printing import notice, printable
 
 _AT_ONCE = 50_000
+# So many rows would hardly all have rare labels.
+_TELLING = 20
 
 
 @click.command("predict")
@@ -24,13 +26,10 @@ def command(model: Path, file: Path, scores: bool) -> None:
 
     loaded = load(model)
     table = read_columns(file, loaded.encoding.columns)
-    for column in loaded.encoding.columns:
-        if isinstance(column, Category) and column.labels and len(table) >= 20:
-            if (column.positions(table[column.name]) < 0).all():
-                known = ", ".join(column.labels[:5])
-                notice(
-                    f"notice: no value of column {column.name} is one that the model knows, such as {known}"
-                )
+    for column in loaded.encoding.columns if len(table) >= _TELLING else ():
+        if isinstance(column, Category) and column.labels and column.positions(table[column.name]).max() < 0:
+            known = ", ".join(column.labels[:5])
+            notice(f"notice: no value of column {column.name} is one that the model knows, such as {known}")
     shown = [printable(label) for label in loaded.classes]
     for start in range(0, len(table), _AT_ONCE):
         found = loaded.scores(loaded.encoding.encode(table[start : start + _AT_ONCE]))

@@ -62,16 +62,16 @@ class Noise:
 
     def add(self, totals: Mapping[Cell, int]) -> dict[Cell, int]:
         """Which cells there are, and their order, must not depend on people."""
-        return dict(zip(totals, self._noisy(list(totals.values())), strict=True))
+        drawn = _draw(self.share, self.cost.pure, len(totals))
+        noisy = [total + noise for total, noise in zip(totals.values(), drawn, strict=True)]
+        if self.cost.parties:
+            noisy = self.cost.parties.total(noisy, self.cost.amount)
+        return dict(zip(totals, noisy, strict=True))
 
     def add_to(self, totals: Integers) -> Integers:
         """The same for an array, whose totals are within 2^62."""
-        return np.array(self._noisy(totals.ravel().tolist()), np.int64).reshape(totals.shape)
-
-    def _noisy(self, totals: list[int]) -> list[int]:
-        drawn = _draw(self.share, self.cost.pure, len(totals))
-        noisy = [total + noise for total, noise in zip(totals, drawn, strict=True)]
-        return self.cost.parties.total(noisy, self.cost.amount) if self.cost.parties else noisy
+        noisy = self.add(dict(enumerate(totals.ravel().tolist())))
+        return np.fromiter(noisy.values(), np.int64).reshape(totals.shape)
 
     def tail(self, chance: Fraction | float) -> int:
         """A level of 1 or more that the noise reaches with at most this chance."""

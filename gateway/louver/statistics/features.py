@@ -54,7 +54,7 @@ class Examples(NamedTuple):
         return np.sort(chosen[chosen >= 0])
 
 
-def numbers_of(texts: Sequence[str | None] | pa.ChunkedArray, kind: Kind) -> Floats:
+def numbers_of(texts: Sequence[str] | pa.ChunkedArray, kind: Kind) -> Floats:
     """Numbers or ISO 8601 moments, with NaN for whatever is neither. No text makes it fail."""
     import pandas as pd
 

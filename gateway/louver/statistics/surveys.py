@@ -21,7 +21,7 @@ from louver_connectors.types import INTEGERS
 
 _BINS: Final = 16
 _SIZES: Final = 4.0 ** np.arange(-20, 51)
-_FOR_SIZES, _FOR_SHAPES, _ZOOMS = 0.45, 0.35, 4
+_FOR_SIZES, _FOR_SHAPES, _ZOOMS = 0.42, 0.28, 5
 
 
 class Spread(NamedTuple):
@@ -36,6 +36,14 @@ class Spread(NamedTuple):
     deviation: float
     missing: float
     found: bool
+
+
+class _Levels(NamedTuple):
+    """Counts that noise alone seldom, rarely and as good as never reaches."""
+
+    seldom: float
+    rarely: float
+    never: float
 
 
 def learn_labels(
@@ -99,7 +107,7 @@ def _even_edges(low: float, high: float, feature: Feature) -> Floats:
 
 def _histograms(
     curator: Curator, columns: Sequence[Floats], edges: dict[int, Floats], share: float
-) -> dict[int, tuple[Floats, "_Levels"]]:
+) -> dict[int, tuple[Floats, _Levels]]:
     """Counts below the edges, between each two and above them; and apart from those, of zeros and NaNs."""
     if not edges:
         return {}
@@ -117,32 +125,28 @@ def _histograms(
     return {at: (part, levels) for at, part in zip(edges, parts, strict=True)}
 
 
-class _Levels(NamedTuple):
-    """Counts that noise alone seldom, rarely and as good as never reaches."""
-
-    seldom: float
-    rarely: float
-    never: float
-
-
 def _standing(counts: Floats, levels: _Levels, clear: float) -> tuple[int, int] | None:
     """The first and last bin that hold people: those above `clear`, and their likely neighbours."""
     if not len(sure := np.flatnonzero(counts >= clear)):
         return None
+
+    def reach(beyond: Floats) -> int:
+        gains = np.cumsum(np.append(0, beyond - levels.seldom / 2))
+        return int(gains.argmax()) if gains.max() >= levels.seldom / 2 else 0
+
     first, last = int(sure[0]), int(sure[-1])
-    while first > 0 and counts[first - 1] >= levels.seldom:
-        first -= 1
-    while last + 1 < len(counts) and counts[last + 1] >= levels.seldom:
-        last += 1
-    return first, last
+    return first - reach(counts[:first][::-1]), last + reach(counts[last + 1 :])
+
+
+def _clear(counts: Floats, levels: _Levels) -> float:
+    """A count that is neither noise nor a few odd values, which must not stretch everyone else's range."""
+    clear = max(levels.never, counts[counts >= levels.rarely].sum() / 1000)
+    return float(min(clear, max(counts.max(), levels.rarely)))
 
 
 def _extent(edges: Floats, counts: Floats, levels: _Levels) -> tuple[float, float] | None:
-    sized, zeros = counts[1:-3], counts[-2]
-    # A few stray values, however sure, must not stretch the bins over everyone else.
-    clear = max(levels.never, sized.clip(0).sum() / 1000)
-    ends = _standing(sized, levels, min(clear, max(sized.max(), levels.rarely)))
-    if ends is None:
+    zeros = counts[-2]
+    if (ends := _standing(counts[1:-3], levels, _clear(counts[1:-3], levels))) is None:
         return None
     low, high = float(edges[ends[0]]), float(edges[ends[1] + 1])
     return (min(low, 0), max(high, 0)) if zeros >= levels.rarely else (low, high)
@@ -154,8 +158,12 @@ def _shape(
     """The spread, and the range to look at next if these bins are too wide."""
     width, inset = edges[1] - edges[0], 0.5 * _is_whole(feature)
     binned, zeros, missing = counts[:-2], *(count if count >= levels.rarely else 0 for count in counts[-2:])
-    ends = _standing(binned, levels, levels.rarely)
-    first, last = ends or (1, len(binned) - 2)
+    sure = np.flatnonzero(binned >= _clear(binned, levels)).tolist()
+    first, last = _standing(binned, levels, levels.rarely) or (1, len(binned) - 2)
+    # Noise in the bins that are empty must not hide that nearly all are in a few.
+    held = binned[sure].sum() >= max(levels.never, 0.8 * binned.sum() - 4 * levels.seldom)
+    if narrow := held and 0 < sure[0] <= sure[-1] < min(sure[0] + 4, len(binned) - 1):
+        first, last = max(first, sure[0] - 1), min(last, sure[-1] + 1)
     centres = np.append((edges[0] + width * (np.arange(len(binned)) - 0.5))[first : last + 1], 0)
     weights = np.append(binned[first : last + 1].clip(1), zeros)
     mean = float(np.average(centres, weights=weights))
@@ -164,8 +172,7 @@ def _shape(
     least, most = _declared(feature) or (-math.inf, math.inf)
     ranged = centres[0] - width / 2 + inset, centres[-2] + width / 2 - inset
     low, high = (float(min(max(end, least), most)) for end in ranged)
-    inside = first > 0 and last < len(binned) - 1
-    finer = (low, high) if ends and inside and last - first < 3 and width > 2 * inset else None
+    finer = (low, high) if narrow and width > 2 * inset else None
     if zeros:
         low, high = min(low, 0), max(high, 0)
     part = float(missing / (missing + weights.sum()))

@@ -1,1 +1,1 @@
-"""Models that are safe to hand out. Only `jobs` and `federated` reach the pipeline, so a worker can load one."""
+"""Models that are safe to hand out. Loading one reaches neither the pipeline nor the state."""

@@ -16,29 +16,16 @@ from louver.noise.curator import Curator, Floats
 from louver.noise.mechanisms import Integers
 from louver.training import sums
 from louver.training.losses import Loss
-from louver.training.recipes import Recipe
 from louver.training.moments import Moments
 from louver.training.optimisers import accelerated, adam
+from louver.training.recipes import MAX_ROUNDS, Recipe
 from louver.training.sums import Rows
 
-K = dict(
-    c=0.5,
-    ridge=0.3,
-    rounds=40,
-    mom=0.8,
-    settle=0.3,
-    nc=0.5,
-    nr=0.03,
-    nrounds=120,
-    nl2=0.2,
-    pr=10,
-    pm=0.5,
-    curv=0.2,
-)
 # A regression's rounds give this part of a person's norm to gauging how large gradients are.
 _GAUGE: Final = 0.2
 # More people than this in a batch take longer and teach little more.
-_LARGEST_BATCH: Final = 30_000
+_LARGEST_BATCH: Final = 60_000
+_STEPS: Final = 120
 
 
 class NoisyGradient:
@@ -80,43 +67,44 @@ def fit_layer(
 ) -> list[Floats]:
     """Linear or logistic regression, from all people at once, with steps shaped by the inputs' covariance."""
     noise = curator.deviation(curator.left) / people
+    rounds = recipe.epochs or (40 if loss.classifies else 20)
     if curator.pure:
-        rounds = recipe.epochs or round(min(max(K["pr"] * (1e-3 / noise / moments.size) ** 0.3, 3), 30))
+        # Gaussian noise averages out over more rounds as fast as it grows. Laplace noise does not.
+        rounds = recipe.epochs or round(min(max(1.25 / (noise * moments.size) ** 0.3, 3), rounds))
         noise *= math.sqrt(rounds)
-    else:
-        rounds = recipe.epochs or (K["rounds"] if loss.classifies else 20)
-    leeway = _leeway(noise, start.size)
-    blur = moments.blur * (0.7 if loss.classifies else 1.2) + 1e-4
-    curvature = moments.products + blur * np.eye(len(start))
+    leeway, identity = _leeway(noise, start.size), np.eye(len(start))
     if loss.classifies:
-        errors = 1 if start.shape[1] == 1 else 2 if curator.pure else math.sqrt(2)
-        cap = K["c"] * leeway * errors * moments.size
-        curvature *= K["curv"] if start.shape[1] == 1 else 0.4
-        l2, momentum, settle = K["ridge"] * noise * cap, K["pm"] if curator.pure else K["mom"], K["settle"]
+        binary = start.shape[1] == 1
+        cap = leeway * moments.size * (1 if binary else curator.norm(2)) / 2
+        curvature = (moments.products + (0.7 * moments.blur + 1e-4) * identity) * (0.2 if binary else 0.4)
+        l2, momentum, settle = _shrinkage(noise * cap), 0.5 if curator.pure else 0.8, 0.3
     else:
-        cap = leeway * moments.size
+        cap, curvature = leeway * moments.size, moments.products + (1.2 * moments.blur + 1e-4) * identity
         l2, momentum, settle = 0, 0.3, 0.4
     gradient = NoisyGradient(curator, rows, loss, people, cap, 1.4 * leeway, rounds)
     return [accelerated(gradient, start, curvature, rounds, l2 + recipe.l2, momentum, settle)]
 
 
 def fit_network(
-    curator: Curator, rows: Rows, loss: Loss, moments: Moments, people: float, start: Sequence[Floats], recipe: Recipe
+    curator: Curator, rows: Rows, loss: Loss, moments: Moments, people: float, start: Sequence[Floats],
+    recipe: Recipe,
 ) -> list[Floats]:  # fmt: skip
     """DP-SGD (Abadi et al., 2016), with Adam's steps."""
-    batches = recipe.batches or math.ceil(people / 2 / _LARGEST_BATCH)
-    noise = curator.deviation(curator.left) / people * math.sqrt(batches)
-    rounds = K["nrounds"] * (1 if not curator.pure else 0.25)
-    epochs = recipe.epochs or math.ceil(rounds / batches)
-    size = moments.size
+    batches = recipe.batches or min(math.ceil(people / _LARGEST_BATCH), MAX_ROUNDS // (recipe.epochs or 100))
+    epochs = recipe.epochs or math.ceil(_STEPS / (4 if curator.pure else 1) / batches)
+    noise, size = curator.deviation(curator.left) / people * math.sqrt(batches), moments.size
     if curator.pure:
-        noise *= math.sqrt(epochs)
-        size *= math.sqrt(start[0].shape[1])
+        noise, size = noise * math.sqrt(epochs), size * math.sqrt(start[0].shape[1])
     leeway = _leeway(noise, len(start[0]))
-    cap = K["nc"] * leeway * size * (1 + loss.beta / 4 * (loss.radius is not None))
+    cap = leeway * size * (1 + loss.beta / 4 * (loss.radius is not None)) / 2
     gradient = NoisyGradient(curator, rows, loss, people, cap, 1.4 * leeway, epochs, batches)
-    rate = K["nr"] * min(math.sqrt(120 / (epochs * batches)), 2) * min(leeway, 1.5)
-    return adam(gradient, start, epochs * batches, rate, recipe.l2 + K["nl2"] * noise * cap)
+    rate = 0.03 * min(math.sqrt(_STEPS / (epochs * batches)), 2) * min(leeway, 1.5)
+    return adam(gradient, start, epochs * batches, rate, recipe.l2 + _shrinkage(noise * cap) * 2 / 3)
+
+
+def _shrinkage(noise: float) -> float:
+    """The penalty that holds a weight near zero while its gradient is lost in this much noise."""
+    return 0.3 * noise * (1 + noise / 0.02)
 
 
 def _leeway(noise: float, weights: int) -> float:

@@ -35,7 +35,7 @@ class _Graph:
 
 
 def to_onnx(model: Model) -> bytes:
-    """The outputs are `scores` and, for a classifier, `label`, each with a _ added while a column has its name."""
+    """The outputs are `scores` and, for a classifier, `label`, with a _ added if a column has that name."""
     names = model.encoding.names
     graph = _Graph("_" * max(map(len, names)) + "_")
     parts = [part for column in model.encoding.columns for part in _inputs(graph, column)]

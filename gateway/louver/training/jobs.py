@@ -19,8 +19,9 @@ from louver.training.encoding import MAX_WIDTH
 from louver.training.files import read_columns
 from louver.training.fitting import Fitted, fit
 from louver.training.model import FORMAT, Card, Model, Privacy
-from louver.training.preparing import MAX_CLASSES, blank_column
+from louver.training.preparing import blank_column
 from louver.training.recipes import MAX_FEATURES, MAX_ROUNDS, Recipe
+from louver.training.targets import MAX_CLASSES
 
 
 class Plan(NamedTuple):

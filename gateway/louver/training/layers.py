@@ -4,6 +4,7 @@ A layer's last row is its bias. With one layer, the model is linear.
 """
 
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 import numpy as np
 
@@ -42,7 +43,7 @@ def backward(
 def log_chances(outputs: Floats) -> Floats:
     """Of each class. A lone output is the log-odds of the second of two."""
     if outputs.shape[-1] == 1:
-        return -np.logaddexp(0, np.concatenate([outputs, -outputs], axis=-1))
+        return np.asarray(-np.logaddexp(0, np.concatenate([outputs, -outputs], axis=-1)))
     shifted = outputs - outputs.max(axis=-1, keepdims=True)
     return np.asarray(shifted - np.log(np.exp(shifted).sum(axis=-1, keepdims=True)))
 
@@ -60,7 +61,7 @@ def wanted(positions: Integers, classes: int) -> Floats:
 def starting(sizes: Sequence[int], seed: int | None = 0) -> list[Floats]:
     """First weights, which depend on nobody, and so may be the same at every party."""
     random, layers = np.random.default_rng(seed), []
-    for entering, leaving in zip(sizes, sizes[1:], strict=False):
+    for entering, leaving in pairwise(sizes):
         spread = 0 if len(sizes) == 2 else (1 / max(entering, 1)) ** 0.5
         layers.append(np.vstack([random.normal(0, spread, (entering, leaving)), np.zeros(leaving)]))
     return layers

@@ -18,7 +18,7 @@ _ATTACK_STEPS: Final = 3
 
 
 class Loss(NamedTuple):
-    """Cross-entropy, or half the squared error. `noise` and `radius` have an entry for each input and its one.
+    """Cross-entropy, or half the squared error. `noise` and `radius` are by input, the one included.
 
     With `noise`, Gaussian noise of those deviations is first added to the inputs (Cohen, Rosenfeld and
     Kolter, 2019). With `radius`, the loss is TRADES (Zhang et al., 2019): it adds `beta` times the largest

@@ -3,7 +3,6 @@
 A file that does not describe a whole, consistent model is refused.
 """
 
-import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Final
@@ -120,7 +119,7 @@ def find(folder: Path, name: str) -> Model:
 
 
 def path_of(folder: Path, name: str) -> Path:
-    paths = [folder / own for own in sorted(os.listdir(folder))] if folder.is_dir() else []
+    paths = sorted(folder.iterdir()) if folder.is_dir() else []
     usable = [path for path in paths if path.suffix != ".onnx" and not path.name.startswith(".")]
     found = [path for path in usable if path.name == name] or [path for path in usable if path.stem == name]
     if not found:

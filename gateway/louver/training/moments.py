@@ -31,7 +31,7 @@ class Moments(NamedTuple):
     def products(self) -> Floats:
         """The mean of each row's outer product, with its one."""
         mean = np.append(self.mean, 1)
-        return np.pad(self.covariance, (0, 1)) + np.outer(mean, mean)
+        return np.asarray(np.pad(self.covariance, (0, 1)) + np.outer(mean, mean))
 
 
 def learn_moments(

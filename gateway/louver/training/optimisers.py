@@ -1,4 +1,4 @@
-"""Ways to follow a gradient. They see nothing but the gradients that they are handed, so they cost nothing."""
+"""Ways to follow a gradient. They see only the gradients that they are handed, so they cost nothing."""
 
 from collections.abc import Callable, Sequence
 

@@ -15,6 +15,7 @@ from louver.noise.curator import Curator, Floats
 from louver.training.layers import chances, wanted, with_ones
 from louver.training.moments import Moments
 from louver.training.optimisers import accelerated
+from louver.training.recipes import Recipe
 from louver.training.sums import STEP, Rows
 
 _QUESTIONS: Final = 2000
@@ -22,14 +23,14 @@ _ROUNDS: Final = 15
 
 
 def fit_student(
-    curator: Curator, rows: Rows, moments: Moments, people: float, start: Floats, teachers: int | None,
-    questions: Floats | None, l2: float, parties: int,
+    curator: Curator, rows: Rows, moments: Moments, people: float, start: Floats, recipe: Recipe,
+    questions: Floats | None, parties: int,
 ) -> list[Floats]:  # fmt: skip
     """A logistic student. Without public `questions`, they are drawn from the noisy moments."""
     classes, width = max(start.shape[1], 2), len(start)
     # More teachers drown out more noise, and each knows less.
     taught = max(0.8 * math.sqrt(people / curator.deviation(curator.left)), 20)
-    teachers = teachers or round(min(max(people / parties / taught, 5), 2000))
+    teachers = recipe.teachers or round(min(max(people / parties / taught, 5), 2000))
     # Gaussian noise averages out over more questions just as fast as it grows. Laplace noise does not.
     asked = 4 * width if curator.pure else _QUESTIONS
     if questions is None:
@@ -39,9 +40,9 @@ def fit_student(
     questions = with_ones(questions[np.random.default_rng(0).permutation(len(questions))[:asked]])
     votes = np.zeros((len(questions), start.shape[1]))
     for among in rows.dealt(teachers):
-        inputs = rows.inputs[among] * STEP
+        inputs = rows.inputs[among] * np.float64(STEP)
         teacher = _fitted(
-            inputs, rows.targets[among], rows.weights[among], start, 1 / max(len(among), 1), _ROUNDS
+            inputs, rows.targets[among], rows.weights[among], start, 0.2 / max(len(among), 1), _ROUNDS
         )
         outputs = questions @ teacher
         votes += wanted(
@@ -53,7 +54,7 @@ def fit_student(
     shares = curator.add(votes.astype(np.int64), share, sensitivity) / (teachers * parties)
     if classes > 2:
         shares += (1 - shares.sum(axis=1, keepdims=True)) / classes
-    return [_fitted(questions, shares, np.ones(len(questions)), start, l2 + noise, 100)]
+    return [_fitted(questions, shares, np.ones(len(questions)), start, recipe.l2 + noise / 2, 100)]
 
 
 def _fitted(

@@ -1,17 +1,12 @@
-"""Learns what training needs to know first: how many people there are, the classes, and the encoding.
-
-What the policy does not declare is learned from noisy counts of one row a person. Each refusal here
-follows from those counts alone, so it tells no more than the model would have.
-"""
+"""Learns how to encode the features. What the policy does not declare comes from noisy counts of people."""
 
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from louver.errors import BAD_VALUE, Refusal
 from louver.noise.curator import Curator, Floats
 from louver.noise.mechanisms import Integers
 from louver.statistics.features import Examples, Feature
@@ -19,77 +14,27 @@ from louver.statistics.surveys import Spread, learn_labels, learn_spreads
 from louver.training.encoding import MAX_WIDTH, Category, Encoding, Number
 from louver_connectors.types import NUMBERS
 
-MAX_CLASSES: Final = 100
-
 _FOR_LABELS, _FOR_SPREADS = 0.12, 0.2
 # With more inputs than this, the rarest labels are left out.
 _USUAL_WIDTH: Final = 256
-_PAID: Final = "The spend is not refunded."
-
-
-class Classes(NamedTuple):
-    """`counts` are noisy, and `others` is the part of people who are in none of the classes, if it shows."""
-
-    labels: tuple[str, ...]
-    counts: Floats
-    others: float
-
-
-def count_people(curator: Curator, people: int) -> float:
-    """Never less than its own noise, as it is divided by."""
-    return max(float(curator.add(np.array([people]), 0.01, 1)[0]), curator.deviation(0.01), 1)
-
-
-def learn_classes(curator: Curator, target: Feature, column: pa.DictionaryArray, people: float) -> Classes:
-    """A first look costs what should show a class of an eighth of the people. A second costs more."""
-    threshold = curator.deviation(1) * (45 if curator.pure else 6)
-    first = min(max((8 * threshold / people) ** (1 if curator.pure else 2), 0.02), 0.5)
-    labels = target.values or ()
-    for share in (first, min(0.3, 0.7 - first)):
-        if not target.values:
-            found = learn_labels(curator, [column], share)[0]
-            labels = tuple(sorted({*labels, *found}, key=lambda label: _place(label, target)))
-        counting = share / 4 if target.values else 0.01
-        counts = curator.add(_counts(labels, column), counting, 1)
-        clear = curator.tail(counting, 1, 1e-4)
-        others, counts = counts[0] if counts[0] > clear else 0, counts[1:]
-        several = np.count_nonzero(counts > clear) > 1 if target.values else len(labels) > 1
-        if several and (target.values or others < people / 200):
-            break
-    if not several and (not target.values or counts.max() > 5 * clear):
-        raise Refusal(
-            BAD_VALUE,
-            f"column {target.name} has {'only one class' if labels else 'no class'} that stands out of the "
-            "noise, and a classifier needs two",
-            f"{_PAID} If there are more, raise --spend, or list them under `values` in the policy.",
-        )
-    if len(labels) > MAX_CLASSES:
-        message = f"column {target.name} has more than {MAX_CLASSES} classes"
-        raise Refusal(BAD_VALUE, message, f"{_PAID} To predict a number, use `louver train linear`.")
-    return Classes(labels, counts.clip(clear / 4), float(min(others / people, 1)))
-
-
-def _place(label: str, target: Feature) -> tuple[float, str]:
-    is_number = target.type.name in NUMBERS and label.lstrip("-").replace(".", "", 1).isdecimal()
-    return float(label) if is_number else 0, label
 
 
 def places(labels: Sequence[str], column: pa.DictionaryArray) -> Integers:
     """The position of each row's value among `labels`, or -1."""
     position = {label: at for at, label in enumerate(labels)}
     found = np.array([*(position.get(text, -1) for text in column.dictionary.to_pylist()), -1], np.int64)
-    return found[column.indices.fill_null(-1).to_numpy()]
+    return found.take(np.asarray(column.indices.fill_null(-1), np.int64))
 
 
-def _counts(labels: Sequence[str], column: pa.DictionaryArray) -> Integers:
+def counts_of(labels: Sequence[str], column: pa.DictionaryArray) -> Integers:
     """Of the people with none of the labels, and then of those with each."""
     return np.bincount(places(labels, column) + 1, minlength=len(labels) + 1)
 
 
 def learn_encoding(
     curator: Curator, features: Sequence[Feature], examples: Examples, chosen: Integers
-) -> tuple[list[Number | Category], list[str]]:
-    """A column for each of `features`, from the `chosen` rows, and the names of those that noise hid."""
+) -> tuple[Encoding, list[str]]:
+    """Learns from the `chosen` rows, one for each person. Also names the features that the noise hid."""
     numeric = [feature for feature in features if feature.kind != "label"]
     labelled = [feature for feature in features if feature.kind == "label"]
     unlisted = [feature for feature in labelled if not feature.values]
@@ -99,7 +44,7 @@ def learn_encoding(
     found = learn_labels(curator, [texts[f.name] for f in unlisted], left * _FOR_LABELS)
     learned = {feature.name: tuple(labels) for feature, labels in zip(unlisted, found, strict=True)}
     categories = [_category(f, f.values or learned[f.name]) for f in labelled]
-    numbers = [_number(feature, spread) for feature, spread in zip(numeric, spreads, strict=True)]
+    numbers = [number_for(feature, spread) for feature, spread in zip(numeric, spreads, strict=True)]
     if sum(number.width for number in numbers) > MAX_WIDTH - len(categories):
         numbers = [replace(number, flags_missing=False) for number in numbers]
     room = max(_USUAL_WIDTH - sum(number.width for number in numbers), len(categories))
@@ -107,7 +52,9 @@ def learn_encoding(
         categories = _commonest(curator, categories, [texts[f.name] for f in labelled], room, left * 0.04)
     columns = {column.name: column for column in Encoding((*numbers, *categories)).columns}
     hidden = [f.name for f, spread in zip(numeric, spreads, strict=True) if not spread.found]
-    return [columns[f.name] for f in features], hidden + [c.name for c in categories if not c.labels]
+    return Encoding(tuple(columns[f.name] for f in features)), hidden + [
+        c.name for c in categories if not c.labels
+    ]
 
 
 def _chosen(examples: Examples, features: Sequence[Feature], chosen: Integers) -> list[Floats]:
@@ -134,7 +81,7 @@ def _category(feature: Feature, labels: tuple[str, ...]) -> Category:
     )
 
 
-def _number(feature: Feature, spread: Spread) -> Number:
+def number_for(feature: Feature, spread: Spread) -> Number:
     """Its bounds are wider than what was seen: privacy rests on clipped gradients, not on them."""
     beyond = max(spread.high - spread.low, spread.deviation) * spread.found
     low, high = np.clip([spread.low - beyond, spread.high + beyond], *feature.between or (-np.inf, np.inf))
@@ -158,7 +105,7 @@ def _commonest(
     share: float,
 ) -> list[Category]:
     counts = [
-        _counts(category.labels, column)[1:] for category, column in zip(categories, columns, strict=True)
+        counts_of(category.labels, column)[1:] for category, column in zip(categories, columns, strict=True)
     ]
     noisy = curator.add(np.concatenate(counts), share, curator.norm(len(counts)))
     kept = iter(np.argsort(np.argsort(-noisy, kind="stable")) < room)

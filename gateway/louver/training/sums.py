@@ -43,7 +43,7 @@ class Rows(NamedTuple):
         """Inputs, targets and weights, of few enough rows to stay in the processor's cache."""
         for start in range(0, len(self.people if among is None else among), _AT_ONCE):
             rows = slice(start, start + _AT_ONCE) if among is None else among[start : start + _AT_ONCE]
-            yield self.inputs[rows] * STEP, self.targets[rows], self.weights[rows]
+            yield self.inputs[rows] * np.float64(STEP), self.targets[rows], self.weights[rows]
 
     def dealt(self, hands: int) -> list[Integers]:
         """The rows of each hand. Each person is dealt by a draw of their own, so nobody moves another."""
@@ -68,7 +68,7 @@ def norms(parts: Parts, pure: bool) -> Floats:
         sizes = (np.abs(inputs).sum(-1) * np.abs(slopes).sum(-1) for inputs, slopes in parts)
         return np.asarray(sum(size.sum(0) for size in sizes))
     squares = (_products(inputs) * _products(slopes) for inputs, slopes in parts)
-    return np.sqrt(np.maximum(sum(square.sum((0, 1)) for square in squares), 0))
+    return np.asarray(np.sqrt(np.maximum(sum(square.sum((0, 1)) for square in squares), 0)))
 
 
 def _products(views: Floats) -> Floats:
