@@ -21,11 +21,11 @@ lint: .venv/has-tools
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# Pins the newest versions that pyproject.toml allows.
+# Pins the newest versions that pyproject.toml allows. Pyfhel's is in packaging/pyfhel.
 constraints:
 	$(PYTHON) -m venv --clear .venv/newest
 	.venv/newest/bin/pip install --quiet --editable ".[dev]"
-	.venv/newest/bin/pip freeze --exclude-editable > constraints.txt
+	.venv/newest/bin/pip freeze --exclude-editable --exclude pyfhel > constraints.txt
 	rm -r .venv/newest
 
 $(BIN)/pip:
@@ -38,6 +38,7 @@ $(BIN)/pip:
 	@touch $@
 
 .venv/has-tools: pyproject.toml constraints.txt | $(BIN)/pip
-	@echo "Installing Louver and its development tools into .venv" >&2
+	@sh testbed/install-servers.sh compiler
+	@echo "Installing Louver and its development tools into .venv; the first time, Pyfhel takes minutes to build" >&2
 	@$(INSTALL) --editable ".[dev]"
 	@touch $@ .venv/has-louver

@@ -7,6 +7,7 @@ import socket
 import sys
 import tempfile
 from contextlib import redirect_stderr
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -42,12 +43,23 @@ _USERS = {
 }
 
 
-@click.command("demo")
+class _Tours(click.Group):
+    """Each other tour is the `command` of a module of its own, which loads only when it is needed."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return ["encrypted", "joint"]
+
+    def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
+        return import_module(f"louver.cli.demo_{name}").command if name in self.list_commands(ctx) else None
+
+
+@click.group("demo", cls=_Tours, invoke_without_command=True, subcommand_metavar="[TOUR]")
 @click.option("--serve/--no-serve", default=True, help="Keep serving after the tour.  [default: serve]")
 def command(serve: bool) -> None:
     """Generate a small shop, ask it the same questions in three roles, then keep serving it."""
-    with tempfile.TemporaryDirectory(prefix="louver-demo-") as folder:
-        run(until_stopped(_demo(Path(folder), serve)))
+    if click.get_current_context().invoked_subcommand is None:
+        with tempfile.TemporaryDirectory(prefix="louver-demo-") as folder:
+            run(until_stopped(_demo(Path(folder), serve)))
 
 
 async def _demo(folder: Path, serve: bool) -> None:

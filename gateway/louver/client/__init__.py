@@ -12,8 +12,8 @@ from contextlib import closing, suppress
 from datetime import timedelta
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, Final
-from urllib.parse import urlsplit
+from typing import TYPE_CHECKING, Any, Final
+from urllib.parse import quote, urlsplit
 
 import msgspec
 import pandas as pd
@@ -21,8 +21,14 @@ import pyarrow as pa
 
 from louver.client.frames import frame_of
 from louver.errors import STORE_DOWN, Fault, LouverError, Refusal, Throttled
+from louver.extras import need
+
+if TYPE_CHECKING:
+    from louver.client.encrypted import Encrypted
 
 _ARROW: Final = "application/vnd.apache.arrow.stream"
+_JSON: Final = "application/json"
+_BYTES: Final = "application/octet-stream"
 _END_OF_ARROW: Final = b"\xff\xff\xff\xff\0\0\0\0"
 _PROBLEM_START: Final = b'{"type":"about:blank"'
 
@@ -69,9 +75,9 @@ class Client:
         if isinstance(params, str | bytes | dict):
             raise TypeError("params must be a list, with one value for each of $1, $2 and so on")
         options = {"source": source, "role": role, "spend": spend, "timezone": timezone}
-        body = self._send(
-            "/v1/sql", {"sql": sql, "params": _plain(list(params))} | options, f"{_ARROW}; lossless=true"
-        )
+        question = {"sql": sql, "params": _plain(list(params))} | options
+        sent = msgspec.json.Encoder(decimal_format="number").encode(question)
+        body = self._send("/v1/sql", sent, f"{_ARROW}; lossless=true")
         if not body.endswith(_END_OF_ARROW):
             raise _broken_off(body)
         return frame_of(pa.ipc.open_stream(body).read_all(), decimals)
@@ -81,7 +87,22 @@ class Client:
         budgets = msgspec.json.decode(self._send("/v1/budget"))["budgets"]
         return pd.DataFrame(budgets, columns=["name", "queries_left", "epsilon_used", "epsilon", "renews"])
 
-    def _send(self, path: str, question: Any = None, accept: str = "application/json") -> bytes:
+    def encrypted(
+        self, worker: str, keys: str | Path | None = None, *, role: str | None = None
+    ) -> "Encrypted":
+        """Computes on a worker that cannot decrypt. The file `keys` is made if need be; a voter needs none."""
+        need("he", "Pyfhel")
+        from louver.client.encrypted import Encrypted
+
+        def send(job: str, name: str, body: bytes) -> bytes:
+            path = f"/v1/workers/{quote(worker, safe='')}/{job}?name={quote(name, safe='')}"
+            return self._send(path, body, _BYTES, role)
+
+        return Encrypted(send, keys)
+
+    def _send(
+        self, path: str, sent: bytes | None = None, accept: str = _JSON, role: str | None = None
+    ) -> bytes:
         host = self._url.netloc
         if self._tls:
             connection: http.client.HTTPConnection = http.client.HTTPSConnection(
@@ -92,9 +113,10 @@ class Client:
         headers: dict[str, str | bytes] = {
             "Authorization": f"Bearer {self._key}".encode(),
             "Accept": accept,
-            "Content-Type": "application/json",
+            "Content-Type": _BYTES if accept == _BYTES else _JSON,
         }
-        sent = question and msgspec.json.Encoder(decimal_format="number").encode(question)
+        if role is not None:
+            headers["Louver-Role"] = role.encode()
         try:
             with closing(connection):
                 # The gateway may refuse a body before all of it has been sent, and its answer says why.

@@ -1,0 +1,127 @@
+"""Homomorphic encryption against TenSEAL, which also builds on SEAL. Every answer is checked as it is timed.
+
+Without a network, a figure is CPU time on one thread to encrypt, evaluate and decrypt, which for Louver
+includes writing and reading each ciphertext. Through the gateway it is wall time, the worker's disk included.
+"""
+
+import json
+import tempfile
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from benchmarks import peers
+from benchmarks.figures import Figure, least_seconds
+from louver.client.encrypted import Encrypted
+from louver.encrypted import scores, totals
+from louver.encrypted.keys import Keys
+from louver.encrypted.tables import Upload
+from testbed.cloud import Worker, cloud_of, gateway_to, need_pyfhel
+
+_VALUES, _ROWS, _FEATURES = 100_000, 4096, 30
+
+
+def run(quick: bool) -> Iterator[Figure]:
+    need_pyfhel()
+    random, rounds = np.random.default_rng(), 5 if quick else 15
+    values = random.integers(20_000, 200_000, _VALUES)
+    features, weights = random.normal(size=(_ROWS, _FEATURES)), random.normal(size=_FEATURES)
+    with tempfile.TemporaryDirectory() as name:
+        folder = Path(name)
+        np.savez(inputs := folder / "inputs.npz", values=values, features=features, weights=weights)
+        python = peers.python_of("TenSEAL", ["tenseal==0.3.18", "numpy"])
+        command = [python, Path(__file__).with_name("peer_tenseal.py"), inputs, str(rounds)]
+        peer = json.loads(peers.output("TenSEAL", command).splitlines()[-1])
+        keys = Keys(folder / "my.keys")
+
+        def rate(
+            work: str, seconds: float, size: int, against: str = "", at_least: float | None = None
+        ) -> Figure:
+            names = {"one vector": "TenSEAL, one vector", "per row": "TenSEAL, per row"}
+            other = (names.get(against, "tuned TenSEAL"), size / peer[against]) if against else None
+            return Figure(work, size / seconds, "values/s" if size == _VALUES else "rows/s", other, at_least)
+
+        works = _sum(keys, values, "sums"), _sum(keys, values, "standard"), _scores(keys, features, weights)
+        fast, standard, scoring = least_seconds(*works, rounds=rounds, clock=time.process_time)
+        yield rate("sum of 100,000, profile sums", fast, _VALUES, "sum", 2)
+        yield rate("the same, with parameters that can multiply", standard, _VALUES, "sum, able to multiply")
+        yield rate("scores for 4,096 x 30", scoring, _ROWS, "scores", 1)
+        yield rate("the same", scoring, _ROWS, "per row", 100)
+        yield Figure(
+            "their largest error", float(np.abs(works[2]() - features @ weights).max()), at_most=1e-4
+        )
+
+        worker = Worker(folder)
+        try:
+            with gateway_to(worker.port, folder, {"ana": "analyst"}) as gateway:
+                cloud = cloud_of(gateway, "ana", folder / "my.keys")
+                cloud.publish_model("m", weights)
+                works = (
+                    _upload_and_sum(cloud, values),
+                    lambda: _check(cloud.predict("m", features), features @ weights, 1e-4),
+                )
+                summing, scoring = least_seconds(*works, rounds=rounds)
+                yield rate(
+                    "through the gateway: upload and sum, default profile", summing, _VALUES, "one vector", 2
+                )
+                yield rate("through the gateway: scores", scoring, _ROWS, "per row")
+                yield from _other_jobs(cloud, values, _VALUES if quick else 10 * _VALUES)
+        finally:
+            worker.stop()
+
+
+def _check(got: object, expected: object, tolerance: float = 0) -> None:
+    np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance)
+
+
+def _sum(keys: Keys, values: np.ndarray, profile: str) -> Callable[[], None]:
+    frame, cipher, expected = pd.DataFrame({"x": values}), keys.cipher(profile), int(values.sum())
+
+    def work() -> None:
+        segments = Upload(keys, "t", frame, ["x"], profile, None).segments()
+        cells = ((np.zeros(segment.rows, np.int32), segment.columns) for segment, _ in segments)
+        (total,) = totals.read(cipher, totals.add_up(cipher, cells, [(("x", False),)], 1), 1, 1)
+        if total.numerators[0] != expected * total.denominator:
+            raise AssertionError("the sum is wrong")
+
+    return work
+
+
+def _scores(keys: Keys, features: np.ndarray, weights: np.ndarray) -> Callable[[], np.ndarray]:
+    model, cipher = scores.Linear(weights[:, None].tolist(), [0.0], []), keys.cipher(scores.PROFILE)
+    card = model.card()
+
+    def work() -> np.ndarray:
+        (batch,) = scores.encrypt(cipher, card, scores.scaled(card, features))
+        return scores.decrypt(cipher, card, scores.score(cipher, model, batch))[:, 0]
+
+    return work
+
+
+def _upload_and_sum(cloud: Encrypted, values: np.ndarray) -> Callable[[], None]:
+    def work() -> None:
+        cloud.upload("t", pd.DataFrame({"x": values}), encrypt="x")
+        _check(cloud.sql("select sum(x) from t").iloc[0, 0], values.sum())
+
+    return work
+
+
+def _other_jobs(cloud: Encrypted, values: np.ndarray, size: int) -> Iterator[Figure]:
+    frame = pd.DataFrame({"dept": np.arange(size) % 10, "x": np.resize(values, size)})
+    groups = frame.groupby("dept")["x"]
+    jobs: dict[str, Callable[[], object]] = {
+        f"upload {size:,} rows": lambda: cloud.upload("t", frame, encrypt="x"),
+        "their averages in 10 groups": lambda: _check(
+            cloud.sql("select avg(x) from t group by dept")["avg"], groups.mean(), 1e-6
+        ),
+        "their variances in 10 groups": lambda: _check(
+            cloud.sql("select variance(x) from t group by dept")["variance"], groups.var(), 1
+        ),
+        f"publish a list of {size:,}": lambda: cloud.publish_list("l", range(size)),
+        "look a key up in it": lambda: _check(cloud.contains("l", 7), True),
+    }
+    for work, seconds in zip(jobs, least_seconds(*jobs.values(), rounds=1), strict=True):
+        yield Figure(f"through the gateway: {work}", seconds, "s")

@@ -1,0 +1,130 @@
+"""The named parameters, and the only code that makes a SEAL context.
+
+Each profile has 128-bit security by the Homomorphic Encryption Standard's table. No context is ever read
+from outside, as Pyfhel would load an insecure one. Stored data names its profile, so none may change.
+"""
+
+from dataclasses import dataclass
+from typing import Any, Final, TypeAlias
+
+import numpy as np
+from numpy.typing import NDArray
+
+from louver.encrypted.envelopes import damaged
+from louver.errors import BAD_VALUE, Refusal
+from louver.extras import need
+
+Integers: TypeAlias = NDArray[np.int64]
+Ciphertext: TypeAlias = Any
+
+SECURITY: Final = 128
+
+
+@dataclass(frozen=True)
+class Profile:
+    """BFV, which is exact, with a plaintext modulus of `plain_bits`; or CKKS where that is 0.
+
+    `primes` are sizes in bits. Of several, the last holds no data and only serves to lessen noise.
+    A table's numbers are cut into digits of `digit_bits`, of which `factors` can be multiplied.
+    `lanes` numbers share a slot, which rules out all but addition.
+    """
+
+    degree: int
+    primes: tuple[int, ...]
+    plain_bits: int = 0
+    digit_bits: int = 0
+    factors: int = 0
+    lanes: int = 1
+
+    @property
+    def slots(self) -> int:
+        return self.degree * self.lanes if self.plain_bits else self.degree // 2
+
+    @property
+    def capacity(self) -> int:
+        """No number may pass this size, or it would wrap. The modulus is a little under its power of two."""
+        return (1 << self.plain_bits // self.lanes - 1) * 63 // 64
+
+    @property
+    def ciphertext_bytes(self) -> int:
+        return 16 * self.degree * max(len(self.primes) - 1, 1)
+
+
+PROFILES: Final = {
+    "standard": Profile(8192, (60, 60, 60, 20), 46, digit_bits=20, factors=2),
+    "sums": Profile(4096, (60,), 44, digit_bits=19, factors=1, lanes=2),
+    "deep": Profile(16384, (60, 60, 60, 60, 60, 24), 59, digit_bits=18, factors=3),
+    "tally": Profile(4096, (46, 46, 17), 60),
+    "look-up": Profile(4096, (46, 46, 17), 33),
+    "scores": Profile(8192, (60, 60, 20)),
+}
+
+
+def table_profile(name: str) -> Profile:
+    choices = [known for known, profile in PROFILES.items() if profile.factors]
+    if name not in choices:
+        raise Refusal(BAD_VALUE, f'there is no profile "{name}" for tables; use {", ".join(choices)}')
+    return PROFILES[name]
+
+
+class Cipher:
+    """A profile's context, with whichever keys it is given. Adding and multiplying need none."""
+
+    def __init__(self, name: str, public: bytes = b"", secret: bytes = b"", rotation: bytes = b"") -> None:
+        need("he", "Pyfhel")
+        from Pyfhel import PyCtxt, Pyfhel
+
+        self.profile = profile = PROFILES[name]
+        self.seal = seal = Pyfhel()
+        self._ciphertext = PyCtxt
+        if sum(profile.primes) > seal.maxBitCount(profile.degree, SECURITY):
+            raise ValueError(f"profile {name} has less than {SECURITY}-bit security")
+        # Told a security level, Pyfhel ignores BFV's primes; so the level is checked above instead.
+        scheme = {"scheme": "bfv", "t_bits": profile.plain_bits} if profile.plain_bits else _CKKS
+        seal.contextGen(n=profile.degree, qi_sizes=list(profile.primes), sec=0, **scheme)
+        loaders = seal.from_bytes_public_key, seal.from_bytes_secret_key, seal.from_bytes_rotate_key
+        try:
+            for load, key in zip(loaders, (public, secret, rotation), strict=True):
+                if key:
+                    load(key)
+        except (RuntimeError, ValueError):
+            raise damaged("a key", f"it does not fit the profile {name}") from None
+
+    def encrypt(self, numbers: Integers) -> bytes:
+        """The slots that `numbers` does not fill hold 0."""
+        profile = self.profile
+        # Also a contiguous copy, since Pyfhel ignores strides.
+        slots = np.zeros(profile.slots, np.int64)
+        slots[: len(numbers)] = numbers
+        if profile.lanes == 2:
+            slots = slots[: profile.degree] + (slots[profile.degree :] << profile.plain_bits // 2)
+        return dump(self.seal.encryptInt(slots))
+
+    def decrypt(self, data: bytes) -> Integers:
+        ciphertext, profile = self.load(data), self.profile
+        if self.seal.noise_level(ciphertext) <= 0:
+            raise damaged("the answer", "it does not decrypt, so it was altered or made under another key")
+        slots: Integers = self.seal.decryptInt(ciphertext)
+        return np.concatenate(carry(slots, profile.plain_bits // 2)) if profile.lanes == 2 else slots
+
+    def load(self, data: bytes) -> Ciphertext:
+        try:
+            return self._ciphertext(pyfhel=self.seal, bytestring=data, scheme=self.seal.scheme)
+        except (RuntimeError, ValueError):
+            raise damaged("a ciphertext", "it does not fit its profile") from None
+
+
+# Pyfhel wants a default scale, though every call names its own.
+_CKKS: Final[dict[str, Any]] = {"scheme": "ckks", "scale_bits": 60}
+
+
+def dump(ciphertext: Ciphertext) -> bytes:
+    """Uncompressed, which every build of Pyfhel reads."""
+    data: bytes = ciphertext.to_bytes("none")
+    return data
+
+
+def carry(numbers: Integers, bits: int) -> tuple[Integers, Integers]:
+    """The lowest signed digit of each number, and the rest."""
+    rest = (numbers + (1 << bits - 1)) >> bits
+    return numbers - (rest << bits), rest

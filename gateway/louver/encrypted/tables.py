@@ -1,0 +1,184 @@
+"""A DataFrame as it goes to a worker: in segments, with some columns clear and the others encrypted.
+
+Rows are sorted by their clear columns. So their order says nothing of the encrypted ones, even if the
+frame was sorted by one, and a group's rows lie together, which spares the worker multiplications.
+"""
+
+from collections.abc import Collection, Iterator
+from typing import Final
+
+import msgspec
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from louver.encrypted.digits import Shape, split, too_large
+from louver.encrypted.envelopes import damaged
+from louver.encrypted.keys import Keys
+from louver.encrypted.profiles import table_profile
+from louver.errors import BAD_VALUE, NO_COLUMN, Refusal
+
+# Columns that a query adds have names that begin so.
+RESERVED: Final = "louver:"
+SEGMENT_BYTES: Final = 32 << 20
+
+
+class Layout(msgspec.Struct):
+    """`clear` is an Arrow table with no rows. The owner signs which columns are clear, or a worker could
+    call one so and be sent it by the next append."""
+
+    key: str
+    profile: str
+    clear: bytes
+    encrypted: dict[str, Shape]
+    signature: bytes = b""
+
+    def signed(self, keys: Keys, table: str) -> bytes:
+        return keys.sign((table, self.profile, self.clear, list(self.encrypted)))
+
+    def check(self, keys: Keys, table: str) -> None:
+        keys.check(self.key, f"table {table}")
+        if self.signature != self.signed(keys, table):
+            raise damaged(f"table {table}", "its columns are not those that were uploaded")
+
+
+class Column(msgspec.Struct):
+    """For each chunk of as many rows as a ciphertext has slots, what `split` gave."""
+
+    key: str
+    shape: Shape
+    chunks: list[list[bytes]]
+
+
+class Segment(msgspec.Struct):
+    rows: int
+    clear: bytes
+    columns: dict[str, Column]
+
+
+class Upload:
+    """Checks the whole frame as it is made, so that a refusal comes before any encryption."""
+
+    def __init__(
+        self,
+        keys: Keys,
+        table: str,
+        frame: pd.DataFrame,
+        encrypt: Collection[str],
+        profile: str,
+        onto: Layout | None,
+    ) -> None:
+        names = _names(frame, encrypt)
+        self._keys, self._rows = keys, len(frame)
+        clear = {name: _clear(name, frame[name]) for name in names if name not in encrypt}
+        self._clear = pa.table(_as_before(table, clear, onto) if onto else clear)
+        order = _order(self._clear)
+        self._clear = self._clear if order is None else self._clear.take(order)
+        shapes, self._digits = {}, {}
+        for name in encrypt:
+            like = onto.encrypted[name] if onto else Shape()
+            column = _arrow(name, frame[name], exact=True)
+            shapes[name], digits = split(name, column, table_profile(profile).digit_bits, like)
+            self._digits[name] = digits if order is None else [digit[order] for digit in digits]
+        empty = onto.clear if onto else pack(self._clear.schema.empty_table())
+        self.layout = Layout(keys.fingerprint, profile, empty, shapes)
+        self.layout.signature = self.layout.signed(keys, table)
+
+    def segments(self) -> Iterator[tuple[Segment, bool]]:
+        """One at least, each with whether it is the last."""
+        cipher = self._keys.cipher(self.layout.profile)
+        slots, ciphertexts = cipher.profile.slots, sum(map(len, self._digits.values()))
+        chunk = ciphertexts * cipher.profile.ciphertext_bytes + self._clear.nbytes * slots // max(
+            self._rows, 1
+        )
+        step = max(SEGMENT_BYTES // chunk, 1) * slots
+        for start in range(0, max(self._rows, 1), step):
+            end, columns = min(start + step, self._rows), {}
+            for name, digits in self._digits.items():
+                starts = range(start, end, slots)
+                chunks = [[cipher.encrypt(digit[at : at + slots]) for digit in digits] for at in starts]
+                columns[name] = Column(self.layout.key, self.layout.encrypted[name], chunks)
+            yield Segment(end - start, pack(self._clear.slice(start, step)), columns), end == self._rows
+
+
+def pack(table: pa.Table) -> bytes:
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, table.schema) as writer:
+        writer.write_table(table)
+    return bytes(sink.getvalue())
+
+
+def unpack(data: bytes) -> pa.Table:
+    try:
+        table = pa.ipc.open_stream(data).read_all()
+        table.validate(full=True)
+    except (pa.ArrowException, OSError):
+        raise damaged("a table", "its clear columns cannot be read") from None
+    return table
+
+
+def _names(frame: pd.DataFrame, encrypt: Collection[str]) -> list[str]:
+    if not isinstance(frame, pd.DataFrame):
+        raise Refusal(BAD_VALUE, f"a table is a pandas DataFrame, not {type(frame).__name__}")
+    names = list(frame.columns)
+    if not all(isinstance(name, str) and name.strip() and not name.startswith(RESERVED) for name in names):
+        raise Refusal(BAD_VALUE, f'every column needs a name that is text, and does not begin "{RESERVED}"')
+    if len({name.lower() for name in names}) < len(names):
+        raise Refusal(BAD_VALUE, "two columns have the same name, or names that differ only in case")
+    if not encrypt:
+        raise Refusal(BAD_VALUE, "encrypt must name at least one column")
+    if missing := [str(name) for name in encrypt if name not in names]:
+        raise Refusal(NO_COLUMN, f"the frame has no column {', '.join(missing)} to encrypt")
+    return names
+
+
+def _arrow(name: str, series: pd.Series, exact: bool = False) -> pa.Array:
+    """NaN becomes NULL. Categories become their values, so that unused ones are not sent."""
+    try:
+        column = pa.array(series, from_pandas=True)
+    except (pa.ArrowException, OverflowError, TypeError, ValueError) as error:
+        if exact and (isinstance(error, OverflowError) or "precision" in str(error)):
+            raise too_large(name) from None
+        raise Refusal(BAD_VALUE, f"column {name} must hold one type of value, and finite decimals") from None
+    column = column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    column = column.dictionary_decode() if pa.types.is_dictionary(column.type) else column
+    return pc.if_else(pc.is_nan(column), None, column) if pa.types.is_floating(column.type) else column
+
+
+def _clear(name: str, series: pd.Series) -> pa.Array:
+    """In a type that has room for the rows to come."""
+    column = _arrow(name, series)
+    type = column.type
+    if pa.types.is_nested(type) or isinstance(type, pa.BaseExtensionType) or pa.types.is_decimal256(type):
+        raise Refusal(BAD_VALUE, f"column {name} holds {type}; make it text, or leave it out")
+    if pa.types.is_decimal(type):
+        return column.cast(pa.decimal128(38, max(type.scale, 0)))
+    return column.cast(pa.large_string()) if pa.types.is_null(type) else column
+
+
+def _as_before(table: str, clear: dict[str, pa.Array], onto: Layout) -> dict[str, pa.Array]:
+    schema, cast = unpack(onto.clear).schema, {}
+    if set(clear) != set(schema.names):
+        names = ", ".join([*schema.names, *onto.encrypted])
+        raise Refusal(NO_COLUMN, f"the frame must have just the columns of table {table}: {names}")
+    for field in schema:
+        column = clear[field.name]
+        try:
+            empty = column.null_count == len(column)
+            cast[field.name] = pa.nulls(len(column), field.type) if empty else column.cast(field.type)
+            if not empty and not cast[field.name].cast(column.type).equals(column):
+                raise pa.ArrowInvalid
+        except pa.ArrowException:
+            message = f"column {field.name} of table {table} is {field.type}, which these values do not fit"
+            raise Refusal(BAD_VALUE, message) from None
+    return cast
+
+
+def _order(clear: pa.Table) -> np.ndarray | None:
+    """Columns with few values come first, as those are the ones grouped by."""
+    if not clear.num_columns:
+        return None
+    names = sorted(clear.column_names, key=lambda name: pc.count_distinct(clear[name]).as_py())
+    positional = clear.select(names).rename_columns([f"c{at}" for at in range(len(names))])
+    return np.asarray(pc.sort_indices(positional, [(name, "ascending") for name in positional.column_names]))
