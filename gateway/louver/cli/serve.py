@@ -53,6 +53,9 @@ def command(
 
 
 async def _serve(home: Home, sql: Address, http: Address, tls: ssl.SSLContext | None) -> None:
+    if sys.platform != "win32":
+        # One that comes before the gateway is up must not end it. The change is seen all the same.
+        signal.signal(signal.SIGHUP, signal.SIG_IGN)
     reading = Reading()
     policy = load_policy(home.policy, reading)
     for warning in policy.warnings:

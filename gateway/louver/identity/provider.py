@@ -67,16 +67,22 @@ class Provider:
         if len(token) > LONGEST_TOKEN:
             raise Refusal(BAD_LOGIN, f"the token is over the limit of {LONGEST_TOKEN >> 10} KB")
         stale = time.monotonic() - self._tried > FRESH_SECONDS
-        if not stale and (claims := self._verify(token)) is not None:
+        if stale:
+            self._refresh()
+        # Nobody waits for a provider that was down when last asked.
+        if (self._failure or not stale) and (claims := self._verify(token)) is not None:
             return claims
-        if self._fetching is None or self._fetching.done():
-            self._fetching = asyncio.create_task(self._fetch())
-        await asyncio.shield(self._fetching)
+        await asyncio.shield(self._refresh())
         if (claims := self._verify(token)) is not None:
             return claims
         if self._failure:
             raise Fault(STORE_DOWN, f"the OIDC provider's keys cannot be had: {self._failure}")
         raise Refusal(BAD_LOGIN, "the token was not signed by any of the provider's keys")
+
+    def _refresh(self) -> "asyncio.Task[None]":
+        if self._fetching is None or self._fetching.done():
+            self._fetching = asyncio.create_task(self._fetch())
+        return self._fetching
 
     def _verify(self, token: str) -> dict[str, Any] | None:
         """None if no key signed it."""

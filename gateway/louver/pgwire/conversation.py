@@ -115,6 +115,8 @@ class Conversation:
                 await channel.drain()
             if self._skipping and kind != _SYNC:
                 continue
+            if self._transaction.stranded:
+                raise self._transaction.stranded
             if kind != _BEGUN and not (streak > 1 and (self._kind, kind) in _CARRYING_ON):
                 self._follower.follow()
             self._kind = kind
@@ -182,7 +184,7 @@ class Conversation:
     def _is_at_rest(self) -> bool:
         """Whether the last message was answered in full, and a query would leave the session as it is."""
         transaction, ended = self._transaction, self._kind in (0, _QUERY, _SYNC) and not self._skipping
-        return ended and not (transaction.failed or self._portals.named)
+        return ended and not (transaction.failed or transaction.stranded or self._portals.named)
 
     async def _take_over(self, _: bytes) -> None:
         self._kind = _SYNC

@@ -28,7 +28,8 @@ class Mark(NamedTuple):
 class Transaction:
     """`explicit` is true from BEGIN on, and `in_string` while a string of several statements runs as one.
 
-    `pending` says that there is something to commit or roll back.
+    `pending` says that there is something to commit or roll back. `stranded` says why the session could not
+    go back to the user and role that it should have, and so must end.
     """
 
     def __init__(self, session: Session, portals: Portals) -> None:
@@ -36,6 +37,7 @@ class Transaction:
         self.in_string = False
         self.failed = False
         self.pending = False
+        self.stranded: Refusal | None = None
         self._session = session
         self._portals = portals
         self._settings = session.settings
@@ -57,19 +59,24 @@ class Transaction:
             if value not in (None, self._settings.values[name]):
                 raise Refusal(FORBIDDEN, "permission denied to set session authorization", "Use SET ROLE.")
             name, value = "role", None
+        names = [name]
         if name in WHO:
-            self._restore({**self._settings.values, name: self._first[name] if value is None else value})
+            who = {name: self._first[name] if value is None else value}
+            if name == "louver.user" and who[name] != self._settings.values[name]:
+                # A role that was chosen for one user means nothing for the next.
+                who["role"] = self._first["role"] if who[name] == self._first[name] else "none"
+            self._restore({**self._settings.values, **who})
+            names = list(who)
         elif name == "transaction_isolation" and self._has_read():
             raise Refusal("25001", "SET TRANSACTION ISOLATION LEVEL must be called before any query")
         else:
             self._settings.set(name, value)
         if not local and name not in _MODES:
-            self._lasting = {**self._lasting, name: self._settings.values[name]}
+            self._lasting = {**self._lasting, **{one: self._settings.values[one] for one in names}}
         self._limit_reads()
 
     def reset_all(self) -> None:
-        self.pending = True
-        self._restore({**self._settings.values, "louver.user": self._first["louver.user"]})
+        self.set("louver.user", None, local=False)
         self._settings.reset_all()
         self._lasting = {**self._settings.values, "role": self._lasting["role"]}
 
@@ -80,6 +87,9 @@ class Transaction:
         self._session.last_read = None
         try:
             self._restore({**values, **{mode: values[f"default_{mode}"] for mode in _MODES}})
+        except Refusal as refusal:
+            self.stranded = refusal
+            raise
         finally:
             self._start = self._lasting = self._settings.values
 

@@ -4,6 +4,7 @@ The work is done in threads, beside the queries. Until the new gateway takes ove
 """
 
 import asyncio
+import math
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import suppress
@@ -20,6 +21,7 @@ from louver.pipeline.bugs import shown
 from louver.pipeline.gateway import Gateway
 from louver.pipeline.pacing import giving_way
 from louver.pipeline.watching import Watch, is_open_for_writing, stops_short
+from louver_policies.changes import changes
 from louver_policies.loading import load_policy
 from louver_policies.model import Policy
 from louver_policies.problems import PolicyError
@@ -38,7 +40,7 @@ _MOST_PROBLEMS: Final = 20
 class _Unfinished(Exception):
     """A file may be half written. `again` says in how many seconds to look again, if it stays as it is."""
 
-    def __init__(self, why: str, again: float | None) -> None:
+    def __init__(self, why: str, again: float) -> None:
         self.why, self.again = why, again
 
 
@@ -51,6 +53,7 @@ class Reloader(Collector):
         self._served = reading
         self._watch = Watch(reading)
         self._asked = asyncio.Event()
+        self._vouched_at = -math.inf
         self._outcomes = Counter({"applied": 0, "refused": 0})
         self._held_back: str | None = None
         gateway.tallies.add(self)
@@ -61,29 +64,28 @@ class Reloader(Collector):
 
     async def run(self) -> None:
         """Until it is cancelled."""
-        due: float | None = None
-        moved_at, vouched, pause = monotonic(), False, LOOK_SECONDS
+        due, pause = math.inf, LOOK_SECONDS
         while True:
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._asked.wait(), pause)
             asked, began = self._asked.is_set(), monotonic()
             self._asked.clear()
             if await asyncio.to_thread(self._watch.has_moved):
-                due, moved_at, vouched = monotonic() + LOOK_SECONDS, monotonic(), False
+                due = monotonic() + LOOK_SECONDS
             # Looking at thousands of files must not take much of the interpreter's time.
             pause = min(max(LOOK_SECONDS, 20 * (monotonic() - began)), 10 * LOOK_SECONDS)
-            if asked or (due is not None and began >= due):
-                vouched = vouched or asked
-                again = await self.reload(vouched, monotonic() - moved_at)
-                due = None if again is None else monotonic() + again
+            if asked:
+                self._vouched_at = monotonic()
+            if asked or began >= due:
+                due = await self._attempt() + monotonic()
             for outdated in self._first.outdated():
                 await outdated.retire()
 
-    async def reload(self, vouched: bool, quiet_for: float = 0.0) -> float | None:
-        """One attempt, whose outcome is logged. Says in how many seconds another is due, if one is."""
+    async def _attempt(self) -> float:
+        """Logs its outcome, and says in how many seconds to try again though nothing changes."""
         try:
             with giving_way():
-                await self._replace(vouched, quiet_for)
+                await self._replace()
         except _Unfinished as unfinished:
             if unfinished.why and unfinished.why != self._held_back:
                 structlog.get_logger().warning("policy not reloaded yet", cause=unfinished.why)
@@ -93,8 +95,8 @@ class Reloader(Collector):
             self._refuse([str(problem) for problem in error.problems[:_MOST_PROBLEMS]])
         except Exception as error:
             self._refuse([shown(error).message])
-            return RETRY_SECONDS if isinstance(error, Fault) else None
-        return None
+            return RETRY_SECONDS if isinstance(error, Fault) else math.inf
+        return math.inf
 
     def collect(self) -> Iterator[Metric]:
         reloads = CounterMetricFamily("louver_policy_reloads", "Reloads, by outcome.", labels=["outcome"])
@@ -107,11 +109,11 @@ class Reloader(Collector):
             bool(self._held_back),
         )
 
-    async def _replace(self, vouched: bool, quiet_for: float) -> None:
+    async def _replace(self) -> None:
         old = self._first.latest
         policy, reading = await asyncio.to_thread(self._read)
-        if not vouched:
-            await asyncio.to_thread(self._doubt, old.policy, policy, reading, quiet_for)
+        if self._vouched_at < self._watch.moved_at:
+            await asyncio.to_thread(self._doubt, old.policy, policy, reading)
         new = await asyncio.to_thread(Gateway, policy, old.state, old)
         await _check(old, new)
         record = {"kind": "policy reloaded", "version": policy.version, "before": old.policy.version}
@@ -134,15 +136,15 @@ class Reloader(Collector):
             if not self._watch.settle_on(reading) or unclosed:
                 raise _Unfinished(f"{unclosed} is open for writing" if unclosed else "", LOOK_SECONDS)
 
-    def _doubt(self, old: Policy, new: Policy, reading: Reading, quiet_for: float) -> None:
+    def _doubt(self, old: Policy, new: Policy, reading: Reading) -> None:
         """The first part of a policy is often a policy too, and lacks the filters and limits that follow."""
-        if not self._watch.in_place or not _may_loosen(old, new):
+        if not self._watch.in_place or not any(change.gain for change in changes(old, new)):
             return
         for path in self._watch.in_place & reading.files.keys():
             if stops_short(self._served.files.get(path) or "", reading.files[path] or ""):
                 why = f"{path} has lost its end, and so gives someone more; if that is meant, send SIGHUP"
-                raise _Unfinished(why, None)
-        if quiet_for < CAUTION_SECONDS:
+                raise _Unfinished(why, math.inf)
+        if (quiet_for := monotonic() - self._watch.moved_at) < CAUTION_SECONDS:
             raise _Unfinished("", CAUTION_SECONDS - quiet_for)
 
     def _refuse(self, problems: list[str]) -> None:
@@ -166,7 +168,3 @@ async def _check(old: Gateway, new: Gateway) -> None:
     for name in old.sources.keys() & new.sources.keys():
         if new.sources[name].reachable:
             await new.sources[name].get_ready(old.sources[name], new.policy.roles)
-
-
-def _may_loosen(old: Policy, new: Policy) -> bool:
-    return old.version != new.version

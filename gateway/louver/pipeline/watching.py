@@ -4,13 +4,13 @@ Files are looked at by their paths, through any links, so a save by rename or a 
 like any other. Everything here waits for the disk.
 """
 
-import os
 import signal
 import sys
 from collections import Counter
 from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
+from time import monotonic
 from typing import NamedTuple
 
 from louver_policies.reading import Reading, matches
@@ -24,30 +24,42 @@ class _Stamp(NamedTuple):
 
 
 class Watch:
-    """`in_place` holds the files that were last seen to be written bit by bit, and not replaced whole."""
+    """`in_place` holds the files that were last seen written bit by bit, and not replaced whole.
+
+    `moved_at` is when, by `monotonic`, any was last seen to have changed.
+    """
 
     def __init__(self, reading: Reading) -> None:
         self.in_place: set[Path] = set()
+        self.moved_at = monotonic()
         self._reading = reading
-        self._stamps: dict[Path, _Stamp | None] | None = None
+        self._stamps: dict[Path, _Stamp | None] = {}
 
     def has_moved(self) -> bool:
-        """Whether anything has changed since this was last asked, or else since the files were read."""
+        """Whether anything has changed since the last look, or else since the files were read."""
+        if not self._stamps:
+            return not self.settle_on(self._reading)
         before, self._stamps = self._stamps, self._look()
-        if before is None:
-            self.in_place.update(self._changed())
-            return bool(self.in_place)
-        for path, stamp in self._stamps.items():
-            if (earlier := before.get(path)) != stamp:
-                replaced = stamp and earlier and stamp.file != earlier.file
-                (self.in_place.discard if replaced else self.in_place.add)(path)
-        return self._stamps != before
+        return self._note(before, before.keys() | self._stamps.keys())
 
     def settle_on(self, reading: Reading) -> bool:
-        """Watches these files from now on. Says whether they still are as they were read."""
-        self._reading, self._stamps = reading, {}
-        self._stamps = self._look()
-        return not self._changed()
+        """Watches these files from now on. Says whether all has stayed as it was before they were read."""
+        self._reading = reading
+        before, self._stamps = self._stamps, self._look()
+        if before:
+            self.in_place |= self._stamps.keys() - before.keys()
+        if changed := self._changed():
+            self.in_place, self.moved_at = self.in_place | changed, monotonic()
+        return not (self._note(before, before.keys() & self._stamps.keys()) or changed)
+
+    def _note(self, before: dict[Path, _Stamp | None], paths: set[Path]) -> bool:
+        moved = [path for path in paths if before.get(path) != self._stamps.get(path)]
+        for path in moved:
+            was, now = before.get(path), self._stamps.get(path)
+            replaced = was and now and was.file != now.file
+            (self.in_place.discard if replaced else self.in_place.add)(path)
+            self.moved_at = monotonic()
+        return bool(moved)
 
     def _look(self) -> dict[Path, _Stamp | None]:
         found = (path for pattern in self._reading.patterns for path in matches(*pattern))
@@ -93,7 +105,7 @@ def _lines(text: str) -> list[str]:
 
 def _stamp(path: Path) -> _Stamp | None:
     try:
-        found = os.stat(path)  # noqa: PTH116
+        found = path.stat()
     except OSError:
         return None
     return _Stamp((found.st_dev, found.st_ino), found.st_size, found.st_mtime_ns, found.st_ctime_ns)

@@ -1,7 +1,6 @@
 """One running gateway, whose policy each test rewrites."""
 
 import json
-import os
 import signal
 import time
 from contextlib import ExitStack
@@ -74,7 +73,7 @@ class Live:
         """As an editor that saves by rename."""
         draft = self.path.with_name("draft")
         draft.write_text(text)
-        os.replace(draft, path or self.path)
+        draft.replace(path or self.path)
 
     def hang_up(self):
         self.served.process.send_signal(signal.SIGHUP)

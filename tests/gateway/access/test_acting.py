@@ -26,6 +26,7 @@ def test_filters_and_the_record_follow_the_end_user(live):
 def test_a_pool_gets_its_connection_back_as_nobodys(live, undo):
     app = live.connect("app")
     app.execute("select set_config('louver.user', %s, false)", ["ana"])
+    app.execute("set role support")
     assert app.execute(COUNTRIES).fetchall() == [("DE",)]
     app.execute(undo)
     with pytest.raises(psycopg.errors.UndefinedTable):
@@ -39,6 +40,16 @@ def test_the_end_user_is_a_setting_of_the_transaction(live):
         assert app.execute(COUNTRIES).fetchall() == [("FR",)]
         app.execute(ending)
         assert app.execute(COUNTRIES).fetchall() == [("DE",)]
+
+
+def test_a_connection_that_cannot_go_back_to_its_user_ends(live):
+    app = live.connect("app", options="-c louver.user=ana")
+    app.execute("begin; set local louver.user = ben")
+    live.edit("ana: {", "ana: {until: 2020-01-01, ")
+    for statement in "commit", COUNTRIES:
+        with pytest.raises(psycopg.errors.InsufficientPrivilege):
+            app.execute(statement)
+    assert app.closed
 
 
 def test_one_end_user_cannot_fetch_the_rows_of_another(live):

@@ -119,6 +119,22 @@ def test_no_text_makes_the_tried_role_read(live, sql):
     assert ("Refused for auditor" in text, "Name 1" in text) == (True, False)
 
 
+def test_a_plan_does_not_turn_a_token_back(live, tmp_path):
+    """DuckDB is given its values inside the SQL, and a token's real value so that an index can serve."""
+    (tmp_path / "people.csv").write_text("id,city\n1,Ulm an der Donau\n")
+    table = "{person: id, columns: {id: public, city: city}}"
+    live.use(
+        f"sources: {{files: {{url: '{tmp_path}', tables: {{people: {table}}}}}}}\n"
+        "tags: {city: {default: token}}\nroles: {plain: {reads: files.*}}\n"
+        "users: {root: {roles: plain, administrator: true, api_key: key-of-root}}"
+    )
+    [[token]] = live.rows("select city from people", "key-of-root")
+    for condition in f"= '{token}'", f"in ('{token}', 'x')":
+        asked = {"role": "plain", "sql": f"select id from people where city {condition}"}
+        text = live.http.post("/console/try", data=asked, headers=ROOT).text
+        assert ("In the store" in text, "1 row." in text, "Donau" in text) == (True, True, False)
+
+
 def test_budgets_are_drawn_over_time(live, page):
     live.use(live.policy.replace("users:\n", f'users:\n  "{ODD}": {{roles: researcher, api_key: odd}}\n'))
     privacy = [live.post("select count(*) from people", "odd").json()["privacy"] for _ in range(7)][-1]

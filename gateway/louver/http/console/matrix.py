@@ -10,14 +10,14 @@ from louver.http.console.pages import Visit
 from louver_policies.grants import Grants
 from louver_policies.mask_syntax import spell
 from louver_policies.masks import CLEAR
-from louver_policies.model import ColumnRule, Role, TableRule
+from louver_policies.model import PUBLIC, ColumnRule, Role, TableRule
 
 COLUMNS_A_PAGE: Final = 100
 ROLES_A_PAGE: Final = 8
 
 
 class Cell(NamedTuple):
-    """`kind` is clear, masked, hidden or absent. `notes` are what else bears on the role's sight of it."""
+    """`kind` is public, clear, masked, hidden or absent. `notes` are what else bears on the role's sight of it."""
 
     kind: str
     mask: str
@@ -100,4 +100,8 @@ def _cell(row: Row, role: Role) -> Cell:
         "may reveal": not clear and shown.tag in role.reveals,
         "may look up": not clear and shown.tag in role.looks_up,
     }
-    return Cell("clear" if clear else "masked", spell(shown.mask), tuple(filter(notes.get, notes)))
+    return Cell(
+        "public" if shown.tag == PUBLIC else "clear" if clear else "masked",
+        spell(shown.mask),
+        tuple(filter(notes.get, notes)),
+    )

@@ -88,8 +88,8 @@ async def _visit(request: web.Request) -> Visit:
 
 def _admit(request: web.Request, login: Login) -> None:
     if not gateway_of(request).identity.is_administrator(login):
-        hint = "The policy names them: `administrator: true` for a user, or `administrators` under `oidc`."
-        raise Refusal(FORBIDDEN, f"{login.name} is not an administrator", hint)
+        hint = 'The policy names them: "administrator: true" for a user, or "administrators" under "oidc".'
+        raise Refusal(FORBIDDEN, f"user {login.name} is not an administrator", hint)
 
 
 async def _form(request: web.Request) -> dict[str, str]:

@@ -45,7 +45,7 @@ async def show(visit: Visit) -> web.Response:
 
 
 def _stand_in(visit: Visit) -> Session:
-    """A session of the role that can read nothing. The values of attributes do not bear on its plans."""
+    """A session of the role that can read nothing. It borrows attributes from the role's users."""
     policy = visit.gateway.policy
     if (role := policy.roles.get(visit.text("role"))) is None:
         raise Refusal(BAD_VALUE, "the policy has no such role")
