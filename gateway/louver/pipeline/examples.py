@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
 from difflib import get_close_matches
+from fractions import Fraction
 from typing import Final, TypeVar
 from unicodedata import normalize
 
@@ -18,7 +19,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from louver.errors import FORBIDDEN, NO_COLUMN, UNSUPPORTED, Fault, Refusal
-from louver.noise.accounting import Cost
+from louver.noise.accounting import Cost, epsilon_of, total_of
 from louver.pipeline.bugs import shown
 from louver.pipeline.faults import shown_error
 from louver.pipeline.running import Runner
@@ -83,6 +84,12 @@ class PaidTable:
         }
         self.record = replace(record, table=self.name)
 
+    def guarantee(self, cost: Cost) -> tuple[float, float]:
+        """The (epsilon, delta) of one job of this cost, taken by itself."""
+        slack = total_of(Fraction(self.budget.epsilon), Fraction(self.budget.delta)).delta
+        epsilon = cost.amount if cost.pure else epsilon_of(cost.amount, slack)
+        return float(f"{float(epsilon):.6g}"), float(slack + cost.delta)
+
     def feature(self, name: str) -> Feature:
         """The column that a user means by `name`. One that is hidden does not exist."""
         column = column_meant(name, {column.name: column for column in self._table.columns}, self.name)
@@ -128,11 +135,13 @@ class PaidTable:
         for feature in features:
             at, column = self._column(feature.name)
             value, keyed = tracker.value(Column(column.type, table.id, at)), column.keyed is not None
-            if feature.kind == "number" and not keyed:
+            if keyed:
+                outputs.append(value.expr)
+            elif feature.kind == "number":
                 outputs.append(tame(value).expr)
             else:
                 outputs.append(
-                    returnable(Key(key_value(value, keyed), column.type, keyed), view.dialect).expr
+                    returnable(Key(key_value(value, False), column.type, False), view.dialect).expr
                 )
         person = source.person
         loose = any(column.loose for stored in view.catalog.tables for column in stored.columns)

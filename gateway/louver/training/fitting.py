@@ -4,7 +4,6 @@ Only what the curator gives out reaches the model, its notices or an error, and 
 Parties that train together all run this, and get the same model from the same noisy sums.
 """
 
-import math
 from collections.abc import Sequence
 from itertools import pairwise
 from typing import Final, NamedTuple
@@ -68,7 +67,9 @@ def fit(
         # In L1 norm, filling in the zeros of labels would lengthen rows.
         first, moments = centring(moments)
         rows = through(first, rows)
-    if curator.deviation(curator.left) * math.sqrt(len(first)) > people / 25:
+    if people < max(
+        25 * curator.deviation(curator.left, curator.norm(len(first))), 5 * curator.deviation(0.01)
+    ):
         notices.append("There are few people for this spend, so the model is mostly noise. Raise --spend.")
     steps.append(("covariance", curator.left))
 

@@ -2,14 +2,13 @@
 
 import asyncio
 from datetime import UTC, datetime
-from fractions import Fraction
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from louver.errors import BAD_VALUE, TOO_BIG, Refusal
-from louver.noise.accounting import Cost, epsilon_of, total_of
+from louver.noise.accounting import Cost
 from louver.noise.curator import Curator
 from louver.pipeline.examples import PaidTable, paid_table
 from louver.pipeline.session import Session
@@ -90,14 +89,9 @@ def _target(target: Feature, recipe: Recipe) -> Feature:
 def model_of(
     fitted: Fitted, plan: Plan, table: PaidTable, source: str, cost: Cost, parties: tuple[str, ...] = ()
 ) -> Model:
-    budget = table.budget
-    slack = total_of(Fraction(budget.epsilon), Fraction(budget.delta)).delta
-    epsilon = cost.amount if cost.pure else epsilon_of(cost.amount, slack)
-    rho = None if cost.pure else float(cost.amount)
-    privacy = Privacy(
-        budget.protects, float(f"{float(epsilon):.6g}"), float(slack + cost.delta), rho, budget.name,
-        float(table.spend), fitted.shares, parties,
-    )  # fmt: skip
+    budget, rho = table.budget, None if cost.pure else float(cost.amount)
+    spent = budget.name, float(table.spend), fitted.shares
+    privacy = Privacy(budget.protects, *table.guarantee(cost), rho, *spent, parties)
     today = datetime.now(UTC).date().isoformat()
     card = Card(plan.recipe, source, today, fitted.people, privacy, tuple(fitted.notices))
     return Model(FORMAT, card, fitted.encoding, fitted.classes, [layer.tolist() for layer in fitted.layers])
