@@ -57,7 +57,7 @@ def load_policy(path: Path, read: Reading | None = None, *, secrets: bool = True
         classifiers=classifiers,
         guard=read_guard(sections["guard"]),
         workers={name: read_worker(name, node) for name, node in sections["workers"].items()},
-        ceilings={name: tag.at_most for name, tag in tags.items()},
+        definitions=tags,
         warnings=tuple(sorted({*findings.warnings, *overlaps(users.values(), roles)})),
     )
     if findings.problems:

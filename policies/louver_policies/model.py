@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from louver_policies.guard import GuardSettings
     from louver_policies.joint import Joint
     from louver_policies.oidc import Oidc
+    from louver_policies.tags import Tag
     from louver_policies.workers import Worker
 
 # The kind of person that `person:` names, and the tag that is clear for every role.
@@ -243,6 +244,7 @@ class Role:
     limits: Limits
     enforced: bool
     place: Place
+    sees: Mapping[str, Mask]
 
 
 @dataclass(frozen=True)
@@ -265,7 +267,7 @@ class Policy:
 
     `ner` is the model that finds names: one on the hub, a folder, `none`, or None for the default.
     `known_tags` are those whose columns' values are looked for in prompts; None means all.
-    `ceilings` has each tag's `at_most`.
+    `definitions` has each tag but `public`.
     """
 
     version: str
@@ -282,4 +284,4 @@ class Policy:
     classifiers: Mapping[str, Classifier]
     guard: GuardSettings
     workers: Mapping[str, Worker]
-    ceilings: Mapping[str, Mask]
+    definitions: Mapping[str, Tag]

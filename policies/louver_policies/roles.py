@@ -105,6 +105,7 @@ def _role(name: str, terms: Terms, defined: Definitions) -> Role:
         read_limits(fields.get("limits").entries(), defined.limits),
         fields.get("guard", "enforce").one_of(("enforce", "observe"), "guard") != "observe",
         fields.node.place,
+        {tag: shown.mask for tag, shown in sight.sees.items()},
     )
 
 
@@ -151,7 +152,7 @@ class _Sight:
         self._defined = defined
         self._reversible = reversible
         self._rows = fields.get("rows")
-        self._sees = dict(self._read_sees(fields.get("sees")))
+        self.sees = dict(self._read_sees(fields.get("sees")))
         self._conditions = self._read_rows()
 
     def grants(self, tables: Iterable[str]) -> dict[str, Grants]:
@@ -242,7 +243,7 @@ class _Sight:
     def _shown(self, tag: str) -> Shown:
         if tag == PUBLIC:
             return Shown(CLEAR, tag, None)
-        return self._sees.get(tag) or Shown(
+        return self.sees.get(tag) or Shown(
             self._defined.tags[tag].default, tag, self._defined.tags[tag].place
         )
 

@@ -41,7 +41,7 @@ def read_source(name: str, node: Node, tags: Collection[str], users: Collection[
         )
     return Source(
         name,
-        _url(fields["url"]),
+        read_url(fields["url"]),
         tables,
         quantities.whole(fields.get("connections", "20"), "connections", most=10_000),
         quantities.whole(fields.get("finish_rows", "10_000_000"), "finish_rows"),
@@ -51,7 +51,7 @@ def read_source(name: str, node: Node, tags: Collection[str], users: Collection[
     )
 
 
-def _url(node: Node) -> str:
+def read_url(node: Node) -> str:
     url = secret(node, "the store's URL or path")
     if _SCHEME.match(url) or not node.findings.secrets:
         return url

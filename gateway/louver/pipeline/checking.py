@@ -10,21 +10,23 @@ from itertools import islice
 
 from sqlglot import exp
 
-from louver.errors import Fault, Refusal
+from louver.errors import UNSUPPORTED, Fault, Refusal
 from louver.pipeline.faults import shown_error
 from louver.pipeline.sources import OpenSource
 from louver.pipeline.trials import Trials
+from louver.sql.dialects import writer_for
+from louver.sql.dialects.writer import Untranslatable
 from louver.sql.parsing import parse_expression
-from louver.sql.plan import Planning
 from louver.sql.respelling import ATTRIBUTE
 from louver.sql.tree import Aggregate, Call, Constant, Scan, Select
-from louver.sql.view import View, authored_sql, fit_tables, key_of, listing_problems, store_names
+from louver.sql.view import StoreNames, authored_sql, key_of, listing_problems, store_names
 from louver.sql.walk import TRUE, new_id
-from louver_connectors.store import Layout, StoreError
+from louver_connectors.catalog import Catalog
+from louver_connectors.store import DialectName, Layout, Store, StoreError, StoreQuery
 from louver_connectors.types import BOOL, INT8
 from louver_policies.grants import Grants, filter_text
 from louver_policies.masks import CLEAR, SCRUB
-from louver_policies.model import Filters, Inherited, Nobody, Policy, Role, Source, TableRule, Via
+from louver_policies.model import Filters, Inherited, Policy, Role, Source, Via
 from louver_policies.problems import PolicyError, Problem, some_of
 from louver_policies.ranking import branches
 
@@ -74,8 +76,7 @@ async def _check_source(policy: Policy, source: OpenSource, lines: list[str]) ->
 
     if (problems := await asyncio.to_thread(fit)) or not readers:
         return problems
-    names = await asyncio.to_thread(store_names, listed, catalog, dialect)
-    return await _repeated_keys(source, fit_tables(listed, readers[0], names, dialect, {}))
+    return await _repeated_keys(source, await asyncio.to_thread(store_names, listed, catalog, dialect))
 
 
 def _grants(role: Role, source: Source) -> list[Grants]:
@@ -129,39 +130,47 @@ def _counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
-async def _repeated_keys(source: OpenSource, view: View) -> list[Problem]:
+async def _repeated_keys(source: OpenSource, names: StoreNames) -> list[Problem]:
     """A `via` key must lead to one row, or a row could belong to several people."""
     problems = []
-    vias = {(via.table, via.key): rule for rule in source.policy.tables.values() for via in _vias(rule)}
+    rules = source.policy.tables.values()
+    vias = {
+        (way.table, way.key): rule for rule in rules for way in rule.kinds.values() if isinstance(way, Via)
+    }
     for (name, key), rule in vias.items():
-        table = view.stored.table(key_of(name))
-        scan = table and Scan(new_id(), table)
-        if not scan or not (column := view.stored.column(scan, key)):
-            continue
-        if any(
-            index.unique and index.columns == (scan.table.columns[column.index].name,)
-            for index in scan.table.indexes
-        ):
-            continue
-        several = Call(BOOL, ">", (Aggregate(INT8, "count", (column,)), Constant(INT8, "1")))
-        repeated = Select((TRUE,), scan, group=(column,), having=several, limit=Constant(INT8, "1"))
-        query = Planning(view).plan(repeated, "totals").fetches[""].written.query
-        cursor = source.store.execute(query, (), Layout((BOOL,)), _TIMEOUT_SECONDS)
         try:
-            if await cursor.fetch():
-                problems.append(
-                    Problem(
-                        rule.place,
-                        f"{name}.{key} repeats a value, so it cannot say whose row of {rule.name} it is",
-                    )
-                )
+            if await repeats(source.store, names, name, key):
+                message = f"{name}.{key} repeats a value, so it cannot say whose row of {rule.name} it is"
+                problems.append(Problem(rule.place, message))
         except StoreError as error:
             raise shown_error(error, source.policy.name, quiet=True) from None
-        finally:
-            cursor.close()
     return problems
 
 
-def _vias(rule: TableRule) -> list[Via]:
-    people = () if isinstance(rule.people, Nobody) else rule.people.values()
-    return [person for person in people if isinstance(person, Via)]
+async def repeats(store: Store, names: StoreNames, table: str, key: str) -> bool:
+    """Whether two rows share a value of `key`. Raises `StoreError`."""
+    stored = names.table(key_of(table))
+    if not stored or not (column := names.column(scan := Scan(new_id(), stored), key)):
+        return False
+    if any(
+        index.unique and index.columns == (stored.columns[column.index].name,) for index in stored.indexes
+    ):
+        return False
+    several = Call(BOOL, ">", (Aggregate(INT8, "count", (column,)), Constant(INT8, "1")))
+    repeated = Select((TRUE,), scan, group=(column,), having=several, limit=Constant(INT8, "1"))
+    try:
+        query = store_query(repeated, names.catalog, store.dialect)
+    except Untranslatable:
+        raise Refusal(UNSUPPORTED, f"the store cannot compare the values of {table}.{key}") from None
+    cursor = store.execute(query, (), Layout((BOOL,)), _TIMEOUT_SECONDS)
+    try:
+        return await cursor.fetch() is not None
+    finally:
+        cursor.close()
+
+
+def store_query(select: Select, catalog: Catalog, dialect: DialectName) -> StoreQuery:
+    """For a look at real values that shows none of them. Raises `Untranslatable`."""
+    writer = writer_for(dialect)("UTC", catalog.collation)
+    writer.total = True
+    return StoreQuery(writer.statement(select))

@@ -19,7 +19,7 @@ _NAMED = {
     "classifiers": "model",
     "workers": "worker",
 }
-_SETTINGS = ("oidc", "guard", "ner", "known_tags", "ceilings")
+_SETTINGS = ("oidc", "guard", "ner", "known_tags", "definitions")
 
 
 def changes(old: Policy, new: Policy) -> Iterator[Change]:

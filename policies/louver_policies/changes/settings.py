@@ -15,6 +15,7 @@ from louver_policies.changes.sight import mask_effect
 from louver_policies.mask_syntax import spell
 from louver_policies.masks import CLEAR
 from louver_policies.model import Budget, LanguageModel, Limits, Rate, Role, Source, User
+from louver_policies.tags import Tag
 
 # Which way a field leans: whether more of it is a gain, a loss or neither. Any other may be a gain both ways.
 _LEANINGS: Final[dict[str, Effect]] = {
@@ -37,7 +38,7 @@ _ORDERS: Final = (
     ("refuse", "redact", "placeholder", "clear"),
     ("label", "top", "decimals", "scores"),
 )
-_LEFT_OUT: Final = frozenset({"place", "tables", "statistics"})
+_LEFT_OUT: Final = frozenset({"place", "tables", "statistics", "sees"})
 _SPELLINGS: Final = {
     "known_tags": "detection known",
     "ner": "detection ner",
@@ -50,7 +51,7 @@ _Findings = Iterator[tuple[Effect, str]]
 
 
 def compare(who: str, old: Any, new: Any, name: str = "") -> Iterator[Change]:
-    if name == "ceilings":
+    if name == "definitions":
         findings = _ceilings(old, new)
     elif name or (old and new):
         findings = _differences(name, old, new, _LEANINGS.get(name), secret=False)
@@ -59,10 +60,11 @@ def compare(who: str, old: Any, new: Any, name: str = "") -> Iterator[Change]:
     return (Change(who, effect, what) for effect, what in findings)
 
 
-def _ceilings(old: Mapping[str, Any], new: Mapping[str, Any]) -> _Findings:
+def _ceilings(old: Mapping[str, Tag], new: Mapping[str, Tag]) -> _Findings:
     """A ceiling shows nothing by itself; a role that goes up to it is reported on its own."""
     for tag in sorted(old.keys() | new.keys()):
-        if mask_effect(before := old.get(tag, CLEAR), after := new.get(tag, CLEAR)):
+        before, after = (tags[tag].at_most if tag in tags else CLEAR for tags in (old, new))
+        if mask_effect(before, after):
             yield "neither", f"at_most of {tag}: now {spell(after)}; was {spell(before)}"
 
 

@@ -1,0 +1,256 @@
+"""Whose rows each table holds, from its foreign keys or, where it has none, from its columns' names.
+
+`person: none` frees a table from filters and from noise, so it is said only of what is plainly about things.
+"""
+
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Collection, Iterator, Mapping
+from dataclasses import dataclass
+from typing import Final, Literal
+
+from louver.drafting.sampling import Evidence, Surveyed, policy_name
+from louver.drafting.words import said, singular, sorts_of
+from louver_policies.model import DEFAULT_KIND, PUBLIC, Person, Via
+from louver_policies.sources import MOST_VIA_STEPS
+
+# A table lists `people`, holds `records` that are or may be about them, or describes `things`.
+About = Literal["people", "records", "things"]
+Ways = dict[str, Person | Via]
+
+_OF_PEOPLE: Final = ("name", "birth_date", "national_id", "demographic", "sensitive")
+_FOUND_OF_PEOPLE: Final = ("email", "phone", "national_id", "demographic")
+
+
+@dataclass(frozen=True)
+class Link:
+    """`column` holds a value of `key` in `table`. It is `alone` unless it is part of a longer key."""
+
+    column: str
+    table: str
+    key: str
+    alone: bool = True
+
+
+class Relations:
+    """How one source's tables refer to one another, and what each is about."""
+
+    def __init__(self, tables: Mapping[str, Surveyed]) -> None:
+        self.tables = tables
+        self.keys = {name: key for name, table in tables.items() if (key := _identity(table))}
+        self._called: dict[tuple[str, ...], list[str]] = defaultdict(list)
+        for name, key in self.keys.items():
+            for stem in {_stem(tables[name].stored.name), _stem(key)} - {()}:
+                self._called[stem].append(name)
+        self.links = {name: list(self._links(table)) for name, table in tables.items()}
+        named = {name for name, table in tables.items() if _is_named_for_people(table)}
+        unnamed = {name for name, table in tables.items() if _describes_people(table)} - named
+        self.lists = {name for name in named if not self._extends(name, named)}
+        near = self._reaching(self.lists)
+        self.lists |= {name for name in unnamed - near if not any(self._targets(name) & unnamed)}
+        self.personal = self._reaching(named | unnamed | set(filter(self._names_people, tables)))
+        self.clinical = self._reaching({name for name in tables if _is_clinical(tables[name])})
+        self._described = named | unnamed
+
+    def about(self, name: str) -> About:
+        table = self.tables[name]
+        if name in self._described or table.said.has("detail"):
+            return "people"
+        plain = table.said.has("thing") and not (table.said.has("person", "event") or table.said.personal)
+        return "things" if plain and name not in self.personal else "records"
+
+    def is_about_nobody(self, name: str, tags: Collection[str]) -> bool:
+        """`tags` are those of its columns. A song has a composer, but a row with an email is somebody's."""
+        if name in self.personal:
+            return False
+        if self.about(name) == "things":
+            return set(tags) <= {PUBLIC, "name", "address", "free_text", "photo", "unsure"}
+        explained = {self.keys.get(name), *(link.column for link in self.links[name])}
+        loose = any(
+            c.name.has("key", "code") for n, c in self.tables[name].columns.items() if n not in explained
+        )
+        joins_things = self._targets(name) and all(
+            self.about(other) == "things" for other in self._targets(name)
+        )
+        return (
+            bool(joins_things)
+            and set(tags) == {PUBLIC}
+            and not (loose or self.tables[name].said.has("event"))
+        )
+
+    async def ways(
+        self, known: Mapping[str, Ways], is_key: Callable[[str, str], Awaitable[bool]]
+    ) -> dict[str, Ways]:
+        """`known` has the tables that the policy lists already, whose ways are kept and followed."""
+        ways = {name: dict(own) for name, own in known.items()}
+        new = [name for name in self.tables if name not in known]
+        kinds = self._kinds([name for name in new if name in self.lists and name in self.keys], known)
+        ways |= {name: {kind: Person(self.keys[name])} for name, kind in kinds.items()}
+        # Each round goes one step further, so that each table takes its shortest way.
+        for step in range(MOST_VIA_STEPS):
+            found: dict[str, Ways] = defaultdict(dict)
+            for name in new:
+                for link in sorted(self.links[name], key=self._remoteness):
+                    for kind, way in self._through(link, ways, name, step):
+                        wanted = kind not in ways.get(name, ()) and kind not in found[name]
+                        if wanted and (isinstance(way, Person) or await is_key(way.table, way.key)):
+                            found[name][kind] = way
+            if not any(found.values()):
+                break
+            ways |= {name: ways.get(name, {}) | more for name, more in found.items()}
+        return ways
+
+    def _kinds(self, lists: list[str], known: Mapping[str, Ways]) -> dict[str, str]:
+        taken = {kind for ways in known.values() for kind in ways}
+        if len(lists) == 1 and not taken:
+            return {lists[0]: DEFAULT_KIND}
+        kinds = {}
+        for name in lists:
+            kind = "_".join(_stem(self.tables[name].stored.name)) or name
+            while kind in taken or kind == DEFAULT_KIND:
+                kind = f"{kind}_2" if kind.startswith(name) else name
+            taken.add(kinds.setdefault(name, kind))
+        return kinds
+
+    def _through(
+        self, link: Link, ways: Mapping[str, Ways], name: str, step: int
+    ) -> Iterator[tuple[str, Person | Via]]:
+        above = ways.get(link.table, {}) if link.alone and link.table != name else {}
+        if link.column == "none" or any(part != part.strip() for part in (link.column, link.table, link.key)):
+            return
+        if own := [kind for kind, way in above.items() if way == Person(link.key)]:
+            yield from ((kind, Person(link.column)) for kind in own)
+        elif link.table in self.lists:
+            # An invoice is its customer's, and not that of the customer's account manager.
+            key = Person(self.keys.get(link.table, ""))
+            yield from ((k, Via(link.column, link.table, link.key)) for k, way in above.items() if way == key)
+        elif not (self.tables[link.table].said.has("thing") and (ways.get(name) or not step)):
+            yield from ((kind, Via(link.column, link.table, link.key)) for kind in above)
+
+    def _remoteness(self, link: Link) -> tuple[bool, bool, bool]:
+        """Of several links, the likeliest owner comes first: `customer_id` before `approved_by`."""
+        named = _stem(link.column) == _stem(self.tables[link.table].stored.name)
+        return link.table not in self.lists, not named, "by" in said(link.column).words
+
+    def _links(self, table: Surveyed) -> Iterator[Link]:
+        declared = set()
+        for key in table.stored.foreign_keys:
+            if target := self.tables.get(policy_name(key.schema, key.table)):
+                # SQLite gives a key's columns in the case in which they were typed.
+                own, theirs = (
+                    {name.lower(): name for name in t.columns} | dict(zip(t.columns, t.columns, strict=True))
+                    for t in (table, target)
+                )
+                for column, other in zip(key.columns, key.keys, strict=True):
+                    column, other = (
+                        own.get(column) or own[column.lower()],
+                        theirs.get(other) or theirs.get(other.lower(), ""),
+                    )
+                    declared.add(column)
+                    yield from [Link(column, target.name, other, len(key.columns) == 1)] if other else ()
+        for name, column in table.columns.items():
+            if (
+                name not in declared
+                and column.name.has("key", "code")
+                and (link := self._guessed(table, column))
+            ):
+                yield link
+
+    def _guessed(self, table: Surveyed, column: Evidence) -> Link | None:
+        stem = _stem(column.stored.name)
+        for start in range(len(stem)):
+            others = [name for name in self._called.get(stem[start:], ()) if name != table.name]
+            named = [name for name in others if _stem(self.tables[name].stored.name) == stem[start:]]
+            if column.stored.name == self.keys.get(table.name) and (
+                start or not named or _stem(table.stored.name) == stem
+            ):
+                return None
+            others = named or others
+            others = [
+                name for name in others if self.tables[name].stored.schema == table.stored.schema
+            ] or others
+            if len(others) == 1:
+                key = self.tables[others[0]].columns[self.keys[others[0]]]
+                alike = key.stored.type.category == column.stored.type.category and key.name.has(
+                    "key"
+                ) == column.name.has("key")
+                return Link(column.stored.name, others[0], key.stored.name) if alike else None
+        return None
+
+    def _targets(self, name: str) -> set[str]:
+        return {link.table for link in self.links[name]} - {name}
+
+    def _extends(self, name: str, named: set[str]) -> bool:
+        """Whether it only says more of the people in another table, as `customer_extra` does."""
+        stem = set(_stem(self.tables[name].stored.name))
+        return any(
+            link.column == self.keys.get(name) or set(_stem(self.tables[link.table].stored.name)) < stem
+            for link in self.links[name]
+            if link.table in named - {name}
+        )
+
+    def _names_people(self, name: str) -> bool:
+        """Whether a key such as `user_id` points at people, whether or not they are listed here."""
+        return any(
+            c.name.has("person") and c.name.has("key", "code") and not c.name.has("thing", "count")
+            for c in self.tables[name].columns.values()
+        )
+
+    def _reaching(self, targets: set[str]) -> set[str]:
+        referrers = defaultdict(list)
+        for name in self.tables:
+            for target in self._targets(name):
+                referrers[target].append(name)
+        reached, waiting = set(targets), list(targets)
+        while waiting:
+            further = set(referrers[waiting.pop()]) - reached
+            reached |= further
+            waiting += further
+        return reached
+
+
+def _stem(name: str) -> tuple[str, ...]:
+    """The words that tell one thing from another: `tbl_Customers` and `CustomerID` have the same."""
+    words = (word for word in said(name).words if not sorts_of(word) & {"key", "code", "filler"})
+    return tuple(map(singular, words))
+
+
+def _identity(table: Surveyed) -> str | None:
+    """The one column that tells its rows apart."""
+    if primary := next((index.columns for index in table.stored.indexes if index.primary), ()):
+        return (
+            primary[0] if len(primary) == 1 and primary[0] == (primary[0] or "").strip() != "none" else None
+        )
+    for position, (name, column) in enumerate(table.columns.items()):
+        own = _stem(name) in ((), _stem(table.stored.name))
+        first = position == 0 and column.values.count > 1 and not column.name.has("person", "event", "thing")
+        if (
+            column.name.has("key", "code")
+            and (own or first)
+            and column.values.distinct == column.values.count
+        ):
+            return name if name == name.strip() else None
+    return None
+
+
+def _is_named_for_people(table: Surveyed) -> bool:
+    return table.said.has("person") and not (
+        table.said.has("thing", "event", "detail") or table.said.personal
+    )
+
+
+def _describes_people(table: Surveyed) -> bool:
+    """Whether its columns are those of a list of people, whatever it is called."""
+    columns = table.columns.values()
+    said_so = {column.name.personal or column.comment.personal for column in columns} & {*_OF_PEOPLE, "age"}
+    found = {kind for c in columns for kind in _FOUND_OF_PEOPLE if c.values.kinds.get(kind, 0) > 0.5}
+    names = any(column.values.named > 0.3 and not column.values.prose for column in columns)
+    if table.said.has("thing", "event"):
+        return bool((said_so | found) & {"birth_date", "national_id"}) and not table.said.has("event")
+    return bool(said_so or found or names)
+
+
+def _is_clinical(table: Surveyed) -> bool:
+    words = {*table.said.words, *(word for column in table.columns.values() for word in column.name.words)}
+    return table.said.has("health") or any(
+        word.startswith(("patien", "pacien", "pazien", "pacjen", "患者", "mrn")) for word in words
+    )

@@ -1,0 +1,153 @@
+"""Made-up databases whose columns are model-labelled as personal or harmless, to score `louver init` on.
+
+In the .txt files, `= NAME LOCALE` starts a database, with `keyless` if it declares no keys. A table is
+`name: column=filling ...`. A filling is a key of `FILLINGS`, `a|b|c` for a choice, `>table` for a reference
+to that table's first column, or a format such as `ORD-####`. After it, `!` marks a personal column, `?` one
+that could be called either, and `~a_few_words` a comment. Personal values come from Faker.
+"""
+
+import datetime as dt
+import json
+import re
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from decimal import Decimal
+from importlib.resources import files
+from typing import Any, Final
+
+from faker import Faker
+
+from louver_policies.masks import CLEAR
+from louver_policies.model import Policy
+from testbed.stores import Table
+
+ROWS: Final = 120
+_COLUMN: Final = re.compile(r"([^=]+)=(.+?)([!?]?)(?:~(.*))?")
+_NOW: Final = dt.datetime(2026, 6, 1)
+_WORDS: Final = {
+    "kinds": "Steel Oak Compact Wireless Classic Organic Deluxe Travel Winter Garden Mini Smart Nordic Urban",
+    "goods": "Lamp Kettle Backpack Chair Speaker Blanket Bottle Desk Jacket Planter Mug Drill Rug Clock",
+}
+
+Filling = Callable[[Any, int], Any]
+
+
+def _goods(fake: Any, row: int) -> str:
+    return " ".join(fake.random_element(words.split()) for words in _WORDS.values())
+
+
+def _recent(fake: Any, row: int) -> dt.datetime:
+    return _NOW - dt.timedelta(seconds=fake.random_int(0, 5 * 365 * 86400))
+
+
+def _born(fake: Any, row: int) -> dt.date:
+    return _NOW.date() - dt.timedelta(days=fake.random_int(18 * 365, 85 * 365))
+
+
+def _between(low: int, high: int) -> Filling:
+    return lambda fake, _: fake.random_int(low, high)
+
+
+def _decimal(low: int, high: int, places: int = 2) -> Filling:
+    return lambda fake, _: Decimal(fake.random_int(low * 10**places, high * 10**places)).scaleb(-places)
+
+
+def _faked(method: str) -> Filling:
+    return lambda fake, _: getattr(fake, method)()
+
+
+_TEXTS: Final = {
+    "name": "name", "first": "first_name", "last": "last_name", "email": "free_email",
+    "phone": "phone_number", "ip": "ipv4_public",
+    "street": "street_address", "city": "city", "zip": "postcode", "ssn": "ssn", "iban": "iban",
+    "card": "credit_card_number", "user": "user_name", "company": "company", "job": "job", "url": "url",
+    "country": "country_code", "ean": "ean13", "isbn": "isbn13", "sentence": "sentence", "hash": "sha256",
+    "agent": "user_agent", "mac": "mac_address", "plate": "license_plate", "passport": "passport_number",
+}  # fmt: skip
+FILLINGS: Final[dict[str, tuple[str, Filling]]] = {
+    **{name: ("text", _faked(method)) for name, method in _TEXTS.items()},
+    "id": ("integer", lambda _, row: row + 1),
+    "uuid": ("uuid", lambda fake, _: fake.uuid4(cast_to=None)),
+    "code": ("text", lambda _, row: f"K{row + 1:05}"),
+    "login": ("text", lambda fake, row: f"{fake.user_name()}{row}"),
+    "goods": ("text", _goods),
+    "small": ("integer", _between(1, 40)),
+    "count": ("integer", _between(0, 5000)),
+    "year": ("integer", _between(2012, 2026)),
+    "age": ("integer", _between(18, 90)),
+    "digits": ("bigint", _between(10**8, 10**10)),
+    "price": ("numeric(10,2)", _decimal(1, 400)),
+    "sum": ("numeric(12,2)", _decimal(100, 20000)),
+    "pay": ("numeric(10,2)", _decimal(24000, 140000)),
+    "degrees": ("numeric(9,6)", _decimal(35, 60, 6)),
+    "bool": ("boolean", _faked("boolean")),
+    "moment": ("timestamp", _recent),
+    "day": ("date", lambda fake, row: _recent(fake, row).date()),
+    "born": ("date", _born),
+    "born_text": ("text", lambda fake, row: f"{_born(fake, row):%d.%m.%Y}"),
+    "born_number": ("integer", lambda fake, row: int(f"{_born(fake, row):%Y%m%d}")),
+    "upper_name": ("text", lambda fake, _: f"{fake.last_name()}, {fake.first_name()}".upper()),
+    "note": ("text", lambda fake, row: f"{fake.sentence()} {fake.name() if row % 4 == 0 else ''}"),
+    "rare_email": ("text", lambda fake, row: fake.free_email() if row % 50 == 7 else _goods(fake, row)),
+    "document": ("text", lambda fake, _: json.dumps({"n": fake.name(), "t": fake.phone_number()})),
+    "bytes": ("bytea", lambda fake, _: fake.binary(16)),
+}
+
+
+@dataclass(frozen=True)
+class Estate:
+    """`personal` and `harmless` are pairs of table and column, as are the keys of `comments`."""
+
+    name: str
+    tables: list[Table]
+    personal: set[tuple[str, str]]
+    harmless: set[tuple[str, str]]
+    comments: Mapping[tuple[str, str], str]
+
+    def commenting(self) -> str:
+        """PostgreSQL's statements."""
+        return ";".join(
+            f"""comment on column "{t}"."{c}" is '{text}'""" for (t, c), text in self.comments.items()
+        )
+
+
+def clear_columns(policy: Policy) -> set[tuple[str, str]]:
+    """Those that any role reads as they are."""
+    tables = (t for role in policy.roles.values() for grants in role.tables.values() for t in grants.values())
+    return {(t.rule.name, name) for t in tables for name, column in t.columns.items() if column.mask == CLEAR}
+
+
+def estates(name: str) -> Iterator[Estate]:
+    for block in files(__package__).joinpath(f"{name}.txt").read_text("utf-8").split("\n= ")[1:]:
+        head, *lines = block.replace("\n  ", " ").strip().splitlines()
+        title, locale, *keyless = head.split()
+        (fake := Faker(locale)).seed_instance(title)
+        estate = Estate(title, [], set(), set(), comments := {})
+        for line in lines:
+            estate.tables.append(_table(line, fake, estate, comments, keys=not keyless))
+        yield estate
+
+
+def _table(line: str, fake: Any, estate: Estate, comments: dict[tuple[str, str], str], keys: bool) -> Table:
+    name, _, written = line.partition(": ")
+    types, values, references, fillings = {}, [], {}, []
+    for found in filter(None, map(_COLUMN.fullmatch, written.split())):
+        column, filling, label, comment = found.groups()
+        if filling.startswith(">"):
+            target = next(table for table in estate.tables if table.name == filling[1:])
+            key, types[column] = next(iter(target.columns.items()))
+            references[column] = f"{target.name}.{key}"
+            values.append([fake.random_element(target.rows)[0] for _ in range(ROWS)])
+        else:
+            types[column], fill = FILLINGS.get(filling) or ("text", _written(filling))
+            values.append([fill(fake, row) for row in range(ROWS)])
+        fillings.append(filling)
+        {"!": estate.personal, "": estate.harmless}.get(label, set()).add((name, column))
+        comments |= {(name, column): comment.replace("_", " ")} if comment else {}
+    primary = tuple(types)[: keys and fillings[0] in ("id", "uuid", "code", "login")]
+    return Table(name, types, list(zip(*values, strict=True)), primary, references=references if keys else {})
+
+
+def _written(filling: str) -> Filling:
+    choices = filling.replace("_", " ").split("|")
+    return lambda fake, _: fake.bothify(fake.random_element(choices), letters="ABCDEFGHJKLMNPRSTUVWXYZ")
