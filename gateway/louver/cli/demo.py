@@ -86,7 +86,7 @@ async def _call_model(gateway: Gateway, heard: list[str]) -> None:
     body = json.dumps({"model": "assistant", "messages": [{"role": "user", "content": _PROMPT}]})
     chat = next(route for route in ROUTES if route.path == "chat/completions")
     with ModelCall(gateway, gateway.identity.caller("app"), chat, None) as call:
-        call.admit()
+        await call.admit()
         reply = json.loads(await call.send(body.encode(), "") or "")["choices"][0]["message"]["content"]
     for who, text in ("The app sends", _PROMPT), ("The model gets", heard[0]), ("The app gets", reply):
         click.echo(click.style(f"{who}:".ljust(16), fg="green") + text)
