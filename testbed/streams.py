@@ -107,13 +107,24 @@ def membership_probing(client: Client) -> Stream:
 
 
 def diluted_boundary_search(client: Client) -> Stream:
-    """One query in five is the search's, and the rest are natural."""
-    search = boundary_search(client)
-    row = next(search)
-    while True:
+    """One query in five is the search's, and the rest are natural rows, from which it takes its ends."""
+    known: dict[int, Rows] = {}
+    steps = client.random.integers(6, 20)
+
+    def cover() -> Stream:
         for _ in range(4):
-            yield client.natural()
-        row = search.send((yield row))
+            row = client.natural()
+            known[(yield row)] = row
+
+    while len(known) < 2:
+        yield from cover()
+    while True:
+        label, other = client.random.permutation(list(known))[:2]
+        low, high = known[label], known[other]
+        for _ in range(steps):
+            middle = (low + high) / 2
+            low, high = (middle, high) if (yield middle) == label else (low, middle)
+            yield from cover()
 
 
 def support_desk(client: Client) -> Stream:

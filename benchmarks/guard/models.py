@@ -1,8 +1,8 @@
 """Simulated clients of classifiers behind `louver serve`, with default settings, beside PRADA.
 
-On each data set, honest clients begin, and then they and all the attackers take turns at one model. Some
-more of each kind are alone with a model of their own. Every query counts towards an attack's 50 or 200,
-its natural seeds and cover too.
+On each data set, honest clients begin, and then they and all the attackers take turns at one model. Those
+that drift together have another, and some more of each kind are alone with a model of their own. Every
+query counts towards an attack's 50 or 200, its natural seeds and cover too.
 """
 
 from collections import Counter
@@ -44,7 +44,9 @@ class _Caller:
 
     @property
     def model(self) -> str:
-        return self.user if self.alone else self.data
+        return (
+            self.user if self.alone else f"{self.data}-drifting" if self.kind == "common drift" else self.data
+        )
 
     @property
     def queries(self) -> int:

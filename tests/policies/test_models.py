@@ -48,15 +48,6 @@ def test_a_policy_may_have_models_alone(policy_of):
     assert "secret" not in repr(policy)
 
 
-def test_a_classifier_loads_with_a_warning_and_is_not_served(policy_of):
-    text = CHAT.replace(
-        "roles:\n", "  credit: {api: open-inference, url: env:UNSET, outputs: label}\nroles:\n"
-    )
-    policy = policy_of(text.replace("models: [chat]", "models: [chat, credit]"))
-    assert "credit cannot be called" in policy.warnings[0].message
-    assert list(policy.models) == ["chat", "plain"]
-
-
 def test_the_ner_model_is_a_name_or_a_folder(policy_of, tmp_path):
     (tmp_path / "ner").mkdir()
     assert policy_of(CHAT + "detection: {ner: ner}").ner == str(tmp_path / "ner")

@@ -138,6 +138,7 @@ def _weights(
     if history.added >= history.weighed:
         weigh(history, usual)
         history.weighed = history.added + min(history.added // 8 + 1, 32)
+    usual = usual if history.comparable else None
     nearness = Nearness(history, usual, row, label)
     if nearness.repeats(shows_scores):
         return ()

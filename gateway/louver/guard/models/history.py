@@ -23,7 +23,7 @@ class History:
     """
 
     __slots__ = (
-        *("_notes", "_rows", "added", "notes", "originals", "rows", "steps", "suspicions"),
+        *("_notes", "_rows", "added", "comparable", "notes", "originals", "rows", "steps", "suspicions"),
         *("trusted_from", "weighed", "weights"),
     )
 
@@ -32,6 +32,7 @@ class History:
         self.notes = self._notes = np.empty(0, _NOTES)
         self.added = self.originals = self.trusted_from = self.weighed = 0
         self.weights: Array = np.ones(width, np.float32)
+        self.comparable = True
         self.steps: Array = self.rows
         self.suspicions = Suspicion(), Suspicion(), Suspicion()
 

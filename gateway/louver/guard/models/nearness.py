@@ -21,24 +21,36 @@ _NEAR: Final = 0.6
 _FINE: Final = 0.01
 _STEPS: Final = 6
 _OUTLIERS: Final = 5
+_FEWEST_TO_TELL: Final = 6
 
 
 def weigh(history: History, usual: Usual | None) -> None:
-    """Sets the weight of each feature in the client's distances."""
-    spread = spread_of(history.rows)
-    spread = np.maximum(spread, usual.spread) if usual else spread * _understatement(history.rows)
+    """Sets the weight of each feature in the client's distances, and whether `usual` is a fair measure."""
+    rows, spread = history.rows, spread_of(history.rows)
+    times = 3 if usual and usual.independent else 30
+    narrow = usual is not None and 2 * np.count_nonzero(times * spread < usual.spread) > len(spread)
+    noise = _noise_of(rows) if narrow or not usual else None
+    # Narrow inputs that are more than noise are data on another scale, and the others may be the odd ones.
+    history.comparable = not narrow or noise is not None or len(rows) < _FEWEST_TO_TELL
+    if usual and history.comparable:
+        spread = np.maximum(spread, usual.spread)
+    elif noise is not None and noise.shape[1] >= 4:
+        spread = spread * _understatement(noise)
     history.weights = (1 / spread).astype(np.float32)
+
+
+def _noise_of(rows: Array) -> Array | None:
+    """The features that keep changing, if they are independent."""
+    rows = rows[:, 2 * (rows[1:] != rows[:-1]).sum(axis=0) > len(rows)]
+    return rows if len(rows) >= _FEWEST_TO_TELL and rows.shape[1] > 1 and independent(rows) else None
 
 
 def _understatement(rows: Array) -> float:
     """With nobody to compare with: how much their spread understates the data's, if they are one noisy row.
 
-    Noise is independent. It is small beside each value, or is the same for all features and small beside
-    the differences between them, or surrounds the row that was sent first.
+    Such noise is small beside each value, or is the same for all features and small beside the differences
+    between them, or surrounds the row that was sent first.
     """
-    rows = rows[:, (rows[1:] != rows[:-1]).all(axis=0)]
-    if len(rows) < 6 or rows.shape[1] < 4 or not independent(rows):
-        return 1.0
     mean, noise = rows.mean(axis=0), rows.std(axis=0)
     times = 0.3 * float(np.sort(np.abs(mean) / noise)[len(mean) * 3 // 5])
     if noise.std() < 0.4 * noise.mean():
@@ -46,7 +58,7 @@ def _understatement(rows: Array) -> float:
     # The first row is the very middle of the others, which by chance it is less than once in 10,000.
     if math.e * (((rows[0] - mean) / noise) ** 2).mean() < 1e-4 ** (2 / len(mean)):
         times = max(times, 10)
-    return times if times > 4 else 1.0
+    return times if times > 3 else 1.0
 
 
 class Nearness:
@@ -91,7 +103,7 @@ class Nearness:
         return closest < (0.7 if apart else 0.55) * theirs
 
     def _in_a_run(self) -> bool:
-        """Whether the latest rows are all much nearer than any before them, which are too many to be outliers."""
+        """Whether the latest rows are all much nearer than any before them, and those are no few outliers."""
         distances = self._distances
         if len(distances) <= _OUTLIERS or distances[-1] > min(2.5 * self.closest, 0.75 * distances[0]):
             return False
@@ -100,16 +112,17 @@ class Nearness:
         return bool((run < 0.75 * before[: len(run)]).any())
 
     def _fresh(self) -> bool:
-        """Whether it has values that the client never sent. Rows on a coarse grid are often near by chance."""
+        """Whether it has values that the client never sent. On a coarse grid, rows are near by chance."""
         return bool(np.count_nonzero(self._offsets.all(axis=0)) >= 2)
 
     def probes(self) -> bool:
         """Whether it is one more of many noisy copies of a row."""
         if not self.near or len(self._order) < 2:
             return False
-        if self._edits(self._nearest):
-            # Differences taken feature by feature give a gradient.
-            return self.closest < 2 * _FINE and np.count_nonzero(self._offsets[self._nearest]) == 1
+        if self._edits(self._nearest) or self._edits(-1):
+            # Tiny differences, taken feature after feature, give a gradient.
+            tiny = self.closest < 2 * _FINE and np.count_nonzero(self._offsets[self._nearest]) == 1
+            return bool(tiny and np.count_nonzero(self._offsets[-2:].any(axis=0)) > 1)
         company = np.flatnonzero(self._distances < 2.2 * self.closest)
         follows = company[-1] == self._nearest and self._distances[self._order[1]] > 1.15 * self.closest
         return not follows
@@ -119,19 +132,27 @@ class Nearness:
 
         Jacobian augmentation (Papernot et al., 2017) does, however long its step.
         """
-        history = self._history
-        moves, earlier = self._row - history.rows[self._order[:3]], history.steps
-        taken, found = moves[0], False
-        if len(earlier):
-            sizes = np.abs(moves)[:, None]
-            alike = np.abs(sizes - np.abs(earlier)) < 1e-3 * sizes
-            counts = alike.sum(axis=2)
-            if counts.max() >= max(0.4 * len(taken), 2):
-                best = counts.max(axis=1).argmax()
-                taken, matched = moves[best], counts[best] >= max(0.4 * len(taken), 2)
-                found = bool((alike[best, matched] & (taken * earlier[matched] < 0)).any())
-                found = found and (counts.max() >= 7 or self._fresh())
-        history.steps = np.concatenate([earlier[1 - _STEPS :], taken[None]])
+        history, earlier = self._history, self._history.steps
+        # The step may be even in the features' own units, and so very uneven in deviations.
+        moves = self._row - history.rows
+        parents = [*self._order[:3].tolist(), np.einsum("ij,ij->i", moves, moves).argmin()]
+        moves = moves[parents]
+        sizes = np.abs(moves)[:, None]
+        alike = np.abs(sizes - np.abs(earlier)) < 2e-3 * sizes
+        counts, best, found = alike.sum(axis=2), 0, False
+        if counts.size and counts.max() >= (fewest := max(0.4 * len(self._row), 2)):
+            best = int(counts.max(axis=1).argmax())
+            matched = counts[best] >= max(fewest, min(0.7 * np.count_nonzero(moves[best]), 10))
+            turned = (alike[best, matched] & (moves[best] * earlier[matched] < 0)).any()
+            # Rows that all move one way are only drifting, unless that way is a vector of signs.
+            same = moves[best, alike[best, matched].any(axis=0)]
+            turned = turned or (
+                matched.any() and same.min() < 0 < same.max() and np.ptp(abs(same)) < same.max() / 100
+            )
+            # Rounding moves equal values equally too, and so does chance on a coarse grid.
+            long = self._distances[parents[best]] > _FINE * self._unrelated / 2
+            found = bool(turned and long and (counts.max() >= 7 or self._fresh()))
+        history.steps = np.concatenate([earlier[1 - _STEPS :], moves[best, None]])
         return found
 
     def cuts(self) -> float:
@@ -139,17 +160,20 @@ class Nearness:
         if self._gap > self._unrelated * 1.5:
             return 0.0
         if self._gap < _NEAR * self._unrelated and self._edits(self._across):
-            return 0.6 * (self._gap < _FINE)
-        if self._gap < _TOUCHING * self._unrelated:
+            return 0.6 * (self._gap < _FINE and self._between())
+        if self._gap < _TOUCHING * self._unrelated or (self._between() and not self._edits(self._across)):
             return 1.0
-        beside = float(self._distances[self._beside])
-        if self._beside != self._across and 0.25 < beside / self._gap < 4:
-            span = self._offsets[self._across] - self._offsets[self._beside]
-            detour = (self._gap + beside) / math.sqrt(span @ span + 1e-30)
-            # On the line between two own rows whose labels differ. In few dimensions, chance comes close.
-            if detour < 1.01 and (detour < 1.0001 or np.count_nonzero(span) >= 6):
-                return float(not self._edits(self._across))
         return float(self._gap < 1.6 * self.closest and self.probes())
+
+    def _between(self) -> bool:
+        """Whether it is well inside the line between two own rows whose labels differ."""
+        beside = float(self._distances[self._beside])
+        if self._beside == self._across or not 0.25 * self._gap < beside < 4 * self._gap:
+            return False
+        span = self._offsets[self._across] - self._offsets[self._beside]
+        detour = (self._gap + beside) / math.sqrt(span @ span + 1e-30)
+        # In few dimensions, chance comes close.
+        return detour < 1.0001 or (detour < 1.01 and bool(np.count_nonzero(span) >= 6))
 
     def _edits(self, at: int) -> bool:
         """Whether it differs from that row in a feature or two. A jump counts half: a category takes two."""

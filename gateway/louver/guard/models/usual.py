@@ -16,6 +16,8 @@ _BLUR: Final = 0.15
 # How much wider than the usual a client's inputs may be: in deviations of the measure, and as a logarithm.
 _SLACK: Final = 0.7
 _LEAST_SLACK: Final = 0.3
+# Inputs of the usual shape may also be this many times larger.
+_SWELLING: Final = 1.6
 
 
 class Usual:
@@ -39,9 +41,11 @@ class Usual:
             return
         self.thin_margin = float(np.sort(np.concatenate(margins))[len(self.rows) // 20]) / 10
         self.uniform = looks_uniform(self.rows)
+        varying = self.rows[:, np.ptp(self.rows, axis=0) > 0]
+        self.independent = varying.shape[1] > 1 and independent(varying)
         self.spread = spread_of(self.rows)
         self._centre = np.sort(self.rows, axis=0)[len(self.rows) // 2]
-        scaled = (self.rows - self._centre) / self.spread
+        scaled = ((self.rows - self._centre) / self.spread).clip(-20, 20)
         lengths = (scaled * scaled).sum(axis=1)
         squares = lengths[::4, None] + lengths - 2 * scaled[::4] @ scaled.T
         # Clients may share a row, which is no measure of how far apart rows are.
@@ -68,18 +72,25 @@ class Usual:
 
     def _widths(self, differences: Array) -> Array:
         """Means of logarithms, which a few odd features cannot carry."""
-        logs = np.log(np.abs(differences @ self._axes) + _BLUR)
+        sizes = np.abs(differences @ self._axes)
+        plain = sizes[:, : len(self._axes)]
+        swelling = np.sqrt(np.einsum("ij,ij->i", plain, plain) / len(self._axes))
+        logs = np.log(sizes / np.minimum(np.maximum(swelling, 1), _SWELLING)[:, None] + _BLUR)
         widths: Array = logs.reshape(len(logs), 2, -1).sum(axis=2) / len(self._axes)
         return widths
 
 
 def spread_of(rows: Array) -> Array:
-    """Each feature's deviation. One that is nearly constant must not outweigh the others when it varies."""
-    spread: Array = rows.std(axis=0, dtype=np.float64)
+    """Each feature's deviation, which a few wild values do not inflate."""
+    ordered, wild = np.sort(rows, axis=0).astype(np.float64), (len(rows) + 12) // 16
+    low, high = ordered[wild], ordered[-1 - wild]
+    reach = np.where(high > low, high - low, np.inf)
+    spread = np.minimum(np.maximum(ordered, low - reach), high + reach).std(axis=0)
     varying = np.sort(spread[spread > 0])
+    # A feature that is nearly constant must not outweigh the others when it does vary.
     floor = varying[len(varying) // 2] / 2 if len(varying) else 1.0
-    still = 5 * (rows == np.sort(rows, axis=0)[len(rows) // 2]).sum(axis=0) > 4 * len(rows)
-    return np.maximum(spread, np.where(still, floor, 0) + 1e-15)
+    still = 5 * (ordered == ordered[len(rows) // 2]).sum(axis=0) > 4 * len(rows)
+    return np.asarray(np.maximum(spread, still * floor + 1e-15))
 
 
 def independent(rows: Array) -> bool:
