@@ -88,7 +88,7 @@ _REFUSALS: Final = {
 }
 
 
-def _tls(address: Address) -> dict[str, Any]:
+def tls_of(address: Address) -> dict[str, Any]:
     """The modes are libpq's. Naming an authority makes verification the default."""
     options = address.options
     default = "verify-full" if "sslrootcert" in options else "require" if "sslcert" in options else "prefer"
@@ -220,5 +220,5 @@ class _Session:
 
 def open_store(url: str, *, connections: int, spill: Path) -> Store:
     address = read_address(url, "mysql://USER:PASSWORD@HOST:PORT/DATABASE", [1], ["tinyint1"])
-    tls, booleans = _tls(address), address.choice("tinyint1", "boolean", "smallint") == "boolean"
+    tls, booleans = tls_of(address), address.choice("tinyint1", "boolean", "smallint") == "boolean"
     return DriverStore("mysql", lambda: _Session(address, tls, booleans), connections)

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import ssl
-from typing import Any, Final
+from typing import Annotated, Any, Final
 
 import msgspec
 from aiohttp import web
@@ -25,6 +25,7 @@ class _Token(Asking):
     token: str
     reason: str
     tag: str | None = None
+    key_version: Annotated[int, msgspec.Meta(ge=1, le=10**6)] | None = None
 
 
 class _Value(Asking):
@@ -98,7 +99,7 @@ async def _budget(request: web.Request) -> web.Response:
 
 async def _reveal(request: web.Request) -> web.Response:
     session, asked = await session_of(request, _Token)
-    return _json({"value": await reveal(session, asked.token, asked.reason, asked.tag)})
+    return _json({"value": await reveal(session, asked.token, asked.reason, asked.tag, asked.key_version)})
 
 
 async def _look_up(request: web.Request) -> web.Response:

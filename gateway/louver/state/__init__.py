@@ -17,8 +17,9 @@ from louver.state.audit import AuditLog
 from louver.state.chain import Signer
 from louver.state.database import Database
 from louver.state.history import History
-from louver.state.keys import Keys, make_master, read_master
+from louver.state.keys import Keys
 from louver.state.ledger import Ledger, hold_budgets
+from louver.state.master import make_master, open_keys, read_master
 from louver.state.places import AUDIT, DATABASE, Place, connect, drafting, folder_of, name_of, reporting
 from louver.state.replays import Replays
 from louver.state.schema import FORMAT, make_tables, migrate
@@ -66,7 +67,7 @@ class State:
             database = on_failure.enter_context(closing(connect(place)))
             format, salt = _format_and_salt(database, place)
             # The master key is proved first, so that state is never changed by one who cannot open it.
-            keys = Keys(database, read_master(path), salt)
+            keys = open_keys(database, path, salt)
             if format < FORMAT:
                 migrate(database)
             state = cls(place, database, keys)

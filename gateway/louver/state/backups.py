@@ -23,8 +23,9 @@ from louver.errors import BAD_VALUE, Refusal
 from louver.state import State
 from louver.state.audit import sync_folder
 from louver.state.database import Database
-from louver.state.keys import MASTER_FILE, Keys, read_master
+from louver.state.keys import Keys
 from louver.state.ledger import hold_budgets
+from louver.state.master import MASTER_FILE, read_master
 from louver.state.places import AUDIT, DATABASE, Place, drafting, folder_of, reporting
 from louver.state.schema import FORMAT, make_tables, migrate
 from louver.state.sqlite import SqliteDatabase

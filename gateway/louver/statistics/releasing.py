@@ -165,7 +165,7 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
     if not groups.rows:
         return Held(release.name, release.types, [])
     measuring = Measuring(release.rows, groups, cost.pure)
-    if cost.parties and release.groups is None and sums:
+    if cost.parties and cost.parties.adopted and release.groups is None and sums:
         # The first query left out each group of one person, and another party may have named such a group.
         cells = yield from measuring.read([plain(total) for total in sums])
     moments = Moments(measuring, purses, release.divisors)
