@@ -21,6 +21,7 @@ from louver.noise.mechanisms import Threshold
 from louver.sql.tree import Constant, Expr
 from louver.statistics.arithmetic import Safe, settled, tame
 from louver.statistics.clipping import GRID, SENSITIVITY, Band
+from louver.statistics.received import received
 from louver.statistics.terms import Row, compute, holds, only
 from louver.statistics.totality import MOMENTS, unpadded
 from louver.statistics.within import interchangeable
@@ -125,4 +126,5 @@ def select_groups(
     weights = {
         row: sum(band.by_norm for band in bands if band.band <= voters) for row, bands in votes.items()
     }
-    return Groups(keys, in_order(keys, threshold(cost, voters).select(weights)))
+    passed = list(threshold(cost, voters).select(weights))
+    return Groups(keys, in_order(keys, received([k.type for k in keys], passed) if cost.parties else passed))
