@@ -67,6 +67,7 @@ WHOLE: Final = (
     "select x.email from orders o, lateral (select email from customers c where c.id = o.id) x",
     "select id, g from customers join generate_series(0, 99) g on salary / 1000 = g",
     "select id from customers order by salary",
+    "select from customers where salary > 0",
     "select o.id from orders o where not exists (select from customers c where c.id = o.id and salary < 0)",
     "select o.id from orders o left join customers c on c.id = o.id and salary < 0 where c.id is null",
     "select id from orders except select id from customers where salary < 0",

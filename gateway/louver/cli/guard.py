@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 
 import click
+from click.core import ParameterSource
 
 from louver.cli.opening import run
 from louver.cli.options import Home, with_home
@@ -28,8 +29,11 @@ def command(home: Home) -> None:
 
     Running gateways follow a change within a second. With no command, this is `list`.
     """
-    if click.get_current_context().invoked_subcommand is None:
+    context = click.get_current_context()
+    if context.invoked_subcommand is None:
         _list(home, _ALERTS)
+    elif ParameterSource.COMMANDLINE in map(context.get_parameter_source, context.params):
+        raise click.UsageError(f"Put the options after `{context.invoked_subcommand}`.")
 
 
 @command.command("list")

@@ -23,6 +23,7 @@ from louver.guard.leases import Leases, Slots
 from louver.guard.meter import Caller, Meter, Watch
 from louver.guard.new_rows import NewRows
 from louver.state import State
+from louver.state.standings import Standing
 from louver_policies.model import Policy
 
 __all__ = ["Caller", "Guard", "Meter"]
@@ -45,7 +46,7 @@ class Guard:
         self.excesses: Counter[tuple[str, str]] = Counter()
         self.leases, self.slots, self.ladder = Leases(state), Slots(state), Ladder(state)
         self.new_rows, self.doors = NewRows(state, self.leases), Doors(self)
-        self.holds = {standing.subject: standing for standing in self.ladder.standings()}
+        self.holds: dict[str, Standing] = {}
         self._meters: dict[tuple[str, int, str | None], Meter] = {}
         self._watches: WeakValueDictionary[str, Watch] = WeakValueDictionary()
         # Those heard in this tick; and all heard lately, oldest first, whose detectors must be kept.
@@ -67,11 +68,10 @@ class Guard:
             meter = self._meters[key] = Meter(self, caller, address, watch)
         return meter
 
-    def allowance(self, *_: object) -> None: ...
-
     def wake(self) -> None:
-        """Starts the background task, if there is an event loop for it."""
+        """On first use, learns who is held, and starts the background task if there is an event loop."""
         if self._keeper is None:
+            self.holds.update({standing.subject: standing for standing in self.ladder.standings()})
             with suppress(RuntimeError):
                 self._keeper = asyncio.get_running_loop().create_task(self._keep())
 
@@ -102,8 +102,7 @@ class Guard:
         async with self._ticking:
             heard, self._heard = self._heard, []
             for watch in heard:
-                watch.read()
-                watch.heard, watch.listening = 0, True
+                watch.tick()
             await self.new_rows.record()
             if everything or not 0 <= time() - self._tidied < _TIDY_SECONDS:
                 await self._tidy(everything)

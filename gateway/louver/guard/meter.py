@@ -25,12 +25,15 @@ if TYPE_CHECKING:
 
 SLOW: Final = Rate(5, 5)
 _NEW_ROWS: Final = "new rows"
+_SLOWED: Final = "slowed requests"
 _QUERY_TIME: Final = "ms of query time"
 # New rows come back hourly, not by the second, so a burst gets no more than the limit.
 _STEPS: Final = {_NEW_ROWS: 24}
 _BATCH: Final = 16
 # The detectors see this many of a user's queries in each of the guard's ticks; a flood is sampled.
+# The second is for a flood that goes on, from a user who reads nothing tagged in clear.
 _MOST_HEARD: Final = 256
+_FEW_HEARD: Final = 16
 
 
 class Caller(Protocol):
@@ -44,7 +47,17 @@ class Caller(Protocol):
 class Watch:
     """What this process has lately seen of one user, in whichever role. `clear` if they read tagged columns so."""
 
-    __slots__ = ("__weakref__", "clear", "detectors", "heard", "listening", "role", "rows", "unread")
+    __slots__ = (
+        "__weakref__",
+        "clear",
+        "detectors",
+        "heard",
+        "listening",
+        "most_heard",
+        "role",
+        "rows",
+        "unread",
+    )
 
     def __init__(self, role: Role) -> None:
         self.role = role
@@ -52,6 +65,12 @@ class Watch:
         self.unread: list[tuple[Meter, Answered]] = []
         self.listening, self.clear = True, False
         self.heard = self.rows = 0
+        self.most_heard = _MOST_HEARD
+
+    def tick(self) -> None:
+        self.read()
+        self.most_heard = _MOST_HEARD if self.listening or self.clear else _FEW_HEARD
+        self.heard, self.listening = 0, True
 
     def read(self) -> None:
         unread, self.unread, now = self.unread, [], time()
@@ -126,7 +145,8 @@ class Meter:
             if (standing := self._holds.get(subject)) and standing.ends > time():
                 if standing.step == "block":
                     raise try_again(f"the guard has blocked {subject}", standing.ends)
-                needs.append((self.lease("requests, while slowed by the guard,", SLOW, subject), 1))
+                if self.role.enforced:
+                    needs.append((self.lease(_SLOWED, SLOW, subject), 1))
         return needs
 
     # Rows
@@ -220,7 +240,7 @@ class Meter:
         if watch.heard == 1:
             self._guard.listen(self.user, watch)
         elif not watch.heard % _BATCH:
-            watch.listening = watch.heard < _MOST_HEARD
+            watch.listening = watch.heard < watch.most_heard
             asyncio.get_running_loop().call_soon(watch.read)
 
     def refused(self, sql: str, sqlstate: str) -> None:
@@ -245,6 +265,8 @@ class Meter:
     def _judge(self, short: Need | None, of: str = "result") -> None:
         if short:
             lease, amount = short
+            if lease.limit.what == _SLOWED:
+                raise try_again(f"{lease.limit.subject} is being slowed by the guard", lease.retry_at)
             refusal = lease.refusal(amount, of)
             if lease.limit.what == _NEW_ROWS:
                 refusal.hint = "new_rows counts rows that show a tagged column in clear. Seen rows are free."

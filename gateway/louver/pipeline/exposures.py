@@ -90,7 +90,7 @@ class Showing:
 
     async def pay_for(self, error: LouverError) -> LouverError:
         """An error may quote values, and then shows rows as an answer does. Gives what to raise."""
-        if isinstance(error, Refusal) and error.sqlstate.startswith(("2", "42", "0A", "54")):
+        if isinstance(error, Refusal) and error.sqlstate.startswith(("2", "42")):
             self._names.clear()
             self._unnamed = 0
             self._add_unnamed(error.message.encode(), max((len(error.message) - _ERROR_WORDS) // ROW_SIZE, 1))
@@ -136,7 +136,7 @@ class Showing:
     def _add_unnamed(self, content: bytes, count: int) -> None:
         sql, given = self._asked
         self._unnamed += count
-        if not count or self._is_too_many():
+        if not (count and self._counting) or self._is_too_many():
             return
         settings = self._settings["timezone"] if self._exposure.steady else sorted(self._settings.items())
         asked = ascii((self._meter.role.name, sql, [*given], settings)).encode()

@@ -39,7 +39,7 @@ class Metrics(Collector):
         self,
         excesses: Counter[tuple[str, str]],
         reachable: Callable[[], Mapping[str, bool]],
-        steps: Counter[tuple[str, str, str]] = Counter(),
+        steps: Counter[tuple[str, str, str]],
     ) -> None:
         self._steps = steps
         self._excesses = excesses

@@ -86,6 +86,8 @@ class Session:
         """Between two statements, moves to another policy or caller. What was prepared is bound again."""
         if self.source not in caller.sources:
             raise Refusal(FORBIDDEN, f"role {caller.role.name} reads nothing in source {self.source}")
+        if self.address:
+            gateway.guard.doors.address(self.address)
         self.gateway, self.open_source = gateway, gateway.sources[self.source]
         self._become(caller)
 

@@ -21,13 +21,15 @@ from louver.sql.tree import (
     Parameter,
     Query,
     Select,
+    Subquery,
     Visible,
+    Window,
     With,
 )
 from louver.sql.uses import Uses, is_exposed, is_public
 from louver.sql.view import View
-from louver.sql.walk import conjuncts, is_volatile, new_id, rewrite, walk
-from louver_connectors.types import INTEGERS
+from louver.sql.walk import conjuncts, is_volatile, new_id, outer_columns, rewrite, substitute, walk
+from louver_connectors.types import INTEGERS, TEXT
 
 _CLOCKS = ("now", "age", "statement_timestamp", "current_", "localtime", "ask")
 
@@ -121,9 +123,28 @@ def _with_texts(query: Query, marks: Marks) -> Query:
         source = Derived(new_id(), query)
         query = Select(tuple(Column(type, source.id, i) for i, type in enumerate(query.types)), source)
     own = len(query.outputs) - len(marks.each)
-    return replace(
-        query, outputs=(*query.outputs[:own], *(m.text for m in marks.at(query.outputs[own:]).each))
+    marks = marks.at(query.outputs[own:])
+    query = replace(query, outputs=(*query.outputs[:own], *(mark.text for mark in marks.each)))
+    hashes = any(mark.kind == "key" and mark.value.type == TEXT for mark in marks.each)
+    return _after_limit(query, own) if hashes and query.order and query.limit else query
+
+
+def _after_limit(select: Select, own: int) -> Select:
+    """An engine may compute every row's outputs before it picks the first few, and hashing them is slow."""
+    texts = select.outputs[own:]
+    if select.group is not None or any(
+        isinstance(n, Window | Subquery) for text in texts for n in walk(text)
+    ):
+        return select
+    parts = dict.fromkeys(column for text in texts for column in outer_columns(text))
+    inner = (*select.outputs[:own], *(key.value for key in select.order), *parts)
+    source = Derived(new_id(), replace(select, outputs=inner))
+    columns = [Column(value.type, source.id, index) for index, value in enumerate(inner)]
+    order = tuple(
+        replace(key, value=column) for key, column in zip(select.order, columns[own:], strict=False)
     )
+    moved: dict[Node, Node] = dict(zip(parts, columns[own + len(order) :], strict=True))
+    return Select((*columns[:own], *(substitute(text, moved.get) for text in texts)), source, order=order)
 
 
 def _with_true_ctes(query: Query) -> Query:

@@ -53,6 +53,8 @@ from louver.sql.walk import N, id_of, is_volatile, new_id, outer_columns, rewrit
 from louver_connectors.types import BOOL, INT4, INTEGERS, STRINGS, TEXT
 
 _FROM_ANOTHER_ROW = frozenset({"lag", "lead", "first_value", "last_value", "nth_value"})
+# Each level of self-joins or windows can double them.
+_MOST_MARKS = 200
 _IDENTIFYING = STRINGS | INTEGERS | {"uuid", "date"}
 
 
@@ -136,6 +138,8 @@ class Tracing:
             marks = marks.joined(unnamed(1))
         if node.distinct:
             return original, unnamed(_bounded(marks.most))
+        if len(marks.each) > _MOST_MARKS:
+            raise Untraceable
         if not marks.each:
             return original, marks
         return replace(node, source=source, outputs=(*node.outputs, *(m.value for m in marks.each))), marks
@@ -147,7 +151,7 @@ class Tracing:
             return collected(marks, grouped).joined(unnamed(int(telling)))
         stored = [self._uses.stored(key) for key in keys]
         personal = not all(each and is_public(each[1]) for each in stored)
-        singly = not telling and (personal or any(each and is_key(*each) for each in stored))
+        singly = not telling and any(each and (is_key(*each) or not is_public(each[1])) for each in stored)
         return summed_up(marks, aggregates, grouped, self._uses, int(personal), singly)
 
     def _window(self, window: Window, marks: Marks) -> Marks:

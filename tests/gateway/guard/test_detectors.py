@@ -5,6 +5,8 @@ import pytest
 from louver.guard.detectors import with_volume
 from testbed import drains
 
+pytestmark = pytest.mark.sqlite
+
 RAISED = {"new_rows": "none"}
 WALKS = {
     "keys": lambda n: f"select * from customers where id = {n + 1}",
@@ -37,7 +39,7 @@ def test_paging_and_walking_are_flagged(guarded, walk):
 
 def test_a_walk_that_goes_on_is_slowed_if_it_shows_values_in_clear(guarded, clock):
     steps, last = ask(guarded(limits=RAISED), map(WALKS["keys"], range(360)))
-    assert steps[:2] == [("sweep", "observe"), ("sweep", "slow")]
+    assert sorted(steps) == [("sweep", "observe"), ("sweep", "slow")]
     assert "slowed by the guard" in last.message
 
 

@@ -2,6 +2,8 @@ from itertools import count
 
 import pytest
 
+from louver.errors import Throttled
+from louver.guard.ladder import Ladder
 from testbed import drains
 
 LIMIT = {"new_rows": "100/day"}
@@ -94,10 +96,22 @@ def test_a_summary_or_an_error_of_one_row_at_a_time_is_stopped(fresh, sql):
     assert (states[0] != "53400", states[-1]) == (True, "53400")
 
 
+def test_marks_that_would_double_at_each_step_give_way_to_counting_by_size(fresh):
+    steps = [f"c{n + 1} as (select a.e || lag(a.e) over () e from c{n} a)" for n in range(24)]
+    sql = f"with c0 as (select email e from customers where id = 1), {', '.join(steps)} select * from c24"
+    assert fresh().rows(sql) == [(None,)]
+
+
 def test_an_observed_role_is_counted_and_never_refused(guarded):
     gateway = guarded(limits=LIMIT)
     assert len(gateway.session("u0", "watched").rows("select * from customers")) == 2000
     assert gateway.gateway.guard.excesses == {("watched", "new rows"): 1}
+
+
+def test_a_block_binds_a_gateway_that_has_had_no_request_yet(guarded, state):
+    gateway = guarded()
+    Ladder(state).block("user u0", 60, "a test", "an operator")
+    assert "blocked user u0" in gateway.session("u0", "watched").outcome("select 1").message
 
 
 def test_gateways_share_what_was_seen_and_the_state_holds_no_value(guarded, state):
@@ -121,5 +135,5 @@ def test_an_answer_is_charged_to_the_role_that_asked(guarded):
         session.set_role("free")
         await result.fetch()
 
-    with pytest.raises(Exception, match="new rows per day"):
+    with pytest.raises(Throttled, match="new rows per day"):
         gateway.runner.run(switch())

@@ -1,0 +1,14 @@
+"""The guard against simulated thieves and honest clients, on tables and on models."""
+
+from collections.abc import Iterator
+
+from benchmarks.figures import Figure
+from benchmarks.guard import costs, models, tables
+from benchmarks.guard.stage import staged
+
+
+def run(quick: bool) -> Iterator[Figure]:
+    with staged(users=2000 if quick else 10_000) as stage:
+        yield from tables.run(stage, streams=1 if quick else 13)
+        yield from costs.run(stage, queries=3000 if quick else 20_000)
+    yield from models.run(quick)

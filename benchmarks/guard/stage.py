@@ -1,0 +1,95 @@
+"""One running gateway before two tables of 100,000 people: generated in PostgreSQL, and Adult as CSV."""
+
+import csv
+import json
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any, Final, NamedTuple
+
+import psycopg
+
+from testbed import PUBLIC_DATA, Unavailable, drains
+from testbed.gateway import Served, write_policy
+from testbed.postgres import Postgres
+
+ROWS: Final = 100_000
+_RAISED: Final = {
+    "requests": "100000000/minute", "rows": "100000000000/hour", "bytes": "100000GB/hour",
+    "new_rows": "100000000/day",
+}  # fmt: skip
+_ADULT: Final = {"age": 0, "education": 3, "occupation": 6, "sex": 9, "hours": 12}
+
+
+class People(NamedTuple):
+    """`text` and `number` are tagged columns that the roles see in clear; `group` is a public one."""
+
+    source: str
+    table: str
+    text: str
+    number: str
+    group: str
+
+
+SETS: Final = (
+    People("shop", "customers", "email", "salary", "country"),
+    People("census", "adults", "occupation", "age", "sex"),
+)
+
+
+class Stage:
+    def __init__(self, gateway: Served, users: int) -> None:
+        self.gateway, self.users = gateway, users
+        self._unused = iter(range(users))
+
+    def newcomer(self, source: str, role: str = "clerk") -> tuple[str, psycopg.Connection[Any]]:
+        """A user who has asked nothing yet, and their connection. A clerk has the default limits."""
+        number = next(self._unused)
+        url = f"{self.gateway.dsn(f'u{number}', key_of(number), source)}?options=-crole%3D{role}"
+        return f"u{number}", psycopg.connect(url, autocommit=True)
+
+    def events(self) -> list[dict[str, Any]]:
+        """The audit log's records of queries and of the guard, in order."""
+        [log] = (self.gateway.state / "audit").glob("*.jsonl")
+        return [json.loads(line)["event"] for line in log.read_text().split("\n")[:-1]]
+
+
+def key_of(number: int) -> str:
+    return f"benchmark-key-of-user-{number:06}"
+
+
+@contextmanager
+def staged(users: int) -> Iterator[Stage]:
+    if not (adult := PUBLIC_DATA / "adult" / "adult.data").exists():
+        raise Unavailable(f"Adult is not in {PUBLIC_DATA}; set LOUVER_DATA to the folder of the public data")
+    with tempfile.TemporaryDirectory() as scratch, Postgres() as server:
+        (census := Path(scratch, "census")).mkdir()
+        records = [row for row in csv.reader(adult.read_text().splitlines(), skipinitialspace=True) if row]
+        with (census / "adults.csv").open("w", newline="") as file:
+            rows = ([id, *(row[at] for at in _ADULT.values())] for id, row in enumerate(cycle(records), 1))
+            csv.writer(file).writerows([["id", *_ADULT], *islice(rows, ROWS)])
+        columns = dict.fromkeys(_ADULT, "census") | {"id": "public", "sex": "public"}
+        reads = {"reads": ["shop.*", "census.*"]}
+        clear = reads | {"sees": drains.SEES | {"census": "clear"}}
+        roles = {
+            "clerk": clear,
+            "raised": clear | {"limits": _RAISED},
+            "masked": reads | {"limits": _RAISED},
+        }
+        url = server.database(drains.CUSTOMERS.format(rows=ROWS) + drains.KEYS + "ANALYZE;")
+        policy = {
+            "version": 1,
+            "sources": {
+                "shop": {"url": url, "tables": drains.TABLES},
+                "census": {"url": str(census), "tables": {"adults": {"person": "id", "columns": columns}}},
+            },
+            "tags": drains.TAGS | {"census": {"default": "redact"}},
+            "roles": roles,
+            "users": {
+                f"u{number}": {"roles": [*roles], "api_key": key_of(number)} for number in range(users)
+            },
+        }
+        with Served(write_policy(Path(scratch), json.dumps(policy))) as gateway:
+            yield Stage(gateway, users)
