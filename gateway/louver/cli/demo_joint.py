@@ -50,8 +50,8 @@ _WARDS: Final = ["cardiology", "maternity", "oncology"]
 _BY_WARD: Final = "SELECT ward, count(*) AS stays, round(avg(cost)) AS cost FROM stays GROUP BY ward"
 _AMONG: Final = "north", "SELECT count(*) FROM stays WHERE ward = 'cardiology'"
 _ASKED: Final = "south", "SELECT sum(cost) FROM stays"
-# The signal left at the time `sent` and travelled to this sensor: |aircraft - sensor| = heard - sent, with times
-# as distances. Squared, that is linear in the position, `sent`, and one more unknown for the squares of those.
+# The signal left at the time `sent` and travelled to this sensor: |aircraft - sensor| = heard - sent, with
+# times as distances. Squared, that is linear in the position, `sent`, and one unknown for their squares.
 _EQUATION: Final = (
     "SELECT -2 * x AS x, -2 * y AS y, -2 * z AS z, 2 * heard AS sent, 1 AS squares, "
     "heard * heard - x * x - y * y - z * z AS target "

@@ -19,14 +19,22 @@ def command() -> None:
 @click.argument("token")
 @click.option("--reason", required=True, metavar="TEXT", help="Why the value is needed, for the audit log.")
 @click.option("--tag", metavar="NAME", help="The token's tag. [default: any that the role reveals]")
+@click.option(
+    "--key-version",
+    type=click.IntRange(1, 10**6),
+    metavar="N",
+    help="Needed once the tag has been given a new key.",
+)
 @with_asker
 @with_home
-def reveal(home: Home, asker: Asker, token: str, reason: str, tag: str | None) -> None:
+def reveal(
+    home: Home, asker: Asker, token: str, reason: str, tag: str | None, key_version: int | None
+) -> None:
     """Print the value behind a token, for a role whose `reveals` lists its tag."""
 
     async def print_value() -> None:
         async with open_session(home, asker) as session:
-            value = await crossing.reveal(session, token, reason, tag)
+            value = await crossing.reveal(session, token, reason, tag, key_version)
         if value is None:
             raise Refusal(BAD_VALUE, "this is no token that the role can reveal in its own rows")
         click.echo(printable(value))

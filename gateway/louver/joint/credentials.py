@@ -1,6 +1,6 @@
 """How a party proves who it is. It is known by the very certificate that the policy lists for it.
 
-No authority and no host name is trusted, so a certificate that an authority gave to someone else is of no use.
+No authority and no host name is trusted, so what an authority has certified for someone else is of no use.
 """
 
 import os

@@ -2,7 +2,7 @@
 
 Each pair agrees on a key for the job, by X25519 under their certificates' signatures, so the leader can
 neither read nor forge what it relays. For a sum, each pair draws a mask from its key, which one adds and the
-other takes away (Bonawitz et al., "Practical Secure Aggregation", 2017, without its recovery of dropouts). Any
+other takes away (Bonawitz et al., "Practical Secure Aggregation", 2017, without recovery of dropouts). Any
 parties who pool what they saw learn only the sum of the others' vectors. Masks also depend on every total
 opened so far, so parties that were told different things add up to nothing but randomness.
 """
@@ -128,7 +128,7 @@ class Job(Parties):
         return {p: value if p == self.me else await self.receive_as(p, type) for p in self.parties}
 
     async def strictest(self, cost: Cost | None) -> Cost:
-        """A cost that is within every party's, and whose noise they add together. One with no data has none."""
+        """A cost within every party's, whose noise they add together. A party with no data gives None."""
         own = [_Offer(str(cost.amount), str(cost.delta), cost.pure)] if cost else []
         offers = {p: offer for p, some in (await self.exchange(own, list[_Offer])).items() for offer in some}
         if 0 < len(pure := [party for party, offer in offers.items() if offer.pure]) < len(offers):
@@ -138,7 +138,7 @@ class Job(Parties):
         return Cost(amount, min(Fraction(offer.delta) for offer in offers.values()), bool(pure), self)
 
     async def sum(self, vector: Words, step: object = "") -> Words:
-        """The sum of all parties' vectors, modulo 2^64, with no noise added. All must give the same `step`."""
+        """The sum of all parties' vectors, modulo 2^64, with no noise. All must give the same `step`."""
         if vector.dtype != np.int64:
             raise Refusal(BAD_VALUE, "a secure sum takes 64-bit integers")
         self._history.update(repr((vector.shape, step)).encode())
@@ -175,7 +175,9 @@ class Job(Parties):
 
     def union(self, keys: Iterable[Key]) -> list[Key]:
         lists = self._wait(self.exchange(sorted(map(msgpack.encode, keys)), list[bytes]))
-        found = (msgpack.decode(key) for key in sorted(set().union(*lists.values())))
+        everyones = sorted(set().union(*lists.values()))
+        self.adopted = everyones != lists[self.me]
+        found = map(msgpack.decode, everyones)
         return [tuple(key) if isinstance(key, list) else key for key in found]  # type: ignore[misc]
 
     def close(self) -> None:

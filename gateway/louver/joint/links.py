@@ -24,7 +24,7 @@ Text = Annotated[str, Meta(max_length=LONGEST_TEXT, pattern=r"^[^\x00]*$")]
 
 
 class Hello(Struct, tag=True):
-    """Proposes a job. `terms` is a digest of what all policies must agree on; `asker` is only for the record."""
+    """Proposes a job. `terms` is a digest of what policies must agree on. `asker` is for the record."""
 
     version: Text
     terms: bytes
@@ -102,7 +102,7 @@ class Link:
         self.received += size
         if size > largest or self.received > _MOST_BYTES:
             raise ValueError("too long")
-        return _FRAMES.decode(await self._reader.readexactly(size))  # type: ignore[no-any-return]
+        return _FRAMES.decode(await self._reader.readexactly(size))
 
     async def close(self) -> None:
         self._writer.close()

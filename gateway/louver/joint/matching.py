@@ -2,7 +2,7 @@
 
     among, asked  ->  helper    identifiers under a keyed hash that the helper lacks, sorted, with decoys
     asked         ->  helper    each person's values v, plus a mask b that `among` can draw too
-    helper        ->  asked     e, which is 1 where a hash is in both lists, plus a mask a that `among` can draw
+    helper        ->  asked     e, which is 1 for a hash in both lists, plus a mask a that `among` can draw
 
 Then (v + b) e - b (e + a) + b a = v e, and each of the three holds one term (Du and Atallah, 2001). The terms
 meet only in a secure sum, with noise. All of it is hashing and sorting.
@@ -77,7 +77,7 @@ async def match(
     decoys, *purses = Purse(cost).split(dict(enumerate([_DECOYS] + [_MEASURE] * len(measures)))).values()
     values = people.values if job.me == asked else np.zeros((len(measures), 0))
     caps = [await job.apart(_cap, *each) for each in zip(values, measures, purses, strict=True)]
-    limits = [cap and m.reach.unit * edge(cap.band) for cap, m in zip(caps, measures, strict=True)]
+    limits = [m.reach.unit * edge(cap.band) if cap else None for cap, m in zip(caps, measures, strict=True)]
     scales = np.array([1 / limit if limit else 0 for limit in limits])[:, None]
     clipped = np.trunc(np.clip(values * scales, -1, 1) * GRID).astype(np.int64)
     terms = await _terms(job, among, asked, people.ids, clipped, replace(decoys.rest(), parties=None))

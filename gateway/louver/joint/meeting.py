@@ -57,7 +57,7 @@ async def convene(
 
 
 async def proposed(joint: Joint, link: Link) -> tuple[str, Hello] | None:
-    """The party that has called, and what it proposes. None is for a stranger, or one who proposes nothing."""
+    """The party that has called, and what it proposes; None for a stranger, or if there is no proposal."""
     for party in joint.parties.values():
         if party.certificate == link.certificate and party.name != joint.party:
             try:

@@ -6,7 +6,7 @@ listen, and it sees at once who is lost. Whatever ends a job early, the error na
 
 import asyncio
 from collections.abc import Awaitable, Callable, Collection, Mapping
-from typing import Final, TypeVar
+from typing import Any, Final, TypeVar
 
 from louver.errors import CANCELED, STORE_DOWN, Fault, LouverError, Refusal
 from louver.joint.links import LONGEST_TEXT, Done, Link, Message, Ping, Stop
@@ -82,7 +82,8 @@ class Network:
         task = asyncio.create_task(whole())
         tasks = [task, asyncio.create_task(self._watch(seconds, spent)), *readers]
         try:
-            await asyncio.wait([task, self._ended], return_when=asyncio.FIRST_COMPLETED)
+            either: list[asyncio.Future[Any]] = [task, self._ended]
+            await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
             if not task.done():
                 self.check()
             result = task.result()

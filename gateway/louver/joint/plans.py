@@ -22,6 +22,7 @@ from louver.statistics.caps import Bands
 from louver.statistics.clipping import BANDS_PER_OCTAVE
 from louver.statistics.groups import Groups, Key, in_order
 from louver.statistics.planning import Plan
+from louver.statistics.received import received
 from louver.statistics.releasing import Release
 from louver.statistics.terms import Row
 from louver_connectors.types import INTEGERS
@@ -150,9 +151,7 @@ def _outline(release: Release) -> _Release:
         groups and [(row, row in groups.optional) for row in groups.rows],
         [_Summed(sums.index(total), total.label, Reach.of(total.bands)) for total in sums],
         [
-            _Measured(
-                s.low, s.high, s.value and _Values(s.value.low, s.value.high, s.value.scale, s.value.declared)
-            )
+            _Measured(s.low, s.high, _Values(v.low, v.high, v.scale, v.declared) if (v := s.value) else None)
             for s in release.statistics
         ],
     )
@@ -236,4 +235,8 @@ def _groups(keys: Sequence[Key], lists: Sequence[list[tuple[Row, bool]] | None])
     rows = list(dict.fromkeys(row for each in listed for row, _ in each))
     sure = {row for each in listed for row, optional in each if not optional}
     same = all(each == listed[0] for each in listed)
-    return Groups(keys, rows if same else in_order(keys, rows), frozenset(rows) - sure)
+    return Groups(
+        keys,
+        rows if same else in_order(keys, received([key.type for key in keys], rows)),
+        frozenset(rows) - sure,
+    )

@@ -2,6 +2,7 @@
 
 import hmac
 from collections.abc import Sequence
+from typing import Final
 
 from louver.detection import Detector
 from louver.masks.digests import HASHES, StandIns
@@ -17,6 +18,9 @@ from louver_connectors.store import ColumnFunction
 from louver_connectors.types import FLOATS
 from louver_policies.masks import HASH, SCRUB, TOKEN, VAULT, Fake, Mask, Noise, Plain, Random, When
 from louver_policies.ranking import branches
+
+# Noise keeps its key: with a second draw for each value, the two could be averaged.
+_RENEWED: Final = ("token", "hash", "fake")
 
 
 class Keyring:
@@ -39,10 +43,28 @@ class Keyring:
         """Whether the function waits for the disk or runs a model, and so needs a thread."""
         return _is_slow(keyed.mask)
 
-    def reverse(self, keyed: KeyedMask, token: str) -> str | None:
-        """The value of the column's type whose FF1 token this is, if there is one."""
+    def reverse(self, keyed: KeyedMask, token: str, version: int | None = None) -> str | None:
+        """The value of the column's type whose FF1 token this is, if there is one.
+
+        With a `version`, under that key of the tag, for which it waits for the disk.
+        """
         token = token.rstrip(" ") if keyed.type.name == "bpchar" else token
-        return _held_by(keyed, self._tokens_of(keyed).reverse(token))
+        if version is None:
+            return _held_by(keyed, self._tokens_of(keyed).reverse(token))
+        key = self._state.keys.version(f"token:{keyed.tag}", version)
+        return _held_by(keyed, TOKENS[keyed.family](Ff1(key)).reverse(token)) if key else None
+
+    def versions(self, tag: str, kinds: Sequence[str] = _RENEWED) -> dict[int, bool]:
+        """Of the tag's keys, each with whether it still exists. Waits for the disk, as do the next two."""
+        had = [pair for kind in kinds for pair in self._state.keys.versions(f"{kind}:{tag}").items()]
+        return dict(sorted(had, key=lambda pair: (pair[0], not pair[1])))
+
+    def renew(self, tag: str) -> int | None:
+        """The version of the tag's new key, which processes take up as they start; None if it had none."""
+        return self._state.keys.renew([f"{kind}:{tag}" for kind in _RENEWED])
+
+    def destroy(self, tag: str, versions: Sequence[int]) -> None:
+        self._state.keys.destroy([f"{kind}:{tag}" for kind in _RENEWED], versions)
 
     def vaulted_value(self, keyed: KeyedMask, token: str) -> str | None:
         """What `reverse` is to FF1, for the vault. Waits for the disk, as does `erase`."""

@@ -26,6 +26,8 @@ class Parties:
 
     def __init__(self, count: int, overlap: int) -> None:
         self.count, self.overlap = count, overlap
+        # Whether the last union brought a key that this party had not given.
+        self.adopted = False
 
     def share(self, scale: float, pure: bool) -> float:
         """The scale of each party's noise, given the one that it would use alone."""

@@ -1,6 +1,6 @@
 """Secure sums and least squares whose results are opened with no noise.
 
-An exact result could tell a questioner who chose its rows anything about them. So the leader gives only a name
+An exact result could tell someone who chose its rows anything about them. So the leader gives only a name
 and parameters: each party's own policy holds the query, which runs as rows under its user's role.
 """
 

@@ -125,7 +125,7 @@ async def _take_part(session: Session, job: Job, proposal: Match) -> list[Matche
 def _misshapen() -> Refusal:
     return Refusal(
         UNSUPPORTED,
-        f"each side of a match selects up to {MOST_MEASURES} counts and sums of people's rows, with no GROUP BY",
+        f"a side of a match selects up to {MOST_MEASURES} counts and sums of people's rows, ungrouped",
         "For example: SELECT count(*), sum(total) FROM orders WHERE placed >= '2026-01-01'",
     )
 

@@ -7,8 +7,7 @@ columns with the tag, a token is revealed only if its value is in one of the rol
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Awaitable, Iterator, Sequence
-from time import monotonic
+from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, Literal
 
 from msgspec import Struct, structs
@@ -51,12 +50,19 @@ class Crossing(Struct, omit_defaults=True):
     tag: str | None = None
     reason: str | None = None
     token: str | None = None
+    version: int | None = None
     error: str | None = None
 
 
-async def reveal(session: Session, token: str, reason: str, tag: str | None = None) -> str | None:
-    """The value behind a token of `tag`, or of any tag that the role reveals; None if there is none."""
+async def reveal(
+    session: Session, token: str, reason: str, tag: str | None = None, version: int | None = None
+) -> str | None:
+    """The value behind a token of `tag`, or of any tag that the role reveals; None if there is none.
+
+    `version` is that of the key that made the token. It is needed once a tag has had more than one.
+    """
     record = _record("reveal", session, tag)
+    record.version = version
     if reason.strip() and len(reason) <= LONGEST_REASON and _is_text(reason):
         record.reason = reason.replace(token, "?") if token else reason
 
@@ -67,11 +73,11 @@ async def reveal(session: Session, token: str, reason: str, tag: str | None = No
             raise Refusal(
                 BAD_VALUE, f"revealing a token takes a reason, of up to {LONGEST_REASON} characters"
             )
-        runner = await _runner(session)
+        runner, tags = await _runner(session), [tag] if tag else sorted(allowed)
         found = {
             value: name
-            for name in ([tag] if tag else sorted(allowed))
-            for value in await _values(runner, name, token)
+            for name in tags
+            for value in await _values(runner, name, token, version, alone=len(tags) == 1)
         }
         if len(found) > 1:
             raise Refusal(
@@ -143,14 +149,10 @@ def _is_text(text: str) -> bool:
 
 
 def _admit(session: Session, key: str, allowed: frozenset[str], tag: str | None, given: str) -> None:
-    role, guard = session.caller.role, session.gateway.guard
+    role, meter = session.caller.role, session.meter
     if not allowed or (tag is not None and tag not in allowed):
         raise Refusal(FORBIDDEN, f"role {role.name} may not do this: its `{key}` does not list the tag")
-    allowance = guard.allowance(session.caller.user, "reveals and look-ups", RATE)
-    if allowance and not allowance.take(1, monotonic()):
-        guard.excesses[role.name, allowance.what] += 1
-        if role.enforced:
-            raise allowance.refusal(session.caller.user, 1)
+    meter.take([(meter.lease("reveals and look-ups", RATE), 1)])
     if len(given) > LONGEST_VALUE or not _is_text(given):
         raise Refusal(BAD_VALUE, f"a token or value must be text of up to {LONGEST_VALUE:,} characters")
 
@@ -186,17 +188,31 @@ def _places(runner: Runner, tag: str) -> list[tuple[KeyedMask, tuple[VisibleTabl
     return [*fitting()] or [(KeyedMask(mask, tag, TEXT), None) for mask in masks]
 
 
-async def _values(runner: Runner, tag: str, token: str) -> set[str]:
+async def _values(runner: Runner, tag: str, token: str, version: int | None, alone: bool) -> set[str]:
     keyring, values = runner.session.gateway.keyring, set()
     for keyed, place in _places(runner, tag):
         # Whether a private table holds a value is just what a statistics role may not learn.
         if keyed.mask == HASH or (place and place[0].private):
             continue
-        turn_back = keyring.reverse if keyed.mask == TOKEN else keyring.vaulted_value
-        value = await asyncio.to_thread(turn_back, keyed, token)
+        if keyed.mask == TOKEN:
+            _check_version(tag, await asyncio.to_thread(keyring.versions, tag, ["token"]), version, alone)
+            value = await asyncio.to_thread(keyring.reverse, keyed, token, 1 if version is None else version)
+        else:
+            value = await asyncio.to_thread(keyring.vaulted_value, keyed, token)
         if value is not None and value not in values and (not place or await _holds(runner, *place, value)):
             values.add(value)
     return values
+
+
+def _check_version(tag: str, had: Mapping[int, bool], version: int | None, alone: bool) -> None:
+    """Under the wrong key, a token would turn into another value. A tag that is not `alone` may lack one."""
+    hint = f"Its versions: {', '.join(str(number) for number, exists in had.items() if exists) or 'none'}."
+    if version is None and len(had) > 1:
+        message = f"tag {tag} has had several keys, so give the version of the key that made this token"
+        raise Refusal(BAD_VALUE, message, hint)
+    if version is not None and alone and not had.get(version):
+        state = "has been destroyed" if version in had else "does not exist"
+        raise Refusal(BAD_VALUE, f"version {version} of the key of tag {tag} {state}", hint)
 
 
 async def _holds(runner: Runner, table: VisibleTable, column: VisibleColumn, value: str) -> bool:

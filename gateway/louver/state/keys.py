@@ -1,12 +1,16 @@
-"""Data keys, each made once and stored only wrapped under the master key.
+"""Data keys, stored only wrapped under the master key. A key's bytes never change; its wrapping may.
 
-The master key is `LOUVER_MASTER_KEY`, or else a file in the state folder that only its owner can read.
+A running process cannot learn a new master key, yet may need a data key that it has not read. So a rotation
+leaves the new wrapping key sealed under a data key, which the process holds and the old master key no longer
+opens. Nothing is wrapped but under the write lock, and under the key that the stored ones then have.
 """
 
+import hmac
 import os
 import secrets
 import time
-from pathlib import Path
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 from typing import Final
 
 from cryptography.exceptions import InvalidTag
@@ -16,11 +20,12 @@ from cryptography.hazmat.primitives.kdf.scrypt import Scrypt
 from louver.errors import STATE_FAILED, Fault
 from louver.state.database import Database
 
-MASTER_VARIABLE: Final = "LOUVER_MASTER_KEY"
-MASTER_FILE: Final = "master.key"
-_SHORTEST_MASTER: Final = 16
 _SEALED_FORMAT: Final = b"\x01"
 _NONCE: Final = 12
+# The purpose of the key that hands a rotation over. Its version 0 is what is handed over.
+_HANDOVER: Final = "handover"
+# A destroyed key leaves its row, so that its version is never given to another.
+_DESTROYED: Final = b""
 
 
 class Seal:
@@ -42,76 +47,135 @@ class Seal:
             ) from None
 
 
+class WrongMaster(Fault):
+    def __init__(self, what: str = "the master key") -> None:
+        super().__init__(
+            STATE_FAILED,
+            f"{what} is not the one that this state's keys are wrapped under",
+            "Has it been rotated? LOUVER_MASTER_KEY, when set, is used in place of a file or of shares.",
+        )
+
+
 class Keys:
+    """Threads may share it. All but `data_key` of a key that it holds may wait for the disk."""
+
     def __init__(self, database: Database, master: bytes, salt: bytes) -> None:
-        self._database = database
-        # Stretched, since a person may have chosen the master key.
-        self._seal = Seal(Scrypt(salt, length=32, n=2**14, r=8, p=1).derive(master))
-        stored = database.run("SELECT purpose, wrapped FROM data_keys WHERE version = 1")
+        self._database, self._salt = database, salt
+        self._seal = Seal(self._stretched(master))
         # Unwrapping all of them proves the master key, and spares requests a read.
-        self._keys: dict[str, bytes] = {}
-        for purpose, wrapped in stored:
-            try:
-                self._keys[purpose] = self._seal.open(wrapped, purpose.encode())
-            except Fault:
-                if self._keys:
-                    raise
-                raise _wrong_master() from None
+        if (stored := self._stored(self._seal)) is None:
+            raise WrongMaster
+        self._keys = {purpose: key for (purpose, _), key in stored.items()}
 
     def data_key(self, purpose: str) -> bytes:
-        """The 32 bytes that every process gets for `purpose`, for as long as the state lasts."""
+        """The newest 32 bytes for `purpose` when this process first had any. They are made if need be."""
         if purpose not in self._keys:
-            wrapped = self._seal.close(secrets.token_bytes(32), purpose.encode())
-            self._database.run(
-                "INSERT INTO data_keys VALUES (?, 1, ?, ?) ON CONFLICT DO NOTHING",
-                (purpose, wrapped, int(time.time())),
-            )
-            [(wrapped,)] = self._database.run(
-                "SELECT wrapped FROM data_keys WHERE purpose = ? AND version = 1", (purpose,)
-            )
-            self._keys[purpose] = self._seal.open(wrapped, purpose.encode())
+            with self._database.writing():
+                stored = {name: key for (name, _), key in self._present().items()}
+                key = stored.get(purpose) or self._add(purpose, 1)
+            self._keys.setdefault(purpose, key)
         return self._keys[purpose]
 
-
-def make_master(folder: Path) -> None:
-    """Writes a master key into `folder`, unless the environment has one."""
-    if MASTER_VARIABLE not in os.environ:
-        (folder / MASTER_FILE).touch(0o600, exist_ok=False)
-        with (folder / MASTER_FILE).open("w") as file:
-            print(secrets.token_urlsafe(32), file=file, flush=True)
-            os.fsync(file.fileno())
-
-
-def read_master(folder: Path) -> bytes:
-    file = folder / MASTER_FILE
-    if MASTER_VARIABLE in os.environ:
-        master = os.fsencode(os.environ[MASTER_VARIABLE]).strip()
-    elif not file.exists():
-        raise Fault(
-            STATE_FAILED,
-            f"the master key is missing: {MASTER_VARIABLE} is not set, and there is no {file}",
-            f"Set {MASTER_VARIABLE} to the key that this state was made with.",
+    def versions(self, purpose: str) -> dict[int, bool]:
+        """All that it has had, each with whether it still exists."""
+        rows = self._database.run(
+            "SELECT version, wrapped FROM data_keys WHERE purpose = ? ORDER BY 1", (purpose,)
         )
-    elif os.name == "posix" and file.stat().st_mode & 0o077:
-        raise Fault(STATE_FAILED, f"other accounts can open the master key {file}", f"Run: chmod 600 {file}")
-    else:
-        master = file.read_bytes().strip()
-    if len(master) < _SHORTEST_MASTER:
-        raise Fault(
-            STATE_FAILED,
-            f"the master key in {_master_place()} is shorter than {_SHORTEST_MASTER} characters",
-            "For a new state, make one with: openssl rand -base64 32",
+        return {version: wrapped != _DESTROYED for version, wrapped in rows}
+
+    def version(self, purpose: str, version: int) -> bytes | None:
+        with self._database.reading():
+            return self._present().get((purpose, version))
+
+    def renew(self, purposes: Collection[str]) -> int | None:
+        """Gives a new key to those that have one, and returns its version."""
+        with self._database.writing():
+            self._present()
+            newest = {purpose: max(had) for purpose in purposes if (had := self.versions(purpose))}
+            version = max(newest.values(), default=0) + 1
+            for purpose in newest:
+                self._add(purpose, version)
+        return version if newest else None
+
+    def destroy(self, purposes: Collection[str], versions: Collection[int]) -> None:
+        """Each purpose keeps its newest key, whatever its version."""
+        with self._database.writing():
+            doomed = [(p, v) for p in purposes for v in list(self.versions(p))[:-1] if v in versions]
+            self._put([(_DESTROYED, *key) for key in doomed])
+        self._database.scrub()
+
+    def opens(self, master: bytes) -> bool:
+        return self._stored(Seal(self._stretched(master))) is not None
+
+    def rewrap(self, master: bytes, leaked: bool = False) -> None:
+        """Wraps every key under `master`, at once. If the old one has `leaked`, a holder of the data keys
+        is told nothing, and so neither are running processes."""
+        with self._database.writing():
+            stored = self._present()
+            if leaked:
+                version = max(self.versions(_HANDOVER), default=0) + 1
+                stored[_HANDOVER, version] = self._add(_HANDOVER, version)
+            seal = Seal(stretched := self._stretched(master))
+            self._put([(seal.close(key, _place(*name)), *name) for name, key in stored.items()])
+            handover = _handover({purpose: key for (purpose, _), key in stored.items()})
+            self._database.run("DELETE FROM data_keys WHERE purpose = ? AND version = 0", (_HANDOVER,))
+            self._insert(_HANDOVER, 0, handover.close(stretched, _HANDOVER.encode()))
+        self._seal = seal
+
+    def _stretched(self, master: bytes) -> bytes:
+        """Since a person may have chosen it."""
+        return Scrypt(self._salt, length=32, n=2**14, r=8, p=1).derive(master)
+
+    def _stored(self, seal: Seal) -> dict[tuple[str, int], bytes] | None:
+        """By purpose and version, the oldest first. None means that they are wrapped under another key."""
+        rows = self._database.run(
+            "SELECT purpose, version, wrapped FROM data_keys WHERE version > 0 ORDER BY 2"
         )
-    return master
+        keys, damage = {}, None
+        for purpose, version, wrapped in rows:
+            try:
+                if wrapped != _DESTROYED:
+                    keys[purpose, version] = seal.open(wrapped, _place(purpose, version))
+            except Fault as fault:
+                damage = fault
+        if damage and keys:
+            raise damage
+        return None if damage else keys
+
+    def _present(self) -> dict[tuple[str, int], bytes]:
+        """As `_stored`, following any rotation. It belongs in a transaction."""
+        if (stored := self._stored(self._seal)) is not None:
+            return stored
+        left = self._database.run(
+            "SELECT wrapped FROM data_keys WHERE purpose = ? AND version = 0", (_HANDOVER,)
+        )
+        with suppress(Fault):
+            for (sealed,) in left:
+                self._seal = Seal(_handover(self._keys).open(sealed, _HANDOVER.encode()))
+        if (stored := self._stored(self._seal)) is None:
+            raise Fault(
+                STATE_FAILED, "the master key has been replaced", "Restart the gateway with the new one."
+            )
+        return stored
+
+    def _add(self, purpose: str, version: int) -> bytes:
+        key = secrets.token_bytes(32)
+        self._insert(purpose, version, self._seal.close(key, _place(purpose, version)))
+        return key
+
+    def _insert(self, purpose: str, version: int, wrapped: bytes) -> None:
+        self._database.run(
+            "INSERT INTO data_keys VALUES (?, ?, ?, ?)", (purpose, version, wrapped, int(time.time()))
+        )
+
+    def _put(self, rows: Sequence[tuple[bytes, str, int]]) -> None:
+        self._database.run_each("UPDATE data_keys SET wrapped = ? WHERE purpose = ? AND version = ?", rows)
 
 
-def _master_place() -> str:
-    return MASTER_VARIABLE if MASTER_VARIABLE in os.environ else MASTER_FILE
+def _place(purpose: str, version: int) -> bytes:
+    return purpose.encode() + (b"\0%d" % version if version > 1 else b"")
 
 
-def _wrong_master() -> Fault:
-    return Fault(
-        STATE_FAILED,
-        f"the master key in {_master_place()} is not the one that this state was made with",
-        f"{MASTER_VARIABLE}, when set, is used in place of {MASTER_FILE} in the state folder.",
-    )
+def _handover(keys: Mapping[str, bytes]) -> Seal:
+    """Every process holds the audit log's key, which serves until a leak calls for another."""
+    return Seal(hmac.digest(keys.get(_HANDOVER) or keys["audit"], _HANDOVER.encode(), "sha256"))

@@ -8,6 +8,8 @@ import pytest
 from louver.errors import LouverError, Refusal
 from louver.joint import jobs
 from louver.noise.parties import Parties
+from louver.statistics.received import received
+from louver_connectors.types import DATE, TEXT
 from testbed.parties import Stage
 
 LIKE_ONE_STORE = [
@@ -198,3 +200,13 @@ def test_explain_gives_the_joint_margin_and_calls_nobody(hospitals):
     lines = hospitals.run(hospitals.session("north").explain("select count(*) from patients"))
     assert "Joint answer of north, south, west." in lines
     assert not hospitals.seen["south"]
+
+
+@pytest.mark.parametrize(
+    "row", [("2026-01-01'", "a"), ("2026-01-01", "a\0"), ("2026-01-01",), (5, "a"), "ab"]
+)
+def test_keys_from_another_party_must_fit_their_types(row):
+    good = [("2026-01-01", "o'clock"), (None, None), ("infinity", "")]
+    assert received([DATE, TEXT], good) == good
+    with pytest.raises(Refusal, match="do not fit"):
+        received([DATE, TEXT], [*good, row])
