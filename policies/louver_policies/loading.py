@@ -3,6 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
+from louver_policies.cautions import overlaps, unbounded
 from louver_policies.classifiers import read_classifiers
 from louver_policies.guard import read_guard
 from louver_policies.includes import gather
@@ -13,7 +14,7 @@ from louver_policies.nodes import Findings
 from louver_policies.oidc import read_oidc
 from louver_policies.problems import PolicyError
 from louver_policies.reading import Reading
-from louver_policies.roles import Definitions, overlaps, read_roles
+from louver_policies.roles import Definitions, read_roles
 from louver_policies.sources import read_source
 from louver_policies.tags import read_tag
 from louver_policies.users import read_users
@@ -58,7 +59,9 @@ def load_policy(path: Path, read: Reading | None = None, *, secrets: bool = True
         guard=read_guard(sections["guard"]),
         workers={name: read_worker(name, node) for name, node in sections["workers"].items()},
         definitions=tags,
-        warnings=tuple(sorted({*findings.warnings, *overlaps(users.values(), roles)})),
+        warnings=tuple(
+            sorted({*findings.warnings, *overlaps(users.values(), roles), *unbounded(roles.values())})
+        ),
     )
     if findings.problems:
         raise PolicyError(findings.problems)

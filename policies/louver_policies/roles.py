@@ -21,7 +21,6 @@ from louver_policies.model import (
     Role,
     Source,
     TableRule,
-    User,
 )
 from louver_policies.nodes import Fields, Node
 from louver_policies.problems import Problem, some_of
@@ -64,27 +63,6 @@ def read_roles(entries: Mapping[str, Node], defined: Definitions) -> dict[str, R
     return {
         name: _role(name, terms, defined) for name, terms in read_terms(entries, defined.patterns).items()
     }
-
-
-def overlaps(users: Iterable[User], roles: Mapping[str, Role]) -> Iterator[Problem]:
-    """Warns of each user who can read as rows what statistics would keep from them."""
-    both: dict[tuple[str, str], str] = {}
-    for user in users:
-        held = [roles[name] for name in user.roles]
-        for reader, counter in ((reader, counter) for reader in held for counter in held if counter.budget):
-            if (pair := (reader.name, counter.name)) not in both:
-                both[pair] = some_of(
-                    f"{source}.{name}"
-                    for source, counted in counter.statistics.items()
-                    for name in reader.tables.get(source, ())
-                    if name in counted and counted.source.tables[name].kinds
-                )
-            if both[pair]:
-                yield Problem(
-                    user.place,
-                    f"{user.name} has both row access (as {reader.name}) and statistics (as {counter.name}) "
-                    f"on {both[pair]}; the budget's guarantee does not cover what they read as rows",
-                )
 
 
 def _role(name: str, terms: Terms, defined: Definitions) -> Role:

@@ -4,11 +4,11 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from decimal import Decimal
+from functools import cache
 
 # A URL may hold a password, and a hierarchy is known by its content.
 _LEFT_OUT = frozenset({"place", "url", "api_key", "canaries", "decoys", "file", "warnings", "version"})
-# A role's outlines follow from the rest, so only their keys count: the tables that it reads.
-_UNORDERED = frozenset({"values", "outlines"})
+_UNORDERED = frozenset({"values"})
 
 
 def digest(policy: object) -> str:
@@ -20,7 +20,7 @@ def digest(policy: object) -> str:
         if is_dataclass(value):
             # Rules and masks are shared by many grants, and each is described once.
             if id(value) not in known:
-                parts = [describe(_field(value, f.name)) for f in fields(value) if f.name not in _LEFT_OUT]
+                parts = [describe(_field(value, name)) for name in _counted(type(value))]
                 known[id(value)] = hashlib.sha256(
                     f"{type(value).__name__}({','.join(parts)})".encode()
                 ).hexdigest()
@@ -35,6 +35,14 @@ def digest(policy: object) -> str:
     return describe(policy)[:16]
 
 
+@cache
+def _counted(kind: type) -> list[str]:
+    return [field.name for field in fields(kind) if field.name not in _LEFT_OUT]
+
+
 def _field(owner: object, name: str) -> object:
     value = getattr(owner, name)
+    if name == "outlines":
+        # They follow from the rest, so only their keys count: the tables that a role reads.
+        return "\0".join(sorted(value))
     return frozenset(value) if name in _UNORDERED and value is not None else value

@@ -1,5 +1,6 @@
 """`louver check`."""
 
+import gc
 import tempfile
 from pathlib import Path
 
@@ -18,6 +19,9 @@ from louver_policies.model import Policy
 @with_home
 def command(home: Home, offline: bool) -> None:
     """Check the policy, and that its tables, masks and filters fit its stores. It needs no state."""
+    # A large policy is a million objects, and none of them is garbage.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
     policy = load_policy(home.policy)
     for warning in policy.warnings:
         notice(f"warning: {warning}")
@@ -40,5 +44,4 @@ async def _check_stores(policy: Policy) -> None:
     # No token or charge comes of a check, so state that is thrown away serves as well as the real one.
     with tempfile.TemporaryDirectory(prefix="louver-check-") as folder:
         async with open_gateway(policy, State.create(Path(folder))) as gateway:
-            for line in await gateway.check():
-                click.echo(printable(line))
+            click.echo("".join(f"{printable(line)}\n" for line in await gateway.check()), nl=False)

@@ -221,13 +221,10 @@ def _identity(table: Surveyed) -> str | None:
             primary[0] if len(primary) == 1 and primary[0] == (primary[0] or "").strip() != "none" else None
         )
     for position, (name, column) in enumerate(table.columns.items()):
-        own = _stem(name) in ((), _stem(table.stored.name))
+        own = "".join(_stem(table.stored.name)).startswith("".join(_stem(name)))
         first = position == 0 and column.values.count > 1 and not column.name.has("person", "event", "thing")
-        if (
-            column.name.has("key", "code")
-            and (own or first)
-            and column.values.distinct == column.values.count
-        ):
+        keyed = column.name.has("key", "code") or (first and column.values.dense and not column.name.sorts)
+        if keyed and (own or first) and column.values.distinct == column.values.count:
             return name if name == name.strip() else None
     return None
 

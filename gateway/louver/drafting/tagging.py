@@ -1,4 +1,4 @@
-"""Gives each column a tag. Any sign of personal data masks it, and only signs of the opposite leave it clear.
+"""Gives each column a tag. Any sign of personal data masks it; only signs of the opposite leave it clear.
 
 The more a table is about people, the more it takes to leave a column of it clear.
 """
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from decimal import Decimal
 from typing import Final
 
-from louver.drafting.people import About, Relations
+from louver.drafting.people import Relations
 from louver.drafting.sampling import Evidence, Surveyed
 from louver.drafting.words import PERSONAL, Said
 from louver_policies.masks import BLANK, HIDDEN, REDACT, TOKEN, Bucket, Mask, Truncate
@@ -28,35 +28,21 @@ DEFAULTS: Final[dict[str, Mask]] = {
 _FACTS: Final = frozenset(
     {"city", "postcode", "location", "health", "income", "demographic", "age", "personal_date", "sensitive"}
 )
-# A column that is only named after one of these may hold none: `email_verified`, `phone_type`, `address_id`.
-_HANDLES: Final = frozenset(
-    {
-        "credential",
-        "card",
-        "bank_account",
-        "ip",
-        "email",
-        "phone",
-        "identifier",
-        "address",
-        "photo",
-        "free_text",
-    }
-)
-_HARMLESS: Final = ("count", "measure", "category", "region", "time", "flag", "barcode")
+# A column that is named after one of these may hold none: `email_verified`, `phone_type`, `address_id`.
+_STORED_APART: Final = frozenset({"address", "free_text", "photo", "email"})
+_HANDLES: Final = _STORED_APART | {"credential", "card", "bank_account", "ip", "phone", "identifier"}
+_AMOUNTS: Final = ("count", "measure", "time")
+_HARMLESS: Final = (*_AMOUNTS, "category", "region", "flag", "barcode")
 _NATIVE_TYPES: Final = {
-    "inet": "ip",
-    "cidr": "ip",
+    **dict.fromkeys(("inet", "cidr"), "ip"),
+    **dict.fromkeys(("point", "geometry", "geography"), "location"),
     "macaddr": "identifier",
-    "point": "location",
-    "geometry": "location",
-    "geography": "location",
 }
 
 
 @dataclass(frozen=True)
 class Verdict:
-    """`reason` is made of this file's own words, never the store's. An `inherited` tag is another column's."""
+    """`reason` is in this file's words, never the store's. An `inherited` tag is another column's."""
 
     tag: str
     reason: str = ""
@@ -64,6 +50,9 @@ class Verdict:
 
 
 _CLEAR: Final = Verdict(PUBLIC)
+_IDENTIFIER: Final = Verdict("identifier", "it may identify someone outside this store")
+_LONG_NUMBERS: Final = Verdict(UNSURE, "long numbers, which may identify someone")
+_TRAIT: Final = Verdict(UNSURE, "it may describe someone")
 
 
 def tag_columns(
@@ -71,9 +60,7 @@ def tag_columns(
 ) -> dict[str, dict[str, Verdict]]:
     """`settled` has the columns that the policy tags already."""
     verdicts = {
-        name: {
-            column: _Judge(evidence, table, relations).verdict() for column, evidence in table.columns.items()
-        }
+        name: {column: _Judge(one, table, relations).verdict() for column, one in table.columns.items()}
         | dict(settled.get(name, {}))
         for name, table in relations.tables.items()
     }
@@ -81,19 +68,18 @@ def tag_columns(
     spreading = True
     while spreading:
         spreading = False
-        for name, links in relations.links.items():
-            for link in links:
-                ends = (verdicts[name], link.column), (verdicts[link.table], link.key)
-                for (here, column), (there, other) in ends, ends[::-1]:
-                    # That a patient has a diagnosis is secret, and the list of diagnoses is not.
-                    tag = there[other].tag
-                    if here[column].tag == PUBLIC != tag and (
-                        there is not verdicts[name] or tag not in _FACTS
-                    ):
-                        here[column], spreading = (
-                            Verdict(tag, "it holds the same values as a masked key", True),
-                            True,
-                        )
+        for name, link in ((name, link) for name, links in relations.links.items() for link in links):
+            own, other = verdicts[name][link.column].tag, verdicts[link.table][link.key].tag
+            fresh = DEFAULTS.get(own) == TOKEN and not verdicts[name][link.column].inherited
+            if other not in (PUBLIC, own) and (own == PUBLIC or (fresh and DEFAULTS.get(other) == TOKEN)):
+                table, column, tag = name, link.column, other
+            # That a patient has a diagnosis is secret, and the list of diagnoses is not.
+            elif other == PUBLIC != own and DEFAULTS.get(own) == TOKEN:
+                table, column, tag = link.table, link.key, own
+            else:
+                continue
+            verdicts[table][column] = Verdict(tag, "it holds the same values as a masked key", True)
+            spreading = True
     return verdicts
 
 
@@ -101,15 +87,23 @@ class _Judge:
     def __init__(self, evidence: Evidence, table: Surveyed, relations: Relations) -> None:
         self._evidence, self._table = evidence, table
         self._type, self._values = evidence.stored.type, evidence.values
-        # A comment stands in for a name that says nothing.
-        telling = evidence.name.whole or not evidence.comment.words
-        self._said: Said = evidence.name if telling else evidence.comment
-        self._about: About = relations.about(table.name)
+        # A comment stands in for a name that says little.
+        self._said = evidence.name if evidence.name.whole or not evidence.comment.words else evidence.comment
+        self._about = relations.about(table.name)
         self._personal = table.name in relations.personal
-        self._clinical = table.name in relations.clinical and self._personal
+        self._clinical = self._personal and table.name in relations.clinical
         self._linked = any(link.column == evidence.stored.name for link in relations.links[table.name])
         self._primary = relations.keys.get(table.name) == evidence.stored.name
-        self._text = self._type.category == "S" and not (self._values.numbers or self._values.dates)
+        self._time = self._type.category in "DT" or self._values.dates
+        self._text = self._type.category in "SE" and not (self._values.numbers or self._time)
+        # A list of diagnoses or of cities, and not of whose they are.
+        self._lookup = (
+            table.said.personal in ("health", "city", "sensitive", "demographic")
+            and table.name in relations.keys
+            and not self._personal
+            and sum(column.name.has("key") for column in table.columns.values()) <= 2
+            and len(table.columns) <= 4
+        )
 
     def verdict(self) -> Verdict:
         steps = (self._by_type, self._by_cue, self._by_values, self._as_key, self._by_table, self._by_shape)
@@ -125,69 +119,52 @@ class _Judge:
     def _by_cue(self) -> Verdict | None:
         name, comment = self._evidence.name, self._evidence.comment
         for said, reason in (name, "from its name"), (comment, "from its comment"):
-            for tag in (tag for tag in PERSONAL if said.has(tag)):
-                if not self._is_excused(tag, said):
-                    return Verdict(tag, reason)
+            if tag := next(
+                (tag for tag in PERSONAL if said.has(tag) and not self._is_excused(tag, said)), ""
+            ):
+                return Verdict(tag, reason)
         if comment.has("marked") or "pii" in name.words:
             return Verdict(UNSURE, "it is marked as personal")
-        said = self._said
-        if self._text and not (self._primary or self._linked or said.has("thing", *_HARMLESS)):
-            if said.has("person", "actor") and not said.has("key", "code"):
-                return Verdict(
-                    "email" if self._values.kinds.get("email", 0) > 0.5 else "name", "it names someone"
-                )
-            if said.has("called") and self._about == "people":
-                return Verdict("name", "from its name")
+        said, values = self._said, self._values
+        if not self._text or self._linked or values.uuids or said.has("key", "code"):
+            return None
+        names_someone = said.has("person", "actor") and (said.has("called") or not said.has(*_HARMLESS))
+        if names_someone or (said.has("called") and self._about == "people" and not said.has("thing")):
+            return Verdict("email" if values.kinds.get("email", 0) > 0.5 else "name", "it names someone")
         return None
 
     def _is_excused(self, tag: str, said: Said) -> bool:
         """Whether the column cannot hold what a word of it suggests."""
         if tag in _FACTS:
-            lookup = self._about == "things" or (self._table.said.has(tag) and self._is_lookup())
-            return lookup or (tag in ("city", "location") and self._linked)
-        if tag not in _HANDLES:
-            return False
-        about_it = self._type.category in "BD" or (
-            said.has("count")
-            and self._type.category == "N"
-            and not self._values.long
-            and tag != "credential"
-            and not said.has("code")
-        )
-        sort_of_it = said.has("category", "flag", "region") and self._values.repeats
-        key_of_it = tag in ("address", "free_text", "photo", "email") and said.has("key") and not self._text
-        return about_it or sort_of_it or key_of_it
-
-    def _is_lookup(self) -> bool:
-        """A list of diagnoses or cities, that is, and not of whose they are."""
-        keys = [c for c in self._table.columns.values() if c.name.has("key")]
-        return not self._personal and len(keys) <= 1 and len(self._table.columns) <= 4 and self._primary_key()
-
-    def _primary_key(self) -> bool:
-        return (
-            any(index.primary for index in self._table.stored.indexes)
-            and self._table.said.personal != "location"
+            return (
+                self._about == "things"
+                or self._lookup
+                or (tag == "city" and self._linked and said.has("key"))
+            )
+        counts = said.has("count") and not said.has("code") and tag != "credential" and not self._values.long
+        return tag in _HANDLES and (
+            self._type.category in "BD"
+            or (counts and self._type.category == "N")
+            or (said.has("category", "flag", "region") and self._values.repeats)
+            or (tag in _STORED_APART and said.has("key") and not self._text)
         )
 
     def _by_values(self) -> Verdict | None:
-        values, of_things = self._values, self._about == "things"
+        values, of_things = self._values, self._about == "things" or self._lookup
         kinds = {kind: share for kind, share in values.kinds.items() if not (of_things and kind in _FACTS)}
-        if kind := max(kinds, key=kinds.__getitem__, default=None):
-            share, coded = kinds[kind], self._said.has("barcode") or self._type.category == "N"
-            if share >= 0.5 and not values.prose > 0.5:
+        if kind := max(sorted(kinds), key=kinds.__getitem__, default=None):
+            if kinds[kind] >= 0.5 and values.prose <= 0.5:
                 return Verdict(kind, "from its values")
             # A few product codes pass a card's checksum, and a few songs are named after streets.
-            if (
-                share >= 0.25
-                or "email" in kinds
-                or not (coded or (of_things and kinds.keys() == {"address"}))
-            ):
+            coded = self._said.has("barcode") or self._type.category == "N"
+            by_chance = coded or (of_things and kinds.keys() == {"address"})
+            if kinds[kind] >= 0.25 or "email" in kinds or not by_chance:
                 return Verdict(UNSURE, f"some of its values hold personal data ({kind.replace('_', ' ')})")
         if values.named >= 0.5 or (values.named >= 0.12 and values.name_like >= 0.85):
             return Verdict("free_text" if values.prose > 0.5 else "name", "its values hold people's names")
-        if values.named >= (0.2 if values.prose > 0.5 else 0.1 if not of_things else 0.4):
+        if values.named >= (0.2 if values.prose > 0.5 else 0.4 if of_things else 0.1):
             return Verdict(UNSURE, "some of its values hold people's names")
-        if values.lifetimes and not (of_things or self._table.said.has("thing")):
+        if values.lifetimes and not (of_things or self._table.said.has("thing") or self._primary):
             return Verdict("birth_date", "its values lie as far back as dates of birth")
         if values.precise and not of_things and not self._said.has("measure"):
             return Verdict("location", "its values are like coordinates")
@@ -195,132 +172,100 @@ class _Judge:
 
     def _as_key(self) -> Verdict | None:
         said, values = self._said, self._values
-        if self._linked:
+        key = self._primary or said.has("key")
+        if self._linked or values.uuids or self._type.name == "uuid":
             return _CLEAR
-        if not (
-            self._primary or said.has("key") or (said.has("code", "barcode") and not said.has(*_HARMLESS[:4]))
-        ):
+        if not key and (said.has(*_AMOUNTS, "category", "region") or not said.has("code", "barcode")):
             return None
-        theirs = self._about == "people" or said.has("person")
-        counted = self._type.name == "uuid" or values.dense or not values.long
-        if self._text and not values.coded > 0.8 and not values.repeats and self._about != "things":
-            # Words, or digits and letters that are no counter: a login, or a document's number.
-            ours = said.has("thing", "event") or (self._primary and not theirs and not values.name_like)
-            is_uuid = values.count > 0 and values.uuids
-            return (
-                _CLEAR
-                if is_uuid
-                or (ours and not theirs and values.name_like < 0.5)
-                or (not values.count and self._primary)
-                else Verdict("identifier", "it may identify someone")
-            )
-        if theirs and not values.repeats and not (counted and (self._primary or said.has("key"))):
-            return Verdict("identifier", "it may identify someone outside this store")
-        if self._primary or (said.has("key") and counted):
+        ours = self._about == "things" or (said.has("thing", "event", "barcode") and not said.has("person"))
+        theirs = not ours and (self._about == "people" or said.has("person"))
+        if self._text and values.count and values.coded <= 0.8 and not (ours or values.repeats):
+            # Words, and no counter: a login, it may be.
+            return _CLEAR if self._primary and not theirs and values.name_like < 0.5 else _IDENTIFIER
+        counted = values.dense or not values.long
+        if counted and (key or (self._about != "people" and not self._text)):
             return _CLEAR
-        if counted or self._about == "things" or said.has("thing", "event", "barcode"):
-            return self._by_table() or (_CLEAR if said.whole or self._about != "people" else None)
-        return Verdict(UNSURE, "long numbers, which may identify someone")
+        if theirs and not values.repeats:
+            return _IDENTIFIER
+        if not (counted or ours or self._primary):
+            return _LONG_NUMBERS
+        return (not ours and self._by_table()) or (_CLEAR if said.whole or not theirs else _TRAIT)
 
     def _by_table(self) -> Verdict | None:
-        """In `salaries`, even `amount` is an income."""
-        tag, said = self._table.said.personal, self._said
-        if said.has("region", "flag") or (said.words[-1:] in (("status",), ("type",)) and tag in _HANDLES):
+        """In `salaries`, even `amount` is an income; and in a patient's row, little is plainly harmless."""
+        tag, said, values = self._table.said.personal, self._said, self._values
+        period = said.whole and said.has("time") and not said.has("measure") and not self._text
+        if self._time or self._lookup or period or said.has("region") or values.plain > 0.5:
             return None
-        if self._is_time() or self._is_lookup():
+        if (said.has("flag") and said.whole and values.distinct <= 2) or (
+            said.has("category") and tag in _HANDLES
+        ):
             return None
         if tag and tag not in ("free_text", "personal_date"):
             return Verdict(tag, "from its table's name")
-        plain = (
-            said.has("thing", "count")
-            or self._values.plain > 0.5
-            or (
-                said.has("measure", "category")
-                and said.words[-1] not in ("value", "val", "result", "outcome", "level")
-            )
-        )
+        plain = said.has("thing", "count", "measure") and not said.has("finding")
         return Verdict(UNSURE, "it may say something of a patient") if self._clinical and not plain else None
-
-    def _is_time(self) -> bool:
-        return self._type.category in "DT" or self._values.dates
 
     def _by_shape(self) -> Verdict:
         said, values, about = self._said, self._values, self._about
         known = said.has(*_HARMLESS, "thing", "event")
         if about == "people":
-            known &= not said.has("trait", "measure") or said.has("count", "event")
             known &= said.whole or said is self._evidence.comment
-        if (self._type.category not in "BNDTSE" and self._type.name != "uuid") or values.prose > 0.3:
+            known &= said.has("count", "event") or not said.has("trait", "measure")
+        document = self._type.category not in "BNDTSE"
+        if (document or values.prose > 0.3) and not (said.has("label", "called") and self._is_of_a_thing()):
             if values.count and (about == "things" or (values.repeats and known)):
                 return _CLEAR
-            if not (said.has("label", "called") and self._is_of_a_thing()):
-                return Verdict("free_text", "free text or documents, which may hold anything")
-        if self._is_time():
-            recorded = known or about != "people" or self._type.name.startswith("timestamp")
-            return _CLEAR if recorded else Verdict(UNSURE, "a date in someone's life, it may be")
-        return self._as_text(known) if self._text or self._type.category == "E" else self._as_number(known)
+            return Verdict("free_text", "free text or documents, which may hold anything")
+        if self._time:
+            return _CLEAR if known or about != "people" or self._type.name.startswith("timestamp") else _TRAIT
+        return self._as_text(known) if self._text else self._as_number(known)
 
     def _is_of_a_thing(self) -> bool:
-        own = self._said.has("thing") and not self._said.has("person", "actor")
-        table = self._table.said
-        return (
-            own
-            or self._about == "things"
-            or (
-                self._about == "records"
-                and table.has("thing")
-                and not table.has("person")
-                and not self._said.has("event")
-            )
-        )
+        said, table = self._said, self._table.said
+        inherits = self._about == "records" and table.has("thing") and not table.has("person", "event")
+        return self._about == "things" or self._lookup or said.has("thing") or inherits
 
     def _as_number(self, known: bool) -> Verdict:
         said, values = self._said, self._values
-        if self._about == "things":
-            return _CLEAR
-        if (
-            values.long > 0.5
-            and not (self._about == "records" and said.has("measure", "count", "time"))
-            and not said.has("time")
-        ):
-            return Verdict(UNSURE, "long numbers, which may identify someone")
-        if self._about == "people":
-            return _CLEAR if known else Verdict(UNSURE, "a number or a mark that describes someone")
-        if (
-            said.has("trait")
-            and self._personal
-            and not self._table.said.has("thing")
-            and {"balance", "saldo", "solde", "grade"} & set(said.words)
-        ):
-            return Verdict(UNSURE, "a number or a mark that describes someone")
+        amount = said.has("time") or (said.has(*_AMOUNTS) and self._about != "people")
+        if values.long > 0.5 and not amount and not (self._about == "things" and known):
+            return _LONG_NUMBERS
+        if self._about == "people" or (self._personal and said.has("standing")):
+            return _CLEAR if known and not said.has("standing") else _TRAIT
         usual = known or said.has("trait") or self._table.said.has("event", "thing")
         small = values.count > 0 and values.size < 1000
         return _CLEAR if usual or small else Verdict(UNSURE, "nothing says what these numbers are")
 
     def _as_text(self, known: bool) -> Verdict:
         said, values = self._said, self._values
-        like_names = values.name_like > 0.8 and not values.repeats
-        if said.has("label", "called") and (self._is_of_a_thing() or self._is_lookup()):
+        labels, like_names = said.has("label", "called"), values.name_like > 0.8 and not values.repeats
+        if (labels and self._is_of_a_thing()) or values.plain > 0.5:
             return _CLEAR
         if self._about == "things":
-            doubt = (like_names or values.long > 0.5 or not values.count) and not known
-            return Verdict(UNSURE, "its values may be names or numbers of people") if doubt else _CLEAR
-        if values.plain > 0.5 or (said.has("region") and known and not values.long):
-            return _CLEAR
-        few = (
-            values.repeats
-            or self._type.category == "E"
-            or (values.count < 30 and not like_names and not values.long)
-        )
-        if few and (known or (said.has("label") and values.repeats)):
-            return _CLEAR
-        if self._about == "records" and not values.long and values.count:
-            if (
-                values.repeats
-                and values.name_like < 0.5
-                and (values.coded > 0.8 or self._table.said.has("event", "thing") or not self._personal)
+            doubt = like_names or values.long > 0.5 or not values.count
+            return (
+                Verdict(UNSURE, "it may hold names or numbers of people") if doubt and not known else _CLEAR
+            )
+        if not (values.long or (self._personal and said.has("standing"))):
+            few = values.repeats or self._type.category == "E" or (values.count < 30 and not like_names)
+            if (known and (few or said.has("region"))) or (
+                labels and values.repeats and self._about != "people"
             ):
                 return _CLEAR
-            if not self._personal and not like_names and (said.has("label", "called") or values.coded > 0.8):
+            coded, events = values.coded > 0.8, self._table.said.has("event", "thing")
+            if (
+                self._about == "records"
+                and values.repeats
+                and values.name_like < 0.5
+                and (events or not self._personal)
+            ):
+                return _CLEAR
+            if (
+                self._about == "records"
+                and not (self._personal or like_names)
+                and values.count
+                and (labels or coded)
+            ):
                 return _CLEAR
         return Verdict(UNSURE, "text that nothing shows to be harmless")

@@ -143,6 +143,12 @@ def _detector() -> Detector:
     return Detector(ner=NO_MODEL)
 
 
+def _telling_words(value: str) -> list[str]:
+    """Its words and their run; but two Latin letters are likelier a code, such as a country's."""
+    words = _LETTERS.findall(folded(value))
+    return [word for word in (*words, "".join(words)) if len(word) > 2 or not word.isascii()]
+
+
 def _kinds(values: Sequence[str]) -> dict[str, float]:
     found: Counter[str] = Counter()
     for value, spans in zip(values, _detector().find_many(values), strict=True):
@@ -151,7 +157,7 @@ def _kinds(values: Sequence[str]) -> dict[str, float]:
         if value[0] in "{[":
             kinds |= {"free_text" for key in _JSON_KEY.findall(value) if said(key).personal}
         elif len(values) <= _MOST_SHAPED and len(value) < 60:
-            telling = (sort for word in _LETTERS.findall(folded(value)) for sort in sorts_of(word))
+            telling = (sort for word in _telling_words(value) for sort in sorts_of(word))
             kinds |= {sort.removesuffix(" value") for sort in telling if sort.endswith(" value")} - {"plain"}
         found.update(kinds)
     letters = {value.lower() for value in values}

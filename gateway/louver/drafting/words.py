@@ -19,7 +19,7 @@ _WORD: Final = re.compile(r"[^\W\d_]+\d*|\d+")
 _HUMP: Final = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _UNACCENTED: Final = str.maketrans({"ß": "ss", "ø": "o", "æ": "ae", "ł": "l", "\u0131": "i", "đ": "d"})
 _ACCENTS: Final = re.compile("[\u0300-\u036f]")
-# Other words as short as these would be found in too many longer ones, as `age` is in `usage`.
+# Other words as short as these, if they tell of people, would be found too often: `age` is in `usage`.
 _SHORT_PARTS: Final = frozenset(
     {"id", "no", "nr", "nm", "dt", "cd", "tel", "dob", "ssn", "zip", "fax", "num", "qty", "amt", "emp", "usr"}
     | {"ord", "inv", "geb", "dat", "nom", "art", "bez", "typ", "ref", "kd", "plz", "ort"}
@@ -118,7 +118,9 @@ def _parts(word: str) -> tuple[str, ...]:
 
 
 def _is_part(word: str) -> bool:
-    return word in _SHORT_PARTS or (len(word) > 3 and bool(sorts_of(word)))
+    sorts = _sorts().get(word, frozenset()) if len(word) < 5 else sorts_of(word)
+    plain = len(word) == 3 and sorts.isdisjoint((*PERSONAL, "person", "actor", "filler"))
+    return word in _SHORT_PARTS or (bool(sorts) and (plain or len(word) > 3))
 
 
 def _inside(word: str) -> Iterator[str]:

@@ -6,7 +6,6 @@ A running gateway checks each new policy too, so the work is done on threads and
 import asyncio
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from itertools import islice
 
 from sqlglot import exp
 
@@ -31,7 +30,8 @@ from louver_policies.problems import PolicyError, Problem, some_of
 from louver_policies.ranking import branches
 
 _TIMEOUT_SECONDS = 300.0
-_MOST_INHERITANCES = 100
+_FEW_TABLES = 100
+_MOST_GROUPS = 10
 
 
 async def check_policy(policy: Policy, sources: Mapping[str, OpenSource]) -> list[str]:
@@ -87,34 +87,37 @@ def _grants(role: Role, source: Source) -> list[Grants]:
 
 def _summary(role: Role, source: Source, policy: Policy) -> Iterator[str]:
     all_grants = _grants(role, source)
-    tables = {name for grants in all_grants for name in grants}
+    tables = set[str]().union(*(grants.outlines for grants in all_grants))
     shown = {
         tags: one.mask for grants in all_grants for tags, one in grants.shown.items() if one.mask != CLEAR
     }
-    masked = sum(
-        len(source.tagged[tags][name]) for tags in shown for name in tables & source.tagged[tags].keys()
-    )
+    masked = sum(sum(map(len, filter(None, map(source.tagged[tags].get, tables)))) for tags in shown)
     how = "" if source.name in role.tables else "statistics of "
     yield (
         f"{role.name} reads {how}{_counted(len(tables), 'table')} in {source.name}, "
         f"with {_counted(masked, 'masked column')}"
     )
-    inheriting: dict[Filters, dict[str, None]] = {}
-    for outline, names in (group for grants in all_grants for group in grants.alike()):
-        if any(isinstance(one, Inherited) for one in outline):
-            inheriting.setdefault(outline, {}).update(dict.fromkeys(names))
-    for outline, group in islice(inheriting.items(), _MOST_INHERITANCES):
-        for inherited in (one for one in all_grants[0].filters(outline) if isinstance(one, Inherited)):
-            # A few tables are easier to find with a line each.
-            for named in group if len(tables) <= _MOST_INHERITANCES else [some_of(group)]:
-                yield f"  {named}: rows {filter_text(inherited)}"
-    if rest := sum(map(len, islice(inheriting.values(), _MOST_INHERITANCES, None))):
-        yield f"  and {_counted(rest, 'more table')} with inherited filters; `louver explain` shows each"
+    yield from _inheritances(all_grants, few=len(tables) <= _FEW_TABLES)
     sqls = [condition.sql for condition in all_grants[0].conditions.values() if condition]
     used = _attributes([*sqls, *(sql for mask in shown.values() for sql in authored_sql(mask))])
     for user in policy.users.values() if used else ():
         for name in sorted(used - {"user", *user.attributes}) if role.name in user.roles else ():
             yield f'  {user.name} has no attribute "{name}", and is denied the tables that need it'
+
+
+def _inheritances(all_grants: list[Grants], few: bool) -> Iterator[str]:
+    """A line for each of a few tables, and else one for each of the first groups that inherit alike."""
+    inheriting: dict[int, tuple[Filters, dict[str, None]]] = {}
+    for outline, names in (group for grants in all_grants for group in grants.alike()):
+        if any(isinstance(one, Inherited) for one in outline):
+            inheriting.setdefault(id(outline), (outline, {}))[1].update(dict.fromkeys(names))
+    groups, most = list(inheriting.values()), _FEW_TABLES if few else _MOST_GROUPS
+    for outline, group in groups[:most]:
+        for inherited in (one for one in all_grants[0].filters(outline) if isinstance(one, Inherited)):
+            for named in group if few else [some_of(group)]:
+                yield f"  {named}: rows {filter_text(inherited)}"
+    if rest := sum(len(group) for _, group in groups[most:]):
+        yield f"  and {_counted(rest, 'more table')} with inherited filters; `louver explain` shows each"
 
 
 def _attributes(sqls: Iterable[str]) -> set[str]:

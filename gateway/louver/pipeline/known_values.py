@@ -23,8 +23,8 @@ from louver.sql.tree import Column, Select, Visible
 from louver.sql.walk import new_id
 from louver_connectors.store import StoreError
 from louver_connectors.types import INTEGERS, STRINGS, TEXT
-from louver_policies.masks import CLEAR
-from louver_policies.model import PUBLIC, ColumnGrant, Role
+from louver_policies.masks import CLEAR, Mask
+from louver_policies.model import PUBLIC, Role
 
 if TYPE_CHECKING:
     from louver.pipeline.gateway import Gateway
@@ -71,19 +71,20 @@ class KnownSets:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _wanted(self, column: ColumnGrant) -> str | None:
+    def _wanted(self, tags: tuple[str, ...], mask: Mask) -> str | None:
         """The tag under which a column's values are looked for."""
         listed = self._gateway.policy.known_tags
-        tags = (tag for tag in column.rule.tags if tag != PUBLIC and (listed is None or tag in listed))
-        return min(tags, default=None) if column.mask == CLEAR else None
+        wanted = (tag for tag in tags if tag != PUBLIC and (listed is None or tag in listed))
+        return min(wanted, default=None) if mask == CLEAR else None
 
     def _sources_of(self, role: Role) -> dict[str, bool]:
         """Those with such columns, and whether a filter may give each user other rows of them."""
         found: dict[str, bool] = {}
-        for source, tables in role.tables.items():
-            for table in tables.values():
-                if any(map(self._wanted, table.columns.values())):
-                    found[source] = found.get(source, False) or bool(table.filters)
+        for source, grants in role.tables.items():
+            for tags, shown in grants.shown.items():
+                if self._wanted(tags, shown.mask):
+                    filtered = any(map(grants.outlines.get, grants.source.tagged[tags]))
+                    found[source] = found.get(source, False) or filtered
         return found
 
     def _begin(self, caller: Caller, key: tuple[str, str | None]) -> asyncio.Task[KnownValues | None]:
@@ -109,7 +110,9 @@ class KnownSets:
         runner, count = Runner(session, templates, (), ()), gathering.count
         for key, table in templates.planning.view.tables.items():
             for index, column in enumerate(() if table.statistics else table.columns):
-                if (tag := self._wanted(column.grant)) and column.type.name in _TYPED:
+                if (
+                    tag := self._wanted(column.grant.rule.tags, column.grant.mask)
+                ) and column.type.name in _TYPED:
                     rows = Visible(new_id(), key)
                     query = Select((cast(Column(column.type, rows.id, index), TEXT),), rows, distinct=True)
                     await _gather(runner, query, tag, gathering)

@@ -6,8 +6,7 @@ the types of the columns that it can name. Nothing is kept of the trials but wha
 
 import re
 from collections import defaultdict
-from collections.abc import Hashable, Iterator
-from dataclasses import replace
+from collections.abc import Callable, Hashable, Iterator
 from functools import cache
 
 from msgspec.structs import astuple
@@ -20,9 +19,11 @@ from louver.sql.walk import TRUE, new_id
 from louver_connectors.catalog import Catalog, StoreTable
 from louver_connectors.store import DialectName
 from louver_policies.grants import Grants
-from louver_policies.masks import CLEAR, Mask
-from louver_policies.model import Filter, Filters, Role, Source, TableGrant, TableRule
+from louver_policies.masks import CLEAR
+from louver_policies.model import Filters, Inherited, Role, Source, TableGrant, TableRule
 from louver_policies.problems import Problem
+
+Words = tuple[str, ...]
 
 _WORD = re.compile(r"\w+")
 # For so many roles that fail, every place is reported, and for the rest one of each kind.
@@ -36,6 +37,7 @@ class _Table:
         def number(shape: Hashable) -> int:
             return shapes.setdefault(shape, len(shapes))
 
+        self._number = number
         columns = stored.columns if stored else ()
         by_word: dict[str, list[Hashable]] = defaultdict(list)
         self._columns: dict[str, int] = {}
@@ -45,7 +47,7 @@ class _Table:
         by_word[_first_word(stored.name if stored else "")].append(rule.name)
         self._words = {word: number(tuple(named)) for word, named in by_word.items()}
         self.words = self._words.keys()
-        self.kind = stored and stored.kind
+        self._kind = stored and stored.kind
         primary = [index.columns for index in stored.indexes if index.primary] if stored else []
         people = [(type(way), self.column(way.column)) for _, way in sorted(rule.kinds.items())]
         self.row_key = number((*people, *(self.column(name or "") for key in primary for name in key)))
@@ -54,9 +56,9 @@ class _Table:
         """A name that is spelled otherwise in the store stands for itself."""
         return self._columns.get(name, name)
 
-    def named(self, words: tuple[str, ...]) -> tuple[int | None, ...]:
-        """All that SQL with these words could mean here."""
-        return tuple(map(self._words.get, words))
+    def case(self, words: Words, columns: Words) -> int:
+        """All that SQL with these words could mean here, over these columns."""
+        return self._number((self._kind, tuple(map(self._words.get, words)), *map(self.column, columns)))
 
 
 class Trials:
@@ -71,7 +73,7 @@ class Trials:
         known = {word for table in self._tables.values() for word in table.words}
         self._words = cache(lambda sql: tuple(sorted({"", *_WORD.findall(sql.lower())} & known)))
         self._unread = set(rules)
-        self._waiting: dict[tuple[tuple[str, ...], Mask], set[str]] = {}
+        self._column_cases, self._table_cases = cache(self._sort_columns), cache(self._sort_tables)
         self._tried: set[Hashable] = set()
         self._full_reports = _FULL_REPORTS
 
@@ -97,9 +99,9 @@ class Trials:
         self._unread -= unread
         untried = {}
         for name in sorted(columns.keys() | filtered | unread):
-            grant = grants.grant(name)
-            kept = {column: grant.columns[column] for column in columns.get(name, ())}
-            untried[name] = replace(grant, columns=kept, filters=grant.filters if name in filtered else ())
+            kept = {column: grants.grant(name).columns[column] for column in columns.get(name, ())}
+            filters = grants.filters(grants.outlines[name]) if name in filtered else ()
+            untried[name] = TableGrant(self._source.tables[name], kept, filters)
         return untried
 
     def _is_new(self, case: Hashable) -> bool:
@@ -109,50 +111,46 @@ class Trials:
 
     def _new_masks(self, grants: Grants) -> Iterator[tuple[str, str]]:
         for tags, shown in grants.shown.items():
-            if (mask := shown.mask) == CLEAR:
-                continue
-            tagged = grants.source.tagged[tags]
-            if (waiting := self._waiting.get((tags, mask))) is None:
-                waiting = self._waiting[tags, mask] = set(tagged)
-            due, per_row = waiting & grants.outlines.keys(), is_per_row(mask)
-            waiting -= due
-            words = self._words(" ".join(authored_sql(mask)))
-            cases = {
-                (table.column(column.name), table.kind, table.named(words), per_row and table.row_key): (
-                    name,
-                    column.name,
-                )
-                for name in due
-                for table in [self._tables[name]]
-                for column in tagged[name]
-            }
-            yield from (place for case, place in cases.items() if self._is_new((mask, case)))
+            if (mask := shown.mask) != CLEAR:
+                words = self._words(" ".join(authored_sql(mask)))
+                for case, columns in self._column_cases(tags, words, is_per_row(mask)).items():
+                    table = next(filter(grants.outlines.__contains__, columns), None)
+                    if table is not None and self._is_new((mask, case)):
+                        yield table, columns[table]
+
+    def _sort_columns(
+        self, tags: tuple[str, ...], words: Words, per_row: bool
+    ) -> dict[Hashable, dict[str, str]]:
+        """For each case among the columns with these tags, one such column of each table."""
+        cases: dict[Hashable, dict[str, str]] = defaultdict(dict)
+        for name, columns in self._source.tagged[tags].items():
+            table = self._tables[name]
+            for column in columns:
+                cases[table.case(words, (column.name,)), per_row and table.row_key][name] = column.name
+        return cases
 
     def _new_filters(self, grants: Grants) -> Iterator[str]:
         for outline, names in grants.alike():
-            if filters := grants.filters(outline):
-                above, columns, words = self._needs(filters)
-                cases = {
-                    (table.kind, table.named(words), *map(table.column, columns)): name
-                    for name in names
-                    for table in [self._tables[name]]
-                }
+            if outline:
+                above, words, columns = self._needs(outline, grants)
+                cases = dict(zip(map(self._table_cases(words, columns), names), names, strict=True))
                 yield from (name for case, name in cases.items() if self._is_new((above, case)))
 
-    def _needs(self, filters: Filters) -> tuple[Hashable, list[str], tuple[str, ...]]:
-        """What the filters depend on outside their table; then the columns and words that matter in it."""
+    def _sort_tables(self, words: Words, columns: Words) -> Callable[[str], int]:
+        return cache(lambda name: self._tables[name].case(words, columns))
+
+    def _needs(self, outline: Filters, grants: Grants) -> tuple[Hashable, Words, Words]:
+        """What filters depend on outside their table; then the words and columns that matter in it."""
         above: list[Hashable] = []
-        words: tuple[str, ...] = ()
-        for one in filters:
-            if isinstance(one, Filter):
-                above.append((one.sql, one.column is None))
-                words += self._words(one.sql)
-            else:
-                parent, (further, columns, used) = self._tables[one.table], self._needs(one.filters)
-                above.append(
-                    (further, parent.kind, parent.named(used), *map(parent.column, [one.key, *columns]))
-                )
-        return tuple(above), [one.column for one in filters if one.column], words
+        words: Words = ()
+        for one in outline:
+            if isinstance(one, Inherited):
+                further, used, columns = self._needs(one.filters, grants)
+                above.append((further, self._table_cases(used, (one.key, *columns))(one.table)))
+            elif condition := grants.conditions[one.sql]:
+                above.append((condition.sql, one.column is None))
+                words += self._words(condition.sql)
+        return tuple(above), words, tuple(one.column for one in outline if one.column)
 
 
 def _first_word(name: str) -> str:

@@ -57,7 +57,7 @@ class RoleNames:
         qualified = f"{schema}.{name}"
         if qualified == MARGIN and len(args) == 1:
             return Call(FLOAT8, qualified, tuple(args))
-        if qualified not in LOOK_UPS or len(args) != 2:
+        if qualified not in LOOK_UPS or len(args) not in (2, 2 + (qualified == "louver.reveal")):
             found = self._noted(self._system.function(schema, name, args))
             return found or self._view.stored.function(schema, name, args)
         if any(isinstance(node, Column) for arg in args for node in walk(arg)):
