@@ -41,4 +41,6 @@ $(BIN)/pip:
 	@sh testbed/install-servers.sh compiler
 	@echo "Installing Louver and its development tools into .venv; the first time, Pyfhel takes minutes to build" >&2
 	@$(INSTALL) --editable ".[dev]"
+	@# An oracle for the tests. Its pins clash with other tools', and what it needs is in the extra dev.
+	@$(INSTALL) --no-deps dp-accounting==0.7.0
 	@touch $@ .venv/has-louver

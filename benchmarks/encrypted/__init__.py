@@ -44,15 +44,20 @@ def run(quick: bool) -> Iterator[Figure]:
             other = (names.get(against, "tuned TenSEAL"), size / peer[against]) if against else None
             return Figure(work, size / seconds, "values/s" if size == _VALUES else "rows/s", other, at_least)
 
-        works = _sum(keys, values, "sums"), _sum(keys, values, "standard"), _scores(keys, features, weights)
-        fast, standard, scoring = least_seconds(*works, rounds=rounds, clock=time.process_time)
-        yield rate("sum of 100,000, profile sums", fast, _VALUES, "sum", 2)
-        yield rate("the same, with parameters that can multiply", standard, _VALUES, "sum, able to multiply")
-        yield rate("scores for 4,096 x 30", scoring, _ROWS, "scores", 1)
-        yield rate("the same", scoring, _ROWS, "per row", 100)
-        yield Figure(
-            "their largest error", float(np.abs(works[2]() - features @ weights).max()), at_most=1e-4
+        sums = [_sum(keys, values, profile) for profile in ("sums", "standard")]
+        scorings = [_scores(keys, features, weights, profile) for profile in ("small-scores", "scores")]
+        fast, standard, small, wide = least_seconds(
+            *sums, *scorings, rounds=3 * rounds, clock=time.process_time
         )
+        yield rate("sum of 100,000, profile sums", fast, _VALUES, "sum", 2)
+        yield rate(
+            "the same, default profile (both able to multiply)", standard, _VALUES, "sum, able to multiply"
+        )
+        yield rate("scores for 4,096 x 30, profile small-scores", small, _ROWS, "scores", 1)
+        yield rate("the same, default profile (both with room for 1e9)", wide, _ROWS, "large scores", 1)
+        yield rate("the same, default profile", wide, _ROWS, "per row", 100)
+        error = max(np.abs(scoring() - features @ weights).max() for scoring in scorings)
+        yield Figure("the largest error of a score, in either profile", float(error), at_most=1e-4)
 
         worker = Worker(folder)
         try:
@@ -90,13 +95,13 @@ def _sum(keys: Keys, values: np.ndarray, profile: str) -> Callable[[], None]:
     return work
 
 
-def _scores(keys: Keys, features: np.ndarray, weights: np.ndarray) -> Callable[[], np.ndarray]:
-    model, cipher = scores.Linear(weights[:, None].tolist(), [0.0], []), keys.cipher(scores.PROFILE)
+def _scores(keys: Keys, features: np.ndarray, weights: np.ndarray, profile: str) -> Callable[[], np.ndarray]:
+    model, cipher = scores.Linear(weights[:, None].tolist(), [0.0], []), keys.cipher(profile)
     card = model.card()
 
     def work() -> np.ndarray:
-        (batch,) = scores.encrypt(cipher, card, scores.scaled(card, features))
-        return scores.decrypt(cipher, card, scores.score(cipher, model, batch))[:, 0]
+        (batch,) = scores.encrypt(keys, profile, card, features)
+        return scores.decrypt(keys, card, batch, scores.score(cipher, model, batch))[:, 0]
 
     return work
 

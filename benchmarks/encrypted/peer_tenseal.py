@@ -103,6 +103,7 @@ def main(path, rounds):
         ),
         "one vector": least_seconds([sum_of_one_vector(values)], total, total * 1e-6, 2),
         "scores": least_seconds(by_column, scores, 1e-4, rounds),
+        "large scores": least_seconds(by_column[-1:], scores, 1e-4, rounds),
         "per row": per_row * len(features),
     }
     print(json.dumps(times))

@@ -90,7 +90,7 @@ class Client:
     def encrypted(
         self, worker: str, keys: str | Path | None = None, *, role: str | None = None
     ) -> "Encrypted":
-        """Computes on a worker that cannot decrypt. The file `keys` is made if need be; a voter needs none."""
+        """Computes on a worker that cannot decrypt. `keys` is a file, which is made if need be."""
         need("he", "Pyfhel")
         from louver.client.encrypted import Encrypted
 

@@ -49,7 +49,7 @@ class Encrypted:
     def upload(
         self, table: str, frame: pd.DataFrame, *, encrypt: str | Collection[str], profile: str = "standard"
     ) -> None:
-        """Stores `frame`, in place of any table of that name. The worker can read the columns not in `encrypt`."""
+        """Replaces any table of that name. The worker can read the columns that are not in `encrypt`."""
         table = own_name(table)
         self._store("upload", table, Upload(self._keys, table, frame, _listed(encrypt), profile, None))
 
@@ -138,18 +138,19 @@ class Encrypted:
         self._tell("publish-model", own_name(name), Published(_readers(readers), seal(linear)))
 
     def predict(
-        self, model: str, features: pd.DataFrame | ArrayLike, *, labels: bool = False
+        self, model: str, features: pd.DataFrame | ArrayLike, *, labels: bool = False, profile: str = "scores"
     ) -> NDArray[Any]:
-        """For each row: a regression's value, the chance of the second of two classes, or that of each of more.
+        """For each row: a regression's value, the chance of the second of two classes, or of each of more.
 
         With `labels`, the likeliest class instead.
         """
-        card, cipher = self._ask("model", model, None, scores.Card), self._keys.cipher(scores.PROFILE)
+        card = self._ask("model", model, None, scores.Card)
         matrix = predictions.matrix(card, features)
         outputs = [np.empty((0, len(card.intercept)))]
-        for batch in scores.encrypt(cipher, card, scores.scaled(card, matrix)):
-            outputs.append(scores.decrypt(cipher, card, self._ask("predict", model, batch, scores.Batch)))
-        return predictions.results(card, np.concatenate(outputs), np.isnan(matrix).any(axis=1), labels)
+        for batch in scores.encrypt(self._keys, profile, card, matrix):
+            answer = self._ask("predict", model, batch, scores.Batch)
+            outputs.append(scores.decrypt(self._keys, card, batch, answer))
+        return predictions.results(card, np.concatenate(outputs), matrix, labels)
 
     def publish_list(
         self, name: str, entries: Mapping[Any, Any] | Iterable[Any], *, readers: Users = ()

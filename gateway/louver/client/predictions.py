@@ -67,14 +67,15 @@ def _encoded(description: bytes, features: pd.DataFrame | ArrayLike) -> Floats:
     return encoding.encode(features)
 
 
-def results(card: Card, outputs: Floats, missing: NDArray[np.bool_], labels: bool) -> NDArray[Any]:
-    """A row that is `missing` a feature has no result, as in SQL."""
+def results(card: Card, outputs: Floats, features: Floats, labels: bool) -> NDArray[Any]:
+    """A row that lacks a feature has no result, as in SQL."""
+    missing = np.isnan(features).any(axis=1)
     if card.classes:
         from louver.training.layers import log_chances
 
         outputs = np.exp(log_chances(outputs))
         if labels:
-            return np.where(missing, None, np.array(card.classes, object)[outputs.argmax(axis=1)])  # type: ignore[call-overload,no-any-return]
+            return np.array([*card.classes, None], object)[np.where(missing, -1, outputs.argmax(axis=1))]
         outputs = outputs[:, 1:] if len(card.classes) == 2 else outputs
     outputs[missing] = np.nan
     return outputs[:, 0] if outputs.shape[1] == 1 else outputs

@@ -11,7 +11,6 @@ from typing import Any, Final, Literal, TypeAlias
 import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from louver.encrypted.profiles import Integers, carry
@@ -88,7 +87,7 @@ def _numbers(name: str, column: pa.Array) -> tuple[Kind, NDArray[Any], int]:
         column = column.cast(pa.int8())
     elif not pa.types.is_integer(type):
         raise Refusal(BAD_VALUE, f"only numbers can be encrypted, and column {name} holds {type}")
-    return "integer", _fitting(name, pc.fill_null(column, 0).to_numpy()), 0
+    return "integer", _fitting(name, (column.fill_null(0) if column.null_count else column).to_numpy()), 0
 
 
 def _fitting(name: str, whole: NDArray[Any]) -> Integers:
@@ -131,7 +130,7 @@ def _float_digits(name: str, floats: NDArray[np.float64], bits: int) -> tuple[in
     if (np.abs(rest) > np.abs(floats) * _FLOAT_LOSS).any():
         raise Refusal(
             OVERFLOW,
-            f"the largest values of column {name} are too large beside its smallest to keep the digits of both",
+            f"the largest values of column {name} are too large beside its smallest to keep both",
             "Round the column first.",
         )
     return power, digits

@@ -64,9 +64,10 @@ class _Sums:
         if aggregate.formula.name != "sum" or aggregate.inexact:
             return "integer" if aggregate.formula.name == "count" else "float", 0
         types = [self._type_of(one) for monomial in aggregate.sums[1] for one in monomial if not one.absence]
-        kind = max((kind for kind, _ in types), key=KINDS.index, default="integer")
-        inexact = kind == "integer" and aggregate.fractional
-        return "float" if inexact else kind, max((places for _, places in types), default=0)
+        kind: Kind = max((kind for kind, _ in types), key=KINDS.index, default="integer")
+        if kind == "integer" and aggregate.fractional:
+            return "float", 0
+        return kind, max((places for _, places in types), default=0)
 
     def _type_of(self, factor: Factor) -> tuple[Kind, int]:
         if not factor.clear:

@@ -1,4 +1,4 @@
-"""Private look-up: the worker reads a whole list, and cannot tell which entry it gave (FastPIR; Ahmad et al., 2021).
+"""Private look-up: the worker reads a whole list, and cannot tell which entry it gave.
 
 Entries are hashed into one bucket a slot. The question encrypts 1 in one slot. The worker multiplies it by
 each word of all the buckets, rotating as it goes, so that the one bucket comes back spread over the slots.

@@ -116,7 +116,7 @@ class Plan:
         outer = select.transform(self._finishing)
         if not (self._keys or self.query.aggregates or self.aggregates):
             raise Refusal(UNSUPPORTED, "an encrypted table answers only aggregates", _OFFER)
-        # Ties keep the order of the keys. This also makes DuckDB refuse an aggregate that went unnoticed here.
+        # Ties keep the keys' order. This also makes DuckDB refuse an aggregate that went unnoticed here.
         if isinstance(outer, exp.Select) and not _by_all(outer):
             outer = outer.order_by(exp.column(GROUP, quoted=True))
         self.finish = sql_of(outer.from_(exp.table_(ROWS, quoted=True)))  # type: ignore[attr-defined]
@@ -209,7 +209,8 @@ class Plan:
             nulls = "The NULLs of a column count as a factor. " if any(absence for _, absence in term) else ""
             raise Refusal(
                 UNSUPPORTED,
-                f"this multiplies {len(term)} encrypted factors, and the profile {query.layout.profile} allows {most}",
+                f"this multiplies {len(term)} encrypted factors, "
+                f"and the profile {query.layout.profile} allows {most}",
                 nulls
                 + (
                     f'Upload the table with profile="{better}".'
@@ -247,7 +248,7 @@ def _keys(select: exp.Select) -> list[exp.Expr]:
 
 def _by_all(select: exp.Select) -> bool:
     order = select.args.get("order")
-    return bool(order) and sql_of(order.expressions[0].this).upper() == "ALL"
+    return order is not None and sql_of(order.expressions[0].this).upper() == "ALL"
 
 
 def _windowed(node: exp.Expr) -> bool:

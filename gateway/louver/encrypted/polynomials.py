@@ -157,7 +157,7 @@ def check_clear(node: exp.Expr, encrypted: Mapping[str, Shape], place: str) -> N
 
 
 def _variable(clear: bool, name: str, nullable: bool) -> Value:
-    absence = {(Factor(clear, name, True),): Fraction(1)} if nullable else {}
+    absence: Polynomial = {(Factor(clear, name, True),): Fraction(1)} if nullable else {}
     return Value({(Factor(clear, name, False),): Fraction(1)}, plus(ONE, absence, -1))
 
 

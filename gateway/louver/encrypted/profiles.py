@@ -57,6 +57,7 @@ PROFILES: Final = {
     "tally": Profile(4096, (46, 46, 17), 60),
     "look-up": Profile(4096, (46, 46, 17), 33),
     "scores": Profile(8192, (60, 60, 20)),
+    "small-scores": Profile(8192, (60, 20)),
 }
 
 
@@ -94,10 +95,9 @@ class Cipher:
         """The slots that `numbers` does not fill hold 0."""
         profile = self.profile
         # Also a contiguous copy, since Pyfhel ignores strides.
-        slots = np.zeros(profile.slots, np.int64)
-        slots[: len(numbers)] = numbers
-        if profile.lanes == 2:
-            slots = slots[: profile.degree] + (slots[profile.degree :] << profile.plain_bits // 2)
+        slots, upper = np.zeros(profile.degree, np.int64), numbers[profile.degree :]
+        slots[: len(numbers)] = numbers[: profile.degree]
+        slots[: len(upper)] += upper << profile.plain_bits // 2
         return dump(self.seal.encryptInt(slots))
 
     def decrypt(self, data: bytes) -> Integers:
@@ -114,8 +114,8 @@ class Cipher:
             raise damaged("a ciphertext", "it does not fit its profile") from None
 
 
-# Pyfhel wants a default scale, though every call names its own.
-_CKKS: Final[dict[str, Any]] = {"scheme": "ckks", "scale_bits": 60}
+# Every call names its own scale, but Pyfhel warns of any default that is not about 1 or a prime's size.
+_CKKS: Final[dict[str, Any]] = {"scheme": "ckks", "scale": 1.5}
 
 
 def dump(ciphertext: Ciphertext) -> bytes:

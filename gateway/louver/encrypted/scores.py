@@ -6,7 +6,8 @@ the worker, since with its ciphertext it would give away the key.
 """
 
 from collections.abc import Iterator
-from typing import Final, TypeAlias
+from functools import lru_cache
+from typing import Final, NamedTuple, TypeAlias
 
 import msgspec
 import numpy as np
@@ -14,22 +15,35 @@ from numpy.typing import NDArray
 
 from louver.encrypted.digits import OVERFLOW
 from louver.encrypted.envelopes import damaged
-from louver.encrypted.keys import fingerprint
+from louver.encrypted.keys import Keys, fingerprint
 from louver.encrypted.profiles import PROFILES, Cipher, dump
 from louver.errors import BAD_VALUE, TOO_BIG, Refusal
 
 Floats: TypeAlias = NDArray[np.float64]
 
-PROFILE: Final = "scores"
-
-_SLOTS: Final = PROFILES[PROFILE].slots
-# With a row's size these take 117 of the modulus's 120 bits.
-_FEATURE_BITS: Final = 35
-_WEIGHT_BITS: Final = 52
-_LARGEST_ROW: Final = 2.0**30
+_SLOTS: Final = PROFILES["scores"].slots
 _MOST_CIPHERTEXTS: Final = 128
-_MOST_FEATURES: Final = 100_000
+_MOST_FEATURES: Final = 20_000
 _MOST_OUTPUTS: Final = 256
+
+
+class Reach(NamedTuple):
+    """The bits of features, weights and `largest_row` fill a profile's modulus, and keep errors under 1e-4.
+
+    Each feature adds noise. Columns can share a ciphertext only where weights have bits to spare.
+    """
+
+    feature_bits: int
+    weight_bits: int
+    largest_row: int
+    most_features: int
+    shares: bool
+
+
+_REACHES: Final = {
+    "scores": Reach(35, 52, 2**30, _MOST_FEATURES, shares=True),
+    "small-scores": Reach(30, 21, 2**7, 64, shares=False),
+}
 
 
 class Card(msgspec.Struct):
@@ -85,65 +99,94 @@ class Batch(msgspec.Struct):
     """Features on the way there, and a ciphertext for each output on the way back."""
 
     model: str
+    profile: str
     rows: int
     ciphertexts: list[bytes]
 
+    @property
+    def together(self) -> int:
+        """How many pairs of columns share a ciphertext, as they do when there are few rows."""
+        return _SLOTS // self.rows if reach_of(self.profile).shares else 1
 
-def scaled(card: Card, features: Floats) -> Floats:
-    """Refuses what would overflow. A missing feature counts as 0 here, as a NaN would spoil all rows."""
-    if features.ndim != 2 or features.shape[1] != len(card.scales):
-        raise Refusal(BAD_VALUE, f"the model takes rows of {len(card.scales)} features, not {features.shape}")
-    with np.errstate(all="ignore"):
-        values: Floats = np.where(np.isnan(features), 0, features) * card.scales
-        fits = np.abs(values).sum(axis=1) < _LARGEST_ROW
-    if not fits.all():
+
+def reach_of(profile: str) -> Reach:
+    if profile not in _REACHES:
         raise Refusal(
-            OVERFLOW,
-            f"the score of row {fits.argmin()} could overflow: its features are infinite or too large",
-            "A row's weighted features may add up to 500 million.",
+            BAD_VALUE, f'there is no profile "{profile}" for predictions; use {", ".join(_REACHES)}'
         )
-    return values
+    return _REACHES[profile]
 
 
-def encrypt(cipher: Cipher, card: Card, values: Floats) -> Iterator[Batch]:
-    """Column by column. Where there are few rows, several columns share a ciphertext."""
-    pairs = _paired(values.T)
+def encrypt(keys: Keys, profile: str, card: Card, features: Floats) -> Iterator[Batch]:
+    """Column by column, once all rows are known to fit."""
+    reach = reach_of(profile)
+    pairs, seal = _paired(_scaled(reach, card, features).T), keys.cipher(profile).seal
     step = _SLOTS // -(-len(pairs) // _MOST_CIPHERTEXTS)
-    for start in range(0, len(values), step):
+    for start in range(0, len(features), step):
         some = pairs[:, start : start + step]
-        encrypted = [cipher.seal.encryptComplex(slots, scale_bits=_FEATURE_BITS) for slots in _packed(some)]
-        yield Batch(card.fingerprint, some.shape[1], list(map(dump, encrypted)))
+        batch = Batch(card.fingerprint, profile, some.shape[1], [])
+        for slots in _packed(some, batch.together):
+            batch.ciphertexts.append(dump(seal.encryptComplex(slots, scale_bits=reach.feature_bits)))
+        yield batch
 
 
 def score(cipher: Cipher, model: Linear, batch: Batch) -> Batch:
     """The worker's side."""
-    card, seal = model.card(), cipher.seal
+    card, seal, bits = model.card(), cipher.seal, reach_of(batch.profile).weight_bits
     if batch.model != card.fingerprint:
         raise Refusal("40001", "the model was replaced during the prediction", "Try again.")
     pairs = _paired(np.array(model.weights) / np.array([[scale or 1] for scale in card.scales])).conj()
-    if not 0 < batch.rows <= _SLOTS or len(batch.ciphertexts) != -(-len(pairs) // (_SLOTS // batch.rows)):
+    if not 0 < batch.rows <= _SLOTS or len(batch.ciphertexts) != -(-len(pairs) // batch.together):
         raise damaged("the batch of features", "its size does not fit the model")
-    features, outputs = list(map(cipher.load, batch.ciphertexts)), []
+    features, outputs, together = list(map(cipher.load, batch.ciphertexts)), [], batch.together
     for weights in pairs.T:
         total = None
-        for column, slots in zip(features, _packed(np.repeat(weights[:, None], batch.rows, 1)), strict=True):
-            # SEAL cannot multiply by what rounds to 0, so such weights become the least that does not.
-            if np.abs(slots).max() < 2.0 ** (1 - _WEIGHT_BITS) * _SLOTS:
-                slots = slots + 2.0 ** (1 - _WEIGHT_BITS)
-            part = seal.multiply_plain(column, seal.encodeComplex(slots, scale_bits=_WEIGHT_BITS), True)
+        for start, column in zip(range(0, len(pairs), together), features, strict=True):
+            plain = _encoded(cipher, weights[start : start + together].tobytes(), together, bits)
+            part = seal.multiply_plain(column, plain, True)
             total = part if total is None else seal.add(total, part)
         outputs.append(dump(total))
-    return Batch(batch.model, batch.rows, outputs)
+    return msgspec.structs.replace(batch, ciphertexts=outputs)
 
 
-def decrypt(cipher: Cipher, card: Card, batch: Batch) -> Floats:
+def decrypt(keys: Keys, card: Card, asked: Batch, answer: Batch) -> Floats:
     """A row for each row, and a column for each output."""
-    slots = np.array([cipher.seal.decryptComplex(cipher.load(data)) for data in batch.ciphertexts])
-    if np.abs(slots).max() > 2 * _LARGEST_ROW:
+    cipher, together = keys.cipher(asked.profile), asked.together
+    slots = np.array([cipher.seal.decryptComplex(cipher.load(data)) for data in answer.ciphertexts])
+    if np.abs(slots).max() > 2 * reach_of(asked.profile).largest_row:
         raise damaged("the answer", "it does not decrypt, so it was altered or made under another key")
-    blocks = slots.real[:, : _SLOTS - _SLOTS % batch.rows].reshape(len(slots), -1, batch.rows)
-    scores: Floats = blocks.sum(axis=1).T + card.intercept
+    blocks = slots.real[:, : _SLOTS - _SLOTS % together].reshape(len(slots), together, -1)
+    scores: Floats = blocks.sum(axis=1).T[: asked.rows] + card.intercept
     return scores
+
+
+@lru_cache(_MOST_CIPHERTEXTS)
+def _encoded(cipher: Cipher, weights: bytes, together: int, bits: int) -> object:
+    pairs, least = np.frombuffer(weights, np.complex128), 2.0**-bits
+    (slots,) = _packed(np.broadcast_to(pairs[:, None], (len(pairs), _SLOTS // together)), together)
+    # SEAL cannot multiply by what rounds to 0, so such weights become the least that does not.
+    if np.abs(pairs).max() < 2 * least * together:
+        slots += least if slots.real.mean() >= 0 else -least
+    return cipher.seal.encodeComplex(slots, scale_bits=bits)
+
+
+def _scaled(reach: Reach, card: Card, features: Floats) -> Floats:
+    """A missing feature counts as 0 here, as a NaN would spoil all rows."""
+    if features.ndim != 2 or features.shape[1] != len(card.scales):
+        raise Refusal(BAD_VALUE, f"the model takes rows of {len(card.scales)} features, not {features.shape}")
+    if len(card.scales) > reach.most_features:
+        raise Refusal(TOO_BIG, f"this profile takes at most {reach.most_features:,} features")
+    with np.errstate(all="ignore"):
+        values: Floats = features * card.scales
+        values[np.isnan(features)] = 0
+        fits = np.abs(values).sum(axis=1) < reach.largest_row
+    if not fits.all():
+        raise Refusal(
+            OVERFLOW,
+            f"the score of row {fits.argmin()} could overflow: its features are infinite or too large",
+            f"Here the sizes of a row's weighted features may add up to {reach.largest_row // 2:,}.",
+        )
+    return values
 
 
 def _paired(rows: Floats) -> NDArray[np.complex128]:
@@ -152,9 +195,8 @@ def _paired(rows: Floats) -> NDArray[np.complex128]:
     return pairs
 
 
-def _packed(pairs: NDArray[np.complex128]) -> Iterator[NDArray[np.complex128]]:
-    together = _SLOTS // pairs.shape[1]
+def _packed(pairs: NDArray[np.complex128], together: int) -> Iterator[NDArray[np.complex128]]:
     for start in range(0, len(pairs), together):
         slots, some = np.zeros(_SLOTS, np.complex128), pairs[start : start + together]
-        slots[: some.size] = some.ravel()
+        slots[: _SLOTS - _SLOTS % together].reshape(together, -1)[: len(some), : some.shape[1]] = some
         yield slots

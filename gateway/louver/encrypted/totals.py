@@ -74,18 +74,25 @@ class _OpenSheet:
         self._cells: Cells = np.full(cipher.profile.slots, _EMPTY, np.int32)
         self._sums = _Sums(cipher)
 
-    def takes(self, cells: Cells) -> NDArray[np.bool_]:
-        fits: NDArray[np.bool_] = (self._cells == cells) | (self._cells == _EMPTY)
-        return fits
-
-    def add(self, pieces: _Sums, cells: Cells, only: NDArray[np.bool_]) -> None:
-        seal = self._cipher.seal
-        whole = np.array_equal(only, cells != _EMPTY)
-        mask = None if whole else seal.encodeInt(only.astype(np.int64))
-        np.copyto(self._cells, cells, where=only)
+    def take(self, pieces: _Sums, cells: Cells, waiting: Cells, may_part: bool) -> Cells | None:
+        """Adds those of a chunk's `cells` that are `waiting` and fit here. Gives what then waits, if any."""
+        mask, rest = None, None
+        # Rows are sorted, so a chunk is often just like the one before it.
+        if waiting is not cells or self._cells.tobytes() != cells.tobytes():
+            wanted = waiting >= 0 if may_part else waiting != _EMPTY
+            fits = wanted & ((self._cells == waiting) | (self._cells == _EMPTY))
+            if not np.array_equal(fits, wanted):
+                if not (may_part and fits.any()):
+                    return waiting
+                rest = np.where(fits, _EMPTY, waiting)
+            if not np.array_equal(fits, cells != _EMPTY):
+                mask = self._cipher.seal.encodeInt(fits.astype(np.int64))
+            np.copyto(self._cells, cells, where=fits)
         for unit, piece in pieces:
-            part = piece.ciphertext if whole else seal.multiply_plain(piece.ciphertext, mask, True)
-            self._sums.add(unit, _Sum(part, piece.bound))
+            if mask is not None:
+                piece = _Sum(self._cipher.seal.multiply_plain(piece.ciphertext, mask, True), piece.bound)
+            self._sums.add(unit, piece)
+        return rest
 
     def size(self) -> int:
         polynomials: int = sum(one.ciphertext.size() for _, one in self._sums)
@@ -108,18 +115,16 @@ def add_up(
         for chunk, start in enumerate(range(0, len(of_rows), slots)):
             cells = np.full(slots, _EMPTY, np.int32)
             cells[: len(of_rows) - start] = of_rows[start : start + slots]
-            waiting = cells >= 0 if may_part else cells != _EMPTY
             if cells.max() < 0:
                 continue
             pieces = _products(cipher, columns, chunk, terms)
+            waiting: Cells | None = cells
             for sheet in sheets if may_part else sheets[-1:]:
-                fits = waiting & sheet.takes(cells)
-                if fits.any() if may_part else np.array_equal(fits, waiting):
-                    sheet.add(pieces, cells, fits)
-                    waiting &= ~fits
-            if waiting.any():
+                if waiting is not None:
+                    waiting = sheet.take(pieces, cells, waiting, may_part)
+            if waiting is not None:
                 sheets.append(_OpenSheet(cipher))
-                sheets[-1].add(pieces, cells, waiting)
+                sheets[-1].take(pieces, cells, waiting, may_part)
                 if sum(sheet.size() for sheet in sheets) > _MOST_BYTES:
                     message = f"the encrypted answer would be over the limit of {_MOST_BYTES >> 20} MB"
                     raise Refusal(TOO_BIG, message, "Ask for fewer groups or aggregates at a time.")
@@ -158,10 +163,10 @@ def read(cipher: Cipher, sheets: Iterable[Sheet], terms: int, count: int) -> lis
     halves: dict[Unit, NDArray[np.int64]] = defaultdict(lambda: np.zeros((2, count), np.int64))
     for sheet in sheets:
         cells = np.frombuffer(sheet.cells, "<i4")
-        used = np.flatnonzero(cells >= 0)
+        cells, used = cells[cells >= 0].astype(np.intp), cells >= 0
         for unit, data in sheet.sums:
             for total, half in zip(halves[unit], carry(cipher.decrypt(data)[used], _HALF_WORD), strict=True):
-                np.add.at(total, cells[used], half)
+                np.add.at(total, cells, half)
     parts: list[list[tuple[Fraction, Exact]]] = [[] for _ in range(terms)]
     for (term, places, power), both in halves.items():
         low, high = both.astype(object)

@@ -1,4 +1,4 @@
-"""One child of a worker: `python -m louver.worker.child STATE MODELS`. It does orders until its input ends."""
+"""One child of a worker: `python -m louver.worker.child STATE MODELS`. It works until its input ends."""
 
 import os
 import sys

@@ -201,6 +201,12 @@ def _model(job: Job) -> scores.Linear:
     return scores.Linear(weights.tolist(), intercept.tolist(), list(model.classes), encoding=encoding)
 
 
+def _predict(job: Job) -> scores.Batch:
+    batch = job.read(scores.Batch)
+    scores.reach_of(batch.profile)
+    return scores.score(_cipher(batch.profile), _model(job), batch)
+
+
 def _look_up(job: Job) -> list[bytes]:
     return lookups.answer(job.open("list")[0].get(_CONTENT, lookups.List), job.read(lookups.Question))
 
@@ -223,7 +229,7 @@ _READS: Final[Mapping[str, Callable[[Job], object]]] = {
     "list": lambda job: job.open("list")[0].get("index", lookups.Index),
     "look-up": _look_up,
     "model": lambda job: _model(job).card(),
-    "predict": lambda job: scores.score(_cipher(scores.PROFILE), _model(job), job.read(scores.Batch)),
+    "predict": _predict,
 }
 
 

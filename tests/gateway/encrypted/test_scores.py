@@ -39,6 +39,18 @@ def test_large_scores_keep_their_accuracy_until_they_are_refused(cloud, worker):
     assert max(map(len, worker.traffic)) < 1000
 
 
+@pytest.mark.parametrize("rows", [1, 4097])
+def test_the_small_profile_is_accurate_up_to_its_limits(cloud, rows):
+    weights, features = RANDOM.uniform(0.5, 1, (2, 16)) * [[1], [0]], np.full((rows, 16), 7.9)
+    cloud.publish_model("m", weights)
+    np.testing.assert_allclose(
+        cloud.predict("m", features, profile="small-scores"), features @ weights.T, rtol=0, atol=1e-4
+    )
+    for profile, message in ("small-scores", "could overflow"), ("sums", "no profile"):
+        with pytest.raises(Refusal, match=message):
+            cloud.predict("m", features * 2, profile=profile)
+
+
 def test_a_missing_feature_spoils_only_its_row(cloud):
     cloud.publish_model("m", [1, 1], classes=["no", "yes"])
     features = pd.DataFrame({"a": pd.array([0, None, 1], "Int64"), "b": [0, 1, np.nan]})

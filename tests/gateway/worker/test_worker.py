@@ -194,12 +194,10 @@ def test_a_model_file_in_the_workers_folder_is_scored_by_name(stage):
     card = Card(Recipe("logistic", "loans", "repays"), "bank", "2027-01-02", 300, None)
     model = Model(1, card, encoding, ("no", "yes"), [[[1.5], [0.4], [0.0], [-0.2]]])
     (stage.worker.state / "models" / "credit.json").write_bytes(model.to_bytes())
-    np.testing.assert_allclose(
-        stage.ana.predict("credit", frame), model.scores(model.encoding.encode(frame))[:, 1], atol=1e-4
-    )
-    assert stage.ana.predict(
-        "credit", frame[model.encoding.names].to_numpy()[:9], labels=True
-    ).tolist() == model.predict(frame[:9])
+    odds = 1.5 * (frame["income"].clip(0, 70_000) - 50_000) / 9000 + 0.4 * (frame["home"] == "own") - 0.2
+    np.testing.assert_allclose(stage.ana.predict("credit", frame), 1 / (1 + np.exp(-odds)), atol=1e-4)
+    labels = stage.ana.predict("credit", frame.to_numpy()[:9], labels=True)
+    assert labels.tolist() == np.where(odds[:9] > 0, "yes", "no").tolist()
 
 
 def is_running(pid):
