@@ -13,7 +13,7 @@ import time
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import fields, replace
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any, Final
 
 from scramp import ScramException
@@ -25,7 +25,7 @@ from louver.identity.callers import Caller, Login
 from louver.identity.provider import Provider, is_token
 from louver.identity.scram import ScramExchange
 from louver.state import State
-from louver.state.api_keys import Verifier
+from louver.state.api_keys import ApiKeys, Verifier
 from louver_policies.model import Policy, Role, User
 
 __all__ = ["Caller", "Identity", "Login", "ScramExchange"]
@@ -38,7 +38,7 @@ class Identity:
         self._policy = policy
         self._issued = state.api_keys
         self._owners = {self._digest(u.api_key): u.name for u in policy.users.values() if u.api_key}
-        self._policy_verifier = lru_cache(_REMEMBERED_LOGINS)(self._derive)
+        self._policy_verifier = lru_cache(_REMEMBERED_LOGINS)(partial(_derive, policy.users, state.api_keys))
         self._provider: Provider | None = None
         if oidc := policy.oidc:
             known = previous._provider if previous else None
@@ -152,19 +152,20 @@ class Identity:
         issued = [(Login(user, key.id, None, key.ends), one) for key, one in self._issued.verifiers(user)]
         return [self._policy_verifier(user), *(issued if user in self._policy.users else ())]
 
-    def _derive(self, user: str) -> tuple[Login, Verifier]:
-        """A name with no key in the policy gets one that nobody knows, and so takes as long."""
-        known = self._policy.users.get(user)
-        key = (known and known.api_key) or secrets.token_hex(32)
-        login = Login(user, self._digest(key))
-        # As in PostgreSQL, a password that SASLprep rejects is used as it is.
-        with suppress(ScramException):
-            key = saslprep(key) or key
-        return login, self._issued.verifier(user, key)
-
     def _digest(self, key: str) -> str:
         """Keys are compared as digests under a secret, so the time that it takes says nothing of them."""
         return self._issued.digest(key).hex()
+
+
+def _derive(users: Mapping[str, User], keys: ApiKeys, user: str) -> tuple[Login, Verifier]:
+    """A name with no key in the policy gets one that nobody knows, and so takes as long."""
+    known = users.get(user)
+    key = (known and known.api_key) or secrets.token_hex(32)
+    login = Login(user, keys.digest(key).hex())
+    # As in PostgreSQL, a password that SASLprep rejects is used as it is.
+    with suppress(ScramException):
+        key = saslprep(key) or key
+    return login, keys.verifier(user, key)
 
 
 def _until(user: User | None) -> float:

@@ -160,6 +160,8 @@ class Gateway:
             self.workers.close(),
             *(source.close() for source in self.sources.values()),
         )
+        # These point back at it, and a large policy is out of the cycle collector's reach.
+        del self.models, self.workers
 
     async def close(self) -> None:
         """Closes its whole line."""

@@ -19,7 +19,7 @@ from prometheus_client.registry import Collector
 from louver.errors import Fault
 from louver.pipeline.bugs import shown
 from louver.pipeline.gateway import Gateway
-from louver.pipeline.pacing import giving_way
+from louver.pipeline.pacing import giving_way, sweep
 from louver.pipeline.watching import Watch, is_open_for_writing, stops_short
 from louver_policies.changes import changes
 from louver_policies.loading import load_policy
@@ -78,8 +78,13 @@ class Reloader(Collector):
                 self._vouched_at = monotonic()
             if asked or began >= due:
                 due = await self._attempt() + monotonic()
-            for outdated in self._first.outdated():
-                await outdated.retire()
+            await self._retire()
+
+    async def _retire(self) -> None:
+        if outdated := self._first.outdated():
+            while outdated:
+                await outdated.pop().retire()
+            sweep()
 
     async def _attempt(self) -> float:
         """Logs its outcome, and says in how many seconds to try again though nothing changes."""

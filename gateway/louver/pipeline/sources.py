@@ -11,6 +11,7 @@ from time import monotonic
 
 from louver.identity import Caller
 from louver.pipeline.faults import shown_error
+from louver.pipeline.pacing import giving_way
 from louver.sql.binding.overloads import signatures
 from louver.sql.dialects import writer_for
 from louver.sql.own_functions import with_functions
@@ -31,6 +32,7 @@ REFRESH_SECONDS = 2.0
 STALE_SECONDS = 10.0
 # Sessions with the same role, time zone and search path share their plans.
 MAX_CACHES = 64
+_TURN_SECONDS = 0.005
 
 
 class _Link:
@@ -90,10 +92,9 @@ class OpenSource:
             self.reachable = False
             raise shown_error(error, self.policy.name, quiet=True) from None
         if self.catalog is None or catalog != self.catalog:
+            self._names = await asyncio.to_thread(_names_in, catalog)
             self.catalog, self._views, self._templates = catalog, {}, {}
             self.serving = None if self._superseded else catalog
-            self._names = {column.name.lower() for table in catalog.tables for column in table.columns}
-            self._names |= {name for table in catalog.tables for name in (table.name.lower(), table.schema)}
         self.reachable, self.fresh_until = True, monotonic() + REFRESH_SECONDS
         return self.catalog
 
@@ -110,10 +111,17 @@ class OpenSource:
 
         def make() -> tuple[View, SystemCatalog]:
             view = make_view(self.policy, role, catalog, dialect)
-            return view, SystemCatalog(self.policy.name, role.name, visible_tables(view), catalog.collation)
+            system = SystemCatalog(self.policy.name, role.name, visible_tables(view), catalog.collation)
+            # These go through every table once, which is not for the loop or the first query to do.
+            _ = view.schemas, view.attributes, view.clear_columns, system.objects
+            return view, system
+
+        async def made() -> tuple[View, SystemCatalog]:
+            with giving_way():
+                return await asyncio.to_thread(make)
 
         if role.name not in self._views:
-            self._views[role.name] = asyncio.ensure_future(asyncio.to_thread(make))
+            self._views[role.name] = asyncio.ensure_future(made())
         return await asyncio.shield(self._views[role.name])
 
     async def templates(self, caller: Caller, timezone: str, search_path: Sequence[str]) -> Templates:
@@ -150,3 +158,13 @@ class OpenSource:
                 self._refreshing.cancel()
             if "store" in self._link.__dict__:
                 await self.store.close()
+        self._templates = {}
+        while self._views:
+            # Freeing a large view takes some milliseconds, so queries get a turn after each.
+            self._views.popitem()
+            await asyncio.sleep(_TURN_SECONDS if self._link.users else 0)
+
+
+def _names_in(catalog: Catalog) -> set[str]:
+    names = {column.name.lower() for table in catalog.tables for column in table.columns}
+    return names | {name for table in catalog.tables for name in (table.name.lower(), table.schema)}

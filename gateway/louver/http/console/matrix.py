@@ -17,7 +17,7 @@ ROLES_A_PAGE: Final = 8
 
 
 class Cell(NamedTuple):
-    """`kind` is public, clear, masked, hidden or absent. `notes` are what else bears on the role's sight of it."""
+    """`kind` is public, clear, masked, hidden or absent. `notes` qualify it."""
 
     kind: str
     mask: str
