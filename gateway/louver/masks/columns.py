@@ -148,6 +148,10 @@ class _Column(Struct, frozen=True):
             return f"round(CASE WHEN value >= 0 THEN {down} ELSE {below} END, {decimals})"
         # The few values under the least multiple that the type can hold go up to it.
         least = self.literal(from_units(limits[0] + -limits[0] % int(to_units(width, scale)), scale))
+        if 2 * to_units(width, scale) <= limits[1]:
+            # With fewer operators, as PostgreSQL sets each of them up anew for each query.
+            rest = f"(value % {step} + {step}) % {step}"
+            return f"CASE WHEN value < {least} THEN {least} ELSE value - {rest} END"
         return f"CASE WHEN value >= 0 THEN {down} WHEN value < {least} THEN {least} ELSE {below} END"
 
     def float_bucket(self, width: Decimal) -> str:
