@@ -23,7 +23,7 @@ from louver.release.delivery import Delivery
 from louver.release.exposure import exposure, exposure_section
 from louver.release.full_domain import choose_levels
 from louver.release.identifiers import declared_identifiers, keys_of, singles_out
-from louver.release.intersection import Release, intersect
+from louver.release.intersection import Release, generalized_in, intersect
 from louver.release.loading import load_file, load_table
 from louver.release.losses import loss_sections
 from louver.release.mondrian import partition
@@ -114,16 +114,20 @@ async def anonymize(session: Session, asked: Anonymization, delivery: Delivery, 
         parts = _parts(reading.view, table, asked)
         path, earlier = delivery.claim_file(), {str(file): load_file(file) for file in asked.earlier}
         reading.begin([table], quasi=parts.quasi, sensitive=parts.sensitive, **asked.criteria.terms())
-        wanted = [column for column in table.columns if column.name not in parts.dropped]
-        columns, people = await load_table(reading, table, wanted, asked.person, progress)
+        # Whoever holds an earlier release may know its quasi-identifiers too.
+        known = [name for name in generalized_in(earlier.values(), table) if name not in parts.sensitive]
+        wanted = [own for own in table.columns if own.name not in parts.dropped or own.name in known]
+        loaded, people = await load_table(reading, table, wanted, asked.person, progress)
+        columns = {name: column for name, column in loaded.items() if name not in parts.dropped}
         for name in columns.keys() - parts.named.keys():
             if singles_out(columns[name], people[0]):
                 parts.dropped[name] = "most of its values are one person's alone"
                 del columns[name]
         judge = Judge(asked.criteria, people, [columns[name] for name in parts.sensitive])
         judge.require_possible()
-        scales = scales_of(columns, parts.quasi, asked.hierarchies)
-        releases = [Release(name, own, scales) for name, own in earlier.items()]
+        linking = scales_of(loaded, list(dict.fromkeys(parts.quasi + known)), asked.hierarchies)
+        scales = linking[: len(parts.quasi)]
+        releases = [Release(name, own, linking) for name, own in earlier.items()]
         changed = {name: perturbed(columns[name], *how, people[0]) for name, how in parts.perturb.items()}
         result = generalize(scales, judge, asked.method, asked.suppress, progress)
         changed |= {cells.column.name: cells.column for cells in result.cells}
@@ -139,7 +143,8 @@ async def anonymize(session: Session, asked: Anonymization, delivery: Delivery, 
         }
         sections = [exposure_section(found, parts.quasi)] if scales else []
         if releases:
-            releases.insert(0, Release(str(path), shown, scales))
+            truthful = {name: column for name, column in shown.items() if name not in parts.perturb}
+            releases.insert(0, Release(str(path), truthful, linking))
             together = intersect(releases, people[0], judge.sensitive, asked.criteria.k, progress)
             sections.append(together.section(list(earlier)))
         generalized = list(zip(scales, result.cells, strict=True))

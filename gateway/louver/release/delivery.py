@@ -69,10 +69,11 @@ class Delivery:
         if found := sorted(folder.iterdir()) if folder.is_dir() else []:
             if not self.destination.overwrite:
                 raise Refusal(EXISTS, f"the folder {folder} already exists, and is not empty", OVERWRITE)
+            others = [path for path in found if not path.name.endswith(_TABLES)]
+            if not (others and all(map(_is_report, others))):
+                message = f"the folder {folder} already exists, and is no earlier copy with its report"
+                raise Refusal(EXISTS, message, "Choose another --out, or empty it yourself.")
             for path in found:
-                if not (path.name.endswith(_TABLES) or _is_report(path)):
-                    message = f"the folder {folder} holds {path.name}, which is no part of a release"
-                    raise Refusal(EXISTS, message, "Choose another --out.")
                 self._claim(path, True)
         self._hold_near(folder / _REPORT)
         self.claim_report(folder / _REPORT)

@@ -18,9 +18,8 @@ from louver.statistics.features import Examples, Feature, numbers_of
 from louver.statistics.surveys import Spread, learn_labels, learn_spreads
 
 _MOST_INTERVALS: Final = 100
-# Each survey gets a share between these: enough, if it can, for noise of this part of all people.
-_LEAST_SHARE, _MOST_SHARE, _SHARPNESS = 0.03, 0.25, 1 / 600
-
+_LEAST_SHARE, _MOST_SHARE = 0.03, 0.25
+_SHARPNESS: Final = 600
 
 
 class Domain(NamedTuple):
@@ -50,19 +49,24 @@ class Domain(NamedTuple):
         return pc.if_else(places.is_valid(), texts, None)
 
 
+def share_needed(curator: Curator, columns: int, people: float) -> float:
+    """The share at which the noise on counts of so many columns is a small part of all people."""
+    excess = curator.deviation(1.0, curator.norm(columns or 1)) * _SHARPNESS / max(people, 1)
+    return excess if curator.pure else excess**2
+
+
 def learn_domains(
     curator: Curator, features: Sequence[Feature], examples: Examples, people: float, noise: float
 ) -> list[Domain]:
     """`people` is their noisy number, and `noise` how far off a count will be, in people."""
     rows = examples.one_each()
 
-    def share(columns: int, effort: float) -> float:
-        excess = curator.deviation(1.0, curator.norm(columns or 1)) / (max(people, 1) * _SHARPNESS)
-        return min(max(effort * excess ** (1 if curator.pure else 2), _LEAST_SHARE), _MOST_SHARE * effort)
+    def share(columns: int, most: float) -> float:
+        return min(max(share_needed(curator, columns, people), _LEAST_SHARE), most)
 
     unlisted = [own.name for own in features if own.kind == "label" and not own.values]
     found = learn_labels(
-        curator, [examples.labels[name].take(rows) for name in unlisted], share(len(unlisted), 1)
+        curator, [examples.labels[name].take(rows) for name in unlisted], share(len(unlisted), _MOST_SHARE)
     )
     labels = dict(zip(unlisted, found, strict=True))
     numeric = [own for own in features if own.kind != "label"]
@@ -71,14 +75,16 @@ def learn_domains(
     }
     if unbounded := [own for own in numeric if not own.between]:
         columns = [examples.numbers[own.name][rows] for own in unbounded]
-        learned = learn_spreads(curator, unbounded, columns, share(len(unbounded), 1))
+        learned = learn_spreads(curator, unbounded, columns, share(len(unbounded), _MOST_SHARE))
         spreads |= {own.name: spread for own, spread in zip(unbounded, learned, strict=True)}
     count = int(min(max(people / (10 * noise), 4), _MOST_INTERVALS))
     edges = {own.name: _edges(own, spreads[own.name], count) for own in numeric}
     # Many people may have just one amount, such as 0 or 40 hours, which an interval would smear.
     wide = [own.name for own in numeric if len(edges[own.name]) > count or not step_of(own.type)]
     lists = [_counted(examples.numbers[name][rows]) for name in wide]
-    common = dict(zip(wide, curator.select(lists, share(len(wide), 0.5)), strict=True)) if wide else {}
+    common = (
+        dict(zip(wide, curator.select(lists, share(len(wide), _MOST_SHARE / 3)), strict=True)) if wide else {}
+    )
     return [
         _of_labels(own, examples.labels[own.name], own.values or list(labels[own.name]))
         if own.kind == "label"

@@ -10,7 +10,7 @@ from louver.release.criteria import People
 from louver.sql.view import View, VisibleTable, key_of
 from louver_connectors.types import INTEGERS
 from louver_policies import masks
-from louver_policies.model import PUBLIC, Via
+from louver_policies.model import PUBLIC, Person, Via
 
 _DIRECT: Final = re.compile(
     r"\b((full|first|last|middle|given|family|sur|user|nick|maiden) ?name|e ?mail|(tele)?phone|mobile|fax"
@@ -41,11 +41,15 @@ def keys_of(view: View, table: VisibleTable) -> set[str]:
 
 def declared_identifiers(view: View, table: VisibleTable) -> dict[str, str]:
     """Those that the policy and the catalog show, each with the reason."""
-    reasons = {}
+    reasons, rules = {}, view.source.tables.values()
+    listing = (r.columns.get(w.column) for r in rules for w in r.kinds.values() if isinstance(w, Person))
+    naming = {tag for rule in listing if rule for tag in rule.tags}
     for column in table.columns:
         tags, mask = [tag for tag in column.grant.rule.tags if tag != PUBLIC], column.grant.mask
         if not (column.clear or isinstance(mask, _BLURRING)):
             reasons[column.name] = "it is masked"
+        elif column.clear and naming & set(tags):
+            reasons[column.name] = "it has the tag of people's identifiers"
         elif column.clear and any(_DIRECT.search(_words(name)) for name in (column.name, *tags)):
             reasons[column.name] = "its name or tag is that of an identifier"
     return reasons | dict.fromkeys(keys_of(view, table), "it is a key")

@@ -6,11 +6,12 @@ the people who fit all of those cells are left to hide among, and only the secre
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Final, NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from msgspec import Struct
 
 from louver.errors import BAD_VALUE, Refusal
@@ -20,6 +21,7 @@ from louver.release.criteria import People, Tally
 from louver.release.scales import ANYTHING, Scale, meaning
 from louver.reports.page import Section, percent
 from louver.sql.literals import canonical
+from louver.sql.view import VisibleTable
 
 _MOST_TRIED, _FEWEST_TRIED, _ROWS_LOOKED_AT = 1000, 200, 200_000_000
 _RANGE: Final = re.compile(r"\[(.+), (.+)\]")
@@ -114,6 +116,18 @@ class Release:
         for scale, covers, cells in zip(self._scales, self._covers, self._cells, strict=True):
             rows = rows[covers.held(int(cells[narrowest]), scale.column.codes[rows])]
         return rows
+
+
+def generalized_in(releases: Iterable[Mapping[str, Column]], table: VisibleTable) -> list[str]:
+    """The table's columns of which some release has generalised cells."""
+    found = {
+        name.casefold()
+        for columns in releases
+        for name, column in columns.items()
+        if pc.match_substring_regex(column.texts, r"^(\*|\[.+, .+\]|\{.*\|.*\})$").true_count
+    }
+    columns = (column for column in table.columns if column.type.category in "BDENS")
+    return [column.name for column in columns if column.name.casefold() in found]
 
 
 def intersect(

@@ -18,12 +18,11 @@ from louver.release import Floats, Integers, Progress
 from louver.release.domains import Domain
 from louver.release.mixture import Clique, Mixture
 
-FOR_COLUMNS: Final = 0.15
 _FOR_CHOOSING: Final = 0.1
-_ROUNDS: Final = 5
-_STEPS, _LAST_STEPS = 40, 120
+_ROUNDS: Final = 4
+_STEPS, _LAST_STEPS = 25, 70
 _MOST_GROUPS, _MOST_NUMBER_GROUPS = 64, 16
-_MOST_TRIPLES, _MOST_TRIPLE_CELLS = 150, 600
+_MOST_TRIPLES, _MOST_TRIPLE_CELLS = 60, 600
 
 
 class Histogram(NamedTuple):
@@ -41,13 +40,10 @@ class Histogram(NamedTuple):
 
 
 def measure_columns(
-    curator: Curator, domains: Sequence[Domain], rows: Integers, cap: int
+    curator: Curator, domains: Sequence[Domain], rows: Integers, cap: int, share: float
 ) -> tuple[list[Histogram], float, float]:
     """Also gives the noisy number of rows, and the noise's deviation."""
-    share, sensitivity = (
-        curator.left * (FOR_COLUMNS if len(domains) > 1 else 1),
-        cap * curator.norm(len(domains)),
-    )
+    sensitivity = cap * curator.norm(len(domains))
     counts = [np.bincount(domain.codes[rows], minlength=domain.size) for domain in domains]
     noisy = np.split(
         curator.add(np.concatenate(counts), share, sensitivity), np.cumsum([d.size for d in domains])[:-1]
@@ -120,14 +116,7 @@ def fit_mixture(
         share = curator.left / (count - len(measured))
         deviation = curator.deviation(share * (1 - _FOR_CHOOSING), cap)
         candidates = pairs + _triples(measured, sizes)
-        # Whole numbers, so that one person moves a score by at most the cap, exactly.
-        scores = np.array(
-            [
-                np.abs(real(clique) - np.rint(mixture.marginal(clique) * total).astype(np.int64)).sum()
-                - _cost_of_noise(mixture.marginal(clique) * total, deviation)
-                for clique in candidates
-            ]
-        )
+        scores = np.array([_gain(real(own), mixture.marginal(own) * total, deviation) for own in candidates])
         for _ in range(min(picks, len(candidates))):
             at = curator.choose(scores, share * _FOR_CHOOSING, cap)
             clique, scores = candidates.pop(at), np.delete(scores, at)
@@ -143,9 +132,13 @@ def fit_mixture(
     return mixture, measured
 
 
-def _cost_of_noise(counts: np.ndarray, deviation: float) -> int:
-    """A cell that is nearly empty stays so, whatever its noise."""
-    return int(np.minimum(0.8 * deviation, 0.1 * deviation + counts).sum())
+def _gain(real: Integers, fitted: np.ndarray, deviation: float) -> int:
+    """The error that is, less that which noise would leave; a cell that is nearly empty stays so.
+
+    It is in whole numbers, so that a row moves it by at most 1, exactly.
+    """
+    left = np.minimum(0.8 * deviation, 0.1 * deviation + fitted).sum()
+    return int(np.abs(real - np.rint(fitted).astype(np.int64)).sum()) - int(left)
 
 
 def _triples(measured: Sequence[Clique], sizes: Sequence[int]) -> list[Clique]:

@@ -17,7 +17,7 @@ Clique = tuple[int, ...]
 Singles = NDArray[np.float32]
 
 _PARTS: Final = 256
-_PACE: Final = 0.15
+_PACE: Final = 0.17
 _GOLDEN: Final = (5**0.5 - 1) / 2
 
 
@@ -95,16 +95,18 @@ class Mixture:
 
     def draw(self, count: int) -> list[Integers]:
         """Each column's cells, in rows that are spread more evenly than independent draws would be."""
-        parts = self._random.permutation(_PARTS)[
-            np.arange(count) * _PARTS // count if count >= _PARTS else np.arange(count)
-        ]
-        drawn, alike = {}, parts
-        for column in sorted(range(len(self._sizes)), key=self._sizes.__getitem__):
+        random, drawn = self._random, list[Integers]()
+        parts = random.permutation(np.resize(random.permutation(_PARTS), count))
+        for cells, size in zip(self._cells, self._sizes, strict=True):
+            # Each column takes the rows in a new order, or its draws would follow another's.
+            order = random.permutation(_PARTS)[parts]
+            for column in random.permutation(len(drawn))[:2]:
+                order = order * self._sizes[column] + drawn[column]
             spots = np.empty(count)
-            spots[np.argsort(alike)] = (self._random.random() + _GOLDEN * np.arange(count)) % 1
-            steps = np.cumsum(self._chances[self._cells[column]], axis=0, dtype=np.float64)
+            spots[np.argsort(order + random.random(count))] = (
+                random.random() + _GOLDEN * np.arange(count)
+            ) % 1
+            steps = np.cumsum(self._chances[cells], axis=0, dtype=np.float64)
             steps = (steps / steps[-1] + np.arange(_PARTS)).T.ravel()
-            drawn[column] = np.searchsorted(steps, parts + spots, "right") % self._sizes[column]
-            alike = np.unique(alike * self._sizes[column] + drawn[column], return_inverse=True)[1]
-        order = self._random.permutation(count)
-        return [drawn[column][order] for column in range(len(self._sizes))]
+            drawn.append(np.searchsorted(steps, parts + spots, "right") % size)
+        return drawn

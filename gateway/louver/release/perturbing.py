@@ -33,7 +33,8 @@ def perturbed(column: Column, how: Perturbation, amount: Amount, people: People)
     if not len(finite):
         return column
     alike = classes_of([people.codes[finite], column.codes[finite]], len(finite))
-    normal = Noise(Cost(Fraction(1, 2), Fraction(0), pure=False), _FINENESS).draw(int(alike.max()) + 1)
+    noise = Noise(Cost(Fraction(1, 2), Fraction(0), pure=False), _FINENESS)
+    normal = noise.add_to(np.zeros(alike.max() + 1, np.int64))
     texts = texts_of(_NOISES[how](values[finite], normal[alike] / _FINENESS, amount), column.type)
     both = column_of(column.name, column.type, [texts, column.texts])
     codes = both.codes[len(finite) :][column.codes]

@@ -20,8 +20,8 @@ from louver.pipeline.results import Field
 from louver.release import Floats, Integers, Progress
 from louver.release.columns import Column, shuffled
 from louver.release.delivery import Delivery
-from louver.release.domains import learn_domains
-from louver.release.marginals import FOR_COLUMNS, Histogram, fit_mixture, measure_columns
+from louver.release.domains import learn_domains, share_needed
+from louver.release.marginals import Histogram, fit_mixture, measure_columns
 from louver.release.mixture import Clique, Mixture
 from louver.release.plots import MOST_PLOTS, marginal
 from louver.release.writing import BATCH_ROWS, WRITERS, format_of, origin
@@ -68,10 +68,11 @@ class Model(NamedTuple):
 def learn(curator: Curator, features: Sequence[Feature], examples: Examples, progress: Progress) -> Model:
     progress("learning the columns' domains")
     cap, people = _cap(curator, examples.people)
-    noise = curator.deviation(FOR_COLUMNS / 2, curator.norm(len(features)))
+    part = min(max(share_needed(curator, len(features), people), 0.15), 0.55) if features[1:] else 0.9
+    noise = curator.deviation(part * 0.7, curator.norm(len(features)))
     domains = learn_domains(curator, features, examples, people, noise)
     rows = _capped(examples.people, cap)
-    histograms, total, noise = measure_columns(curator, domains, rows, cap)
+    histograms, total, noise = measure_columns(curator, domains, rows, cap, part * curator.left)
     learned = [own for own in histograms if own.weights.any() and own.rare < 0.5]
     if not learned:
         message = "no column's values stood out of the noise; the spend is not refunded"
@@ -145,7 +146,7 @@ def _sections(
     session: Session, table: PaidTable, model: Model, drawn: Sequence[Floats], left_out: Sequence[str]
 ) -> list[Section]:
     status = session.gateway.budgets.status_of(session.caller.user, table.budget)
-    epsilon, delta = table.guarantee
+    epsilon, delta = table.guarantee(table.cost)
     privacy = {
         "Epsilon of this release": f"{epsilon:.3g}",
         "Delta": f"{delta:.3g}",

@@ -63,7 +63,11 @@ def _parquet(file: BinaryIO, fields: Sequence[Field]) -> Iterator[Write]:
         held.clear()
 
     def write(batch: Batch) -> None:
-        held.append(pa.record_batch(batch.to_arrow(), names=schema.names).cast(schema))
+        columns = batch.to_arrow()
+        if any(map(_is_interval, batch.layout.types)):
+            forms = zip(batch.layout.types, batch.texts(), columns, strict=True)
+            columns = [texts if _is_interval(type) else own for type, texts, own in forms]
+        held.append(pa.record_batch(columns, names=schema.names).cast(schema))
         if sum(map(len, held)) >= _GROUP_ROWS or len(held) * batch.nbytes >= _GROUP_BYTES:
             flush()
 
@@ -75,9 +79,13 @@ def _parquet(file: BinaryIO, fields: Sequence[Field]) -> Iterator[Write]:
             flush()
 
 
+def _is_interval(type: SqlType) -> bool:
+    return (type.element or type).name == "interval"
+
+
 def _stored_as(type: SqlType) -> pa.DataType:
-    """A decimal keeps the precision that it was declared with."""
-    usual = arrow_type(type)
+    """A decimal keeps its declared precision. Arrow writes no intervals, so those are text."""
+    usual = pa.string() if _is_interval(type) else arrow_type(type)
     narrow = pa.types.is_decimal(usual) and type.size and type.size >= usual.scale
     return pa.decimal128(type.size, usual.scale) if narrow else usual
 

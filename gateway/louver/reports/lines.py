@@ -14,7 +14,7 @@ from louver_connectors.types import TEXT, SqlType
 from louver_connectors.values.columns import joined
 
 _FORMULA: Final = r"^[\t\r\n]|^\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]"
-_NEGATIVE_NUMBER: Final = r"^-\d+(\.\d+)?$"
+_NEGATIVE_NUMBER: Final = r"^-\d+(\.\d+)?(e[+-]\d+)?$"
 # Booleans, numbers, dates and intervals: the types whose text nobody chooses freely.
 _NEVER_FORMULAS: Final = frozenset("BNDT")
 

@@ -1,5 +1,6 @@
 """A copy into a new SQLite file."""
 
+import re
 import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -12,6 +13,8 @@ from louver.release.delivery import Delivery
 from louver.sql.view import VisibleColumn, VisibleTable
 from louver_connectors.store import Batch
 
+# SQLite takes any quoted text as the name of a type.
+_PLAIN_NAME: Final = re.compile(r"[\w ]+(\([\d, ]+\))?")
 _TYPES: Final = {
     "bool": "BOOLEAN",
     "int2": "INTEGER",
@@ -33,6 +36,8 @@ class Sqlite(Database):
     has_schemas = False
 
     def type(self, table: VisibleTable, column: VisibleColumn) -> str:
+        if self.native and _PLAIN_NAME.fullmatch(column.stored.native) and not column.stored.foreign:
+            return column.stored.native
         if column.type.name in ("numeric", "varchar"):
             return sized(column.type.name.upper(), column.type)
         return _TYPES.get(column.type.name, "TEXT")

@@ -1,0 +1,68 @@
+"""Synthetic data at (1, 1e-6) beside dpmm's MST. Both get the same binned columns, and their public domains."""
+
+from collections.abc import Iterator
+from itertools import combinations
+from pathlib import Path
+from statistics import mean, median
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.figures import Figure
+from benchmarks.release.commands import in_process, peer
+from benchmarks.release.data import DataSet, adult, pums, served
+
+_EDGES = {
+    "age": range(20, 90, 5),
+    "hours": range(10, 100, 10),
+    "gain": (1, 3000, 5000, 7500, 15000),
+    "loss": (1, 1500, 2000),
+    "income": (1, 10_000, 20_000, 30_000, 50_000, 75_000, 100_000),
+}
+
+
+def binned(frame: pd.DataFrame) -> pd.DataFrame:
+    """Adult's sampling weight is about nobody, and its years of education repeat another column."""
+    frame = frame.drop(columns=["weight", "years"], errors="ignore")
+    codes = {
+        name: np.digitize(own, _EDGES[name]) if name in _EDGES else pd.factorize(own, sort=True)[0]
+        for name in frame
+        if (own := frame[name]) is not None
+    }
+    return pd.DataFrame(codes)
+
+
+def error(real: pd.DataFrame, made: pd.DataFrame, width: int) -> float:
+    """The mean total variation distance over all marginals of that many columns."""
+    sizes = {name: int(real[name].max()) + 1 for name in real}
+
+    def shares(frame: pd.DataFrame, names: tuple[str, ...]) -> np.ndarray:
+        shape = [sizes[name] for name in names]
+        cells = np.ravel_multi_index([frame[name].to_numpy() for name in names], shape)
+        return np.bincount(cells, minlength=np.prod(shape)) / len(frame)
+
+    return mean(np.abs(shares(real, own) - shares(made, own)).sum() / 2 for own in combinations(sizes, width))
+
+
+def run(folder: Path, quick: bool) -> Iterator[Figure]:
+    for data in (pums(folder),) if quick else (adult(), pums(folder)):
+        yield from _compare(folder, data)
+
+
+def _compare(folder: Path, data: DataSet) -> Iterator[Figure]:
+    real, aimed = binned(data.frame), data.name == "Adult"
+    domains = {name: {"tag": "public", "values": list(range(real[name].max() + 1))} for name in real}
+    ours, seconds = [], []
+    for number in range(5):
+        policy = served(folder / f"{data.name}{number}", real, domains)
+        out = policy.with_name("ours.csv")
+        seconds.append(in_process("synthesize", "people", "--user=sam", f"--policy={policy}", "--out", out))
+        ours.append(pd.read_csv(out))
+    real.to_csv(table := folder / "table.csv", index=False)
+    (taken,) = peer("dpmm", [{"table": table, "theirs": folder / "theirs.csv"}])
+    theirs, name = pd.read_csv(folder / "theirs.csv"), f"synthetic {data.name}, {len(real.columns)} columns"
+    for width, most in ((2, 1), (3, 0.75 if aimed else 1)):
+        errors = mean(error(real, made, width) for made in ours), error(real, theirs, width)
+        yield Figure(f"{name}: {width}-way error", errors[0], "", ("MST", errors[1]), at_most=most)
+    rates = len(real) / median(seconds), len(real) / taken
+    yield Figure(f"{name}: speed", rates[0], "rows/s", ("MST", rates[1]), at_least=50 if aimed else None)

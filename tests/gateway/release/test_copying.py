@@ -1,0 +1,189 @@
+import asyncio
+import csv
+import io
+import sqlite3
+from collections import Counter
+from contextlib import closing
+
+import psycopg
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+from louver.state import State
+from louver_connectors.opening import open_store
+from testbed.stores import Table
+
+TABLES = ("doses", "drugs", "patients", "visits")
+
+
+def seen(home, table, role="doctor"):
+    """What a query shows, through the ordinary door."""
+    done = home.louver("query", f"select * from {table}", "--format", "csv", "--role", role)
+    assert done.exit_code == 0, done.stderr
+    return sorted(map(tuple, csv.reader(io.StringIO(done.stdout))))
+
+
+def parquet(home, folder):
+    return {name: pq.read_table(home.out / folder / f"{name}.parquet").to_pylist() for name in TABLES}
+
+
+def catalog(url, tmp_path):
+    async def read():
+        store = open_store(str(url), connections=1, spill=tmp_path / "spill")
+        try:
+            return {table.name: table for table in (await store.catalog()).tables}
+        finally:
+            await store.close()
+
+    return asyncio.run(read())
+
+
+def test_files_hold_the_roles_view_whatever_its_limits(home):
+    home.clinic().release("copy --out p")
+    assert set(home.files()) == {"p", "p/report.html", *(f"p/{name}.parquet" for name in TABLES)}
+    found = parquet(home, "p")
+    assert [len(found[table.name]) for table in home.tables] == [len(table.rows) for table in home.tables]
+    assert {(row["name"], row["email"]) for row in found["patients"]} == {("XXXX", "pXXX@XXXX.com")}
+    ids = {row["id"] for row in found["patients"]}
+    assert {row["patient_id"] for row in found["visits"]} < ids != set(range(1, 301))
+    types = pq.read_schema(home.out / "p/patients.parquet")
+    assert [types.field(name).type for name in ("age", "joined", "pay")] == [
+        pa.int32(),
+        pa.date32(),
+        pa.decimal128(8, 2),
+    ]
+    home.release("copy --role local --format csv --out c")
+    for name in ("doses", "drugs", "visits"):
+        with (home.out / "c" / f"{name}.csv").open(newline="") as file:
+            assert sorted(map(tuple, csv.reader(file))) == seen(home, name, "local")
+    assert {row["city"] for row in home.rows("c/patients.csv")} == {"Bonn"}
+    assert "gets only statistics" in home.refusal("copy --role analyst --out s")
+
+
+def test_a_key_that_masks_break_is_told_of(home):
+    home.clinic().policy["sources"]["clinic"]["tables"]["visits"]["columns"]["patient_id"] = "public"
+    said = home.use(home.policy).release("copy --out c.sqlite")
+    assert "visits(patient_id) to patients(id) no longer joins" in said
+    assert "Left out the foreign key from visits(patient_id)" in said
+
+
+@pytest.mark.parametrize("source", ["duckdb", "sqlite", "postgres", "mysql"])
+def test_a_sample_is_of_whole_people(home, servers, source):
+    home.clinic(servers(source)).release("copy --role doctor --sample 10% --out s")
+    found = parquet(home, "s")
+    people = {row["id"] for row in found["patients"]}
+    visits = {visit[0] for visit in home.tables[2].rows if visit[1] in people}
+    assert (len(people), len(found["drugs"])) == (30, 3)
+    assert {row["id"] for row in found["visits"]} == visits
+    assert Counter(row["visit_id"] for row in found["doses"]) == dict.fromkeys(visits, 2)
+    home.release("copy --role stranger --sample 0.1 --out again")
+    assert {row["id"] for row in parquet(home, "again")["visits"]} == visits
+
+
+def test_a_sample_brings_those_whom_it_refers_to(home):
+    users = Table("users", {"id": "integer", "boss": "integer"}, [(n, n // 3 or None) for n in range(1, 501)], ("id",), references={"boss": "users.id"})  # fmt: skip
+    pairs = [(n, (n * step) % 500 + 1) for n in range(1, 501) for step in (7, 11, 13)]
+    mails = Table("mails", {"sender": "integer", "reader": "integer"}, pairs, references={"sender": "users.id", "reader": "users.id"})  # fmt: skip
+    for tables in ([users], [users, mails]):
+        said = home.people(tables, kind="sqlite").release("copy --sample 20% --overwrite --out s.sqlite")
+        with closing(sqlite3.connect(home.out / "s.sqlite")) as copy:
+            assert 100 <= copy.execute("select count(*) from users").fetchone()[0] <= 106
+            assert copy.execute("pragma foreign_key_list(users)").fetchall()
+            assert not copy.execute("pragma foreign_key_check").fetchall()
+        assert ("rows of mails are left out" in said) == (mails in tables)
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("postgres", "postgres"), ("mysql", "mysql"), ("duckdb", "duckdb"), ("sqlite", "sqlite"), ("postgres", "mysql"), ("postgres", "duckdb"), ("postgres", "sqlite"), ("mysql", "postgres")],
+)  # fmt: skip
+def test_a_new_database_has_the_rows_keys_indexes_and_types(home, servers, tmp_path, source, target):
+    home.clinic(servers(source))
+    if target in ("duckdb", "sqlite"):
+        url = home.out / f"new.{target}"
+    else:
+        url = servers(target).load([]) + "_new"
+    said = home.release("copy --role local --out", url)
+    assert "patients(email) is no longer unique" in said
+    assert "Left out" not in said
+    old, new = catalog(home.url, tmp_path), catalog(url, tmp_path)
+    assert set(new) == set(TABLES)
+    for name, table in new.items():
+        keys = [
+            {(key.columns, key.table, key.keys) for key in own.foreign_keys} for own in (table, old[name])
+        ]
+        assert keys[0] == keys[1]
+        indexes = [{(index.columns, index.primary) for index in own.indexes} for own in (table, old[name])]
+        assert indexes[0] >= indexes[1]
+        if source == target:
+            assert [(c.name, c.type, c.nullable) for c in table.columns] == [
+                (c.name, c.type, c.nullable) for c in old[name].columns
+            ]
+    assert "already exists" in home.refusal("copy --out", url)
+    home.release("copy --role local --overwrite --out", url)
+    expected = [seen(home, name, "local") for name in TABLES]
+    home.policy["sources"]["clinic"]["url"] = str(url)
+    assert [seen(home.use(home.policy), name) for name in TABLES] == expected
+    assert "source" in home.refusal("copy --overwrite --out", url)
+
+
+def test_postgresql_keeps_its_own_types_and_numbers_new_rows(home, postgres):
+    url = postgres.database("""
+        create type mood as enum ('sad', 'it''s ok'); create schema "Odd";
+        create table "Odd"."a/b" (id serial primary key, m mood, ms mood[], j jsonb, b bytea, u uuid, i interval,
+            at timestamptz(3), c char(3), n numeric, t text, secret text);
+        create index on "Odd"."a/b" (secret);
+        insert into "Odd"."a/b" values (7, 'sad', '{sad}', '{"a": 1}', '\\x00ff', gen_random_uuid(), '1 mon 2 days',
+            '2020-01-02 03:04:05.678+01', 'a', 1.500, E'\\\\.\\n"', 's'), (8, null, null, null, null, null, null, 'infinity', '', 'NaN', '', 's')""")
+    names = "id, m, ms, j, b, u, i, at, c, n, t"
+    table = {"person": "id", "columns": dict.fromkeys(names.split(", "), "public")}
+    roles = {"roles": {"r": {"reads": ["s.*"]}}, "users": {"u": {"roles": ["r"]}}}
+    home.use({"version": 1, "sources": {"s": {"url": url, "tables": {"Odd.a/b": table}}}, **roles})
+    target = postgres.database("")
+    assert "secret" not in home.release("copy --out", target)
+    query = f'select ({names})::text, pg_typeof(ms)::text, pg_typeof(at)::text from "Odd"."a/b" order by id'
+    with psycopg.connect(url) as old, psycopg.connect(target) as new:
+        assert new.execute(query).fetchall() == old.execute(query).fetchall()
+        assert new.execute('insert into "Odd"."a/b" default values returning id').fetchone() == (9,)
+    home.release("copy --overwrite --out", target)
+    home.release("copy --out files")
+    assert (home.out / "files" / "Odd.a%2Fb.parquet").exists()
+    assert "no release wrote" in home.refusal(
+        "copy --overwrite --out", postgres.database("create table mine (a int)")
+    )
+
+
+@pytest.mark.parametrize("target", ["postgres", "mysql"])
+def test_a_failure_leaves_a_server_as_it_was(home, servers, tmp_path, monkeypatch, target):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("louver.release.delivery.Delivery.seal", interrupt)
+    empty = servers(target).load([])
+    for url in (empty, f"{empty}_new"):
+        home.clinic().refusal("copy --out", url)
+    assert catalog(empty, tmp_path) == {}
+    with pytest.raises(Exception, match="does not exist"):
+        catalog(f"{empty}_new", tmp_path)
+    assert home.audit()[-1]["error"] == "57014"
+
+
+def test_a_blocked_user_and_a_remote_door_get_nothing(home):
+    from louver.errors import Refusal
+    from louver.pipeline import Gateway
+    from louver.pipeline.releases import releasing
+    from louver_policies.loading import load_policy
+
+    async def remotely(state):
+        gateway = Gateway(load_policy(home.folder / "louver.yaml"), state)
+        try:
+            async with releasing(gateway.session("ana", door="http"), "copy"):
+                pass
+        finally:
+            await gateway.close()
+
+    with State.open(home.clinic().folder / ".louver") as state, pytest.raises(Refusal, match="command line"):
+        asyncio.run(remotely(state))
+    assert home.louver("guard", "block", "ana", "--reason", "a test").exit_code == 0
+    assert "blocked" in home.refusal("copy --out c")
