@@ -23,17 +23,16 @@ from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X
 from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 from msgspec import Meta, Struct, msgpack
-from numpy.typing import NDArray
 
 from louver.errors import BAD_VALUE, FORBIDDEN, Fault, Refusal
 from louver.joint.credentials import Credentials, verify
 from louver.joint.network import OUT_OF_PROTOCOL, Network, garbled
+from louver.joint.unions import Words, unite
 from louver.noise.accounting import Cost
 from louver.noise.parties import Key, Parties
 from louver_policies.joint import Joint
 
 T = TypeVar("T")
-Words = NDArray[np.int64]
 
 # Is shown all that this party receives, with its sender, once decrypted.
 WITNESS: Final[ContextVar[Callable[[str, bytes], None] | None]] = ContextVar("witness", default=None)
@@ -174,9 +173,9 @@ class Job(Parties):
         return list(self._wait(self.sum(vector, step)).tolist())
 
     def union(self, keys: Iterable[Key]) -> list[Key]:
-        lists = self._wait(self.exchange(sorted(map(msgpack.encode, keys)), list[bytes]))
-        everyones = sorted(set().union(*lists.values()))
-        self.adopted = everyones != lists[self.me]
+        own = set(map(msgpack.encode, keys))
+        everyones = unite(own, lambda table: self._wait(self.sum(table, "union")))
+        self.adopted = not own.issuperset(everyones)
         found = map(msgpack.decode, everyones)
         return [tuple(key) if isinstance(key, list) else key for key in found]  # type: ignore[misc]
 

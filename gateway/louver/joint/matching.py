@@ -24,9 +24,10 @@ from msgspec import Struct, msgpack
 from msgspec.structs import replace
 
 from louver.errors import FORBIDDEN, Refusal
-from louver.joint.jobs import Job, Words, words
+from louver.joint.jobs import Job, words
 from louver.joint.network import garbled
 from louver.joint.plans import Reach, widest
+from louver.joint.unions import Words
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise
 from louver.statistics.caps import Cap, Floats, choose_cap

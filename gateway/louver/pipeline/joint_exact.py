@@ -15,8 +15,9 @@ import numpy as np
 from msgspec import Struct
 
 from louver.errors import BAD_VALUE, FORBIDDEN, TOO_BIG, Refusal
-from louver.joint.jobs import Job, Words
+from louver.joint.jobs import Job
 from louver.joint.least_squares import solve
+from louver.joint.unions import Words
 from louver.pipeline.joint import Work, joint_of
 from louver.statistics.terms import Row
 

@@ -7,6 +7,7 @@ columns with the tag, a token is revealed only if its value is in one of the rol
 from __future__ import annotations
 
 import asyncio
+import re
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Final, Literal
 
@@ -88,6 +89,13 @@ async def reveal(
         return next(iter(found), None)
 
     return await _recorded(session, record, work())
+
+
+def key_version(text: str | None) -> int | None:
+    """As SQL gives it."""
+    if text is not None and not re.fullmatch("[0-9]{1,6}", text):
+        raise Refusal(BAD_VALUE, "the version of a key is a whole number")
+    return None if text is None else int(text)
 
 
 async def token_for(session: Session, tag: str, value: str) -> str:

@@ -76,6 +76,12 @@ def test_after_a_new_key_reveal_must_be_told_the_version_and_a_destroyed_one_is_
         == reveal(ready, second, "--key-version", "2")
         == "ada@example.org\n"
     )
+    assert (
+        ready(
+            "query --user ana --format csv", f"select louver.reveal('{first}', 'ticket', 1)"
+        ).stdout.split()[1]
+        == "ada@example.org"
+    )
     ready("keys destroy --tag email --key-version 1", input="n\n", status=1)
     reveal(ready, first, "--key-version", "1")
     ready("keys destroy --tag email --key-version 1 --yes")

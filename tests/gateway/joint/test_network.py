@@ -53,6 +53,28 @@ def test_vectors_add_up_exactly_round_after_round(hospitals, job_of):
     assert (empty.shape, (first == whole[:1]).all()) == ((0, 2000), True)
 
 
+def test_a_union_is_whole_and_its_sums_do_not_say_whose_a_key_is(hospitals, job_of):
+    keys = [("",), ("\0", None), ("x" * 5000,), *((f"key {n}",) for n in range(3000))]
+
+    def opened(holdings):
+        async def uniting(job):
+            add, totals = job.sum, []
+
+            async def noted(*arguments):
+                totals.append(await add(*arguments))
+                return totals[-1]
+
+            job.sum = noted
+            return await job.apart(job.union, holdings[job.me]), [total.tobytes() for total in totals]
+
+        return job_of(hospitals, uniting)
+
+    union, totals = opened({"north": keys[::2], "south": keys[:2000], "west": keys[1000:]})
+    assert (len(union), set(union)) == (len(keys), set(keys))
+    assert opened({"north": keys[::2], "west": keys[:2000], "south": keys[1000:]}) == (union, totals)
+    assert opened(dict.fromkeys(hospitals.gateways, ()))[0] == []
+
+
 def test_parties_that_add_up_different_things_open_nothing(hospitals, job_of):
     with pytest.raises(Fault, match="party west is adding up something else"):
         job_of(hospitals, lambda job: job.sum(np.ones(3, np.int64), job.me == "west"))

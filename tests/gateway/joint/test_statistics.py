@@ -42,15 +42,21 @@ def test_parameters_reach_every_party(hospitals, pooled):
     )
 
 
-def test_a_private_key_leaves_its_party_only_if_it_passes_and_is_then_counted_everywhere(hospitals, pooled):
+def test_a_private_key_leaves_its_party_only_if_it_passes_and_is_then_counted_everywhere(
+    hospitals, pooled, monkeypatch
+):
+    given, union = [], jobs.Job.union
+    monkeypatch.setattr(
+        jobs.Job, "union", lambda job, keys: given.append(own := list(keys)) or union(job, own)
+    )
     answer = hospitals.ask("south", "select diagnosis, count(*) from patients group by 1")
     # Only north has enough of flu to name it. Each of the others has one case.
     assert answer.rows == pooled(
         "select diagnosis, count(*) from patients where diagnosis not like 'secret%' group by 1 order by 1"
     )
     received = b"".join(body for seen in hospitals.seen.values() for _, body in seen)
-    assert b"flu" in received
     assert b"secret-of" not in received
+    assert [sorted(keys) for keys in given if keys != [("cold",)]] == [[("cold",), ("flu",)]]
 
 
 def _subtotals_seen(stage):
