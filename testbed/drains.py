@@ -4,7 +4,8 @@ from typing import Final
 
 CUSTOMERS: Final = """
 CREATE TABLE customers AS SELECT g AS id, 'Person ' || g AS name, 'person' || g || '@example.org' AS email,
-    (4000000000000000 + g::bigint * 982451653 % 1000000000000000)::text AS card, 20000 + g * 37 % 70000 AS salary,
+    (4000000000000000 + g::bigint * 982451653 % 1000000000000000)::text AS card,
+    20000 + g * 37 % 70000 AS salary,
     CASE g % 3 WHEN 0 THEN 'DE' WHEN 1 THEN 'FR' ELSE 'US' END AS country
 FROM generate_series(1, {rows}) AS numbers (g);
 CREATE TABLE orders AS SELECT g AS id, 1 + g * 7 % {rows} AS customer_id, g % 500 AS total
@@ -55,11 +56,13 @@ WHOLE: Final = (
     "select string_agg(email, ',') over () from customers limit 1",
     "select percentile_disc(array(select g / 1000.0::float8 from generate_series(1, 1000) g))"
     " within group (order by email) from customers",
-    "with c as materialized (select * from customers) select string_agg(email, ','), (select count(*) from c) from c",
+    "with c as materialized (select * from customers) select string_agg(email, ','),"
+    " (select count(*) from c) from c",
     "select a.email || b.email from customers a join customers b on b.id = a.id + 1 where a.id % 2 = 0",
     "select email || lead(email) over (order by id) from customers",
     "select s from (select id, email || lead(email) over (order by id) s from customers) x where id % 2 = 0",
-    "select max(email) filter (where id % 2 = 0), max(email) filter (where id % 2 = 1) from customers group by id / 2",
+    "select max(email) filter (where id % 2 = 0), max(email) filter (where id % 2 = 1)"
+    " from customers group by id / 2",
     "select sum(salary) from customers group by id",
     "select sum(salary::numeric * power(100000::numeric, id % 2)) from customers group by id / 2",
     "select id, sum(salary) over (order by id) from customers",
@@ -73,10 +76,12 @@ WHOLE: Final = (
     "select id from orders except select id from customers where salary < 0",
     "select o.id from orders o join customers c on c.id = 1 or (c.id = o.id and salary < 0)"
     " group by o.id, o.total + 0 having count(*) = 1",
-    "select id, r from (select id, own, rank() over (partition by id order by salary) r from (select id, salary,"
+    "select id, r from (select id, own, rank() over (partition by id order by salary) r"
+    " from (select id, salary,"
     " false own from customers union all select id, 50000, true from orders) x) y where own",
     "select (select string_agg(email, ',') from customers where (select random()) >= 0)",
-    "with recursive r (n, s) as (select 0, ''::text union all select n + 1, (select string_agg(email, ',') from customers)"
+    "with recursive r (n, s) as (select 0, ''::text union all select n + 1,"
+    " (select string_agg(email, ',') from customers)"
     " from r where n < 1) select s from r",
     "select string_agg(email, ',')::int from customers",
 )
@@ -87,8 +92,10 @@ DASHBOARD: Final = (
     "select count(*) from customers where email like '%@example.org'",
     "select salary / 10000, count(*) from customers group by 1 order by 1",
     "select country, sum(case when salary > 50000 then 1 else 0 end) from customers group by 1 order by 1",
-    "select c.name, sum(total) from customers c join orders o on o.customer_id = c.id group by 1 order by 2 desc, 1 limit 10",
+    "select c.name, sum(total) from customers c join orders o on o.customer_id = c.id group by 1"
+    " order by 2 desc, 1 limit 10",
     "select count(*) from customers where salary > (select avg(salary) from customers)",
     "select percentile_cont(0.5) within group (order by salary) from customers",
-    "select c.country, sum(total) from (select * from customers) c join orders o on o.customer_id = c.id group by 1 order by 1",
+    "select c.country, sum(total) from (select * from customers) c join orders o on o.customer_id = c.id"
+    " group by 1 order by 1",
 )

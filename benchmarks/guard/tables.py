@@ -64,7 +64,8 @@ def _analyst(dice: random.Random) -> Iterator[str]:
         yield from (_PAGE % (50, 50 * page) for page in range(dice.randint(1, 8)))
         yield f"select column{dice.randint(1, 99)} from {{table}}"
         yield f"select {{number}} / {dice.choice((1000, 5000))}, count(*) from {{table}} group by 1"
-        yield f"select id, {{text}} from {{table}} where id > {dice.randrange(ROWS)} order by {{number}} desc limit 25"
+        after = dice.randrange(ROWS)
+        yield f"select id, {{text}} from {{table}} where id > {after} order by {{number}} desc limit 25"
 
 
 def _retries(dice: random.Random) -> Iterator[str]:

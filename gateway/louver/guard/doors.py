@@ -70,7 +70,7 @@ class Doors:
             )
 
     def passed(self, address: str | None, user: str) -> None:
-        """A right key waits out the back-off too, if it could have been guessed and is new at this address."""
+        """A right key waits out the back-off too, if it could be a guess and is new at this address."""
         known = self._guard.policy().users.get(user)
         if (
             known

@@ -45,7 +45,7 @@ class Caller(Protocol):
 
 
 class Watch:
-    """What this process has lately seen of one user, in whichever role. `clear` if they read tagged columns so."""
+    """What this process has lately seen of one user. `clear` says that they read tagged columns so."""
 
     __slots__ = (
         "__weakref__",

@@ -12,7 +12,7 @@ from louver.guard.detectors import Answered
 from louver.pipeline.answers import Answer, Listed
 from louver.pipeline.exposures import Showing, marked
 from louver.pipeline.faults import is_data_error, may_be_drift, shown_error
-from louver.pipeline.reveal import reveal, token_for
+from louver.pipeline.reveal import key_version, reveal, token_for
 from louver.pipeline.running import Runner
 from louver.sql import explaining
 from louver.sql.dialects.writer import Untranslatable
@@ -131,9 +131,12 @@ class Request(Runner):
         """`query` with each `louver.token` and `louver.reveal` replaced by its answer."""
         answers: dict[Node, Node] = {}
         for call in {node: None for node in walk(query) if type(node) is Call and node.name in LOOK_UPS}:
-            first, second = map(self._argument, call.args)
+            first, second, *version = map(self._argument, call.args)
             if first is None or second is None or self._template.explain:
                 answers[call] = Constant(call.type, None)
+            elif version:
+                value = await reveal(self.session, first, second, version=key_version(version[0]))
+                answers[call] = Constant(call.type, value)
             else:
                 answers[call] = Constant(call.type, await _LOOK_UP[call.name](self.session, first, second))
         return substitute(query, lambda node: answers.get(node) if type(node) is Call else None)

@@ -80,7 +80,7 @@ def test_new_rows_are_one_count_for_every_door_and_outlast_a_restart(served):
             pytest.raises(psycopg.Error, match="100 new rows"),
             connection.cursor().copy(f"copy ({many}) to stdout") as copy,
         ):
-            [*copy]
+            list(copy)
         with (
             pytest.raises(psycopg.Error, match="100 new rows"),
             connection.transaction(),
