@@ -1,6 +1,9 @@
-"""SQL on clear rows, in a DuckDB that can open no file, change no setting and see only those rows."""
+"""SQL on clear rows, in a DuckDB that can open no file, change no setting and see only those rows.
 
-from functools import cache
+Each user has a database of their own, so that nothing left by one's query can be read by another's.
+"""
+
+from functools import lru_cache
 from typing import Final
 
 import duckdb
@@ -12,20 +15,21 @@ from louver_connectors.duckdb.failures import failure
 
 ROWS: Final = "louver:rows"
 
-
-@cache
-def _database() -> duckdb.DuckDBPyConnection:
-    database = duckdb.connect(config=CONFIG | {"threads": 1, "memory_limit": "2GB", "temp_directory": ""})
-    database.execute(
-        "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
-    )
-    return database
+_CONFIG: Final = CONFIG | {"threads": 1, "memory_limit": "2GB", "temp_directory": ""}
+_LOCK: Final = (
+    "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
+)
 
 
-def select(sql: str, rows: pa.Table) -> pa.Table:
+@lru_cache(8)
+def _database(user: str) -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(config=_CONFIG).execute(_LOCK)
+
+
+def select(sql: str, rows: pa.Table, user: str = "") -> pa.Table:
     """`sql` knows the rows as `ROWS`."""
     try:
-        with _database().cursor() as cursor:
+        with _database(user).cursor() as cursor:
             statements = cursor.extract_statements(sql)
             if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
                 raise Refusal(WRITE, "only one SELECT can run on an encrypted table")

@@ -79,6 +79,13 @@ def _create(path: Path) -> None:
         # A link appears whole or not at all, and of two programs that start at once the first wins.
         with suppress(FileExistsError):
             os.link(draft.name, path)
+    # Tables must not outlast their key in a power cut. Windows cannot sync a folder.
+    with suppress(OSError):
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)
 
 
 def _pair(profile: str) -> Pair:

@@ -21,7 +21,7 @@ from louver.errors import BAD_VALUE, TOO_BIG, Refusal
 
 PROFILE: Final = "look-up"
 
-_BUCKETS: Final = PROFILES[PROFILE].slots
+_BUCKETS: Final = PROFILES[PROFILE].degree
 # SEAL's slots are two rings, each of which rotates by itself.
 _RING: Final = _BUCKETS // 2
 _TAG: Final = 12
@@ -99,7 +99,7 @@ def find(keys: Keys, index: Index, key: Any, answers: list[bytes]) -> tuple[bool
     content = b""
     for start, data in zip(range(0, index.width // _WORD.itemsize, _RING), answers, strict=True):
         words = min(index.width // _WORD.itemsize - start, _RING)
-        ring = keys.cipher(PROFILE).decrypt(data).reshape(2, _RING)[bucket // _RING]
+        ring = keys.cipher(PROFILE).decrypt(data, witness=bucket ^ _RING).reshape(2, _RING)[bucket // _RING]
         content += ring[np.arange(bucket - words + 1, bucket + 1) % _RING].astype(_WORD).tobytes()
     if (at := content.find(tag)) < 0:
         return False, None

@@ -124,7 +124,7 @@ class Plan:
     def _resolve(self, select: exp.Select, names: list[str]) -> None:
         """Gives each column one spelling, so that equal expressions are equal trees."""
         known, table = {name.lower(): name for name in names}, select.args["from_"].this.alias_or_name
-        if select.find(exp.Columns) or any(
+        if select.find(exp.Columns, exp.PositionalColumn) or any(
             not isinstance(star.parent, exp.Count) for star in select.find_all(exp.Star)
         ):
             raise Refusal(UNSUPPORTED, "an encrypted table answers only aggregates", _OFFER)

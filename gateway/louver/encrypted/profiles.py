@@ -38,7 +38,8 @@ class Profile:
 
     @property
     def slots(self) -> int:
-        return self.degree * self.lanes if self.plain_bits else self.degree // 2
+        """BFV's last slot is kept at 0, as a witness."""
+        return (self.degree - 1) * self.lanes if self.plain_bits else self.degree // 2
 
     @property
     def capacity(self) -> int:
@@ -52,7 +53,7 @@ class Profile:
 
 PROFILES: Final = {
     "standard": Profile(8192, (60, 60, 60, 20), 46, digit_bits=20, factors=2),
-    "sums": Profile(4096, (60,), 44, digit_bits=19, factors=1, lanes=2),
+    "sums": Profile(4096, (60,), 46, digit_bits=19, factors=1, lanes=2),
     "deep": Profile(16384, (60, 60, 60, 60, 60, 24), 59, digit_bits=18, factors=3),
     "tally": Profile(4096, (46, 46, 17), 60),
     "look-up": Profile(4096, (46, 46, 17), 33),
@@ -94,18 +95,23 @@ class Cipher:
     def encrypt(self, numbers: Integers) -> bytes:
         """The slots that `numbers` does not fill hold 0."""
         profile = self.profile
+        lane = profile.degree - 1 if profile.lanes == 2 else profile.degree
         # Also a contiguous copy, since Pyfhel ignores strides.
-        slots, upper = np.zeros(profile.degree, np.int64), numbers[profile.degree :]
-        slots[: len(numbers)] = numbers[: profile.degree]
-        slots[: len(upper)] += upper << profile.plain_bits // 2
+        slots, lower, upper = np.zeros(profile.degree, np.int64), numbers[:lane], numbers[lane:]
+        np.left_shift(upper, profile.plain_bits // 2, out=slots[: len(upper)])
+        slots[: len(lower)] += lower
         return dump(self.seal.encryptInt(slots))
 
-    def decrypt(self, data: bytes) -> Integers:
-        ciphertext, profile = self.load(data), self.profile
-        if self.seal.noise_level(ciphertext) <= 0:
+    def decrypt(self, data: bytes, witness: int = -1) -> Integers:
+        """Whatever spoils a decryption changes every slot, so it shows in `witness`, which should be 0."""
+        slots: Integers = self.seal.decodeInt(self.seal.decryptPtxt(self.load(data)))
+        if slots[witness]:
             raise damaged("the answer", "it does not decrypt, so it was altered or made under another key")
-        slots: Integers = self.seal.decryptInt(ciphertext)
-        return np.concatenate(carry(slots, profile.plain_bits // 2)) if profile.lanes == 2 else slots
+        return (
+            np.concatenate(carry(slots[:-1], self.profile.plain_bits // 2))
+            if self.profile.lanes == 2
+            else slots
+        )
 
     def load(self, data: bytes) -> Ciphertext:
         try:

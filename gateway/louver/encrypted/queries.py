@@ -41,6 +41,7 @@ class Answer(msgspec.Struct):
 
 def answer(
     cipher: Cipher,
+    user: str,
     query: Query,
     clear: list[pa.Table],
     sizes: list[int],
@@ -49,15 +50,17 @@ def answer(
     """For each segment: its clear columns, its number of rows, and the encrypted columns that are needed."""
     whole = pa.concat_tables(clear)
     numbered = pa.table([*whole.columns, np.arange(sum(sizes))], [*whole.column_names, _ROW])
-    groups, of_rows = _grouped(numbered, query.condition, query.keys, query.aggregates)
+    groups, of_rows = _grouped(user, numbered, query.condition, query.keys, query.aggregates)
     keys = [f'"{GROUP}"', *query.factors]
-    cells, of_rows = _grouped(numbered.append_column(GROUP, [of_rows]), f'"{GROUP}" >= 0', keys, ["count(*)"])
+    cells, of_rows = _grouped(
+        user, numbered.append_column(GROUP, [of_rows]), f'"{GROUP}" >= 0', keys, ["count(*)"]
+    )
     placed = zip(np.split(of_rows, np.cumsum(sizes[:-1], dtype=int)), segments, strict=True)
     return Answer(pack(groups), pack(cells), add_up(cipher, placed, query.terms, len(cells)))
 
 
 def _grouped(
-    rows: pa.Table, condition: str, keys: list[str], aggregates: list[str]
+    user: str, rows: pa.Table, condition: str, keys: list[str], aggregates: list[str]
 ) -> tuple[pa.Table, Cells]:
     """The groups, in the order of their keys and with a last column to keep their number, and each row's."""
     items = ", ".join(
@@ -65,7 +68,7 @@ def _grouped(
     )
     positions = ", ".join(str(at + 1) for at in range(len(keys)))
     grouping = f"GROUP BY {positions} ORDER BY {positions}" if keys else ""
-    groups = select(f'SELECT {items} FROM "{ROWS}" WHERE {condition} {grouping}', rows)
+    groups = select(f'SELECT {items} FROM "{ROWS}" WHERE {condition} {grouping}', rows, user)
     members, of_rows = groups.columns[-1].combine_chunks(), np.full(len(rows), LEFT_OUT, np.int32)
     of_rows[np.asarray(pc.list_flatten(members))] = np.asarray(pc.list_parent_indices(members))
     return groups.set_column(groups.num_columns - 1, GROUP, [np.arange(len(groups))]), of_rows

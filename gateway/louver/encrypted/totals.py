@@ -165,7 +165,9 @@ def read(cipher: Cipher, sheets: Iterable[Sheet], terms: int, count: int) -> lis
         cells = np.frombuffer(sheet.cells, "<i4")
         cells, used = cells[cells >= 0].astype(np.intp), cells >= 0
         for unit, data in sheet.sums:
-            for total, half in zip(halves[unit], carry(cipher.decrypt(data)[used], _HALF_WORD), strict=True):
+            for total, half in zip(
+                halves[unit], carry(cipher.decrypt(data)[: len(used)][used], _HALF_WORD), strict=True
+            ):
                 np.add.at(total, cells, half)
     parts: list[list[tuple[Fraction, Exact]]] = [[] for _ in range(terms)]
     for (term, places, power), both in halves.items():

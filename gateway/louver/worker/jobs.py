@@ -129,7 +129,9 @@ def _query(job: Job) -> queries.Answer:
 
     clear = [unpack(place.get(f"{label}/clear", bytes)) for label, _ in head.segments]
     columns = ({name: column(label, name) for name in needed} for label, _ in head.segments)
-    return queries.answer(_cipher(layout.profile), query, clear, [rows for _, rows in head.segments], columns)
+    return queries.answer(
+        _cipher(layout.profile), job.user, query, clear, [rows for _, rows in head.segments], columns
+    )
 
 
 def _publish(job: Job, kind: Kind, shape: type[T]) -> tuple[Place, T]:

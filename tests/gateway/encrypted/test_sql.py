@@ -1,7 +1,6 @@
 """Encrypted SQL gives what DuckDB gives on the same rows in clear."""
 
 import math
-from contextlib import suppress
 from decimal import Decimal
 from fractions import Fraction
 
@@ -179,7 +178,7 @@ def test_three_factors_need_the_deep_profile(cloud):
 
 
 @pytest.mark.parametrize("guarded", [True, False])
-@pytest.mark.parametrize(("profile", "power", "times"), [("standard", 2, 135), ("sums", 1, 20)])
+@pytest.mark.parametrize(("profile", "power", "times"), [("standard", 2, 135), ("sums", 1, 18)])
 def test_sums_that_would_wrap_are_exact(keys, monkeypatch, profile, power, times, guarded):
     """Each chunk has the largest digit in the same slot. The twin takes away the worker's count of them."""
     value = 1 - 2 ** (PROFILES[profile].digit_bits - 1)
@@ -187,17 +186,13 @@ def test_sums_that_would_wrap_are_exact(keys, monkeypatch, profile, power, times
     cipher = keys.cipher(profile)
     if not guarded:
         monkeypatch.setattr(Profile, "capacity", 2**80)
-    column = next(tables.Upload(keys, "t", pd.DataFrame({"i": [value]}), ["i"], profile, None).segments())[
-        0
-    ].columns
-    terms = [(("i", False),) * power]
-    pieces = totals._products(cipher, column, 0, terms)
-    monkeypatch.setattr(totals, "_products", lambda *_: pieces)
-    sheets = totals.add_up(cipher, [(np.zeros(1, np.int32), column)] * times, terms, 1)
-    right = False
-    with suppress(Refusal):
-        right = totals.read(cipher, sheets, 1, 1)[0].numerators[0] == times * value**power
-    assert right == guarded
+    upload, terms = (
+        tables.Upload(keys, "t", pd.DataFrame({"i": [value]}), ["i"], profile, None),
+        [(("i", False),) * power],
+    )
+    chunks = ((np.zeros(1, np.int32), next(upload.segments())[0].columns) for _ in range(times))
+    sheets = totals.add_up(cipher, chunks, terms, 1)
+    assert (totals.read(cipher, sheets, 1, 1)[0].numerators[0] == times * value**power) == guarded
 
 
 def test_results_have_the_types_of_their_columns(cloud):
@@ -243,6 +238,7 @@ def test_parameters_stay_values(cloud):
         ("select sum(i order by n) from t", "can only be added"),
         ("select i from t", "must be aggregated"),
         ("select * from t", "only aggregates"),
+        ("select sum(i) from t where #2 > 0", "only aggregates"),
         ("select 1 from t", "only aggregates"),
         ("select dept, sum(i) from t", "must be in GROUP BY"),
         ("select sum(pay) from t", '"pay" does not exist'),

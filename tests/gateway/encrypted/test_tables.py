@@ -13,7 +13,7 @@ import pytest
 
 from louver import LouverError, Refusal
 from louver.client.encrypted import Encrypted
-from louver.encrypted import envelopes, tables
+from louver.encrypted import engine, envelopes, tables
 from louver.encrypted.engine import select
 from louver.encrypted.envelopes import seal, unseal
 from louver.encrypted.keys import Keys
@@ -183,6 +183,10 @@ def test_the_workers_sql_reads_no_file_and_changes_nothing(tmp_path):
     ):
         with pytest.raises(Refusal, match=r"disabled|only one SELECT"):
             select(sql, unpack(pack(tables.pa.table({"x": [1]}))))
+
+
+def test_no_two_users_sql_shares_a_database():
+    assert engine._database("ana") is engine._database("ana") is not engine._database("ben")
 
 
 def test_another_key_is_named(cloud, worker, tmp_path):
