@@ -97,12 +97,15 @@ def _whole_source(name: str, parts: list[Node]) -> Node:
     return replace(next((part for part in parts if "url" in part.entries()), parts[0]), value=keys)
 
 
+def packs() -> dict[str, Path]:
+    return {f"pack:{file.stem}": file for file in _PACKS.glob("*.yaml")}
+
+
 def _included(item: Node) -> list[tuple[Path, str]]:
     """Each file, with the name that problems give it."""
     name = item.name("a path or a pack")
     if name.startswith("pack:"):
-        packs = {f"pack:{file.stem}": file for file in _PACKS.glob("*.yaml")}
-        return [(packs[name], name)] if item.one_of(packs, "pack") else []
+        return [(packs()[name], name)] if item.one_of(packs(), "pack") else []
     files: tuple[Path, ...] = (item.folder / name,)
     if "*" in name:
         patterns, key = item.findings.reading.patterns, (item.folder, name)

@@ -90,15 +90,13 @@ class Node:
             self._expected('a mapping of "key: value" pairs')
         return self.value if isinstance(self.value, dict) else {}
 
-    def fields(self, *keys: str, unavailable: Collection[str] = ()) -> Fields:
-        """A mapping with fixed keys. Those in `unavailable` are of the language, but not this version."""
+    def fields(self, *keys: str) -> Fields:
+        """A mapping with fixed keys."""
         entries = self.entries()
         known = {}
         for key, node in entries.items():
             if key in keys:
                 known[key] = node
-            elif key in unavailable:
-                node.beside(key).fail(f'"{key}" is not available in this version of Louver')
             else:
                 # What follows the colon may be a secret, so it is not repeated.
                 stem, colon, _ = key.partition(":")

@@ -13,16 +13,20 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from importlib.resources import files
+from pathlib import Path
 from typing import Any, Final
 
+import psycopg
 from faker import Faker
 
 from louver_policies.masks import CLEAR
 from louver_policies.model import Policy
+from testbed.postgres import Postgres
 from testbed.stores import Table
 
 ROWS: Final = 120
 _COLUMN: Final = re.compile(r"([^=]+)=(.+?)([!?]?)(?:~(.*))?")
+_PERSONAL_IN_CHINOOK: Final = "first_name|last_name|birth_date|address|city|postal_code|phone|fax|email"
 _NOW: Final = dt.datetime(2026, 6, 1)
 _WORDS: Final = {
     "kinds": "Steel Oak Compact Wireless Classic Organic Deluxe Travel Winter Garden Mini Smart Nordic Urban",
@@ -111,9 +115,23 @@ class Estate:
         )
 
 
-def clear_columns(policy: Policy) -> set[tuple[str, str]]:
+def chinook(store: Postgres, data: Path) -> tuple[Estate, str]:
+    """Loads the public Chinook database, and gives its labels and its URL."""
+    url = store.database(
+        (data / "chinook/Chinook_PostgreSql.sql").read_text("utf-8").partition("\\c chinook;")[2]
+    )
+    with psycopg.connect(url) as owner:
+        listed = (
+            "select table_name, column_name from information_schema.columns where table_schema = 'public'"
+        )
+        columns = set(owner.execute(listed).fetchall())
+    personal = {(table, column) for table, column in columns if re.search(_PERSONAL_IN_CHINOOK, column)}
+    return Estate("chinook", [], personal, columns - personal, {}), url
+
+
+def clear_columns(policy: Policy, source: str) -> set[tuple[str, str]]:
     """Those that any role reads as they are."""
-    tables = (t for role in policy.roles.values() for grants in role.tables.values() for t in grants.values())
+    tables = (t for role in policy.roles.values() for t in role.tables[source].values())
     return {(t.rule.name, name) for t in tables for name, column in t.columns.items() if column.mask == CLEAR}
 
 

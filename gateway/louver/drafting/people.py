@@ -17,8 +17,7 @@ from louver_policies.sources import MOST_VIA_STEPS
 About = Literal["people", "records", "things"]
 Ways = dict[str, Person | Via]
 
-_OF_PEOPLE: Final = ("name", "birth_date", "national_id", "demographic", "sensitive")
-_FOUND_OF_PEOPLE: Final = ("email", "phone", "national_id", "demographic")
+_OF_A_LIFE: Final = frozenset({"birth_date", "age", "demographic", "sensitive"})
 
 
 @dataclass(frozen=True)
@@ -45,11 +44,14 @@ class Relations:
         named = {name for name, table in tables.items() if _is_named_for_people(table)}
         unnamed = {name for name, table in tables.items() if _describes_people(table)} - named
         self.lists = {name for name in named if not self._extends(name, named)}
-        near = self._reaching(self.lists)
-        self.lists |= {name for name in unnamed - near if not any(self._targets(name) & unnamed)}
-        self.personal = self._reaching(named | unnamed | set(filter(self._names_people, tables)))
+        # An order with a name on it is no list of people if it leads to one.
+        near = self._reaching(self.lists | unnamed)
+        self.lists |= {name for name in unnamed if not self._targets(name) & near}
+        suspects = {name for name in tables if self._names_people(name) or _holds_people(tables[name])}
+        self.personal = self._reaching(named | unnamed | suspects)
         self.clinical = self._reaching({name for name in tables if _is_clinical(tables[name])})
-        self._described = named | unnamed
+        lives = {name for name in unnamed if _signs(tables[name]) & _OF_A_LIFE}
+        self._described = named | self.lists | lives
 
     def about(self, name: str) -> About:
         table = self.tables[name]
@@ -235,15 +237,29 @@ def _is_named_for_people(table: Surveyed) -> bool:
     )
 
 
+def _signs(table: Surveyed) -> set[str | None]:
+    """The kinds of personal data that its columns' names, comments and values point to."""
+    signs = {column.name.personal or column.comment.personal for column in table.columns.values()}
+    for values in (column.values for column in table.columns.values()):
+        signs |= {kind for kind, share in values.kinds.items() if share > 0.5}
+        signs |= {"name"} if (values.are_names or values.named >= 0.25) and not values.prose else set()
+        signs |= (
+            {"birth_date"} if values.lifetimes and values.dates and not table.said.has("thing") else set()
+        )
+    return signs
+
+
 def _describes_people(table: Surveyed) -> bool:
     """Whether its columns are those of a list of people, whatever it is called."""
-    columns = table.columns.values()
-    said_so = {column.name.personal or column.comment.personal for column in columns} & {*_OF_PEOPLE, "age"}
-    found = {kind for c in columns for kind in _FOUND_OF_PEOPLE if c.values.kinds.get(kind, 0) > 0.5}
-    names = any(column.values.named > 0.3 and not column.values.prose for column in columns)
     if table.said.has("thing", "event"):
-        return bool((said_so | found) & {"birth_date", "national_id"}) and not table.said.has("event")
-    return bool(said_so or found or names)
+        return bool(_signs(table) & {"birth_date", "national_id"}) and not table.said.has("event")
+    return bool(_signs(table) & {*_OF_A_LIFE, "name", "national_id", "email", "phone"})
+
+
+def _holds_people(table: Surveyed) -> bool:
+    return not table.said.has("thing") and bool(
+        _signs(table) & {"name", "email", "phone", "identifier", "ip"}
+    )
 
 
 def _is_clinical(table: Surveyed) -> bool:

@@ -52,6 +52,7 @@ class Verdict:
 _CLEAR: Final = Verdict(PUBLIC)
 _IDENTIFIER: Final = Verdict("identifier", "it may identify someone outside this store")
 _LONG_NUMBERS: Final = Verdict(UNSURE, "long numbers, which may identify someone")
+_UNKNOWN_TEXT: Final = Verdict(UNSURE, "text that nothing shows to be harmless")
 _TRAIT: Final = Verdict(UNSURE, "it may describe someone")
 
 
@@ -126,9 +127,12 @@ class _Judge:
         if comment.has("marked") or "pii" in name.words:
             return Verdict(UNSURE, "it is marked as personal")
         said, values = self._said, self._values
+        if said.has("ledger") and said.has("code") and not (self._linked or values.dense or values.repeats):
+            return Verdict("bank_account", "from its name")
         if not self._text or self._linked or values.uuids or said.has("key", "code"):
             return None
-        names_someone = said.has("person", "actor") and (said.has("called") or not said.has(*_HARMLESS))
+        sorts_them = said.has("category", "region", "flag", "count", "measure") and "by" not in said.words
+        names_someone = said.has("person", "actor") and (said.has("called") or not sorts_them)
         if names_someone or (said.has("called") and self._about == "people" and not said.has("thing")):
             return Verdict("email" if values.kinds.get("email", 0) > 0.5 else "name", "it names someone")
         return None
@@ -146,6 +150,7 @@ class _Judge:
             self._type.category in "BD"
             or (counts and self._type.category == "N")
             or (said.has("category", "flag", "region") and self._values.repeats)
+            or (tag == "phone" and said.has("key") and self._values.dense and not self._values.long)
             or (tag in _STORED_APART and said.has("key") and not self._text)
         )
 
@@ -156,11 +161,11 @@ class _Judge:
             if kinds[kind] >= 0.5 and values.prose <= 0.5:
                 return Verdict(kind, "from its values")
             # A few product codes pass a card's checksum, and a few songs are named after streets.
-            coded = self._said.has("barcode") or self._type.category == "N"
+            coded = self._said.has("barcode") or values.numbers
             by_chance = coded or (of_things and kinds.keys() == {"address"})
             if kinds[kind] >= 0.25 or "email" in kinds or not by_chance:
                 return Verdict(UNSURE, f"some of its values hold personal data ({kind.replace('_', ' ')})")
-        if values.named >= 0.5 or (values.named >= 0.12 and values.name_like >= 0.85):
+        if values.are_names:
             return Verdict("free_text" if values.prose > 0.5 else "name", "its values hold people's names")
         if values.named >= (0.2 if values.prose > 0.5 else 0.4 if of_things else 0.1):
             return Verdict(UNSURE, "some of its values hold people's names")
@@ -242,30 +247,25 @@ class _Judge:
         labels, like_names = said.has("label", "called"), values.name_like > 0.8 and not values.repeats
         if (labels and self._is_of_a_thing()) or values.plain > 0.5:
             return _CLEAR
+        if values.handles > 0.8 and not values.repeats and not (said.has("category") and values.count < 30):
+            return Verdict(UNSURE, "its values are like logins")
         if self._about == "things":
             doubt = like_names or values.long > 0.5 or not values.count
-            return (
-                Verdict(UNSURE, "it may hold names or numbers of people") if doubt and not known else _CLEAR
-            )
-        if not (values.long or (self._personal and said.has("standing"))):
-            few = values.repeats or self._type.category == "E" or (values.count < 30 and not like_names)
-            if (known and (few or said.has("region"))) or (
-                labels and values.repeats and self._about != "people"
-            ):
-                return _CLEAR
-            coded, events = values.coded > 0.8, self._table.said.has("event", "thing")
-            if (
-                self._about == "records"
-                and values.repeats
-                and values.name_like < 0.5
-                and (events or not self._personal)
-            ):
-                return _CLEAR
-            if (
-                self._about == "records"
-                and not (self._personal or like_names)
-                and values.count
-                and (labels or coded)
-            ):
-                return _CLEAR
-        return Verdict(UNSURE, "text that nothing shows to be harmless")
+            return Verdict(UNSURE, "it may name or number people") if doubt and not known else _CLEAR
+        if values.long or (self._personal and said.has("standing")):
+            return _UNKNOWN_TEXT
+        few = values.repeats or self._type.category == "E" or (values.count < 30 and not like_names)
+        if known and (few or said.has("region")):
+            return _CLEAR
+        if self._about == "people":
+            return _UNKNOWN_TEXT
+        if values.repeats and (labels or values.name_like < 0.5):
+            usual = labels or self._table.said.has("event", "thing") or not self._personal
+            return _CLEAR if usual else _UNKNOWN_TEXT
+        # In a table with no sign of people, titles pass unless there are too few to tell from names.
+        titles = labels and (not like_names or (values.distinct >= 20 and not values.named))
+        return (
+            _CLEAR
+            if values.count and not self._personal and (titles or values.coded > 0.8)
+            else _UNKNOWN_TEXT
+        )

@@ -48,7 +48,8 @@ class Profile:
     """Each share is of the distinct values. `kinds` has the share that holds each kind of personal data.
 
     `named` hold a known name, and `name_like` are written as names are. `long` have seven digits or more.
-    `dense` numbers lie as close together as a counter's. `size` is the median of numbers.
+    `handles` are like logins. `dense` numbers lie as close together as a counter's.
+    `size` is the median of numbers.
     """
 
     count: int = 0
@@ -58,6 +59,7 @@ class Profile:
     name_like: float = 0
     prose: float = 0
     coded: float = 0
+    handles: float = 0
     long: float = 0
     plain: float = 0
     dates: bool = False
@@ -67,6 +69,10 @@ class Profile:
     precise: bool = False
     uuids: bool = False
     size: float = 0
+
+    @property
+    def are_names(self) -> bool:
+        return self.named >= 0.5 or (self.named >= 0.08 and self.name_like >= 0.85)
 
     @property
     def repeats(self) -> bool:
@@ -102,6 +108,7 @@ def profile(values: Sequence[str], type: SqlType) -> Profile:
         name_like=share(_is_like_name) if texts else 0,
         prose=share(lambda value: value.count(" ") > 3 or len(value) > 60 or value[0] in "{[<"),
         coded=share(lambda value: re.fullmatch(r"[A-Z\d][A-Z\d_./ -]{0,24}", value)),
+        handles=share(re.compile(r"[a-z][a-z._]{2,24}\d{0,4}").fullmatch),
         long=long,
         plain=share(lambda value: "plain value" in sorts_of(folded(value))),
         lifetimes=bool(whole) and min(whole) >= 1900 and max(whole) < 2100 and _are_lifetimes(whole),

@@ -126,13 +126,13 @@ def _is_part(word: str) -> bool:
 def _inside(word: str) -> Iterator[str]:
     """An unknown word may still hold a telling one. Scripts with no spaces have short ones."""
     for cue, sorts in _telling():
-        if cue in word:
+        if cue in word and (len(cue) > 6 or not cue.isascii() or word.startswith(cue) or word.endswith(cue)):
             yield from sorts
 
 
 @cache
 def _telling() -> list[tuple[str, frozenset[str]]]:
-    wary = {*PERSONAL, "person", "called"}
+    wary = {*PERSONAL, "called"}
     return [
         (cue, sorts if cue > "\u2e80" else sorts & wary)
         for cue, sorts in _sorts().items()

@@ -70,6 +70,7 @@ async def _check_source(policy: Policy, source: OpenSource, lines: list[str]) ->
         for role in readers:
             for grants in _grants(role, listed):
                 problems += trials.problems(role, grants)
+        trials.close()
         if not problems:
             lines.extend(line for role in readers for line in _summary(role, listed, policy))
         return problems

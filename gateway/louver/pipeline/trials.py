@@ -84,6 +84,10 @@ class Trials:
             return self._fit(role, {name: grants.grant(name) for name in grants})
         return problems
 
+    def close(self) -> None:
+        """Its caches point back at it, and a gateway keeps large policies from the cycle collector."""
+        del self._column_cases, self._table_cases
+
     def _fit(self, role: Role, grants: dict[str, TableGrant]) -> list[Problem]:
         view = fit_tables(self._source, role, self._names, self._dialect, grants)
         return [*view.problems, *_unplannable(view)]
