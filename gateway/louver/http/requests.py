@@ -79,7 +79,8 @@ def address_of(request: web.Request) -> str | None:
 
 
 def login_of(request: web.Request) -> Login:
-    if (login := request.get(_LOGIN)) is None:
+    login: Login | LouverError | None = request.get(_LOGIN)
+    if login is None:
         address_of(request)
         raise Refusal(BAD_LOGIN, "the request has no API key", "Send the header Authorization: Bearer KEY.")
     if isinstance(login, LouverError):

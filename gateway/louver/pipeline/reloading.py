@@ -121,8 +121,9 @@ class Reloader(Collector):
             await asyncio.to_thread(self._doubt, old.policy, policy, reading)
         new = await asyncio.to_thread(Gateway, policy, old.state, old)
         await _check(old, new)
-        record = {"kind": "policy reloaded", "version": policy.version, "before": old.policy.version}
-        new.state.audit.write(record)
+        new.state.audit.write(
+            {"kind": "policy reloaded", "version": policy.version, "before": old.policy.version}
+        )
         new.take_over()
         self._served, self._held_back = reading, None
         self._watch.in_place.clear()

@@ -1,6 +1,6 @@
 """Whether what began earlier may go on: a session, a running statement, or the rest of a cursor's rows."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self
 
 from louver.errors import FORBIDDEN, Refusal
@@ -47,7 +47,11 @@ class Sight(NamedTuple):
         role = session.gateway.policy.roles[was.role.name]
         kinds = (was.role.tables, role.tables), (was.role.statistics, role.statistics)
         return self.url == session.open_source.policy.url and all(
-            digest(before.get(source, {}).get(name)) == digest(after.get(source, {}).get(name))
+            _meaning(before.get(source), name) == _meaning(after.get(source), name)
             for name in (grant.rule.name for grant in self.grants)
             for before, after in kinds
         )
+
+
+def _meaning(grants: Mapping[str, TableGrant] | None, table: str) -> str:
+    return digest(grants.get(table) if grants else None)

@@ -10,6 +10,7 @@ import psycopg
 import pytest
 
 from louver.state import State
+from louver_policies.loading import load_policy
 from testbed.gateway import Served, write_policy
 
 SHOP = """
@@ -60,11 +61,17 @@ class Live:
         lines = (json.loads(line) for line in self.served.log().split("\n")[:-1] if line.startswith("{"))
         return [line for line in lines if line["event"].startswith("policy")]
 
-    def outcome(self, change, wanted="policy reloaded"):
+    def outcome(self, change, wanted="policy reloaded", version=None):
         """Makes the change, and gives the line of the log that says `wanted` of it."""
         seen, deadline = len(self.events()), time.monotonic() + 60
         change()
-        while not (found := [line for line in self.events()[seen:] if line["event"] == wanted]):
+        while not (
+            found := [
+                line
+                for line in self.events()[seen:]
+                if line["event"] == wanted and version in (None, line.get("version"))
+            ]
+        ):
             assert time.monotonic() < deadline, self.events()[seen:]
             time.sleep(0.02)
         return found[0]
@@ -79,7 +86,13 @@ class Live:
         self.served.process.send_signal(signal.SIGHUP)
 
     def use(self, text, wanted="policy reloaded"):
-        return self.outcome(lambda: (self.replace(text), self.hang_up()), wanted)
+        """A tag of its own makes each version new, so that no late line about another is taken for its."""
+        text = text.replace("tags: {", f"tags: {{t{time.monotonic_ns()}: {{default: redact}}, ")
+        version = None
+        if wanted == "policy reloaded":
+            self.path.with_name("draft").write_text(text)
+            version = load_policy(self.path.with_name("draft"), secrets=False).version
+        return self.outcome(lambda: (self.replace(text), self.hang_up()), wanted, version)
 
     def edit(self, old, new):
         assert old in POLICY

@@ -1,14 +1,21 @@
 import asyncio
+import gc
 import sys
 import threading
 import time
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import asyncpg
 import psycopg
 import pytest
 
+from louver.pipeline import Gateway, reloading
 from louver.pipeline.watching import is_open_for_writing, stops_short
+from louver.state import State
+from louver_policies.loading import load_policy
+from louver_policies.reading import Reading
+from testbed.gateway import write_policy
 
 MASKED, CLEAR = "sees: {name: redact, city: redact}", "sees: {name: clear, city: clear}"
 PERSON = "select name, city from people where id = 2"
@@ -121,6 +128,48 @@ def test_no_reload_gives_back_a_budget_or_a_limit(live):
     limited(2)
     assert live.post("select 1", "hal").status_code == 429
     assert live.post("select count(*) from people", "rex").json()["privacy"]["queries_left"] == 8
+
+
+def test_a_store_that_is_down_holds_up_no_removal_and_lets_no_change_of_its_own_pass(tmp_path, monkeypatch):
+    (store := tmp_path / "files").mkdir()
+    (store / "goods.csv").write_text("id,name\n1,tea\n")
+    text = "sources: {files: {url: files, tables: {goods: {person: none, columns: {id: public}}}}}\n"
+    text += "roles: {plain: {reads: files.*}}\n"
+    path = write_policy(tmp_path, text + "users: {ana: {roles: plain}}")
+    monkeypatch.setattr(reloading, "RETRY_SECONDS", 0.05)
+
+    async def until(condition):
+        async with asyncio.timeout(60):
+            while not condition():
+                await asyncio.sleep(0.02)
+
+    async def serve(gateway, reloader):
+        running = asyncio.create_task(reloader.run())
+        store.rename(tmp_path / "away")
+        write_policy(tmp_path, text)
+        reloader.ask()
+        await until(lambda: not gateway.latest.policy.users)
+        second = weakref.ref(gateway.latest.policy)
+        write_policy(tmp_path, text.replace("id: public", "id: public, name: public"))
+        reloader.ask()
+        await until(lambda: b"louver_policy_stale 1" in gateway.metrics())
+        assert gateway.latest.policy is second()
+        (tmp_path / "away").rename(store)
+        await until(lambda: gateway.latest.policy is not second())
+        third = weakref.ref(gateway.latest.policy)
+        reloader.ask()
+        # It is freed without the cycle collector, which a large policy is kept from.
+        await until(lambda: third() is None)
+        running.cancel()
+        await gateway.close()
+
+    with State.create(tmp_path / "state") as state:
+        gateway = Gateway(load_policy(path, reading := Reading()), state)
+        gc.disable()
+        try:
+            asyncio.run(serve(gateway, reloading.Reloader(gateway, path, reading)))
+        finally:
+            gc.enable()
 
 
 def test_every_file_of_the_policy_is_watched(live):

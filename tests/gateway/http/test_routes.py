@@ -107,7 +107,7 @@ def test_routes_methods_keys_and_formats(door):
         for user in (None, "nobody"):
             response = door.send(body, path, user)
             assert (response.status, response.headers["WWW-Authenticate"]) == (401, "Bearer")
-    assert json.load(door.send(path="/v2"))["status"] == 404
+    assert json.load(door.send(path="/v9"))["status"] == 404
     assert door.send().headers["Allow"] == "POST"
     assert door.send({"sql": "select 1"}, Accept="image/png, text/csv;q=0.0").status == 406
     for accept, media in [("*/*, text/csv", "text/csv"), ("text/csv;q=0.5, */*;q=0.9", "application/json")]:

@@ -77,7 +77,8 @@ async def _visit(request: web.Request) -> Visit:
         login = login_of(request)
     else:
         cookie = request.cookies.get(COOKIE, "")
-        if not (kept := cookie and await asyncio.to_thread(sign_ins.login, cookie)):
+        kept = await asyncio.to_thread(sign_ins.login, cookie) if cookie else None
+        if kept is None:
             raise Refusal(BAD_LOGIN, "your session has ended" if cookie else "")
         login, token = msgspec.json.decode(kept, type=Login), sign_ins.form_token(cookie)
         if posted and not hmac.compare_digest(asked.get("token", "").encode(), token.encode()):
