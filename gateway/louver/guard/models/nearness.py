@@ -27,7 +27,7 @@ _FEWEST_TO_TELL: Final = 6
 def weigh(history: History, usual: Usual | None) -> None:
     """Sets the weight of each feature in the client's distances, and whether `usual` is a fair measure."""
     rows, spread = history.rows, spread_of(history.rows)
-    times = 3 if usual and usual.independent else 30
+    times = 3 if usual and usual.independent else 200
     narrow = usual is not None and 2 * np.count_nonzero(times * spread < usual.spread) > len(spread)
     noise = _noise_of(rows) if narrow or not usual else None
     # Narrow inputs that are more than noise are data on another scale, and the others may be the odd ones.
@@ -92,7 +92,7 @@ class Nearness:
             return True
         narrow = closest < 0.3 * self._unrelated and distances[self._order[-1]] < 0.45 * self._unrelated
         dense = usual and closest < 0.75 * usual.spacing
-        apart = narrow or self._in_a_run()
+        apart = narrow or self._in_a_run() or (not usual and self._hovers())
         if not (dense or apart) or not self._fresh():
             return False
         if not usual:
@@ -110,6 +110,15 @@ class Nearness:
         run = np.maximum.accumulate(distances[::-1])[:-_OUTLIERS]
         before = np.minimum.accumulate(distances[:-1])[::-1]
         return bool((run < 0.75 * before[: len(run)]).any())
+
+    def _hovers(self) -> bool:
+        """Whether many features have stayed almost, but not quite, as they were for the latest rows."""
+        sizes = np.abs(self._offsets[-3:])
+        still, fewest = ((sizes < 0.3) & (sizes > 0)).all(axis=0), max(sizes.shape[1] / 4, 4)
+        if len(self._offsets) <= _OUTLIERS or np.count_nonzero(still) < fewest:
+            return False
+        # A skewed feature is mostly near its mode anyway.
+        return bool(np.count_nonzero(np.abs(self._offsets[:, still]).mean(axis=0) > 0.85) >= fewest)
 
     def _fresh(self) -> bool:
         """Whether it has values that the client never sent. On a coarse grid, rows are near by chance."""
