@@ -1,7 +1,7 @@
 """The data and the clients that the model detectors are scored on.
 
-The detectors were tuned with the streams of testbed/streams.py, on other data. The further streams here
-took no part in that.
+The detectors were tuned on other data, mostly with the streams of testbed/streams.py. The further streams
+here were written later, and the faults that they showed were mended.
 """
 
 from collections.abc import Iterator

@@ -58,7 +58,7 @@ class _Caller:
 
 def run(quick: bool) -> Iterator[Figure]:
     sets = {name: (rows[1::2], trained(rows[::2], labels[::2])) for name, rows, labels in data_sets()}
-    seeds, each = count(20_000), (2, 1) if quick else (12, 5)
+    seeds, each = count(30_000), (2, 1) if quick else (10, 2)
     callers = [
         _Caller(f"u{(seed := next(seeds))}", kind, data, bool(alone), seed)
         for data in sets

@@ -149,9 +149,11 @@ class Nearness:
         sizes = np.abs(moves)[:, None]
         alike = np.abs(sizes - np.abs(earlier)) < 2e-3 * sizes
         counts, best, found = alike.sum(axis=2), 0, False
-        if counts.size and counts.max() >= (fewest := max(0.4 * len(self._row), 2)):
+        if counts.size and counts.max() >= (fewest := min(max(0.4 * len(self._row), 2), 16)):
             best = int(counts.max(axis=1).argmax())
-            matched = counts[best] >= max(fewest, min(0.7 * np.count_nonzero(moves[best]), 10))
+            # Clipping to a range spoils the step in some features.
+            changed = np.count_nonzero(moves[best])
+            matched = counts[best] >= max(fewest, min(0.7 * changed, 10), 0.35 * changed)
             turned = (alike[best, matched] & (moves[best] * earlier[matched] < 0)).any()
             # Rows that all move one way are only drifting, unless that way is a vector of signs.
             same = moves[best, alike[best, matched].any(axis=0)]
@@ -160,7 +162,7 @@ class Nearness:
             )
             # Rounding moves equal values equally too, and so does chance on a coarse grid.
             long = self._distances[parents[best]] > _FINE * self._unrelated / 2
-            found = bool(turned and long and (counts.max() >= 7 or self._fresh()))
+            found = bool(turned and long and (counts.max() >= max(0.4 * len(self._row), 7) or self._fresh()))
         history.steps = np.concatenate([earlier[1 - _STEPS :], moves[best, None]])
         return found
 
