@@ -3,34 +3,21 @@
 import asyncio
 import logging
 import ssl
-from typing import Annotated, Any, Final
+from typing import Final
 
-import msgspec
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
 from louver.errors import STORE_DOWN, Fault
-from louver.http import classifiers, console, language_models, mcp, sql, workers
+from louver.http import classifiers, console, language_models, mcp, openapi, sql, tokens, workers
 from louver.http.problems import as_problems
-from louver.http.requests import BODY_LIMIT, GATEWAY, Asking, as_one_policy, caller_of, gateway_of, session_of
+from louver.http.replies import as_json
+from louver.http.requests import BODY_LIMIT, GATEWAY, as_one_policy, caller_of, gateway_of
 from louver.pipeline import Gateway
-from louver.pipeline.reveal import reveal, token_for
 
 _SHUTDOWN_SECONDS: Final = 2.0
 # Longer than load balancers usually keep an idle connection, so that they close it first.
 _IDLE_SECONDS: Final = 650.0
-
-
-class _Token(Asking):
-    token: str
-    reason: str
-    tag: str | None = None
-    key_version: Annotated[int, msgspec.Meta(ge=1, le=10**6)] | None = None
-
-
-class _Value(Asking):
-    tag: str
-    value: str
 
 
 class Server:
@@ -49,8 +36,8 @@ def create_app(gateway: Gateway) -> web.Application:
         [
             web.post("/v1/sql", sql.answer),
             web.get("/v1/budget", _budget),
-            web.post("/v1/tokens/reveal", _reveal),
-            web.post("/v1/tokens/look-up", _look_up),
+            web.post("/v1/tokens/reveal", tokens.reveal),
+            web.post("/v1/tokens/look-up", tokens.look_up),
             *language_models.routes(),
             *classifiers.routes(),
             *workers.routes(),
@@ -59,6 +46,7 @@ def create_app(gateway: Gateway) -> web.Application:
             web.get("/livez", _live),
             web.get("/readyz", _ready),
             web.get("/metrics", _metrics),
+            web.get("/openapi.json", _openapi),
         ]
     )
     return app
@@ -84,27 +72,15 @@ async def serve(gateway: Gateway, host: str, port: int, tls: ssl.SSLContext | No
     return Server(runner)
 
 
-def _json(body: Any) -> web.Response:
-    return web.Response(
-        body=msgspec.json.encode(body), content_type="application/json", headers={"Cache-Control": "no-store"}
-    )
-
-
 async def _budget(request: web.Request) -> web.Response:
     caller = caller_of(request)
-    return _json(
+    return as_json(
         {"budgets": await asyncio.to_thread(gateway_of(request).budgets.status, caller.user, caller.roles)}
     )
 
 
-async def _reveal(request: web.Request) -> web.Response:
-    session, asked = await session_of(request, _Token)
-    return _json({"value": await reveal(session, asked.token, asked.reason, asked.tag, asked.key_version)})
-
-
-async def _look_up(request: web.Request) -> web.Response:
-    session, asked = await session_of(request, _Value)
-    return _json({"token": await token_for(session, asked.tag, asked.value)})
+async def _openapi(request: web.Request) -> web.Response:
+    return as_json(openapi.document())
 
 
 async def _live(request: web.Request) -> web.Response:
@@ -112,7 +88,9 @@ async def _live(request: web.Request) -> web.Response:
 
 
 async def _ready(request: web.Request) -> web.Response:
-    if not await gateway_of(request).ready():
+    if request.query.get("only") == "state":
+        await asyncio.to_thread(gateway_of(request).state.check)
+    elif not await gateway_of(request).ready():
         raise Fault(STORE_DOWN, "a store or the state cannot be used")
     return web.Response(text="ok\n")
 

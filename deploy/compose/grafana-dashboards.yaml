@@ -1,0 +1,3 @@
+apiVersion: 1
+providers:
+  - {name: Louver, type: file, options: {path: /etc/louver-dashboards}}
