@@ -13,8 +13,6 @@ from fractions import Fraction
 from typing import Final, TypeVar
 from unicodedata import normalize
 
-import numpy as np
-import pyarrow as pa
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -28,18 +26,19 @@ from louver.sql.plan import Plan
 from louver.sql.templates import Template, Templates
 from louver.sql.tree import Column, Expr, Select, SortKey, Visible, Window
 from louver.sql.view import VisibleColumn, VisibleTable, key_of
-from louver.sql.walk import TRUE, new_id
+from louver.sql.walk import new_id
 from louver.statistics.arithmetic import tame
 from louver.statistics.features import Examples, Feature, Kind, numbers_of
-from louver.statistics.groups import Key, key_value, returnable, spelled
+from louver.statistics.gathering import Gathered, label_of
+from louver.statistics.groups import Key, key_value, returnable
 from louver.statistics.knowledge import known_of
 from louver.statistics.people import links_of
 from louver.statistics.shapes import Shapes
 from louver.statistics.terms import holds
 from louver.statistics.totality import MOMENTS
 from louver.statistics.tracking import Tracker
-from louver_connectors.store import Batch, Layout, StoreError
-from louver_connectors.types import FLOAT8, INT8, INTEGERS, NUMBERS, TEXT, SqlType
+from louver_connectors.store import StoreError
+from louver_connectors.types import INT8, INTEGERS, NUMBERS
 from louver_policies import masks
 
 Named = TypeVar("Named")
@@ -113,15 +112,14 @@ class PaidTable:
         charge = session.gateway.budgets.charge
         await asyncio.to_thread(charge, session.caller.user, self.budget, session.source, self.cost)
         session.gateway.state.audit.write(replace(self.record, spent=float(self.spend)))
-        parts: list[list[pa.Array]] = [[] for _ in plan.types]
-        numeric = [f.kind == "number" and not self._column(f.name)[1].keyed for f in features]
+        gathered = Gathered(features, [self._column(f.name)[1].keyed is not None for f in features])
         try:
             with closing(await self._runner.start(plan)) as cursor:
                 while batch := await cursor.fetch():
-                    await asyncio.to_thread(_keep, batch, numeric, parts)
+                    await asyncio.to_thread(gathered.add, batch)
         except StoreError as error:
             raise shown_error(error, session.source, quiet=True) from None
-        return await asyncio.to_thread(_examples, features, numeric, parts)
+        return await asyncio.to_thread(gathered.examples)
 
     def _column(self, name: str) -> tuple[int, VisibleColumn]:
         return next((at, column) for at, column in enumerate(self._table.columns) if column.name == name)
@@ -163,7 +161,7 @@ async def paid_table(session: Session, job: str, name: str) -> AsyncIterator[Pai
         caller.user, caller.role.name, session.source, session.door, job, login=caller.acted_by
     )
     try:
-        session.meter.admit()
+        await session.meter.admitted()
         templates, template = await table_meant(session, name)
         if template.kind != "statistics":
             message = f"role {caller.role.name} does not get statistics of people in table {name}"
@@ -207,7 +205,7 @@ def _meant(name: str, known: Mapping[str, Named]) -> Named | None:
 def _feature(column: VisibleColumn, identifies: bool) -> Feature:
     known, mask, kind = known_of(column, "UTC"), column.grant.mask, _KINDS[column.type.name]
     listed = known.values or (("f", "t") if column.type.name == "bool" else ())
-    values = tuple({_spelled(text, column.type): None for text in listed if text is not None}) or None
+    values = tuple({label_of(text, column.type): None for text in listed if text is not None}) or None
     between = None
     if known.between and kind != "label":
         low, high = numbers_of(known.between, kind) if kind == "moment" else map(float, known.between)
@@ -216,45 +214,3 @@ def _feature(column: VisibleColumn, identifies: bool) -> Feature:
         kind = "label"
     empty = mask in (masks.BLANK, masks.REDACT) or isinstance(mask, masks.Constant | masks.Random)
     return Feature(column.name, column.type, kind, values, between, not (identifies or empty))
-
-
-def _spelled(text: str, type: SqlType) -> str:
-    """One spelling for each value."""
-    if type.name == "bool":
-        return "true" if text == "t" else "false"
-    return spelled([Key(TRUE, type, False)], (text,))[0] or ""
-
-
-class _AsText:
-    def one(self, value: str) -> str:
-        return value
-
-    def many(self, values: pa.StringArray) -> pa.StringArray:
-        return values
-
-
-def _keep(batch: Batch, numeric: Sequence[bool], parts: Sequence[list[pa.Array]]) -> None:
-    """Only doubles are converted: any other type has values that Arrow cannot hold."""
-    types = tuple(FLOAT8 if is_number else TEXT for is_number in (*numeric, False))
-    texts = [(at, _AsText()) for at, type in enumerate(types) if type == TEXT]
-    for part, column in zip(parts, batch.map_columns(texts, Layout(types)).to_arrow(), strict=True):
-        part.append(column)
-
-
-def _examples(features: Sequence[Feature], numeric: Sequence[bool], parts: list[list[pa.Array]]) -> Examples:
-    people = pa.chunked_array(parts.pop(), pa.string()).combine_chunks().dictionary_encode().indices
-    examples = Examples(people.to_numpy().astype(np.int64), {}, {})
-    for feature, is_number in zip(features, numeric, strict=True):
-        column = pa.chunked_array(parts.pop(0), pa.float64() if is_number else pa.string())
-        if feature.kind == "label":
-            labels = column.combine_chunks().dictionary_encode()
-            if feature.type.name in (*NUMBERS, "bool"):
-                texts = [_spelled(text, feature.type) for text in labels.dictionary.to_pylist()]
-                labels = pa.array(texts, pa.string()).take(labels.indices).dictionary_encode()
-            examples.labels[feature.name] = labels
-        elif is_number:
-            examples.numbers[feature.name] = column.to_numpy()
-        else:
-            numbers = numbers_of(column, feature.kind)
-            examples.numbers[feature.name] = np.clip(numbers, *feature.between or (-np.inf, np.inf))
-    return examples

@@ -61,7 +61,9 @@ def numbers_of(texts: Sequence[str] | pa.ChunkedArray, kind: Kind) -> Floats:
     column = pd.Series(texts.to_pandas() if isinstance(texts, pa.ChunkedArray) else texts, dtype="str")
     if kind == "moment":
         # pandas reads "now" too, and would choose one unit for all from the finest.
-        column = column.str.extract(r"^(\d{4}-\d\d-\d\d[^.]*(?:\.\d{1,6})?)\d*(.*)$").sum(axis=1, min_count=2)
+        column = column.where(column.str.match(r"\d{4}-\d\d-\d\d")).str.replace(
+            r"(\.\d{6})\d+", r"\1", regex=True
+        )
         moments = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601").dt.as_unit("us")
         values = (moments - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
     else:

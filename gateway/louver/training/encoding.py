@@ -77,7 +77,8 @@ class Number(Struct, frozen=True, tag="number", forbid_unknown_fields=True):
 class Category(Struct, frozen=True, tag="category", forbid_unknown_fields=True):
     """An input for each label, which is 1 where the value is that label. The empty label is a missing value.
 
-    A value that is no label as it stands may be one as a number or a truth, or but for case and spaces.
+    A value that is no label as it stands may be one as a number or a truth, or but for case, spaces
+    around it and a full stop.
     """
 
     name: str
@@ -103,7 +104,7 @@ class Category(Struct, frozen=True, tag="category", forbid_unknown_fields=True):
         return np.array(found, np.int64)[codes]
 
     def _loosely(self, text: str) -> str | float:
-        text = normalize("NFC", text).strip().casefold()
+        text = normalize("NFKC", text).strip().removesuffix(".").casefold()
         if self.holds == "text":
             return text
         if text in _MISSING:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 from unicodedata import normalize
 
 import duckdb
@@ -35,11 +36,16 @@ def read_columns(path: Path, columns: Sequence[Number | Category]) -> pd.DataFra
     lines = frame.pop("line")
     frame.columns = pd.Index([column.name for column in columns])
     try:
-        return pd.DataFrame(
-            {c.name: c.read(frame[c.name]) if isinstance(c, Number) else frame[c.name] for c in columns}
-        )
+        return pd.DataFrame({column.name: _values(column, frame[column.name]) for column in columns})
     except Misfit as misfit:
         raise Refusal(BAD_VALUE, f"{path.name}: line {lines[misfit.row]}: {misfit.cause}") from None
+
+
+def _values(column: Number | Category, cells: "pd.Series[Any]") -> object:
+    if isinstance(column, Category):
+        return cells
+    # A number where a date should be is a spreadsheet's count of days, which starts from another year.
+    return column.read(cells.astype("str").where(cells.notna()) if column.moment else cells)
 
 
 def _places(path: Path, header: Sequence[str], names: Sequence[str]) -> list[int]:

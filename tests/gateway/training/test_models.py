@@ -18,6 +18,7 @@ from louver.cli import main
 from louver.errors import Refusal
 from louver.training.encoding import Category, Encoding, Number
 from louver.training.exporting import to_onnx
+from louver.training.files import read_columns
 from louver.training.layers import starting
 from louver.training.model import load
 from louver.worker.server import create_app
@@ -87,7 +88,7 @@ def test_wrong_options_are_found_before_the_policy_is_even_read(
     [
         ROWS,
         "\ufeff" + ROWS.replace("\n", "\r\n"),
-        "Applicants\n\nJOB;Note;Income;Age\nPilot ;x;70.000,00;30\nclerk;;41.000,50;60\n\nastronaut;;n/a;45\n;;;\n",
+        "Applicants\n\nJOB;Note;Income;Age\nPilot. ;x;70.000,00;30\nclerk;;41.000,50;60\n\nastronaut;;n/a;45\n;;;\n",
         'age,income,job\n30.0,"70,000",pilot\n060,4.10005e4,clerk\n45,?,\n',
     ],
 )
@@ -116,6 +117,15 @@ def test_a_file_that_cannot_be_read_gives_no_labels(tmp_path, content, message):
     (tmp_path / "rows.csv").write_bytes(content)
     result = run("predict", SAMPLE, tmp_path / "rows.csv")
     assert (result.exit_code, result.stdout, message in result.stderr) == (1, "", True), result.stderr
+
+
+def test_a_spreadsheets_day_number_is_no_date(tmp_path):
+    (path := tmp_path / "rows.csv").write_text("n,day\n1,02.01.1970\n2,\n")
+    columns = [Number("day", 0, 0, 0, 1, moment=True)]
+    np.testing.assert_equal(read_columns(path, columns)["day"].to_numpy(), [1, np.nan])
+    path.write_text("n,day\n1,\n2,45366\n")
+    with pytest.raises(Refusal, match="line 3: column day does not hold a date"):
+        read_columns(path, columns)
 
 
 def test_labels_match_however_a_file_or_a_frame_types_them():
