@@ -90,8 +90,8 @@ def model_of(
     fitted: Fitted, plan: Plan, table: PaidTable, source: str, cost: Cost, parties: tuple[str, ...] = ()
 ) -> Model:
     budget, rho = table.budget, None if cost.pure else float(cost.amount)
-    spent = budget.name, float(table.spend), fitted.shares
-    privacy = Privacy(budget.protects, *table.guarantee(cost), rho, *spent, parties)
+    (epsilon, delta), spent = table.guarantee(cost), float(table.spend)
+    privacy = Privacy(budget.protects, epsilon, delta, rho, budget.name, spent, fitted.shares, parties)
     today = datetime.now(UTC).date().isoformat()
     card = Card(plan.recipe, source, today, fitted.people, privacy, tuple(fitted.notices))
     return Model(FORMAT, card, fitted.encoding, fitted.classes, [layer.tolist() for layer in fitted.layers])
