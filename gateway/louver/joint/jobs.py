@@ -64,7 +64,8 @@ class Job(Parties):
             for way in ((self.me, party), (party, self.me))
         }
         self._history, self._witness = hashlib.sha256(), WITNESS.get()
-        self._loop, self._deadline = asyncio.get_running_loop(), joint.deadline
+        # The job's end wakes its thread. This is for a loop that has stopped.
+        self._loop, self._patience = asyncio.get_running_loop(), joint.deadline + 10
         # Were it to wait in the loop's own pool, jobs could hold all the threads that each other needs.
         self._thread = ThreadPoolExecutor(1, "joint")
 
@@ -188,7 +189,7 @@ class Job(Parties):
         except BaseException:
             step.close()
             raise
-        return asyncio.run_coroutine_threadsafe(step, self._loop).result(self._deadline)
+        return asyncio.run_coroutine_threadsafe(step, self._loop).result(self._patience)
 
 
 def words(key: bytes, count: int) -> Words:

@@ -38,6 +38,7 @@ if TYPE_CHECKING:
 
 _SETTINGS: Final = ("timezone", "search_path", "louver.spend")
 _WITHIN_PARTIES: Final = "Joins and subqueries stay within each party: a person at two counts as two in them."
+_AT_ONE_PARTY: Final = "A private group appears only if it has enough people at some one party."
 # The job for which this task runs another party's query.
 _FOLLOWED: Final[ContextVar[Job | None]] = ContextVar("followed", default=None)
 
@@ -96,6 +97,7 @@ class JointStatistics(Statistics):
         outlines = await job.exchange(await job.apart(outline, plan, self._query, view), Outline)
         plan = await job.apart(in_step, plan, outlines, job.me)
         await job.apart(lambda: [self._compile(ask) for ask in trials(plan)])
+        plan = plan._replace(notices=[*plan.notices, *[_AT_ONE_PARTY] * plan.has_threshold])
         own = self._cost if plan.has_threshold else replace(self._cost, delta=Fraction(0))
         await job.apart(budgets.afford, caller.user, self._budget, own)
         cost = await job.strictest(own)
