@@ -15,7 +15,6 @@ from louver_connectors.duckdb.failures import failure
 
 ROWS: Final = "louver:rows"
 
-_CONFIG: Final = CONFIG | {"threads": 1, "memory_limit": "2GB", "temp_directory": ""}
 _LOCK: Final = (
     "SET GLOBAL TimeZone = 'UTC'; SET enable_external_access = false; SET lock_configuration = true"
 )
@@ -23,7 +22,9 @@ _LOCK: Final = (
 
 @lru_cache(8)
 def _database(user: str) -> duckdb.DuckDBPyConnection:
-    return duckdb.connect(config=_CONFIG).execute(_LOCK)
+    return duckdb.connect(
+        config={**CONFIG, "threads": 1, "memory_limit": "2GB", "temp_directory": ""}
+    ).execute(_LOCK)
 
 
 def select(sql: str, rows: pa.Table, user: str = "") -> pa.Table:
