@@ -30,6 +30,8 @@ has javac || missing="$missing default-jdk-headless"
 [ -e /usr/share/java/postgresql.jar ] || missing="$missing libpostgresql-jdbc-java"
 has curl || missing="$missing curl"
 has chromium || missing="$missing chromium"
+has promtool || missing="$missing prometheus"
+has systemd-analyze || missing="$missing systemd"
 
 # shellcheck disable=SC2086
 install $missing
