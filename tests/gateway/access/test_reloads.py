@@ -140,7 +140,7 @@ def test_a_store_that_is_down_holds_up_no_removal_and_lets_no_change_of_its_own_
 
     async def until(condition):
         async with asyncio.timeout(60):
-            while not condition():
+            while not condition():  # noqa: ASYNC110
                 await asyncio.sleep(0.02)
 
     async def serve(gateway, reloader):
