@@ -1,4 +1,4 @@
-"""Releases: loss and speed beside anjana, synthetic data beside dpmm's MST, and a copy beside a plain export."""
+"""Releases: anonymising beside anjana, synthetic data beside dpmm's MST, and a copy beside an export."""
 
 import tempfile
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Information loss and speed beside anjana, on the same hierarchies. Both outputs are scored by one function."""
+"""Information loss and speed beside anjana, on the same hierarchies. One function scores both."""
 
 from collections.abc import Iterator
 from pathlib import Path

@@ -12,7 +12,10 @@ import pandas as pd
 from louver.state import State
 from testbed import PUBLIC_DATA, Unavailable
 
-_ADULT = "age workclass weight education years marital occupation relationship race sex gain loss hours country salary"
+_ADULT = (
+    "age workclass weight education years marital occupation relationship race sex "
+    "gain loss hours country salary"
+)
 
 
 @dataclass(frozen=True)

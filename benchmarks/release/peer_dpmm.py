@@ -1,4 +1,4 @@
-"""Runs in dpmm's environment: its MST, on columns that are binned already, so that it spends nothing on that."""
+"""Runs in dpmm's environment: its MST, on columns that are binned already, which costs it nothing."""
 
 import json
 import resource

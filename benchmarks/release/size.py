@@ -1,4 +1,4 @@
-"""Whole commands on large tables: anonymising a million rows, and copying TPC-H beside DuckDB's own export."""
+"""Whole commands on large tables: anonymising a million rows, and copying TPC-H beside DuckDB's export."""
 
 import sys
 from collections.abc import Iterator

@@ -1,4 +1,4 @@
-"""Synthetic data at (1, 1e-6) beside dpmm's MST. Both get the same binned columns, and their public domains."""
+"""Synthetic data at (1, 1e-6) beside dpmm's MST. Both get the same binned columns and public domains."""
 
 from collections.abc import Iterator
 from itertools import combinations

@@ -19,9 +19,12 @@ def read_ancestors(path: Path, level: int) -> tuple[tuple[str, str], ...]:
     return tuple(sorted((cells[0], cells[level]) for cells in read_hierarchy(path, level)))
 
 
-def read_hierarchy(path: Path, level: int = 1) -> list[list[str]]:
-    """Each value and then its ancestors, which must reach `level`. Raises `Unreadable`."""
-    rows = _rows(read_text(path))
+def read_hierarchy(path: Path, level: int = 0) -> list[list[str]]:
+    """Each value and then its ancestors, which must reach `level`. Raises `Unreadable`.
+
+    With no level to reach, a title is just a value that nobody has, and a row for NULL is passed over.
+    """
+    rows = {line: cells for line, cells in _rows(read_text(path)).items() if level or cells[0]}
     lines: dict[str, int] = {}
     for line, cells in rows.items():
         value = cells[0]

@@ -96,7 +96,7 @@ def _tables(view: View) -> tuple[list[VisibleTable], list[str]]:
         raise Refusal(FORBIDDEN, message, "`louver check` says why.")
     tables = sorted(view.tables.values(), key=lambda table: table.grant.rule.name)
     notes = [
-        f"Left out {table.name}: the role {'gets only its statistics' if table.private else 'sees no column of it'}."
+        f"Left out {table.name}: the role sees no {'rows' if table.private else 'columns'} of it."
         for table in tables
         if table.private or not table.columns
     ]

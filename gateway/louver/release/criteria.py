@@ -46,11 +46,11 @@ class Criteria(NamedTuple):
 
 
 class People(NamedTuple):
-    """`codes` numbers each row's person from 0. A row that is nobody's for sure has `count`."""
+    """`codes` numbers each row's person from 0. A row that is nobody's for sure has `total`."""
 
     kind: str
     codes: Integers
-    count: int
+    total: int
 
     @classmethod
     def one_a_row(cls, rows: int) -> "People":
@@ -58,10 +58,10 @@ class People(NamedTuple):
 
     def among(self, rows: Integers, classes: Integers, count: int) -> Integers:
         """How many people each class has."""
-        if self.count == len(self.codes):
+        if self.total == len(self.codes):
             return np.bincount(classes, minlength=count)
-        tally = Tally.of(classes, self.codes[rows], count, self.count + 1)
-        return tally.distinct(self.count)
+        tally = Tally.of(classes, self.codes[rows], count, self.total + 1)
+        return tally.distinct(self.total)
 
 
 class Tally(NamedTuple):
@@ -91,7 +91,8 @@ class Tally(NamedTuple):
     def entropy(self, below: int) -> Floats:
         rows = self.rows * (self.values < below)
         totals = self.total(rows).clip(1)
-        return np.log(totals) - self.total(rows * np.log(rows.clip(1))) / totals
+        entropy: Floats = np.log(totals) - self.total(rows * np.log(rows.clip(1))) / totals
+        return entropy
 
     def distance(self, overall: Floats, ordered: bool) -> Floats:
         """The earth mover's distance from the shares in `overall`."""
@@ -120,7 +121,7 @@ class Tally(NamedTuple):
         high = np.searchsorted(keys, classes * width + np.searchsorted(numbers, own + reach, "right"))
         most = np.zeros(self.size)
         np.maximum.at(most, classes, before[high] - before[low])
-        return most / self.total(self.rows).clip(1)
+        return most / np.maximum(self.total(self.rows), 1)
 
 
 class Measure(NamedTuple):

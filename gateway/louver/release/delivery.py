@@ -174,8 +174,9 @@ class _Part:
     file: BinaryIO
     stop: int
 
-    def read(self, size: int, /) -> bytes:
-        return self.file.read(min(size, self.stop - self.file.tell()))
+    def read(self, size: int = -1, /) -> bytes:
+        left = self.stop - self.file.tell()
+        return self.file.read(left if size < 0 else min(size, left))
 
 
 def _nearest(path: Path) -> Path:

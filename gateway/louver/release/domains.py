@@ -103,22 +103,18 @@ def _counted(numbers: Floats) -> dict[str, int]:
 
 
 def _edges(feature: Feature, spread: Spread, count: int) -> Floats:
-    """`count` intervals, or fewer if the type has no more values there. They are finer where most people are."""
+    """`count` intervals, or fewer if the type has no more values there. Finest where people are."""
     if not spread.found:
         return np.zeros(0)
     step, low, high = step_of(feature.type), spread.low * _unit(feature), spread.high * _unit(feature)
-    places = np.linspace(0, 1, count + 1)
+    skewed = spread.mean - spread.low < (spread.high - spread.low) / 5
+    places = np.linspace(0, 1, count + 1) ** (2 if skewed else 1)
     if not step:
-        return low + (high - low) * places ** (2 if _skewed(spread) else 1)
-    first = np.ceil(low / step - 1e-6)
-    values = max(np.floor(high / step + 1e-6) - first + 1, 1)
-    if values < count:
-        return (first + np.arange(values + 1)) * step
-    return (first + np.unique(np.rint(values * places ** (2 if _skewed(spread) else 1)))) * step
-
-
-def _skewed(spread: Spread) -> bool:
-    return spread.mean - spread.low < (spread.high - spread.low) / 5
+        return low + (high - low) * places
+    first = float(np.ceil(low / step - 1e-6))
+    values = max(float(np.floor(high / step + 1e-6)) - first + 1, 1)
+    steps: Floats = np.arange(values + 1.0) if values < count else np.unique(np.rint(values * places))
+    return (first + steps) * step
 
 
 def _of_labels(feature: Feature, column: pa.DictionaryArray, labels: Sequence[str]) -> Domain:

@@ -54,23 +54,23 @@ def exposure(quasi: Sequence[Column], people: People, sensitive: Sequence[Column
     classes = classes_of([column.codes for column in quasi], len(rows))
     count = int(classes.max(initial=-1)) + 1
     sizes = people.among(rows, classes, count)
-    least = np.full(people.count + 1, people.count)
+    least = np.full(people.total + 1, people.total)
     np.minimum.at(least, people.codes, sizes[classes])
     least, secrets = least[:-1], {}
     for column in sensitive if count else ():
         tally = Tally.of(classes, column.codes, count, len(column.texts))
         values = tally.distinct(column.known)
-        told = np.setdiff1d(people.codes[(values == 1)[classes]], [people.count])
+        told = np.setdiff1d(people.codes[(values == 1)[classes]], [people.total])
         distance = tally.distance(shares_of(column), column.ordered)
         secrets[column.name] = Secret(int(values.min()), max(float(distance.max()), 0), len(told))
     crowds = np.bincount(np.searchsorted(_CROWDS, least, "right") - 1, minlength=len(_CROWDS))
     return Exposure(
         len(rows),
-        people.count,
+        people.total,
         count,
-        int(least.min(initial=people.count)),
+        int(least.min(initial=people.total)),
         int(crowds[0]),
-        float((1 / least).sum() / (people.count or 1)),
+        float((1 / least).sum() / (people.total or 1)),
         dict(zip(_CROWDS, crowds.tolist(), strict=True)),
         secrets,
     )

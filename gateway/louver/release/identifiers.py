@@ -62,7 +62,7 @@ def singles_out(column: Column, people: People) -> bool:
         return False
     holders = people.among(np.arange(len(column.codes)), column.codes, len(column.texts))[: column.known]
     alone = int((holders == 1).sum())
-    return alone * 2 > len(holders) and alone >= min(people.count / 2, 20)
+    return alone * 2 > len(holders) and alone >= min(people.total / 2, 20)
 
 
 def _words(name: str) -> str:

@@ -48,7 +48,7 @@ class Intersection(Struct, frozen=True):
             return f"{count:,} ({percent(count / (self.found or 1))})"
 
         facts = {
-            "People tried who are in each release": f"{self.found:,} of {self.tried:,}",
+            f"In each release, of {self.tried:,} people tried": f"{self.found:,}",
             f"Left among fewer than {self.k} people": of_found(self.under_k),
             "Left alone": of_found(self.alone),
             "Smallest crowd that is left": f"{self.smallest_crowd:,}",
@@ -74,7 +74,7 @@ class _Covers(NamedTuple):
     def held(self, cell: int, values: Integers) -> Flags:
         if cell in self.members:
             return np.isin(values, self.members[cell])
-        return (self.low[cell] <= values) & (values <= self.high[cell])
+        return (values >= int(self.low[cell])) & (values <= int(self.high[cell]))
 
 
 class Release:
@@ -136,7 +136,7 @@ def intersect(
     everyone = shuffled(len(people.codes))
     owners, firsts = np.unique(people.codes[everyone], return_index=True)
     most = min(max(_ROWS_LOOKED_AT // len(everyone), _FEWEST_TRIED), _MOST_TRIED)
-    tried = everyone[firsts[owners < people.count]][shuffled(people.count)[:most]]
+    tried = everyone[firsts[owners < people.total]][shuffled(people.total)[:most]]
     secrets = {column.name: [release.secrets(column) for release in releases] for column in sensitive}
     crowds, disclosed = [], dict.fromkeys(secrets, 0)
     for done, row in enumerate(tried.tolist()):
@@ -146,7 +146,7 @@ def intersect(
             continue
         for release, classes in zip(releases, covering, strict=True):
             rows = release.fitting(classes, rows)
-        crowds.append(len(np.setdiff1d(people.codes[rows], [people.count])))
+        crowds.append(len(np.setdiff1d(people.codes[rows], [people.total])))
         for name, lists in secrets.items():
             pairs = zip(lists, covering, strict=True)
             each = [set().union(*(own[number] for number in classes)) for own, classes in pairs if own]

@@ -84,7 +84,7 @@ def _csv(path: Path) -> dict[str, list[pa.Array]]:
         parts: list[list[pa.Array]] = [[] for _ in table.names]
         while chunk := list(islice(rows, BATCH_ROWS)):
             for part, cells in zip(parts, zip(*chunk, strict=True), strict=True):
-                texts = pc.utf8_trim_whitespace(pa.array(cells, pa.string()))
+                texts = pc.utf8_trim_whitespace(pc.utf8_normalize(pa.array(cells, pa.string()), "NFC"))
                 part.append(pc.if_else(pc.equal(texts, ""), None, texts).dictionary_encode())
     return dict(zip(table.names, parts, strict=True))
 

@@ -42,7 +42,7 @@ def loss_sections(
     for name in [*losses, *(name for name in after if name not in losses)][:MOST_PLOTS]:
         column, rows = spread.get(name) or (before[name], _counted_as(after[name], before[name]))
         holders = judge.people[0].among(everyone, column.codes, len(column.texts))
-        series = {"before": np.bincount(column.codes) * 1.0, "after": rows}
+        series = {"before": np.bincount(column.codes), "after": rows}
         plot = marginal(column, series, holders >= max(judge.criteria.k, COMMON))
         plots.append(plot._replace(title=f"{name}, lost {percent(losses[name])}") if name in losses else plot)
     spreading = "A generalised row is spread evenly over the values that its cell covers."
@@ -54,7 +54,7 @@ def loss_sections(
 
 
 def _counted_as(after: Column, before: Column) -> Floats:
-    """How many rows of `after` have each value of `before`. One that noise moved counts for the next below."""
+    """How many rows of `after` have each value of `before`. A new value counts for the next below."""
     places = pc.index_in(after.texts, before.texts, skip_nulls=False).fill_null(0).to_numpy().astype(np.int64)
     places[: len(after.numbers)] = (np.searchsorted(before.numbers, after.numbers, "right") - 1).clip(0)
-    return np.bincount(places[after.codes], minlength=len(before.texts)) * 1.0
+    return np.bincount(places[after.codes], minlength=len(before.texts)).astype(np.float64)

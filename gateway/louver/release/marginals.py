@@ -72,11 +72,9 @@ def _histogram(domain: Domain, counts: Floats, total: float, noise: float, stray
     else:
         least = max(3 * noise, np.sort(weights)[-_MOST_GROUPS:][0] if domain.size > _MOST_GROUPS else 0)
         groups = np.where(weights > least, np.arange(domain.size), -1)
-    # A group that nothing could be drawn from joins a neighbour; for labels, the group of the least common.
+    # A group that nothing could be drawn from joins a neighbour.
     drawn = np.unique(groups[weights > 0])
     groups = np.searchsorted(drawn, groups).clip(0, max(len(drawn) - 1, 0))
-    if domain.labels is not None:
-        groups[weights == 0] = groups[np.where(weights > 0, weights, np.inf).argmin()]
     return Histogram(domain, counts, weights, groups, rare)
 
 
@@ -90,11 +88,11 @@ def fit_mixture(
     progress: Progress,
 ) -> tuple[Mixture, list[Clique]]:
     """Spends all that is left."""
-    codes = [own.groups[own.domain.codes[rows]].astype(np.int32) for own in histograms]
     shares = [np.bincount(own.groups, own.weights) / own.weights.sum() for own in histograms]
+    codes = [_grouped(own, rows, chances) for own, chances in zip(histograms, shares, strict=True)]
     sizes, mixture = [len(own) for own in shares], Mixture(shares)
     for column, (own, histogram) in enumerate(zip(shares, histograms, strict=True)):
-        mixture.learn((column,), own, len(own) / max(np.count_nonzero(histogram.weights), 1))
+        mixture.learn((column,), own, len(own) / int(np.count_nonzero(histogram.weights)))
 
     @cache
     def real(clique: Clique) -> Integers:
@@ -130,6 +128,14 @@ def fit_mixture(
         mixture.fit(_STEPS)
     mixture.fit(_LAST_STEPS)
     return mixture, measured
+
+
+def _grouped(histogram: Histogram, rows: Integers, shares: Floats) -> Integers:
+    """Each row's group. One with a label that is never drawn gets a random group, so that it swells none."""
+    domain, cells = histogram.domain, histogram.domain.codes[rows]
+    lost = (histogram.weights == 0) & (domain.labels is not None or np.arange(domain.size) >= domain.size - 2)
+    random = np.random.default_rng().choice(len(shares), len(rows), p=shares)
+    return np.where(lost[cells], random, histogram.groups[cells])
 
 
 def _gain(real: Integers, fitted: np.ndarray, deviation: float) -> int:

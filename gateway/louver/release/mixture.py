@@ -1,4 +1,4 @@
-"""A distribution that is fitted to noisy marginals: a mixture of many, in each of which columns are independent.
+"""A distribution fitted to noisy marginals: a mixture of many, in each of which columns are independent.
 
 Any marginal of it is a product of matrices, so the marginals may overlap in any way (as in Liu, Vietri and
 Wu, "Iterative Methods for Private Synthetic Data", 2021). It never meets a real row, and its randomness
@@ -53,10 +53,10 @@ class Mixture:
             self._weights[cells, cells] += weight
 
     def marginal(self, clique: Clique) -> Singles:
+        """Of two or three columns."""
         *first, last = (self._chances[self._cells[column]] for column in clique)
-        if not first:
-            return last.mean(axis=1)  # type: ignore[no-any-return]
-        return (first[0] if len(first) == 1 else first[0][:, None] * first[1]) @ last.T / np.float32(_PARTS)
+        shares: Singles = (first[0] if len(first) == 1 else first[0][:, None] * first[1]) @ last.T
+        return shares / np.float32(_PARTS)
 
     def fit(self, steps: int) -> None:
         """Least squares, by Adam."""

@@ -29,7 +29,7 @@ class _Way(NamedTuple):
         """The loss that a split may win back for each bit that it uses."""
         scale = self.scale
         if scale.ranged:
-            return (high > low) * (scale.range_loss(low, high) / 2).clip(1e-12)
+            return np.where(high > low, (scale.range_loss(low, high) / 2).clip(1e-12), 0)
         if scale.names:
             assert self.worth is not None
             return self.worth[scale.level(low, high), low]
@@ -114,7 +114,7 @@ def _parts(
             first[at] = way.scale.nodes[level, values[at]] != way.scale.nodes[level, values[at - 1]]
             continue
         middle = (starts[own] + stops[own]) // 2
-        before, after = (np.searchsorted(keys, keys[middle], side) for side in ("left", "right"))  # type: ignore[call-overload]
+        before, after = (np.searchsorted(keys, keys[middle], side) for side in ("left", "right"))
         early = (after == stops[own]) | ((before > starts[own]) & (middle - before <= after - middle))
         cuts = np.where(early, before, after)
         # Any cell that mixes NULL with a value is `*`, so NULL is cut off first.

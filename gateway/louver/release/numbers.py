@@ -28,7 +28,7 @@ _LIMITS: Final = {
 
 
 def step_of(type: SqlType) -> float:
-    """How far apart the type's values are, or 0 if they are as good as continuous. Times are to the second."""
+    """How far apart the type's values are, or 0 if they are continuous. Times are to the second."""
     if type.name == "numeric":
         return 0 if type.scale is None else 10.0**-type.scale
     return {"timestamp": 1e6, "timestamptz": 1e6, "float4": 0, "float8": 0}.get(type.name, 1)
@@ -38,7 +38,8 @@ def texts_of(numbers: Floats, type: SqlType) -> pa.StringArray:
     """The nearest values that the type holds."""
     step = step_of(type)
     most = 10.0 ** (type.size - (type.scale or 0)) * (1 - 1e-15) - step if type.size else 1e308
-    numbers = numbers.clip(*map(float, _LIMITS.get(type.name, (-most, most))))
+    low, high = _LIMITS.get(type.name, (-most, most))
+    numbers = numbers.clip(float(low), float(high))
     numbers = (np.rint(numbers / step) * step if step else numbers) + 0.0
     if type.name == "numeric":
         if type.scale is None:

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Mapping
-from itertools import pairwise
 from typing import Final
 
 import numpy as np
@@ -19,7 +18,7 @@ COMMON: Final = 10
 _BARS: Final = 8
 
 
-def marginal(column: Column, rows: Mapping[str, Floats], nameable: Flags) -> Plot:
+def marginal(column: Column, rows: Mapping[str, np.ndarray], nameable: Flags) -> Plot:
     """Each of `rows` says how many rows have each of the column's values. The first decides the bars."""
     first = next(iter(rows.values()))
     numbers = np.append(column.numbers, [np.nan] * (len(first) - len(column.numbers)))
@@ -57,6 +56,6 @@ def _ranges(
         width = next(power * times for times in (1, 2, 5, 10, 20) if power * times >= least)
         edges = width * np.arange(math.floor(low / width) + 1, max(high, low + width) // width + 1)
         names = [f"{edge:,.12g}" for edge in edges]
-    labels = [f"< {names[0]}", *(f"{one} to < {other}" for one, other in pairwise(names)), f"≥ {names[-1]}"]
+    labels = [f"under {names[0]}", *(f"from {name}" for name in names)]
     bars = np.where(np.isnan(numbers), len(labels), np.searchsorted(edges, numbers / unit, "right"))
     return [*labels, "NULL"], bars

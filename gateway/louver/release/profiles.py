@@ -59,7 +59,7 @@ class Profile:
                 old, new = (
                     np.bincount(own, minlength=len(column.texts)) for own in np.split(column.codes, [before])
                 )
-                plot = marginal(column, {"before": old * 1.0, "after": new * 1.0}, new >= COMMON)
+                plot = marginal(column, {"before": old, "after": new}, new >= COMMON)
                 self.plots.append(plot._replace(title=f"{self.table.name}.{visible.name}"))
         self.unique = exposure(clear, People.one_a_row(after)).unique / after
 
@@ -88,8 +88,9 @@ def copy_sections(profiles: Sequence[Profile], notes: Sequence[str]) -> list[Sec
         "Masked columns": f"{sum(not c.clear for profile in profiles for c in profile.table.columns):,}",
     }
     linking = (
-        "A row that is unique on its clear columns can be linked by anyone who knows them. This and the plots are "
-        f"from about the first {_ROWS:,} rows of each table about people, which overstates it for larger ones."
+        "A row that is unique on its clear columns can be linked by anyone who knows them. "
+        f"This and the plots are from about the first {_ROWS:,} rows of each table about people, "
+        "which overstates it for larger ones."
     )
     plots = [plot for profile in profiles for plot in profile.plots][:MOST_PLOTS]
     return [

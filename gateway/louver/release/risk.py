@@ -77,10 +77,11 @@ async def risk_of_table(session: Session, name: str, asked: Inquiry, progress: P
             earlier = {str(path): load_file(path) for path in asked.earlier}
             reading.begin([table], quasi=quasi, sensitive=sensitive)
             wanted = [visible[own] for own in dict.fromkeys(quasi + sensitive)]
-            columns, (people, *_) = await load_table(reading, table, wanted, asked.person, progress)
+            columns, kinds = await load_table(reading, table, wanted, asked.person, progress)
+            people = min(kinds, key=lambda own: own.total)
             secrets = [columns[own] for own in sensitive]
             risk = _risk(table.name, origin(session), [columns[own] for own in quasi], secrets, people)
-            if earlier and people.count:
+            if earlier and people.total:
                 scales = scales_of(columns, quasi, asked.hierarchies)
                 releases = [Release(file, own, scales) for file, own in earlier.items()]
                 together = intersect(releases, people, secrets, asked.k, progress)

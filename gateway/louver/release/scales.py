@@ -151,7 +151,7 @@ def _in_hierarchy(column: Column, path: Path) -> Scale:
         others = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
         message = f'the hierarchy {path} lacks the value "{missing[0]}" of column {column.name}{others}'
         raise Refusal(BAD_VALUE, message, "Each row is a value and then its ancestors.")
-    ways = [[name for name in above or () if name != ANYTHING] for above in found]
+    ways = [[name for name in above or () if name not in ("", ANYTHING)] for above in found]
     depth = max(map(len, ways)) + 2
     # From the root down. A value with fewer ancestors stands for itself on the levels that it lacks.
     paths = [

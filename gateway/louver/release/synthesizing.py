@@ -154,11 +154,11 @@ def _sections(
         "Queries left": f"{status.queries_left:,}",
         "Epsilon of all this user's answers": f"{status.epsilon_used:.3g}",
     }
+    who, chance = table.budget.protects, ", but for a chance of delta" if delta else ""
     linking = [
-        f"No row is a real {table.budget.protects}'s, so a unique row singles nobody out. Whatever else is known, "
-        f"this release changes the odds of any guess about one {table.budget.protects} by a factor of at most "
-        f"{np.exp(min(epsilon, 700)):.3g}" + (", but for a chance of delta." if delta else "."),
-        "Together with this user's earlier releases and answers, it reveals no more than their joint epsilon allows.",
+        f"No row is a real {who}'s, so a unique row singles nobody out. Whatever else is known, this release "
+        f"changes the odds of a guess about one {who} at most {np.exp(min(epsilon, 700)):.3g}-fold{chance}.",
+        "With this user's earlier releases and answers, it reveals no more than their joint epsilon allows.",
     ]
     names = [own.domain.feature.name for own in model.histograms]
     errors = [
@@ -167,7 +167,7 @@ def _sections(
     ]
     facts = {
         "Rows written": f"{int(drawn[0].sum()):,}",
-        "Noise on each count": f"± {1.96 * model.noise:,.0f} of {model.rows:,}",
+        "Noise on each count (95%)": f"± {1.96 * model.noise:,.0f}",
         "Distance from the noisy marginals": percent(float(np.mean(errors))),
     }
     notes = [f"Left out {name}: it is a key, or its mask leaves nothing to learn." for name in left_out]

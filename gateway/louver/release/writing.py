@@ -71,7 +71,7 @@ def _parquet(file: BinaryIO, fields: Sequence[Field]) -> Iterator[Write]:
         if sum(map(len, held)) >= _GROUP_ROWS or len(held) * batch.nbytes >= _GROUP_BYTES:
             flush()
 
-    # A column with many values soon outgrows a small dictionary, and is then written plainly, which is quicker.
+    # A column with many values soon outgrows a small dictionary, and is then written more quickly.
     options = {"store_decimal_as_integer": True, "dictionary_pagesize_limit": 2**16}
     with pq.ParquetWriter(file, schema, **options) as writer:
         yield write

@@ -1,4 +1,4 @@
-"""A clinic in a DuckDB file, and the `louver release` command run on it in this process."""
+"""A clinic in a SQLite file, and the `louver release` command run on it in this process."""
 
 import csv
 import datetime as dt
@@ -38,7 +38,7 @@ def clinic(count=300):
     visits = [(v, n, n % 40, draw.choice(ILLS)) for v, n in enumerate(owners, 1)]
     doses = [(v, line, draw.randint(1, 3)) for v, *_ in visits for line in (1, 2)]
     columns = {
-        "id": "integer not null", "name": "text not null", "email": "text not null", "age": "integer", "city": "text",
+        "id": "integer not null", "name": "text not null", "email": "varchar(60) not null", "age": "integer", "city": "text",
         "joined": "date", "insured": "boolean", "pay": "numeric(8,2)", "illness": "text", "sent_by": "integer",
     }  # fmt: skip
     return [
@@ -94,10 +94,10 @@ class Home:
 
     def clinic(self, server=None, tables=None):
         self.tables = tables or clinic()
-        self.url = (server or Server("duckdb", str(self.folder))).load(self.tables)
+        self.url = (server or Server("sqlite", str(self.folder))).load(self.tables)
         return self.use(clinic_policy(self.url, self.tables))
 
-    def people(self, tables, columns={}, delta=1e-6, epsilon=100, kind="duckdb"):  # noqa: B006
+    def people(self, tables, columns={}, delta=1e-6, epsilon=100, kind="sqlite"):  # noqa: B006
         """Any tables, whose first column is the person. All is public."""
         listed = {
             t.name: {"person": next(iter(t.columns)), "columns": {name: columns.get(name, "public") for name in t.columns}}

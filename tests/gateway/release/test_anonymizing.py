@@ -165,7 +165,8 @@ def test_odd_values(home):
     numbers = [math.nan, math.inf, -math.inf, None, 1e308, -1e308, 0.0]
     rows = [(n, numbers[n % 7], 2**62 + n % 4, ["a|b", "=cmd()", "<script>", ""][n % 4]) for n in range(140)]
     home.people(
-        [Table("t", {"id": "integer", "x": "double precision", "big": "bigint", "text": "text"}, rows)]
+        [Table("t", {"id": "integer", "x": "double precision", "big": "bigint", "text": "text"}, rows)],
+        kind="duckdb",
     )
     home.release("anonymize t --quasi x,big,text --k 5 --out a.csv")
     found = home.rows("a.csv")
@@ -226,7 +227,7 @@ def test_hierarchies_as_people_save_them(home):
     for text in [
         CITIES,
         "\ufeff" + CITIES.replace(",", ";").replace("\n", "\r\n") + ";;\r\n",
-        "city,country,all\n" + CITIES.replace(",", ", ") + "Rome, Lazio, IT, *",
+        "Our cities\n\ncity,country,all\n,*\n" + CITIES.replace(",", ", ") + "Rome, Lazio, IT, *",
         CITIES.replace(",*", "").replace(",", "\t"),
     ]:
         path.write_text(text, newline="")

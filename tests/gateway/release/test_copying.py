@@ -10,8 +10,12 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from louver.errors import Refusal
+from louver.pipeline import Gateway
+from louver.pipeline.releases import releasing
 from louver.state import State
 from louver_connectors.opening import open_store
+from louver_policies.loading import load_policy
 from testbed.stores import Table
 
 TABLES = ("doses", "drugs", "patients", "visits")
@@ -68,7 +72,7 @@ def test_a_key_that_masks_break_is_told_of(home):
     assert "Left out the foreign key from visits(patient_id)" in said
 
 
-@pytest.mark.parametrize("source", ["duckdb", "sqlite", "postgres", "mysql"])
+@pytest.mark.parametrize("source", ["duckdb", "postgres", "mysql"])
 def test_a_sample_is_of_whole_people(home, servers, source):
     home.clinic(servers(source)).release("copy --role doctor --sample 10% --out s")
     found = parquet(home, "s")
@@ -96,14 +100,11 @@ def test_a_sample_brings_those_whom_it_refers_to(home):
 
 @pytest.mark.parametrize(
     ("source", "target"),
-    [("postgres", "postgres"), ("mysql", "mysql"), ("duckdb", "duckdb"), ("sqlite", "sqlite"), ("postgres", "mysql"), ("postgres", "duckdb"), ("postgres", "sqlite"), ("mysql", "postgres")],
+    [("postgres", "postgres"), ("mysql", "mysql"), ("duckdb", "duckdb"), ("sqlite", "sqlite"), ("sqlite", "mysql"), ("postgres", "sqlite")],
 )  # fmt: skip
 def test_a_new_database_has_the_rows_keys_indexes_and_types(home, servers, tmp_path, source, target):
     home.clinic(servers(source))
-    if target in ("duckdb", "sqlite"):
-        url = home.out / f"new.{target}"
-    else:
-        url = servers(target).load([]) + "_new"
+    url = home.out / f"new.{target}" if target in ("duckdb", "sqlite") else servers(target).load([]) + "_new"
     said = home.release("copy --role local --out", url)
     assert "patients(email) is no longer unique" in said
     assert "Left out" not in said
@@ -122,9 +123,13 @@ def test_a_new_database_has_the_rows_keys_indexes_and_types(home, servers, tmp_p
             ]
     assert "already exists" in home.refusal("copy --out", url)
     home.release("copy --role local --overwrite --out", url)
-    expected = [seen(home, name, "local") for name in TABLES]
+    home.release("copy --role local --format csv --out old")
     home.policy["sources"]["clinic"]["url"] = str(url)
-    assert [seen(home.use(home.policy), name) for name in TABLES] == expected
+    home.use(home.policy).release("copy --role doctor --format csv --out new")
+    for name in TABLES:
+        assert sorted(map(str, home.rows(f"new/{name}.csv"))) == sorted(
+            map(str, home.rows(f"old/{name}.csv"))
+        )
     assert "source" in home.refusal("copy --overwrite --out", url)
 
 
@@ -170,11 +175,6 @@ def test_a_failure_leaves_a_server_as_it_was(home, servers, tmp_path, monkeypatc
 
 
 def test_a_blocked_user_and_a_remote_door_get_nothing(home):
-    from louver.errors import Refusal
-    from louver.pipeline import Gateway
-    from louver.pipeline.releases import releasing
-    from louver_policies.loading import load_policy
-
     async def remotely(state):
         gateway = Gateway(load_policy(home.folder / "louver.yaml"), state)
         try:

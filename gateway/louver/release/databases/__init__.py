@@ -1,4 +1,4 @@
-"""A new database as the target of a copy. It is never a source, and is left as it was unless the copy is whole."""
+"""A new database as the target of a copy. It is never a source, and gets the whole copy or none."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

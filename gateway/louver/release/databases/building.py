@@ -66,6 +66,9 @@ class Database:
     def quoted(self, name: str) -> str:
         return identifier(name)
 
+    def indexed(self, table: VisibleTable, column: VisibleColumn) -> str:
+        return self.quoted(column.stored.name)
+
     def code(self, error: Exception) -> str:
         """The cause, without the driver's text, which may quote a value."""
         return type(error).__name__
@@ -102,7 +105,7 @@ class Database:
         self._taken.update(table.store.name.lower() for table in tables)
         with self.failing("making its tables, keys and indexes"):
             keys = [self._unique_keys(table, notes) for table in tables]
-            kept = []
+            kept: list[Link] = []
             for link in links:
                 if link.name is not None and (text := described(link, tables)):
                     if cause := self._obstacle(link, tables, keys[link.parent], kept):
@@ -139,8 +142,8 @@ class Database:
         keys: dict[object, Index] = {}
         for index in sorted(table.store.indexes, key=lambda index: not index.primary):
             if index.unique and (columns := visible(table, index.columns)):
-                twice = f"{self._known(table, index.columns)} GROUP BY {self._listed(index.columns)} HAVING count(*) > 1"
-                if self._any(twice) or (
+                grouped = f"{self._known(table, index.columns)} GROUP BY {self._listed(index.columns)}"
+                if self._any(f"{grouped} HAVING count(*) > 1") or (
                     index.primary and any(self._has_null(table, c.stored.name) for c in columns)
                 ):
                     names = ", ".join(column.name for column in columns)
@@ -201,11 +204,10 @@ class Database:
         self.complete(table, counter)
         indexed = {key.columns for key in keys}
         for index in table.store.indexes:
-            if index.columns not in indexed and visible(table, index.columns):
+            if index.columns not in indexed and (columns := visible(table, index.columns)):
                 indexed.add(index.columns)
-                if not self.attempt(
-                    f"CREATE INDEX {self._index_name(table, index)} ON {name} ({self._listed(index.columns)})"
-                ):
+                listed = ", ".join(self.indexed(table, column) for column in columns)
+                if not self.attempt(f"CREATE INDEX {self._index_name(table, index)} ON {name} ({listed})"):
                     notes.append(f"Left out the index {index.name} of {table.name}: it was refused.")
 
     def _index_name(self, table: VisibleTable, index: Index) -> str:

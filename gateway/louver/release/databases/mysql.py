@@ -49,21 +49,24 @@ class MySql(Database):
 
     def type(self, table: VisibleTable, column: VisibleColumn) -> str:
         type, stored = column.type, column.stored
-        if (
-            self.native
-            and column.clear
-            and not stored.foreign
-            and not stored.native.startswith(("enum", "set", "bit"))
-        ):
+        keys = (*(index for index in table.store.indexes if index.unique), *table.store.foreign_keys)
+        # A key cannot be of a type that has no length.
+        keyed = any(stored.name in key.columns for key in keys)
+        kind = stored.native.partition(" ")[0]
+        unfit = kind.startswith(("enum", "set", "bit")) or (keyed and kind.endswith(("text", "blob")))
+        if self.native and column.clear and not (stored.foreign or unfit):
             return stored.native
         if type.name == "numeric":
             return sized("decimal", type) if type.size else f"decimal(65,{min(type.scale or 30, 30)})"
         if type.name in ("varchar", "bpchar") and type.size and type.size <= 768:
             return f"varchar({type.size})"
-        keyed = any(stored.name in key.columns for key in table.store.indexes + table.store.foreign_keys)
         if type.name == "bytea":
             return "varbinary(255)" if keyed else "longblob"
         return _TYPES.get(type.name) or ("varchar(255)" if keyed else "longtext")
+
+    def indexed(self, table: VisibleTable, column: VisibleColumn) -> str:
+        long = self.type(table, column).partition(" ")[0].endswith(("text", "blob"))
+        return super().indexed(table, column) + "(191)" * long
 
     def insert(self, name: str, table: VisibleTable, batch: Batch) -> None:
         rows = zip(*map(python_values, batch.texts(), batch.layout.types), strict=True)

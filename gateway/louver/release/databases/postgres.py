@@ -1,4 +1,4 @@
-"""A copy into PostgreSQL, in one transaction. A database that does not exist is made, and dropped on failure."""
+"""A copy into PostgreSQL, in one transaction. A missing database is made, and dropped on failure."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
@@ -38,7 +38,10 @@ class Postgres(Database):
 
     def type(self, table: VisibleTable, column: VisibleColumn) -> str:
         type = column.type.element or column.type
-        name = self._enum(type.enum) if type.enum else sized(f"pg_catalog.{self.quoted(type.name)}", type)
+        name = sized(f"pg_catalog.{self.quoted(type.name)}", type)
+        if type.enum:
+            # An enum's labels are its column's values, which a mask is there to hide.
+            name = self._enum(type.enum) if column.clear else "text"
         return name + "[]" * bool(column.type.element)
 
     def _enum(self, enum: Enumeration) -> str:
