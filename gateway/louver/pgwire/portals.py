@@ -1,6 +1,6 @@
 """A session's statements and portals. SQL's PREPARE and DECLARE share their names, as in PostgreSQL."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Final
 
 from louver.errors import TOO_BIG, Refusal
@@ -19,7 +19,8 @@ MOST_PORTALS: Final = 64
 class Statement:
     """`command` is None where the text holds no statement. `prepared` is the read in it, once bound.
 
-    `selects` is that too, if the statement is nothing but a query. `form` is how it was last bound.
+    `selects` is that too, if the statement is nothing but a query. `forms` are how it was lately bound,
+    by the length of the messages.
     """
 
     sql: str
@@ -28,6 +29,7 @@ class Statement:
     prepared: Prepared | None = None
     selects: Prepared | None = None
     form: BindForm | None = None
+    forms: dict[int, BindForm] = field(default_factory=dict)
 
 
 @dataclass(slots=True)
