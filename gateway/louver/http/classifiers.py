@@ -32,7 +32,7 @@ def routes() -> list[web.RouteDef]:
         web.get("/v2/health/ready", partial(_in_own_shape, _ready)),
         web.get("/v2", _server),
         web.get("/v2/", _server),
-        web.route("*", "/v2/{rest:.+}", partial(_in_own_shape, _no_route)),
+        web.route("*", "/v2/models/{name}/versions/{rest:.+}", partial(_in_own_shape, _no_route)),
     ]
 
 
