@@ -5,11 +5,11 @@ from functools import partial
 from importlib.metadata import version
 from typing import Final
 
-import msgspec
 from aiohttp import web
 
 from louver.errors import BAD_VALUE, Refusal
 from louver.http.problems import Rejected, status_of
+from louver.http.replies import as_json
 from louver.http.requests import address_of, caller_of, gateway_of, read_body
 from louver.inference.classifiers.hardening import described
 from louver.inference.classifiers.tensors import read_request, write_reply
@@ -42,7 +42,9 @@ async def _in_own_shape(handler: _Handler, request: web.Request) -> web.Response
     except Exception as cause:
         error = shown(cause)
         status, headers = status_of(error)
-        response = _json({"error": f"{error.message}. {error.hint}" if error.hint else error.message}, status)
+        response = as_json(
+            {"error": f"{error.message}. {error.hint}" if error.hint else error.message}, status
+        )
         response.headers.update(headers)
         return response
 
@@ -69,31 +71,27 @@ async def _metadata(request: web.Request) -> web.Response:
     with ClassifierCall(gateway_of(request), caller_of(request), "metadata", address_of(request)) as call:
         rule = await call.admit(request.match_info["name"])
         tensors = {"inputs": await call.inputs(), "outputs": described(rule)}
-        return _json({"name": rule.name, "versions": [], "platform": "louver", **tensors})
+        return as_json({"name": rule.name, "versions": [], "platform": "louver", **tensors})
 
 
 async def _model_ready(request: web.Request) -> web.Response:
     with ClassifierCall(gateway_of(request), caller_of(request), "ready", address_of(request)) as call:
         rule, ready = await call.admit(request.match_info["name"]), await call.ready()
-        return _json({"name": rule.name, "ready": ready}, 200 if ready else 503)
+        return as_json({"name": rule.name, "ready": ready}, 200 if ready else 503)
 
 
 async def _live(request: web.Request) -> web.Response:
-    return _json({"live": True})
+    return as_json({"live": True})
 
 
 async def _ready(request: web.Request) -> web.Response:
     ready = await gateway_of(request).ready()
-    return _json({"ready": ready}, 200 if ready else 503)
+    return as_json({"ready": ready}, 200 if ready else 503)
 
 
 async def _server(request: web.Request) -> web.Response:
-    return _json({"name": "louver", "version": version("louver"), "extensions": []})
+    return as_json({"name": "louver", "version": version("louver"), "extensions": []})
 
 
 async def _no_route(request: web.Request) -> web.Response:
     raise Rejected(404, "there is no such route; rows go to POST /v2/models/NAME/infer, with no version")
-
-
-def _json(body: object, status: int = 200) -> web.Response:
-    return web.Response(status=status, body=msgspec.json.encode(body), headers=_JSON)
