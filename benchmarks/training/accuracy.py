@@ -29,7 +29,7 @@ def figures(data: DataSet, folder: Path, quick: bool) -> Iterator[Figure]:
         "target": data.target,
         "few": data.few,
     }
-    job |= {"declared": data.declared(), "epsilons": _EPSILONS, "runs": 2 * runs, "tuning_runs": runs // 2}
+    job |= {"declared": data.declared(), "epsilons": _EPSILONS, "runs": 2 * runs, "tuning_runs": runs - 1}
     script = Path(__file__).with_name("peer_diffprivlib.py")
     peer = json.loads(output("diffprivlib", [peer_python(), "-P", script], json.dumps(job)))
     plain, aimed = peer["plain"], bool(data.targets)

@@ -44,7 +44,9 @@ def tuned(epsilon):
     def validated(setting):
         return score(maker(*setting), rows[:cut], labels[:cut], rows[cut:], labels[cut:], job["tuning_runs"])
 
-    best = max(itertools.product((1, training.shape[1] ** 0.5), (0.003, 0.03, 0.3, 3)), key=validated)
+    best = max(
+        itertools.product((1, training.shape[1] ** 0.5), (0.0003, 0.001, 0.003, 0.03, 0.3)), key=validated
+    )
     return score(maker(*best), rows, labels, encoded(test), truth, job["runs"])
 
 

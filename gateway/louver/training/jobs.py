@@ -19,7 +19,7 @@ from louver.training.files import read_columns
 from louver.training.fitting import Fitted, fit
 from louver.training.model import FORMAT, Card, Model, Privacy
 from louver.training.preparing import blank_column
-from louver.training.recipes import MAX_FEATURES, MAX_ROUNDS, Recipe
+from louver.training.recipes import MAX_FEATURES, Recipe
 from louver.training.targets import MAX_CLASSES
 
 
@@ -68,7 +68,7 @@ def plan_for(table: PaidTable, recipe: Recipe) -> Plan:
     if (recipe.trades or recipe.smoothing) and all(feature.kind == "label" for feature in features):
         raise Refusal(BAD_VALUE, "TRADES and smoothing move numbers, and no feature is one")
     # The least share that any step takes must still be possible to spend.
-    Curator(table.cost).deviation(0.01 / MAX_ROUNDS, sums.SENSITIVITY / 100)
+    Curator(table.cost).deviation(0.01 / (recipe.epochs or 100), sums.SENSITIVITY)
     recipe = replace(recipe, table=table.name, target=target.name, features=tuple(names))
     return Plan(recipe, target, features)
 
