@@ -234,22 +234,14 @@ class Session:
     def record(
         self, sql: str, rows: int, error: str | None, spent: float | None = None, continued: bool = False
     ) -> None:
+        self.gateway.state.audit.write(self.query_record(sql, rows, error, spent, continued))
+
+    def query_record(
+        self, sql: str, rows: int, error: str | None, spent: float | None = None, continued: bool = False
+    ) -> QueryRecord:
         caller = self.caller
-        self.gateway.state.audit.write(
-            QueryRecord(
-                caller.user,
-                caller.role.name,
-                self.source,
-                self.door,
-                sql,
-                rows,
-                self.address,
-                error,
-                spent,
-                continued,
-                caller.acted_by,
-            )
-        )
+        asker = caller.user, caller.role.name, self.source, self.door
+        return QueryRecord(*asker, sql, rows, self.address, error, spent, continued, caller.acted_by)
 
     def refused(self, sql: str, error: LouverError, began: float | None = None) -> LouverError:
         """Records a request that ended before it had an answer, and gives its error back."""
