@@ -19,8 +19,6 @@ MOST_DEPTH = 32
 MOST_ALIASED_VALUES = 500_000
 
 _NULLS = frozenset({"", "~", "null", "Null", "NULL"})
-# What YAML 1.1 reads otherwise: three more line breaks, and a `?` that opens a value inside brackets.
-_READ_OTHERWISE = re.compile(r"[\x85\u2028\u2029]|(?<![^\s\[{,])\?")
 
 # An event of either parser. Their classes have the same names and fields.
 Event = Any
@@ -38,11 +36,11 @@ def parse(text: str, file: str, folder: Path, findings: Findings) -> Node:
 
 
 def from_events(text: str, file: str, build: Callable[[Iterator[Event]], T]) -> T:
-    """What `build` makes of the text, as YAML 1.2.
+    """What `build` makes of the text.
 
-    libyaml is 20 times as fast but knows only 1.1, so ruamel has the last word on what it turns down.
+    libyaml is many times as fast but takes less, so ruamel has the last word on what it turns down.
     """
-    if yaml.__with_libyaml__ and not _READ_OTHERWISE.search(text):
+    if yaml.__with_libyaml__:
         with suppress(yaml.YAMLError):
             return build(iter(yaml.CSafeLoader(text).get_event, None))
     from ruamel.yaml import YAML

@@ -232,9 +232,13 @@ def _identity(table: Surveyed) -> str | None:
 
 
 def _is_named_for_people(table: Surveyed) -> bool:
-    return table.said.has("person") and not (
-        table.said.has("thing", "event", "detail") or table.said.personal
-    )
+    """So are `app_users` and `loan_applicants`, but not `user_roles` or `commande_client`."""
+    name = table.said
+    if not name.has("person") or name.has("detail") or name.personal:
+        return False
+    last = name.words[-1]
+    head = "person" in sorts_of(last) and (last.endswith("s") or not name.has("event"))
+    return head or not name.has("thing", "event")
 
 
 def _signs(table: Surveyed) -> set[str | None]:
@@ -251,7 +255,7 @@ def _signs(table: Surveyed) -> set[str | None]:
 
 def _describes_people(table: Surveyed) -> bool:
     """Whether its columns are those of a list of people, whatever it is called."""
-    if table.said.has("thing", "event"):
+    if table.said.has("thing", "event") and not table.said.has("person"):
         return bool(_signs(table) & {"birth_date", "national_id"}) and not table.said.has("event")
     return bool(_signs(table) & {*_OF_A_LIFE, "name", "national_id", "email", "phone"})
 
