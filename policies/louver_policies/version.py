@@ -18,9 +18,10 @@ def digest(policy: object) -> str:
         if isinstance(value, str):
             return repr(value)
         if is_dataclass(value):
+            kind: type = type(value)
             # Rules and masks are shared by many grants, and each is described once.
             if id(value) not in known:
-                parts = [describe(_field(value, name)) for name in _counted(type(value))]
+                parts = [describe(_field(value, name)) for name in _counted(kind)]
                 known[id(value)] = hashlib.sha256(
                     f"{type(value).__name__}({','.join(parts)})".encode()
                 ).hexdigest()

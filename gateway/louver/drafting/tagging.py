@@ -239,7 +239,7 @@ class _Judge:
         if self._about == "people" or (self._personal and said.has("standing")):
             return _CLEAR if known and not said.has("standing") else _TRAIT
         usual = known or said.has("trait") or self._table.said.has("event", "thing")
-        small = values.count > 0 and values.size < 1000
+        small = values.count > 0 and values.size < 1000 and not self._personal
         return _CLEAR if usual or small else Verdict(UNSURE, "nothing says what these numbers are")
 
     def _as_text(self, known: bool) -> Verdict:

@@ -77,10 +77,10 @@ def _coming_or_going(old: Any, new: Any) -> _Findings:
     if isinstance(thing, User):
         bare: Any = replace(thing, roles=(), attributes={}, acts_for=(), administrator=False)
     else:
-        nothing = {
+        nothing: dict[str, Any] = {
             f.name: frozenset() for f in fields(thing) if isinstance(getattr(thing, f.name), frozenset)
         }
-        bare = replace(thing, budget=None, enforced=True, **nothing)  # type: ignore[arg-type]
+        bare = replace(thing, budget=None, enforced=True, **nothing)
     yield from _differences("", bare, new, None, secret=False) if new else ()
 
 

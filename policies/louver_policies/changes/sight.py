@@ -109,7 +109,7 @@ def _edited(old: Source, new: Source) -> set[str]:
 
 
 def _conditions(grants: Grants) -> dict[str, str | None]:
-    return {key: condition and condition.sql for key, condition in grants.conditions.items()}
+    return {key: condition.sql if condition else None for key, condition in grants.conditions.items()}
 
 
 def _statistics(old: TableRule, new: TableRule) -> Iterator[tuple[_Finding, str]]:
