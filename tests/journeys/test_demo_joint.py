@@ -1,12 +1,15 @@
 import re
+import subprocess
 
 import pytest
 
-from testbed.gateway import louver
+from testbed.gateway import LOUVER, environment
 
 
 def test_the_tour_answers_jointly_finds_the_aircraft_and_names_a_dead_party():
-    tour = louver("demo", "joint")
+    tour = subprocess.run(
+        [*LOUVER, "demo", "joint"], env=environment({}), capture_output=True, text=True, timeout=600
+    )
     assert tour.returncode == 0, tour.stdout + tour.stderr
     [stays] = re.findall(r"^cardiology +(\d+) ±", tour.stdout, re.MULTILINE)
     own = re.findall(r"knows its own stays \(([\d,]+), ", tour.stdout)

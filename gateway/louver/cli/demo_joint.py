@@ -57,6 +57,8 @@ _EQUATION: Final = (
     "heard * heard - x * x - y * y - z * z AS target "
     f"FROM (SELECT x, y, z, nanoseconds * {_LIGHT}::float8 AS heard FROM signals WHERE flight = $1) AS s"
 )
+# Five solvers share this one machine.
+_SOLVING: Final = {"least_squares": {"position": _EQUATION}, "deadline": "10 minutes"}
 _Stay = tuple[int, str, int]
 
 
@@ -193,7 +195,7 @@ def _write_parties(folder: Path, stays: Mapping[str, list[_Stay]]) -> dict[str, 
         sky = _source(folder / name / "sky", "signals", "none", columns, [("LV123", *place, heard)])
         policy: dict[str, Any] = {
             "version": 1,
-            "sources": {"sky": sky | {"joint": sensors[name] | {"least_squares": {"position": _EQUATION}}}},
+            "sources": {"sky": sky | {"joint": sensors[name] | _SOLVING}},
             "roles": {"party": {"reads": ["sky.*"]}},
             "users": {user: {"roles": ["party"]} for user in ("ana", *_SENSORS) if user != name},
         }
