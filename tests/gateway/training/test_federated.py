@@ -1,5 +1,6 @@
 """Three parties train one model on their secure sum."""
 
+import asyncio
 from contextlib import ExitStack
 
 import numpy as np
@@ -9,7 +10,9 @@ from louver.errors import LouverError
 from louver.noise import mechanisms
 from louver.training import sums
 from louver.training.federated import train_jointly
+from louver.training.model import load
 from louver.training.recipes import Recipe
+from testbed.gateway import louver
 from testbed.learning import JOBS, accuracy, borrowers, source_of
 from testbed.parties import Stage, joint_policies
 
@@ -69,6 +72,27 @@ def test_noise_allows_for_a_person_at_every_party_under_the_strictest_budget(sta
     # Three shares of noise, against three times the sensitivity.
     rho = (3 * sums.SENSITIVITY) ** 2 / (2 * sum(scale**2 for scale in scales[-3:]))
     assert rho == pytest.approx(privacy.rho * privacy.shares["gradients"], rel=1e-3)
+
+
+def test_the_command_trains_jointly_on_a_joint_source(stage, tmp_path):
+    parties = stage()
+    asked = (
+        "train",
+        "logistic",
+        "loans",
+        "--target",
+        "outcome",
+        "--user",
+        "ana",
+        "--spend",
+        "2",
+        "--out",
+        "m",
+    )
+    done = parties.run(asyncio.to_thread(louver, *asked, cwd=tmp_path / "north"))
+    assert "Parties:  north, south, west" in done.stderr
+    assert accuracy(load(tmp_path / "north" / "m"), UNSEEN) > 0.82
+    assert left(parties) == [2, 2, 2]
 
 
 def other_values(policies):
