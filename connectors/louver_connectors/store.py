@@ -111,6 +111,9 @@ class PromptCursor(Cursor, Protocol):
         """Has `receive` called once: with the result if that comes whole in one batch, and otherwise
         with None as soon as `fetch` has something to say. None takes the request back."""
 
+    def again(self, parameters: Sequence[str | None]) -> None:
+        """Once `receive` has had the whole result: runs the query anew, and calls it back in the same way."""
+
 
 class StoreQuery(Struct, frozen=True, cache_hash=True):
     """SQL in the store's own dialect. Only PostgreSQL takes parameters; others have values written in.

@@ -31,6 +31,12 @@ class Deadlines:
         """Asking asyncio each time would cost a system call."""
         return asyncio.get_running_loop()
 
+    def set(self, cursor: PostgresCursor, seconds: float) -> float:
+        self.due[cursor] = deadline = monotonic() + seconds
+        if deadline < self.earliest:
+            self.advance(deadline)
+        return deadline
+
     def advance(self, deadline: float) -> None:
         self.stop()
         self.earliest = deadline
@@ -69,14 +75,20 @@ class PostgresCursor:
     ) -> None:
         self._pool = pool
         self._deadlines = deadlines
-        self._request = query, parameters, layout
+        self._query, self._layout = query, layout
         self._time_left = inf if timeout is None else timeout
         self._batches: list[RelayedBatch] = []
         self._receive: Callable[[RelayedBatch | None], None] | None = None
+        self.again(parameters)
+
+    def again(self, parameters: Sequence[str | None]) -> None:
+        self._parameters = parameters
         self._ended = False
-        self._connection = connection = pool.take()
+        if self._receive is not None:
+            self._deadlines.set(self, self._time_left)
+        self._connection = connection = self._pool.take()
         if connection is not None and not connection.lost:
-            connection.run(self, query, parameters, layout)
+            connection.run(self, self._query, parameters, self._layout)
         else:
             self._start(None)
 
@@ -84,9 +96,7 @@ class PostgresCursor:
         batches = self._batches
         if not self._ended and not batches:
             deadlines = self._deadlines
-            deadlines.due[self] = deadline = monotonic() + self._time_left
-            if deadline < deadlines.earliest:
-                deadlines.advance(deadline)
+            deadline = deadlines.set(self, self._time_left)
             self._waiter = waiter = deadlines.loop.create_future()
             try:
                 await waiter
@@ -103,13 +113,11 @@ class PostgresCursor:
 
     def call_back(self, receive: Callable[[RelayedBatch | None], None] | None) -> None:
         deadlines = self._deadlines
+        self._receive = receive
         if receive is not None:
-            self._receive = receive
-            deadlines.due[self] = deadline = monotonic() + self._time_left
-            if deadline < deadlines.earliest:
-                deadlines.advance(deadline)
-        elif self._receive is not None:
-            self._receive, self._time_left = None, deadlines.due.pop(self) - monotonic()
+            deadlines.set(self, self._time_left)
+        elif self in deadlines.due:
+            self._time_left = deadlines.due.pop(self) - monotonic()
 
     def close(self) -> None:
         if self._batches or not self._ended:
@@ -117,9 +125,9 @@ class PostgresCursor:
 
     def add(self, batch: RelayedBatch, last: bool = False) -> None:
         if last:
-            self._connection, self._ended = None, True
+            self._connection = None
+            self._ended = True
             if (receive := self._receive) is not None:
-                self._receive = None
                 del self._deadlines.due[self]
                 return receive(batch)
         self._batches.append(batch)
@@ -159,7 +167,7 @@ class PostgresCursor:
                 self._connection, self._turn = None, self._pool.request()
                 return self._turn.add_done_callback(self._take_turn)
         self._connection = connection
-        return connection.run(self, *self._request)
+        return connection.run(self, self._query, self._parameters, self._layout)
 
     def _take_turn(self, turn: asyncio.Future[Connection]) -> None:
         if turn is self._turn:

@@ -1,21 +1,23 @@
 """What a Bind message says: its parameters in text form, and the formats that it asks for."""
 
-from collections.abc import Sequence
-from typing import Final, NamedTuple
+import struct
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Final
 
 from louver.errors import Refusal
+from louver.pgwire.sending import description
 from louver.pipeline import Prepared
+from louver.pipeline.express import Repeat
 from louver_connectors.types import SqlType
 from louver_connectors.values import parameter_text
 from louver_connectors.wire import backend, frontend
-from louver_connectors.wire.frames import UINT32, Violation, frame
+from louver_connectors.wire.frames import HEADER, Violation, frame
 from louver_connectors.wire.frontend import binary_flags
 
 # Longer text and parameters are read on a thread.
 QUICK_TO_READ: Final = 8 * 1024
 
-# Read unsigned, the length of a NULL passes the end of any message.
-_size = UINT32.unpack_from
 _RUN_SYNC: Final = frontend.execute() + frontend.SYNC
 # What follows a Bind whose portal is run to its end at once, and whether that describes it first.
 RUNS: Final = {frame(b"D", b"P\0") + _RUN_SYNC: True, _RUN_SYNC: False}
@@ -52,58 +54,54 @@ def parameter_texts(message: frontend.Bind, types: Sequence[SqlType]) -> list[st
     return texts
 
 
-class Owed(NamedTuple):
-    """What a reply has before its rows: `start`, and then perhaps their description."""
+@dataclass(slots=True)
+class BindForm:
+    """All of a Bind and what runs it but the bytes of its values: a client sends the same again and again.
 
-    start: bytes
-    described: bool
-    binary: tuple[bool, ...] = ()
-
-
-class BindForm(NamedTuple):
-    """All of a Bind and what runs it but the values: a client sends the same each time.
-
-    `types` has the type of each parameter that comes in binary, and None for one in text.
+    `types` has the type of each parameter that comes in binary, and None for one in text; it is empty if
+    all are text. `start` is what the reply has before its rows.
     """
 
-    head: bytes
-    tail: bytes
-    after: int
+    cut: Callable[[bytes], tuple[bytes, ...]]
+    between: tuple[bytes, ...]
     types: tuple[SqlType | None, ...]
     prepared: Prepared
-    owed: Owed
+    binary: tuple[bool, ...]
+    start: bytes
+    repeat: Repeat | None = None
 
     @classmethod
-    def of(cls, data: bytes, length: int, prepared: Prepared | None) -> "BindForm | None":
-        """From a Bind of that length, if it is of the unnamed portal and `data` then runs that to its end."""
+    def of(cls, data: bytes, prepared: Prepared | None) -> "BindForm | None":
+        """From a Bind with no NULL, if it is of the unnamed portal and `data` then runs that to its end."""
+        length = HEADER.unpack_from(data)[1]
         described = RUNS.get(data[1 + length :]) if length > 4 else None
-        if (
-            prepared is None
-            or described is None
-            or (message := frontend.read_bind(data[5 : 1 + length])).portal
-        ):
+        if prepared is None or described is None:
             return None
-        count = len(parameter_texts(message, prepared.parameter_types))
-        binary = binary_flags(message.formats, count) or (False,) * count
-        head = data[5 : 11 + len(message.statement) + 2 * len(message.formats)]
-        tail = data[length - 1 - 2 * len(message.result_formats) :]
+        message = frontend.read_bind(data[5 : 1 + length])
+        if message.portal or None in parameter_texts(message, prepared.parameter_types):
+            return None
+        sizes = [11 + len(message.statement) + 2 * len(message.formats)]
+        for value in message.values:
+            sizes[-1] += 4
+            sizes += len(value or b""), 0
+        sizes[-1] += len(data) - sum(sizes)
+        cut = struct.Struct("".join(f"{size}s" for size in sizes)).unpack
+        flags = binary_flags(message.formats, len(message.values))
         types = tuple(
-            type if flag else None for type, flag in zip(prepared.parameter_types, binary, strict=True)
+            type if flag else None for type, flag in zip(prepared.parameter_types, flags, strict=False)
         )
-        owed = Owed(backend.BIND_COMPLETE, described, result_flags(message.result_formats, prepared))
-        return cls(head, tail, len(data) - length, types, prepared, owed)
+        binary = result_flags(message.result_formats, prepared)
+        start = backend.BIND_COMPLETE + (description(prepared.fields, binary) if described else b"")
+        return cls(cut, cut(data)[::2], types, prepared, binary, start)
 
-    def texts(self, data: bytes, length: int) -> list[str | None] | None:
-        """The parameters, if `data` has this form and they are all values that a store could take."""
-        head, tail, after, types, _, _ = self
-        if len(data) - length != after or not data.startswith(head, 5):
+    def texts(self, data: bytes) -> list[str] | None:
+        """The parameters, if `data`, which has the form's length, has all its form and no NUL in a value."""
+        parts = self.cut(data)
+        if parts[::2] != self.between:
             return None
-        at = 5 + len(head)
-        texts: list[str | None] = []
-        for type in types:
-            start, at = at + 4, at + 4 + _size(data, at)[0]
-            text = data[start:at].decode() if type is None else parameter_text(data[start:at], type)
-            if "\0" in text:
-                return None
-            texts.append(text)
-        return texts if data[at:] == tail else None
+        if self.types:
+            pairs = zip(parts[1::2], self.types, strict=True)
+            texts = [parameter_text(value, type) if type else value.decode() for value, type in pairs]
+        else:
+            texts = [*map(bytes.decode, parts[1::2])]
+        return None if "\0" in "".join(texts) else texts

@@ -28,7 +28,6 @@ class Statement:
     parameter_types: tuple[SqlType, ...] = ()
     prepared: Prepared | None = None
     selects: Prepared | None = None
-    form: BindForm | None = None
     forms: dict[int, BindForm] = field(default_factory=dict)
 
 

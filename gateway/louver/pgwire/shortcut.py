@@ -9,29 +9,32 @@ from typing import Final
 
 from louver.errors import LouverError
 from louver.pgwire.channel import Channel
-from louver.pgwire.parameters import QUICK_TO_READ, BindForm, Owed
+from louver.pgwire.parameters import QUICK_TO_READ, BindForm
+from louver.pgwire.portals import Statement
 from louver.pgwire.runner import Runner
 from louver.pgwire.sending import Sender, description, selected
 from louver.pipeline import Session
-from louver.pipeline.express import Express
-from louver.pipeline.results import Field
+from louver.pipeline.express import Express, Repeat
 from louver_connectors.store import Batch
 from louver_connectors.wire import backend
 from louver_connectors.wire.frames import HEADER, Violation
 
 _QUERY, _BIND = b"QB"
 _header = HEADER.unpack_from
-
-
-_SIMPLE: Final = Owed(b"", described=True)
+_MOST_FORMS: Final = 24
 
 
 class Shortcut:
-    """The conversation sets `open` before it waits. If it wakes to find a reply `owed`, it must `finish`."""
+    """The conversation sets `open` before it waits. If it wakes to find a reply `owed`, it must `finish`.
+
+    `owed` is what that reply has before its rows.
+    """
+
+    _repeat: Repeat
 
     def __init__(self, channel: Channel, session: Session, runner: Runner, sender: Sender) -> None:
         self.open = False
-        self.owed: Owed | None = None
+        self.owed = b""
         self._channel = channel
         self._sender = sender
         self._statements = runner.statements
@@ -39,50 +42,59 @@ class Shortcut:
         self._express = Express(session, self._deliver, channel.wake)
 
     def offer(self, data: bytes) -> bool:
-        if self.owed or not self.open or len(data) > QUICK_TO_READ:
+        if self.owed or not self.open or (size := len(data)) > QUICK_TO_READ:
             return False
         try:
-            kind, length = _header(data)
-            if kind == _BIND and not self._transaction.explicit:
+            if data[0] == _BIND and not self._transaction.explicit:
                 statement = self._statements.get(data[6 : data.index(0, 6)].decode())
-                form = statement.form
-                if form is None or (texts := form.texts(data, length)) is None:
-                    statement.form = form = BindForm.of(data, length, statement.selects)
-                    texts = form.texts(data, length) if form else None
-                if form is not None and texts is not None:
-                    self.owed = form.owed
-                    if self._express.run(form.prepared, texts, form.owed.binary):
+                form = statement.forms.get(size)
+                if form is None or (texts := form.texts(data)) is None:
+                    form = _new_form(statement, data)
+                    if form is None or (texts := form.texts(data)) is None:
+                        return False
+                self.owed = form.start
+                if (repeat := form.repeat) is not None:
+                    self._repeat = repeat
+                    if repeat.start(texts):
                         return True
-            elif kind == _QUERY and length == len(data) - 1 and not data[-1]:
-                self.owed = _SIMPLE
-                if self._express.query(data[5:-1].decode()):
+                form.repeat = repeat = self._express.of_prepared(form.prepared, form.binary)
+            elif _header(data) == (_QUERY, size - 1) and not data[-1]:
+                repeat, texts = self._express.of_text(data[5:-1].decode()), []
+                self.owed = description(repeat.fields) if repeat else b""
+            else:
+                return False
+            if repeat is not None:
+                self._repeat = repeat
+                if repeat.start(texts):
                     return True
         except (LouverError, Violation, ValueError, struct.error):
             pass
-        self.owed = None
+        self.owed = b""
         return False
 
-    def _deliver(self, fields: tuple[Field, ...], batch: Batch) -> None:
-        assert self.owed
-        (start, described, binary), self.owed = self.owed, None
-        if described:
-            start += description(fields, binary)
+    def _deliver(self, batch: Batch) -> None:
+        start, self.owed = self.owed, b""
         status = backend.READY_IN_TRANSACTION if self._transaction.explicit else backend.READY_IDLE
-        self._channel.send(start + batch.data_rows() + selected(batch.rows) + status)
+        self._channel.send(b"".join((start, batch.data_rows(), selected(batch.rows), status)))
 
     async def finish(self) -> None:
         """Sends all of the answer but the ReadyForQuery."""
-        assert self.owed
-        (start, described, binary), self.owed, out = self.owed, None, self._channel.out
-        out.append(start)
-        result = self._express.answer()
-        if described:
-            out.append(description(result.fields, binary))
-        out.append(selected(await self._sender.rows(result)))
+        out = self._channel.out
+        out.append(self.owed)
+        self.owed = b""
+        out.append(selected(await self._sender.rows(self._repeat.answer())))
 
     def close(self) -> None:
         self.open = False
         if self.owed:
-            self.owed = None
+            self.owed = b""
             with suppress(LouverError):
-                self._express.answer().close()
+                self._repeat.answer().close()
+
+
+def _new_form(statement: Statement, data: bytes) -> BindForm | None:
+    if form := BindForm.of(data, statement.selects):
+        if len(statement.forms) >= _MOST_FORMS:
+            statement.forms.clear()
+        statement.forms[len(data)] = form
+    return form

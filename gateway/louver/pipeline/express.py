@@ -9,6 +9,9 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from time import perf_counter
+from typing import Final
+
+from msgspec import Raw, json
 
 from louver.guard.detectors import Answered
 from louver.pipeline.answers import Answer, Listed
@@ -16,120 +19,159 @@ from louver.pipeline.bugs import shown
 from louver.pipeline.exposures import Showing, marked, name_of
 from louver.pipeline.fetching import Fetcher
 from louver.pipeline.requests import Request
-from louver.pipeline.results import Field
 from louver.pipeline.session import Prepared, Session
 from louver.sql.reading import Exposure
 from louver.sql.templates import Template, Templates
 from louver_connectors.store import Batch, PromptCursor
 
-_Asked = tuple[Templates, Template, str, Sequence[str], Sequence[str | None], tuple[bool, ...]]
+_MOST_KEPT: Final = 256
 
 
 class Express:
-    """Once `query` or `run` has said yes, either `deliver` is called with the whole answer, or
-    `hand_over` is, after which `answer` must be. `answer` may also be called before either."""
+    """Finds the `Repeat` for a statement of one session, where there can be one."""
 
-    __slots__ = (
-        "_asked",
-        "_began",
-        "_cursor",
-        "_deliver",
-        "_error",
-        "_fetcher",
-        "_hand_over",
-        "_session",
-        "_whole",
-    )
+    def __init__(
+        self, session: Session, deliver: Callable[[Batch], None], hand_over: Callable[[], None]
+    ) -> None:
+        self.session = session
+        self.deliver = deliver
+        self.hand_over = hand_over
+        # A repeat holds its template, so no other can have that identity.
+        self._of_text: dict[int, Repeat] = {}
 
-    _asked: _Asked
-    _fetcher: Fetcher
+    def of_text(self, sql: str) -> Repeat | None:
+        if (templates := self.session.current()) is None:
+            return None
+        template, pieces = templates.find(sql)
+        if template is None or template.bound.parameter_types:
+            return None
+        repeat = self._of_text.get(id(template))
+        if repeat is None or repeat.fetchers is not self.session.fetchers:
+            if len(self._of_text) >= _MOST_KEPT:
+                self._of_text.clear()
+            if (repeat := self._repeat(templates, template, ())) is None:
+                return None
+            self._of_text[id(template)] = repeat
+        repeat.sql, repeat.pieces = sql, pieces
+        return repeat
+
+    def of_prepared(self, prepared: Prepared, binary: tuple[bool, ...]) -> Repeat | None:
+        if (bound := prepared.bound) is None or bound[0] is not self.session.current():
+            return None
+        if repeat := self._repeat(bound[0], bound[1], binary):
+            repeat.sql, repeat.pieces = prepared.sql, bound[2]
+        return repeat
+
+    def _repeat(self, templates: Templates, template: Template, binary: tuple[bool, ...]) -> Repeat | None:
+        fetcher = self.session.fetchers.get(
+            (id(template.only_fetch), marked(binary, template.reading.exposure))
+        )
+        if fetcher is None or not fetcher.prompt or self.session.meter.timed:
+            return None
+        return Repeat(self, templates, template, binary, fetcher)
+
+
+class Repeat:
+    """One statement, with all that its runs have in common worked out.
+
+    Once `start` has said yes, either `deliver` is called with the whole answer, or `hand_over` is,
+    after which `answer` must be. `answer` may also be called before either.
+    """
+
+    sql: str
+    pieces: Sequence[str]
+    _given: Sequence[str | None]
     _whole: Batch
 
     def __init__(
         self,
-        session: Session,
-        deliver: Callable[[tuple[Field, ...], Batch], None],
-        hand_over: Callable[[], None],
+        express: Express,
+        templates: Templates,
+        template: Template,
+        binary: tuple[bool, ...],
+        fetcher: Fetcher,
     ) -> None:
-        self._session = session
-        self._deliver = deliver
-        self._hand_over = hand_over
+        self._session = session = express.session
+        # The session takes new ones whenever its caller changes, and that retires this too.
+        self.fetchers, self.fields = session.fetchers, template.fields
+        self._deliver, self._hand_over = express.deliver, express.hand_over
+        self._templates, self._template, self._binary, self._fetcher = templates, template, binary, fetcher
+        self._meter, self._exposure = session.meter, template.reading.exposure
+        self._write = session.gateway.state.audit.write
+        self._of_one_row = Raw(json.encode(session.query_record(template.recorded, 1, None)))
         self._cursor: PromptCursor | None = None
         self._error: Exception | None = None
 
-    def query(self, sql: str) -> bool:
-        if (templates := self._session.current()) is None:
-            return False
-        template, pieces = templates.find(sql)
-        if template is None or template.bound.parameter_types:
-            return False
-        return self._start((templates, template, sql, pieces, (), ()))
-
-    def run(self, prepared: Prepared, parameters: Sequence[str | None], binary: tuple[bool, ...]) -> bool:
-        """`parameters` must be as many as the statement takes, and hold no NUL."""
-        if (bound := prepared.bound) is None or bound[0] is not self._session.current():
-            return False
-        return self._start((bound[0], bound[1], prepared.sql, bound[2], parameters, binary))
-
-    def _start(self, asked: _Asked) -> bool:
+    def start(self, given: Sequence[str | None]) -> bool:
+        """`given` must be as many as the statement takes, and hold no NUL."""
         session = self._session
-        _, template, _, pieces, parameters, binary = asked
-        if (exposure := template.reading.exposure) is not None:
-            binary = marked(binary, exposure)
-        fetcher, meter = session.fetchers.get((id(template.only_fetch), binary)), session.meter
-        if fetcher is None or not fetcher.prompt or meter.timed or not meter.admit_at_once():
+        if not (
+            session.fetchers is self.fetchers
+            and session.current() is self._templates
+            and self._meter.admit_at_once()
+        ):
             return False
-        self._asked, self._fetcher, self._began = asked, fetcher, perf_counter()
+        self._given = given
+        self._began = perf_counter()
         try:
             session.begin_read()
-            self._cursor = cursor = fetcher.start_unmasked(session, pieces, parameters)
-            cursor.call_back(self._arrived)
+            values = self._fetcher.values(session, self.pieces, given)
+            if self._cursor is None:
+                self._cursor = self._fetcher.execute(values)
+                self._cursor.call_back(self._arrived)
+            else:
+                self._cursor.again(values)
         except Exception as error:
             self._error = error
             self._hand_over()
         return True
 
-    def _arrived(self, batch: Batch | None) -> None:
-        if batch is None:
+    def _arrived(self, real: Batch | None) -> None:
+        if real is None:
             return self._hand_over()
-        session, template, rows = self._session, self._asked[1], batch.rows
-        meter, reading, real = session.meter, template.reading, batch
+        meter, rows = self._meter, real.rows
         try:
-            if self._fetcher.functions:
-                batch = self._fetcher.masked(batch)
-            if reading.exposure is not None and rows:
-                batch = self._shown(batch, reading.exposure)
-            if batch is None or not meter.count_at_once(rows, batch.nbytes):
-                # The guard must ask the state, which an `Answer` can wait for.
-                self._cursor, self._whole = None, real
-                return self._hand_over()
-            session.record(template.recorded, rows, None)
+            batch = self._fetcher.masked(real) if self._fetcher.functions else real
+            if self._exposure is not None and rows:
+                batch, counted = self._shown(batch, self._exposure)
+                if not counted:
+                    return self._wait_for_guard(real)
+            if not meter.count_at_once(rows, batch.nbytes):
+                return self._wait_for_guard(real)
+            if rows == 1:
+                self._write(self._of_one_row)
+            else:
+                self._session.record(self._template.recorded, rows, None)
         except Exception as error:
             self._error = error
             return self._hand_over()
-        self._cursor = None
-        session.tally.add("answered", rows, perf_counter() - self._began)
+        self._session.tally.add("answered", rows, perf_counter() - self._began)
         if meter.watch.listening:
-            meter.answered(Answered(reading, self._asked[3], self._asked[4], rows))
-        return self._deliver(template.fields, batch)
+            meter.answered(Answered(self._template.reading, self.pieces, self._given, rows))
+        return self._deliver(batch)
 
-    def _shown(self, batch: Batch, exposure: Exposure) -> Batch | None:
-        """The rows without their marks, if they could be counted at once."""
-        session, (_, _, sql, pieces, parameters, _) = self._session, self._asked
+    def _shown(self, batch: Batch, exposure: Exposure) -> tuple[Batch, bool]:
+        """The rows without their marks, and whether they could be counted at once."""
+        session, pieces, given = self._session, self.pieces, self._given
         if exposure.point:
-            counted = session.meter.show_at_once((name_of(exposure.point, session, pieces, parameters),))
-            return batch if counted else None
-        showing = Showing(session, exposure, sql, pieces, parameters)
-        batch = showing.without_marks(batch)
-        return batch if showing.counted_at_once() else None
+            return batch, self._meter.show_at_once((name_of(exposure.point, session, pieces, given),))
+        showing = Showing(session, exposure, self.sql, pieces, given)
+        return showing.without_marks(batch), showing.counted_at_once()
+
+    def _wait_for_guard(self, real: Batch) -> None:
+        """The guard must ask the state, which an `Answer` can wait for."""
+        self._cursor, self._whole = None, real
+        self._hand_over()
 
     def answer(self) -> Answer:
         """The statement under way, to be read as any other is."""
         cursor, error, session = self._cursor, self._error, self._session
         self._cursor = self._error = None
         if error:
-            raise session.refused(self._asked[2], shown(error), self._began) from None
+            raise session.refused(self.sql, shown(error), self._began) from None
         if cursor:
             cursor.call_back(None)
-        rows = self._fetcher.masking(cursor or Listed([self._whole]))
-        return Request(session, *self._asked).answer_from(rows, self._began)
+        request = Request(
+            session, self._templates, self._template, self.sql, self.pieces, self._given, self._binary
+        )
+        return request.answer_from(self._fetcher.masking(cursor or Listed([self._whole])), self._began)

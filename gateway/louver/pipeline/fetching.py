@@ -61,29 +61,39 @@ class Fetcher:
         self._timeout = session.timeout
         parameters = fetch.written.parameters
         self._planning = planning if parameters and not self._query.parameter_types else None
-        self._varying = [(at, each) for at, each in enumerate(parameters) if each.origin in _VARYING]
+        as_given = {at for at, each in enumerate(parameters) if each.origin == "client" and not each.token}
+        self._as_given = [(at, int(parameters[at].key) - 1) for at in as_given]
+        self._varying = [
+            (at, each) for at, each in enumerate(parameters) if each.origin in _VARYING and at not in as_given
+        ]
         self._values = [
             None if each.origin in _VARYING else value(each, session, (), ()) for each in parameters
         ]
         keyring, masks = session.gateway.keyring, dict(fetch.masks)
         self.functions = [(index, keyring.function(mask)) for index, mask in fetch.masks]
         self.blocks = any(map(keyring.blocks, masks.values()))
-        self.prompt = session.store.dialect == "postgres" and not self.blocks
+        self.prompt = session.store.dialect == "postgres" and not self.blocks and self._planning is None
         self._layout = self._real = Layout(fetch.types, binary, session.settings.timezone)
         if masks:
             unmasked = tuple(flag and index not in masks for index, flag in enumerate(binary))
             self._real = Layout(fetch.written.types, unmasked, self._layout.timezone)
 
     def start(self, session: Session, pieces: Sequence[str], given: Sequence[str | None]) -> Cursor:
-        return self.masking(self.start_unmasked(session, pieces, given))
+        return self.masking(self.execute(self.values(session, pieces, given)))
 
-    def start_unmasked(
+    def values(
         self, session: Session, pieces: Sequence[str], given: Sequence[str | None]
-    ) -> PromptCursor:
-        """The cursor calls back only if the fetcher is `prompt`."""
-        query, values = self._query, self._values.copy()
+    ) -> list[str | None]:
+        values = self._values.copy()
+        for at, index in self._as_given:
+            values[at] = given[index]
         for at, parameter in self._varying:
             values[at] = value(parameter, session, pieces, given)
+        return values
+
+    def execute(self, values: list[str | None]) -> PromptCursor:
+        """Its rows are not masked, and it calls back only if the fetcher is `prompt`."""
+        query = self._query
         if self._planning is not None:
             query, values = self._fetch.written.filled(self._planning.writer(), values), []
         return self._execute(query, values, self._real, self._timeout)

@@ -12,7 +12,7 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Final
 
-from msgspec import Struct, json, structs
+from msgspec import Raw, Struct, json, structs
 
 from louver.errors import STATE_FAILED, Fault
 from louver.state.chain import RECORD_FORMAT, SUFFIX, Head, Record, Signer
@@ -48,7 +48,7 @@ class AuditLog:
         self._chain: _Chain | None = None
         self._syncers: list[threading.Thread] = []
 
-    def write(self, event: Struct | dict[str, object]) -> None:
+    def write(self, event: Struct | Raw | dict[str, object]) -> None:
         """Raises a `Fault` if the record cannot be written, and the request must then be refused."""
         if self._database.down:
             raise unusable(self._database.down)

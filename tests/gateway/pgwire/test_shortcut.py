@@ -101,3 +101,9 @@ def test_a_waiting_query_can_be_cancelled_or_time_out(ask, served):
         with pytest.raises(psycopg.errors.QueryCanceled, match="timeout"):
             ask(sql, 2)
     assert ask(sql, 2) == [(2,)]
+
+
+def test_messages_of_one_length_whose_values_differ_in_theirs_are_told_apart(ask):
+    sql = "select id, %s::text, %s::text from people where id = 2"
+    for values in [("ab", "c"), ("ab", "c"), ("a", "bc"), ("", "abc"), (None, "abc"), ("é", "c")] * 2:
+        assert ask(sql, *values) == [(2, *values)]
