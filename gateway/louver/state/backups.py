@@ -102,10 +102,14 @@ def _unpacked(file: Path, within: Path) -> Iterator[tuple[Path, int]]:
         try:
             with tarfile.open(file) as archive:
                 for member in archive:
-                    if member.isfile() and _MEMBER.fullmatch(member.name):
+                    if (
+                        member.isfile()
+                        and _MEMBER.fullmatch(member.name)
+                        and (saved := archive.extractfile(member))
+                    ):
                         (folder / member.name).touch(0o600)
                         with (folder / member.name).open("wb") as out:
-                            shutil.copyfileobj(archive.extractfile(member), out)  # type: ignore[misc]
+                            shutil.copyfileobj(saved, out)
                             out.flush()
                             os.fsync(out.fileno())
             contents = json.decode((folder / _CONTENTS).read_bytes(), type=_Contents)

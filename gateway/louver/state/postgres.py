@@ -48,7 +48,7 @@ class _Link:
         return bool(poll.poll(seconds * 1000))
 
     def answers(self) -> bool:
-        pgconn, results = self.connection.pgconn, []
+        pgconn, results = self.connection.pgconn, list[int]()
         pgconn.send_query(b"SELECT")
         while True:
             while pgconn.is_busy():
