@@ -164,6 +164,9 @@ def _shape(
     held = binned[sure].sum() >= max(levels.never, 0.8 * binned.sum() - 4 * levels.seldom)
     if narrow := held and 0 < sure[0] <= sure[-1] < min(sure[0] + 4, len(binned) - 1):
         first, last = max(first, sure[0] - 1), min(last, sure[-1] + 1)
+    elif max(binned.max(), zeros) < levels.never:
+        # A bin that barely stands out does not show that the others are empty.
+        first, last = 1, len(binned) - 2
     centres = np.append((edges[0] + width * (np.arange(len(binned)) - 0.5))[first : last + 1], 0)
     weights = np.append(binned[first : last + 1].clip(1), zeros)
     mean = float(np.average(centres, weights=weights))
