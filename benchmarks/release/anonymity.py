@@ -11,7 +11,8 @@ from benchmarks.release.data import DataSet, adult, pums, served
 
 # Each work's terms, and by how much Louver's loss should be less.
 _WORKS = {"k = 10": ({}, 2), "and l = 2": ({"l": 2}, 2.5), "and t = 0.2": ({"t": 0.2}, 1.5)}
-_SUPPRESS = 5
+# anjana gets its best loss and time over these limits on suppression, in percent. Louver suppresses nothing.
+_LIMITS = (5, 20)
 
 
 def run(folder: Path, quick: bool) -> Iterator[Figure]:
@@ -36,16 +37,17 @@ def run(folder: Path, quick: bool) -> Iterator[Figure]:
                 min(in_process("anonymize", "people", *options, "--out", files["ours"]) for _ in range(3))
             )
             jobs.append(
-                {**terms, **files, "table": table, "hierarchies": data.hierarchies, "suppress": _SUPPRESS}
+                {**terms, **files, "table": table, "hierarchies": data.hierarchies, "limits": _LIMITS}
             )
         for work, job, taken, found in zip(works, jobs, seconds, peer("anjana", jobs), strict=True):
             name, aimed = f"{data.name}, {work}", data.name == "Adult"
-            ours, theirs = (loss(data, Path(str(job[whose]))) for whose in ("ours", "theirs"))
+            ours = loss(data, Path(str(job["ours"])))
+            theirs = min(loss(data, Path(f"{job['theirs']}.{limit}")) for limit in _LIMITS)
             yield Figure(
                 f"{name}: loss (NCP)", ours, "", ("anjana", theirs), at_most=round(1 / _WORKS[work][1], 3)
             )
             speed = 10 if aimed and work == "k = 10" else None
-            rates = len(frame) / taken, len(frame) / found["seconds"]
+            rates = len(frame) / taken, len(frame) / min(found["seconds"])
             yield Figure(f"{name}: speed", rates[0], "rows/s", ("anjana", rates[1]), at_least=speed)
             yield Figure(f"{name}: k, by pycanon", found["k"], at_least=10)
             if "l" in found:

@@ -15,19 +15,17 @@ def answer(job):
     hierarchies = {
         name: dict(pd.read_csv(path, header=None, dtype=str)) for name, path in job["hierarchies"].items()
     }
-    start = time.process_time()
-    if "l" in job:
-        theirs = anonymity.l_diversity(
-            frame, [], quasi, secret, job["k"], job["l"], job["suppress"], hierarchies
-        )
-    elif "t" in job:
-        theirs = anonymity.t_closeness(
-            frame, [], quasi, secret, job["k"], job["t"], job["suppress"], hierarchies
-        )
-    else:
-        theirs = anonymity.k_anonymity(frame, [], quasi, job["k"], job["suppress"], hierarchies)
-    found = {"seconds": time.process_time() - start, "k": int(canon.k_anonymity(ours, quasi))}
-    theirs.to_csv(job["theirs"], index=False)
+    found = {"seconds": [], "k": int(canon.k_anonymity(ours, quasi))}
+    for limit in job["limits"]:
+        start, given = time.process_time(), (limit, dict(hierarchies))
+        if "l" in job:
+            theirs = anonymity.l_diversity(frame, [], quasi, secret, job["k"], job["l"], *given)
+        elif "t" in job:
+            theirs = anonymity.t_closeness(frame, [], quasi, secret, job["k"], job["t"], *given)
+        else:
+            theirs = anonymity.k_anonymity(frame, [], quasi, job["k"], *given)
+        found["seconds"].append(time.process_time() - start)
+        theirs.to_csv(f"{job['theirs']}.{limit}", index=False)
     if "l" in job:
         found["l"] = int(canon.l_diversity(ours, quasi, [secret]))
     if "t" in job:

@@ -14,7 +14,8 @@ def seconds():
 
 def answer(job):
     frame, start = pd.read_csv(job["table"]), seconds()
-    model = MSTPipeline(epsilon=1.0, delta=1e-6, disable_processing=True, n_jobs=1)
+    # Its default of 5,000 steps takes minutes, which would flatter Louver.
+    model = MSTPipeline(1.0, 1e-6, n_jobs=1, gen_kwargs={"n_iters": 1000}, disable_processing=True)
     model.fit(frame, {name: int(frame[name].max()) + 1 for name in frame})
     model.generate(n_records=len(frame)).to_csv(job["theirs"], index=False)
     return seconds() - start

@@ -80,7 +80,7 @@ def learn_domains(
     count = int(min(max(people / (10 * noise), 4), _MOST_INTERVALS))
     edges = {own.name: _edges(own, spreads[own.name], count) for own in numeric}
     # Many people may have just one amount, such as 0 or 40 hours, which an interval would smear.
-    wide = [own.name for own in numeric if len(edges[own.name]) > count or not step_of(own.type)]
+    wide = [own.name for own in numeric if not (0 < len(edges[own.name]) <= count and step_of(own.type))]
     lists = [_counted(examples.numbers[name][rows]) for name in wide]
     common = (
         dict(zip(wide, curator.select(lists, share(len(wide), _MOST_SHARE / 3)), strict=True)) if wide else {}

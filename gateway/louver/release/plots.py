@@ -54,7 +54,8 @@ def _ranges(
     else:
         power = 10.0 ** math.floor(math.log10(least))
         width = next(power * times for times in (1, 2, 5, 10, 20) if power * times >= least)
-        edges = width * np.arange(math.floor(low / width) + 1, max(high, low + width) // width + 1)
+        start = math.floor(low / width) + 1
+        edges = width * np.arange(start, max(high // width, start) + 1)
         names = [f"{edge:,.12g}" for edge in edges]
     labels = [f"under {names[0]}", *(f"from {name}" for name in names)]
     bars = np.where(np.isnan(numbers), len(labels), np.searchsorted(edges, numbers / unit, "right"))

@@ -94,9 +94,10 @@ def _cap(curator: Curator, people: Integers) -> tuple[int, float]:
     sure = noisy * (noisy >= curator.tail(_FOR_PEOPLE, 1, 1e-3))
     if not sure.any():
         return 1, float(noisy.sum())
-    # Noise grows with the cap, so it is worth having only while people fill a fair part of it.
+    # Noise grows with the cap, so it is worth having only while people fill half of it, and it adds rows.
     rows = np.minimum.outer(_CAPS, _CAPS) @ sure
-    return int(_CAPS[np.where(rows >= 0.5 * _CAPS * sure.sum(), rows, 0).argmax()]), float(sure.sum())
+    most = rows[rows >= 0.5 * _CAPS * sure.sum()].max()
+    return int(_CAPS[(rows >= 0.9 * most).argmax()]), float(sure.sum())
 
 
 def _capped(people: Integers, cap: int) -> Integers:

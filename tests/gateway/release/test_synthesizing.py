@@ -75,6 +75,13 @@ def test_one_person_with_many_rows_shows_nowhere(home):
     assert not re.search(r"telltale|987,?654|5,?500", said)
 
 
+def test_columns_of_one_value_or_none_stay_so(home):
+    types = {"id": "integer", "zero": "integer", "rate": "double precision", "nothing": "date"}
+    home.people([Table("t", types, [(n, 0, 0.3, None) for n in range(1000)])])
+    home.release(f"{SYNTHESIZE} --spend 100 --rows 100 --out s.csv")
+    assert Counter(tuple(row.values()) for row in home.rows("s.csv"))["0", "0.3", ""] > 95
+
+
 def test_what_can_be_refused_is_refused_free(home):
     home.people([Table("t", {"id": "integer", "a": "boolean"}, [(n, True) for n in range(50)])])
     (home.out / "s.csv").write_text("mine")
