@@ -15,7 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from louver.detection.plain import Plain
-from louver.detection.spans import Span, merged
+from louver.detection.spans import Span
 from louver.detection.terms import PIECES
 from louver.detection.words import WORDS
 
@@ -107,13 +107,14 @@ class KnownValues:
         self._firsts, self._lengths = firsts, lengths
 
     def find(self, typed: str) -> list[Span]:
+        """They may overlap: which of them count depends on what else is found, and on the policy."""
         plain = Plain(typed)
         pieces = list(PIECES.finditer(plain.text))
         words = [word for word in PIECES.finditer(plain.text.replace("%20", "   ")) if word[0].isalnum()]
         found = self._runs(pieces, 0)
         if len(words) < len(pieces):
             found += self._runs(words, _FEWEST_LETTERS)
-        return merged(Span(*plain.source(start, end), kind) for start, end, kind in found)
+        return sorted({Span(*plain.source(start, end), kind) for start, end, kind in found})
 
     def _runs(self, matches: list[re.Match[str]], fewest_letters: int) -> list[Span]:
         words = [match[0] for match in matches]

@@ -11,6 +11,7 @@ import pytest
 from mcp.client.streamable_http import streamable_http_client
 
 from louver.detection.known import Gathering
+from louver.detection.spans import merged
 from testbed.embedded import Embedded
 from testbed.gateway import write_policy
 
@@ -120,11 +121,28 @@ def test_a_new_customer_becomes_known_and_a_store_that_is_down_refuses(tmp_path,
     embedded.close()
 
 
+@pytest.mark.parametrize(
+    ("text", "expected"),
+    [
+        ("Refund Quick Zephyr (quick@x.org) on card 4111 1111 1111 1111", "Refund NAME (EMAIL) on card CARD"),
+        ('"Quick Zephyr" <quick.z@x.org>', '"NAME" <EMAIL>'),
+        ("Mr Zephyr (quick@x.org)", "Mr NAME (EMAIL)"),
+        ("Quick Zephyr, Quick Zephyr Quick Zephyr\nquick@x.org", "NAME, NAME NAME\nEMAIL"),
+        ("a@x.zephyr; Quick Zephyr", "EMAIL; NAME"),
+        (r'{"to": "Quick Zephyr\n\"quick@x.org\""}', r'{"to": "NAME\n\"EMAIL\""}'),
+        ("Zephyr, Quick and quick.zephyr@x.org", "NAME and EMAIL"),
+    ],
+)
+def test_neighbouring_values_get_a_placeholder_each(shop, upstream, text, expected):
+    assert shop.say(text, user="ana").choices[0].message.content == text
+    assert kinds(upstream.received[-1].body["messages"][0]["content"]) == expected
+
+
 def test_only_whole_and_telling_values_are_found():
     gathering = Gathering()
     gathering.add("name", ["Ann Lee", "Ann Lee-Park", "X", "42", "東京太郎", "IN", "no", "user"])
     text = "😀 ann lee-park, Joann Lee, Ann Leeds, X in 42 IN 東京太郎さん ANN\nLEE, no user"
-    assert [text[start:end] for start, end, _ in gathering.done().find(text)] == [
+    assert [text[start:end] for start, end, _ in merged(gathering.done().find(text))] == [
         "ann lee-park", "IN", "東京太郎", "ANN\nLEE",
     ]  # fmt: skip
 
@@ -140,7 +158,7 @@ def test_a_value_is_found_whatever_signs_part_its_words(written):
     gathering = Gathering()
     gathering.add("name", ["Xqzt Vrrnk", "Mary-Jo Qwzzk Jr.", "ZX-99-4411", "(415) 555-0132", "A-1", "Al Ex"])
     text = f"a 1, alex or al. Ex: see {written} now"
-    assert [text[start:end] for start, end, _ in gathering.done().find(text)] == [written]
+    assert [text[start:end] for start, end, _ in merged(gathering.done().find(text))] == [written]
 
 
 def use(shop, user, *calls, **headers):

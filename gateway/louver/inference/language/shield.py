@@ -13,6 +13,7 @@ from itertools import count
 from typing import Final
 
 from louver.errors import CANCELED, FORBIDDEN, Fault, Refusal
+from louver.inference.language.overlaps import disjoint
 from louver.inference.language.readings import Finding, escaped, unescaped
 from louver.inference.language.repeats import Repeats
 from louver.inference.language.scanning import Findings, FindMany, Scanner, scanned
@@ -114,7 +115,7 @@ class Shield:
     def _replaced(self, text: str, findings: Iterable[Finding]) -> str:
         pieces: list[str] = []
         done = 0
-        for start, end, kind, depth, number in self._hidden(findings):
+        for start, end, kind, depth, number in self._hidden(text, findings):
             value = text[start:end]
             if "\\" in value:
                 for _ in range(depth):
@@ -129,10 +130,10 @@ class Shield:
         pieces.append(text[done:])
         return "".join(pieces)
 
-    def _hidden(self, findings: Iterable[Finding]) -> list[Finding]:
-        """Those that are not `clear`. Overlapping ones become one, which is redacted if either is."""
-        hidden: list[Finding] = []
+    def _hidden(self, text: str, findings: Iterable[Finding]) -> list[Finding]:
+        """Those that are not `clear`, made disjoint."""
         actions, default = self._rules.actions, self._rules.default
+        hidden: list[Finding] = []
         for finding in findings:
             action = actions.get(finding.kind, default)
             if action == "refuse":
@@ -141,14 +142,9 @@ class Shield:
                 raise Refusal(
                     FORBIDDEN, f'the text holds a value of kind "{finding.kind}", which {whose} refuses'
                 )
-            if action == "clear":
-                continue
-            if hidden and finding.start < (last := hidden[-1]).end:
-                kind = finding.kind if action == "redact" else last.kind
-                hidden[-1] = last._replace(end=max(last.end, finding.end), kind=kind)
-            else:
+            if action != "clear":
                 hidden.append(finding)
-        return hidden
+        return disjoint(text, hidden, lambda kind: actions.get(kind, default) == "redact")
 
     def _stand_in(self, value: str, kind: str) -> str:
         self._kinds[value] = kind
