@@ -49,9 +49,10 @@ class MySql(Database):
 
     def type(self, table: VisibleTable, column: VisibleColumn) -> str:
         type, stored = column.type, column.stored
-        keys = (*(index for index in table.store.indexes if index.unique), *table.store.foreign_keys)
+        keys = [index.columns for index in table.store.indexes if index.unique]
+        keys += [key.columns for key in table.store.foreign_keys]
         # A key cannot be of a type that has no length.
-        keyed = any(stored.name in key.columns for key in keys)
+        keyed = any(stored.name in columns for columns in keys)
         kind = stored.native.partition(" ")[0]
         unfit = kind.startswith(("enum", "set", "bit")) or (keyed and kind.endswith(("text", "blob")))
         if self.native and column.clear and not (stored.foreign or unfit):
