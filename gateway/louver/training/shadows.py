@@ -32,20 +32,24 @@ class Shadows:
         positions = (
             target.positions(values) if isinstance(target, Category) else -np.isnan(values).astype(int)
         )
-        if not len(values) or (positions < 0).any():
-            raise Refusal(BAD_VALUE, f"there must be rows, each with a {name} that the model can predict")
+        self._usable = positions >= 0
+        if not self._usable.any():
+            raise Refusal(BAD_VALUE, f"there must be rows with a {name} that the model can predict")
         self.targets: Floats = wanted(positions, len(model.classes)) if model.classes else values[:, None]
 
     def fit(self, rows: Integers, rounds: int = 300, l2: float = 0) -> Model:
-        """From those rows. Its card says that it protects nobody."""
-        model = self._model
+        """From those of the rows whose target it can predict. Its card says that it protects nobody."""
+        model, rows = self._model, rows[self._usable[rows]]
         inputs, targets = with_ones(self.inputs[rows]), self.targets[rows]
         centre, scale = (0, 1) if model.classes else (targets.mean(), targets.std() or 1)
         loss = loss_of(model.card.recipe, model.encoding)
 
         def gradient(layers: Sequence[Floats]) -> list[Floats]:
             parts = loss.parts(layers, inputs, (targets - centre) / scale)
-            return [(np.swapaxes(entering, 1, 2) @ slopes).sum(0) / len(rows) for entering, slopes in parts]
+            return [
+                (np.swapaxes(entering, 1, 2) @ slopes).sum(0) / max(len(rows), 1)
+                for entering, slopes in parts
+            ]
 
         sizes = [model.encoding.width, *(layer.shape[1] for layer in model.layers)]
         layers = adam(gradient, starting(sizes, None), rounds, 0.03, l2)
