@@ -20,7 +20,7 @@ def run(folder: Path, quick: bool) -> Iterator[Figure]:
         frame = data.frame[[*data.hierarchies, data.sensitive]]
         policy, works = served(folder / data.name, frame), list(_WORKS)[: 1 if quick else None]
         frame.to_csv(table := policy.with_name("table.csv"), index=False)
-        jobs, seconds = [], []
+        jobs, seconds, limits = [], [], _LIMITS[-1:] if quick else _LIMITS
         for number, work in enumerate(works):
             terms = {"k": 10, "sensitive": data.sensitive, **_WORKS[work][0]}
             files = {name: policy.with_name(f"{name}{number}.csv") for name in ("ours", "theirs")}
@@ -36,13 +36,11 @@ def run(folder: Path, quick: bool) -> Iterator[Figure]:
             seconds.append(
                 min(in_process("anonymize", "people", *options, "--out", files["ours"]) for _ in range(3))
             )
-            jobs.append(
-                {**terms, **files, "table": table, "hierarchies": data.hierarchies, "limits": _LIMITS}
-            )
+            jobs.append({**terms, **files, "table": table, "hierarchies": data.hierarchies, "limits": limits})
         for work, job, taken, found in zip(works, jobs, seconds, peer("anjana", jobs), strict=True):
             name, aimed = f"{data.name}, {work}", data.name == "Adult"
             ours = loss(data, Path(str(job["ours"])))
-            theirs = min(loss(data, Path(f"{job['theirs']}.{limit}")) for limit in _LIMITS)
+            theirs = min(loss(data, Path(f"{job['theirs']}.{limit}")) for limit in limits)
             yield Figure(
                 f"{name}: loss (NCP)", ours, "", ("anjana", theirs), at_most=round(1 / _WORKS[work][1], 3)
             )

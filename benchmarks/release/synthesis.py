@@ -1,6 +1,7 @@
 """Synthetic data at (1, 1e-6) beside dpmm's MST. Both get the same binned columns and public domains."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
 from statistics import mean, median
@@ -45,7 +46,11 @@ def error(real: pd.DataFrame, made: pd.DataFrame, width: int) -> float:
 
 
 def run(folder: Path, quick: bool) -> Iterator[Figure]:
-    for data in (pums(folder),) if quick else (adult(), pums(folder)):
+    sets = [adult(), pums(folder)]
+    if quick:
+        # MST takes some seconds for each column.
+        sets = [replace(sets[1], frame=sets[1].frame[["age", "educ", "income"]])]
+    for data in sets:
         yield from _compare(folder, data)
 
 
