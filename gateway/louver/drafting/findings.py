@@ -156,7 +156,7 @@ async def _draft(
                 checked[table, key] = False
         return checked[table, key]
 
-    relations = await asyncio.to_thread(Relations, tables)
+    relations = await asyncio.to_thread(Relations, tables, [name for name in rules if rules[name].kinds])
     settled = {
         name: _as_stored(rules.get(name), tables[name]) for name in tables if name in rules or name not in new
     }
@@ -195,9 +195,7 @@ def _as_listed(way: Person | Via, rules: Mapping[str, TableRule]) -> Person | Vi
 
 def _authors(rule: TableRule, table: Surveyed) -> dict[str, Verdict]:
     """The author's word on a column holds for the new columns that refer to it."""
-    tags = {
-        name.lower(): max(column.tags, key=lambda tag: tag != PUBLIC) for name, column in rule.columns.items()
-    }
+    tags = {name.lower(): c.tags[0] if len(c.tags) == 1 else UNSURE for name, c in rule.columns.items()}
     return {name: Verdict(tags[name.lower()]) for name in table.columns if name.lower() in tags}
 
 

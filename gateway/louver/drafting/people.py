@@ -33,7 +33,8 @@ class Link:
 class Relations:
     """How one source's tables refer to one another, and what each is about."""
 
-    def __init__(self, tables: Mapping[str, Surveyed]) -> None:
+    def __init__(self, tables: Mapping[str, Surveyed], known: Collection[str]) -> None:
+        """`known` are the tables that the policy says are about people."""
         self.tables = tables
         self.keys = {name: key for name, table in tables.items() if (key := _identity(table))}
         self._called: dict[tuple[str, ...], list[str]] = defaultdict(list)
@@ -48,7 +49,7 @@ class Relations:
         near = self._reaching(self.lists | unnamed)
         self.lists |= {name for name in unnamed if not self._targets(name) & near}
         suspects = {name for name in tables if self._names_people(name) or _holds_people(tables[name])}
-        self.personal = self._reaching(named | unnamed | suspects)
+        self.personal = self._reaching(named | unnamed | suspects | set(known))
         self.clinical = self._reaching({name for name in tables if _is_clinical(tables[name])})
         lives = {name for name in unnamed if _signs(tables[name]) & _OF_A_LIFE}
         self._described = named | self.lists | lives

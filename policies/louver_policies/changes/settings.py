@@ -12,9 +12,11 @@ from typing import Any, Final
 
 from louver_policies.changes.change import Change, Effect
 from louver_policies.changes.sight import mask_effect
+from louver_policies.joint import Joint
 from louver_policies.mask_syntax import spell
 from louver_policies.masks import CLEAR
 from louver_policies.model import Budget, LanguageModel, Limits, Rate, Role, Source, User
+from louver_policies.oidc import Oidc
 from louver_policies.tags import Tag
 
 # Which way a field leans: whether more of it is a gain, a loss or neither. Any other may be a gain both ways.
@@ -138,6 +140,8 @@ def _having(leaning: Effect, has: bool, what: str) -> tuple[Effect, str]:
 
 
 def _effect(old: Any, new: Any, leaning: Effect | None) -> Effect:
+    if leaning is None and new is None and isinstance(old, Oidc | Joint):
+        return "loss"
     if leaning in (None, "neither"):
         return leaning or "gain"
     before, after = _sizes(old), _sizes(new)

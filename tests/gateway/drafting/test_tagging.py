@@ -6,7 +6,7 @@ import pytest
 from louver.drafting.findings import Known, find
 from testbed.estates import estates
 
-TUNED = {estate.name: estate for estate in estates("tuned")}
+SHOP = next(estates("tuned"))
 
 
 def drafted(url):
@@ -16,7 +16,7 @@ def drafted(url):
 
 def test_no_personal_column_is_left_clear_and_most_harmless_ones_are(servers):
     usable = harmless = 0
-    for estate in TUNED.values():
+    for estate in estates("tuned"):
         with psycopg.connect(url := servers("postgres").load(estate.tables)) as owner:
             owner.execute(estate.commenting())
         clear = {column for column, tag in drafted(url)[1].items() if tag == "public"}
@@ -27,8 +27,8 @@ def test_no_personal_column_is_left_clear_and_most_harmless_ones_are(servers):
 
 @pytest.mark.parametrize("kind", ["duckdb", "sqlite", "mysql", "trino"])
 def test_every_kind_of_store_is_sampled_and_gives_its_people(servers, kind):
-    findings, tags = drafted(servers(kind).load(TUNED["shop"].tables))
-    assert not {column for column in TUNED["shop"].personal if tags[column] == "public"}
+    findings, tags = drafted(servers(kind).load(SHOP.tables))
+    assert not {column for column in SHOP.personal if tags[column] == "public"}
     assert [tags[column] for column in (("customers", "label"), ("payments", "data"))] == ["name", "card"]
     assert findings.ways["order_items"]["person"].table == "orders"
     assert findings.ways["products"] is None
