@@ -16,6 +16,17 @@ class Plot(NamedTuple):
     series: Mapping[str, Sequence[float]]
 
 
+class Curves(NamedTuple):
+    """A line for each series, through points whose x and y run from 0 to 1, as do the places of the ticks."""
+
+    title: str
+    x_title: str
+    y_title: str
+    x_ticks: Mapping[str, float]
+    y_ticks: Mapping[str, float]
+    series: Mapping[str, Sequence[tuple[float, float]]]
+
+
 class Section(NamedTuple):
     """`facts` maps what was measured to its figure. The first row of `table` is its header.
 
@@ -28,6 +39,7 @@ class Section(NamedTuple):
     table: Sequence[Sequence[str]] = ()
     plots: Sequence[Plot] = ()
     told: bool = False
+    curves: Sequence[Curves] = ()
 
 
 class Page(NamedTuple):
