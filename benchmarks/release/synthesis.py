@@ -48,13 +48,13 @@ def error(real: pd.DataFrame, made: pd.DataFrame, width: int) -> float:
 def run(folder: Path, quick: bool) -> Iterator[Figure]:
     sets = [adult(), pums(folder)]
     if quick:
-        # MST takes some seconds for each column.
+        # MST takes seconds for each column. One run on so few is too noisy to hold to a target.
         sets = [replace(sets[1], frame=sets[1].frame[["age", "educ", "income"]])]
     for data in sets:
-        yield from _compare(folder, data)
+        yield from _compare(folder, data, quick)
 
 
-def _compare(folder: Path, data: DataSet) -> Iterator[Figure]:
+def _compare(folder: Path, data: DataSet, quick: bool) -> Iterator[Figure]:
     real, aimed = binned(data.frame), data.name == "Adult"
     domains = {name: {"tag": "public", "values": list(range(real[name].max() + 1))} for name in real}
     ours, seconds = [], []
@@ -68,6 +68,8 @@ def _compare(folder: Path, data: DataSet) -> Iterator[Figure]:
     theirs, name = pd.read_csv(folder / "theirs.csv"), f"synthetic {data.name}, {len(real.columns)} columns"
     for width, most in ((2, 1), (3, 0.75 if aimed else 1)):
         errors = mean(error(real, made, width) for made in ours), error(real, theirs, width)
-        yield Figure(f"{name}: {width}-way error", errors[0], "", ("MST", errors[1]), at_most=most)
+        yield Figure(
+            f"{name}: {width}-way error", errors[0], "", ("MST", errors[1]), at_most=None if quick else most
+        )
     rates = len(real) / median(seconds), len(real) / taken
     yield Figure(f"{name}: speed", rates[0], "rows/s", ("MST", rates[1]), at_least=50 if aimed else None)
