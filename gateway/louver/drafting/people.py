@@ -150,11 +150,11 @@ class Relations:
                     )
                     declared.add(column)
                     yield from [Link(column, target.name, other, len(key.columns) == 1)] if other else ()
-        for name, column in table.columns.items():
+        for name, evidence in table.columns.items():
             if (
                 name not in declared
-                and column.name.has("key", "code")
-                and (link := self._guessed(table, column))
+                and evidence.name.has("key", "code")
+                and (link := self._guessed(table, evidence))
             ):
                 yield link
 

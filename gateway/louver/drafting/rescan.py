@@ -12,6 +12,7 @@ from louver_policies.inheritance import outlined
 from louver_policies.loading import load_policy
 from louver_policies.masks import Mask
 from louver_policies.model import ColumnRule, Nobody, Policy, Source, TableRule, Via
+from louver_policies.problems import Place
 from louver_policies.reading import Reading
 
 
@@ -35,7 +36,7 @@ def with_findings(
     for name, findings in found.items():
         source = policy.sources[name]
         _leave_out_uncovered(policy, source, findings)
-        places = [(source.place, (), findings.tables)]
+        places: list[tuple[Place, Keys, list[Entry]]] = [(source.place, (), findings.tables)]
         places += [
             (source.tables[t].place, (t, "columns"), entries) for t, entries in findings.columns.items()
         ]
