@@ -106,7 +106,7 @@ class Relations:
         taken = {kind for ways in known.values() for kind in ways}
         if len(lists) == 1 and not taken:
             return {lists[0]: DEFAULT_KIND}
-        kinds = {}
+        kinds: dict[str, str] = {}
         for name in lists:
             kind = "_".join(_stem(self.tables[name].stored.name)) or name
             while kind in taken or kind == DEFAULT_KIND:
