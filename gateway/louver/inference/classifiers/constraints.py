@@ -92,6 +92,14 @@ class Constraints:
                 self._refuse(f"row {broken.argmax() + 1} breaks the rule {relation.text}")
         return batch
 
+    def related(self, numbers: Array) -> Array:
+        """Whether each row keeps every relation."""
+        kept = np.ones(len(numbers), bool)
+        with np.errstate(all="ignore"):
+            for relation in self._rule.relations:
+                kept &= (self._truth(relation.condition, numbers) == 1).all(axis=1)
+        return kept
+
     def _by_name(self, batch: Batch) -> Batch:
         """An upstream may read tensors by name or by place, so the two must agree."""
         given = {tensor.name: tensor for tensor in batch.tensors}
