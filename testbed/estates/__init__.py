@@ -140,7 +140,8 @@ def estates(name: str) -> Iterator[Estate]:
         head, *lines = block.replace("\n  ", " ").strip().splitlines()
         title, locale, *keyless = head.split()
         (fake := Faker(locale)).seed_instance(title)
-        estate = Estate(title, [], set(), set(), comments := {})
+        comments: dict[tuple[str, str], str] = {}
+        estate = Estate(title, [], set(), set(), comments)
         for line in lines:
             estate.tables.append(_table(line, fake, estate, comments, keys=not keyless))
         yield estate
