@@ -109,7 +109,7 @@ def _included(item: Node) -> list[tuple[Path, str]]:
     files: tuple[Path, ...] = (item.folder / name,)
     if "*" in name:
         patterns, key = item.findings.reading.patterns, (item.folder, name)
-        files = patterns[key] = matches(*key)
+        files = patterns.setdefault(key, matches(*key))
         if not files:
             item.fail(f"no file matches {item.folder / name}")
     return [] if item.failed else [(file, str(file)) for file in files]
