@@ -11,6 +11,7 @@ import subprocess
 import sys
 import textwrap
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -40,6 +41,16 @@ def louver(
     return subprocess.run(
         command, cwd=cwd, env=environment(env), input=input, capture_output=True, text=True, timeout=120
     )
+
+
+def children_of(process: int) -> list[int]:
+    """Where there is a /proc."""
+    children = []
+    for status in Path("/proc").glob("[0-9]*/status"):
+        with suppress(OSError):
+            if f"\nPPid:\t{process}\n" in status.read_text():
+                children.append(int(status.parent.name))
+    return children
 
 
 class Served:
@@ -79,6 +90,10 @@ class Served:
             return self.process.wait(60)
         finally:
             self.process.kill()
+
+    def workers(self) -> list[int]:
+        """The ids of its child processes."""
+        return children_of(self.process.pid)
 
     def dsn(self, user: str, key: str, source: str) -> str:
         return f"postgresql://{user}:{key}@127.0.0.1:{self.port}/{source}"

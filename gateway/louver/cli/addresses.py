@@ -43,7 +43,7 @@ def tls_for(
     """Refuses an address that other machines could reach in clear."""
     if tls_key and not tls_cert:
         raise click.UsageError("--tls-key needs --tls-cert.")
-    tls = _tls_context(tls_cert, tls_key) if tls_cert else None
+    tls = tls_context(tls_cert, tls_key) if tls_cert else None
     for address in addresses:
         if not (address.is_loopback or tls or tls_in_front):
             raise click.UsageError(
@@ -53,7 +53,7 @@ def tls_for(
     return tls
 
 
-def _tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
+def tls_context(certificate: Path, key: Path | None) -> ssl.SSLContext:
     def refuse_passphrase() -> str:
         raise click.UsageError("The TLS key has a passphrase; give Louver a copy without one.")
 

@@ -5,6 +5,7 @@ A library's message or traceback may quote a query or a value, so only its origi
 
 import logging
 import sys
+from contextlib import suppress
 
 import structlog
 from structlog import processors
@@ -21,9 +22,24 @@ class _WithoutText(logging.Handler):
         )
 
 
+class _Lines:
+    """A full disk loses the line, and not the request. One write keeps the lines of several workers whole."""
+
+    def __init__(self) -> None:
+        self._file = sys.stderr
+
+    def msg(self, line: str) -> None:
+        with suppress(OSError):
+            self._file.write(line + "\n")
+            self._file.flush()
+
+    debug = info = warning = error = msg
+
+
 def start_logging() -> None:
+    lines = _Lines()
     structlog.configure(
         [processors.add_log_level, processors.TimeStamper("iso"), processors.JSONRenderer()],
-        logger_factory=structlog.PrintLoggerFactory(sys.stderr),
+        logger_factory=lambda *_: lines,
     )
     logging.basicConfig(handlers=[_WithoutText()], level=logging.WARNING, force=True)

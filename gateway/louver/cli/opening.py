@@ -1,7 +1,6 @@
 """Opens a gateway for one command, and closes it however the command ends."""
 
 import asyncio
-import sys
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
@@ -16,12 +15,22 @@ from louver_policies.model import Policy
 
 def run(work: Coroutine[Any, Any, None]) -> None:
     start_logging()
-    if sys.platform == "win32":
-        asyncio.run(work)
-    else:
-        import uvloop
+    import uvloop
 
-        uvloop.run(work)
+    uvloop.run(work)
+
+
+@asynccontextmanager
+async def beside(*works: Coroutine[Any, Any, object]) -> AsyncIterator[list[asyncio.Task[object]]]:
+    """Runs them until the body ends. If one fails, so does the body, with that very error."""
+    try:
+        async with asyncio.TaskGroup() as group:
+            tasks = [group.create_task(work) for work in works]
+            yield tasks
+            for task in tasks:
+                task.cancel()
+    except ExceptionGroup as errors:
+        raise errors.exceptions[0] from None
 
 
 @asynccontextmanager

@@ -68,10 +68,12 @@ class Identity:
     def scram(self, user: str, channel_binding: tuple[str, bytes] | None) -> ScramExchange:
         return ScramExchange(user, self._issued.salt(user), lambda: self._verifiers(user), channel_binding)
 
-    def needs_token(self, user: str) -> bool:
+    async def needs_token(self, user: str) -> bool:
         """Whether single sign-on is the only way in under this name."""
         known = self._policy.users.get(user)
-        return self._provider is not None and not (known and (known.api_key or self._issued.verifiers(user)))
+        if self._provider is None or (known and known.api_key):
+            return False
+        return not (known and await asyncio.to_thread(self._issued.verifiers, user))
 
     def caller(self, who: Login | str, role: str | None = None, end_user: str | None = None) -> Caller:
         """Raises unless the login holds at this moment. With no `role`, the first that it may have.

@@ -37,6 +37,8 @@ _CARRYING_ON: Final = {(before, after) for before in b"PBD" for after in b"BDE"}
 
 
 class Conversation:
+    """Once it is `leaving`, it begins nothing new outside a transaction."""
+
     def __init__(self, channel: Channel, session: Session) -> None:
         channel.frames.limit = MESSAGE_LIMIT
         self._channel = channel
@@ -50,11 +52,21 @@ class Conversation:
         self._told: dict[str, str] = {}
         self._told_of: Mapping[str, str] = {}
         self._kind = 0
-        self._busy = False
+        self.leaving = self._busy = self._left = False
         self._skipping = False
         self._interruption: LouverError | None = None
         self._shortcut = Shortcut(channel, session, self._runner, self._sender)
         self._follower = Follower(session, self._portals)
+
+    @property
+    def is_idle(self) -> bool:
+        """Whether nothing is arriving or running, and no cursor is open."""
+        under_way = self._busy or self._shortcut.owed or self._channel.frames.held
+        return self._left or not (under_way or any(one.paused for one in self._portals.named.values()))
+
+    @property
+    def is_settled(self) -> bool:
+        return self._is_at_rest() and not self._transaction.explicit
 
     def interrupt(self, reason: LouverError) -> None:
         """Makes the statement that is running, if one is, fail with `reason`."""
@@ -101,6 +113,10 @@ class Conversation:
                 continue
             if message is None:
                 streak = 0
+                if self.leaving and self.is_idle and self.is_settled:
+                    # The server closes the connection once the last answer has left.
+                    self._left = True
+                    await asyncio.Event().wait()
                 self._shortcut.open = self._is_at_rest()
                 await channel.more()
                 continue

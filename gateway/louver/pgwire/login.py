@@ -4,6 +4,7 @@ import asyncio
 import re
 import ssl
 from contextlib import suppress
+from functools import lru_cache
 from typing import Final, NamedTuple
 
 from cryptography import x509
@@ -29,11 +30,18 @@ class Tls(NamedTuple):
     binding: tuple[str, bytes] | None
 
 
+@lru_cache(2)
 def with_binding(context: ssl.SSLContext) -> Tls:
-    """Adds what ties a login to this server's certificate (RFC 5929, section 4.1).
+    """Adds what ties a login to this server's certificate (RFC 5929, section 4.1)."""
+    certificate = presented_by(context)
+    if (digest := certificate.signature_hash_algorithm) is None:
+        return Tls(context, None)
+    digest = hashes.SHA256() if digest.name in ("md5", "sha1") else digest
+    return Tls(context, ("tls-server-end-point", certificate.fingerprint(digest)))
 
-    A context does not show its certificate, so it is made to present it in a handshake held in memory.
-    """
+
+def presented_by(context: ssl.SSLContext) -> x509.Certificate:
+    """A context does not show its certificate, so it is made to present it in a handshake held in memory."""
     asking = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     asking.check_hostname, asking.verify_mode = False, ssl.CERT_NONE
     up, down = ssl.MemoryBIO(), ssl.MemoryBIO()
@@ -41,11 +49,7 @@ def with_binding(context: ssl.SSLContext) -> Tls:
     for side in (client, server) * 4:
         with suppress(ssl.SSLWantReadError):
             side.do_handshake()
-    certificate = x509.load_der_x509_certificate(client.getpeercert(binary_form=True) or b"")
-    if (digest := certificate.signature_hash_algorithm) is None:
-        return Tls(context, None)
-    digest = hashes.SHA256() if digest.name in ("md5", "sha1") else digest
-    return Tls(context, ("tls-server-end-point", certificate.fingerprint(digest)))
+    return x509.load_der_x509_certificate(client.getpeercert(binary_form=True) or b"")
 
 
 async def greet(channel: Channel, tls: Tls | None) -> dict[str, str] | frontend.CancelRequest:
@@ -83,7 +87,7 @@ async def log_in(channel: Channel, gateway: Gateway, tls: Tls | None, parameters
     address = gateway.guard.doors.address(peer[0] if peer else None)
     if not (user := parameters.pop("user", "")):
         raise Refusal(NOT_ALLOWED, "no user name specified in startup packet")
-    if gateway.latest.identity.needs_token(user):
+    if await gateway.latest.identity.needs_token(user):
         login = await _by_token(channel, gateway, user, address)
     else:
         login = await _by_key(channel, gateway, tls, user, address)

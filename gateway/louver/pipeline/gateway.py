@@ -19,6 +19,7 @@ from louver.pipeline.classifiers import Classifiers
 from louver.pipeline.holds import Holds
 from louver.pipeline.language_models import LanguageModels
 from louver.pipeline.metrics import Metrics
+from louver.pipeline.rationing import Rationed
 from louver.pipeline.session import Session
 from louver.pipeline.sources import OpenSource
 from louver.pipeline.spill import Spill
@@ -35,6 +36,9 @@ class _Line:
         self.latest = first
         self.open: set[Gateway] = set()
         self.spill = Spill()
+        state = first.state
+        self.check_state = Rationed(lambda: asyncio.to_thread(state.check))
+        self.ready = Rationed(lambda: self.latest._is_ready())
 
     @cached_property
     def engine(self) -> LocalEngine:
@@ -126,12 +130,16 @@ class Gateway:
             await asyncio.to_thread(self.keyring.detector.load)
         return await check_policy(self.policy, self.sources) + await self.models.check()
 
+    async def check_state(self) -> None:
+        """Raises a `Fault` unless the state can be written."""
+        await self._line.check_state()
+
     async def ready(self) -> bool:
         """Whether the state can be written and every store answers."""
-        checks = [
-            asyncio.to_thread(self.state.check),
-            *(source.refresh() for source in self.sources.values()),
-        ]
+        return await self._line.ready()
+
+    async def _is_ready(self) -> bool:
+        checks = [self.check_state(), *(source.refresh() for source in self.sources.values())]
         results = await asyncio.gather(*checks, return_exceptions=True)
         for result in results:
             if isinstance(result, BaseException) and not isinstance(result, Fault):

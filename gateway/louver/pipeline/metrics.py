@@ -5,14 +5,23 @@ A query costs a few additions here; the metric objects are built only when they 
 
 from bisect import bisect_left
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
 from itertools import accumulate
+from operator import add
 
 from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 _BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+# How the gauges of several processes come to one. All else is summed.
+_JOINED: dict[str, Callable[[float, float], float]] = {
+    "louver_source_up": min,
+    "louver_policy_stale": max,
+    "louver_certificate_stale": max,
+    "louver_certificate_expiry_timestamp_seconds": min,
+    "process_start_time_seconds": min,
+}
 
 
 class Tally:
@@ -35,12 +44,15 @@ class Tally:
 
 
 class Metrics(Collector):
+    """Of one process. A worker has `of_all`, which gives the text for the whole gateway."""
+
     def __init__(
         self,
         excesses: Counter[tuple[str, str]],
         reachable: Callable[[], Mapping[str, bool]],
         steps: Counter[tuple[str, str, str]],
     ) -> None:
+        self.of_all: Callable[[], Awaitable[bytes | None]] | None = None
         self._steps = steps
         self._excesses = excesses
         self._reachable = reachable
@@ -57,6 +69,9 @@ class Metrics(Collector):
 
     def text(self) -> bytes:
         return generate_latest(self._registry)
+
+    def families(self) -> list[Metric]:
+        return list(self._registry.collect())
 
     def collect(self) -> Iterator[Metric]:
         by = ["source", "door"]
@@ -95,3 +110,31 @@ class Metrics(Collector):
         for source, reachable in self._reachable().items():
             up.add_metric([source], reachable)
         yield from (queries, rows, planned, seconds, limits, steps, up)
+
+
+def added_up(families: Iterable[Metric]) -> list[Metric]:
+    """One family for each name, with one sample for each set of labels."""
+    totals: dict[str, Metric] = {}
+    places: dict[object, int] = {}
+    for family in families:
+        total = totals.setdefault(family.name, Metric(family.name, family.documentation, family.type))
+        join, samples = _JOINED.get(family.name, add), total.samples
+        for sample in family.samples:
+            place = places.setdefault((sample.name, *sample.labels.items()), len(samples))
+            if place == len(samples):
+                samples.append(sample)
+            else:
+                samples[place] = sample._replace(value=join(samples[place].value, sample.value))
+    return list(totals.values())
+
+
+class _Listed(Collector):
+    def __init__(self, families: list[Metric]) -> None:
+        self._families = families
+
+    def collect(self) -> list[Metric]:
+        return self._families
+
+
+def as_text(families: list[Metric]) -> bytes:
+    return generate_latest(_Listed(families))

@@ -6,7 +6,7 @@ The work is done in threads, beside the queries. Until the new gateway takes ove
 import asyncio
 import math
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from time import monotonic
@@ -45,9 +45,10 @@ class _Unfinished(Exception):
 
 
 class Reloader(Collector):
-    """`reading` is what was read, from `path` on, for the gateway's policy."""
+    """`reading` is what was read, from `path` on, for the gateway's policy. `applied` is told of the next."""
 
     def __init__(self, gateway: Gateway, path: Path, reading: Reading) -> None:
+        self.applied: Callable[[Reading], None] = lambda reading: None
         self._first = gateway
         self._path = path
         self._served = reading
@@ -126,6 +127,7 @@ class Reloader(Collector):
         )
         new.take_over()
         self._served, self._held_back = reading, None
+        self.applied(reading)
         self._watch.in_place.clear()
         self._outcomes["applied"] += 1
         warnings = [str(warning) for warning in policy.warnings[:_MOST_PROBLEMS]]

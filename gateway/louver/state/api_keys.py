@@ -52,6 +52,8 @@ class ApiKeys:
         self._key = keys.data_key("api keys")
         self._leases: dict[str, float] = {}
         self._found: dict[bytes, ApiKey] = {}
+        # The unrevoked keys when `renew` last looked, the counts that it saw, and until when that holds.
+        self._renewed: tuple[frozenset[str], object, float] = frozenset(), None, 0.0
 
     def issue(self, user: str, expires: datetime | None = None) -> tuple[ApiKey, str]:
         """The record of a new key, and the key itself, which cannot be had again."""
@@ -95,15 +97,31 @@ class ApiKeys:
     def found_lately(self, key: str) -> ApiKey | None:
         """What `find` gave, while that may be relied on. It never waits."""
         found = self._found.get(self.digest(key))
-        return found if found and time.monotonic() < self._leases[found.id] else None
+        ended = found and found.ends is not None and found.ends <= time.time()
+        return found if found and not ended and time.monotonic() < self._lease(found.id) else None
 
     def unrevoked_until(self, id: str) -> float:
         """Until when, by `monotonic`, the key may be served without asking again; 0 if it is revoked."""
         now = time.monotonic()
-        if now >= (lease := self._leases.get(id, 0.0)):
+        if now >= (lease := self._lease(id)):
             live = self._database.run("SELECT 1 FROM api_keys WHERE id = ? AND revoked IS NULL", (id,))
             lease = self._leases[id] = now + LEASE_SECONDS if live else 0.0
         return lease
+
+    def renew(self) -> None:
+        """Extends every lease, once any key is in use. Called often enough, it spares requests the wait."""
+        if self._leases:
+            now, (live, before, _) = time.monotonic(), self._renewed
+            # Keys are never deleted or brought back, so any change shows in these.
+            counts = self._database.run("SELECT count(*), count(revoked) FROM api_keys")
+            if counts != before:
+                rows = self._database.run("SELECT id FROM api_keys WHERE revoked IS NULL")
+                live = frozenset(id for (id,) in rows)
+            self._renewed = live, counts, now + LEASE_SECONDS
+
+    def _lease(self, id: str) -> float:
+        live, _, until = self._renewed
+        return max(self._leases.get(id, 0.0), until if id in live else 0.0)
 
     def salt(self, user: str) -> bytes:
         return hmac.digest(self._key, b"salt " + _bytes(user), "sha256")[:16]
@@ -116,10 +134,12 @@ class ApiKeys:
 
     def verifiers(self, user: str) -> list[tuple[ApiKey, Verifier]]:
         """Those of the user's keys that have neither been revoked nor expired."""
+        lease = time.monotonic() + LEASE_SECONDS
         rows = self._database.run(
             f"SELECT stored_key, server_key, {_RECORD} FROM api_keys WHERE user_name = ? AND {_LIVE}",
             (user, int(time.time())),
         )
+        self._leases.update({row[2]: lease for row in rows})
         return [(_record(*row[2:]), Verifier(*row[:2])) for row in rows]
 
     def digest(self, key: str) -> bytes:

@@ -46,6 +46,10 @@ class AuditLog:
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._chain: _Chain | None = None
+        self._beginning = threading.Lock()
+        # Set by one who calls `begin` again and again, so that `write` never waits for the state.
+        self.tended = False
+        self._hindrance = "the audit log cannot be written: its file is being replaced"
         self._syncers: list[threading.Thread] = []
 
     def write(self, event: Struct | Raw | dict[str, object]) -> None:
@@ -68,10 +72,17 @@ class AuditLog:
             chain.mac = mac
 
     def begin(self) -> None:
-        """Starts this process's chain if it has none, which `write` would otherwise wait for."""
-        with self._lock:
-            if self._chain is None:
-                self._begin()
+        """Starts this process's chain if it has none. It waits for the state, and `write` not for it."""
+        if self._chain is None:
+            with self._beginning:
+                if self._chain is None:
+                    try:
+                        chain = self._new_chain()
+                    except Fault as fault:
+                        self._hindrance = fault.message
+                        raise
+                    with self._lock:
+                        self._switch_to(chain)
 
     def close(self) -> None:
         self._closing.set()
@@ -79,6 +90,8 @@ class AuditLog:
             running[0].join()
 
     def _begin(self) -> _Chain:
+        if self.tended:
+            raise Fault(STATE_FAILED, self._hindrance)
         return self._switch_to(self._new_chain())
 
     def _new_chain(self) -> _Chain:

@@ -24,10 +24,12 @@ _PATIENCE: Final = 3
 _PAUSE: Final = 0.5
 _UNREACHABLE: Final = "its server does not answer"
 # A gateway that freezes or vanishes with the lock is cut off, and those who wait meanwhile are refused.
-_SETTINGS: Final = b"""SET search_path = louver; SET synchronous_commit = on; SET lock_timeout = '4s';
+_SETTINGS: Final = b"""SET search_path = louver; SET synchronous_commit = on; SET lock_timeout = '3s';
     SET default_transaction_isolation = 'read committed'; SET idle_in_transaction_session_timeout = '30s';
     SET statement_timeout = 0; SET extra_float_digits = 3; SET client_min_messages = error"""
 _LOCKED: Final = f"BEGIN; SELECT pg_advisory_xact_lock({int.from_bytes(b'louver')})"
+# Once a wait for the lock has failed, nobody waits long until it has been had again.
+_LOCKED_IF_FREE: Final = _LOCKED.replace(";", "; SET LOCAL lock_timeout = '50ms';")
 
 
 class _Link:
@@ -76,6 +78,7 @@ class PostgresDatabase(Database):
             # libpq's message could repeat the password.
             raise Refusal(BAD_VALUE, "the state's URL must look like postgresql://USER@HOST/NAME") from None
         self._url = url
+        self._stuck = False
         self._links: dict[int, _Link] = {}
         self._closing = threading.Event()
         try:
@@ -102,10 +105,12 @@ class PostgresDatabase(Database):
         return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ")
 
     def writing(self) -> AbstractContextManager[None]:
-        return self._transaction(_LOCKED)
+        return self._transaction(_LOCKED_IF_FREE if self._stuck else _LOCKED)
 
     def counting(self) -> AbstractContextManager[None]:
-        return self._transaction(f"{_LOCKED}; SET LOCAL synchronous_commit = off")
+        return self._transaction(
+            f"{_LOCKED_IF_FREE if self._stuck else _LOCKED}; SET LOCAL synchronous_commit = off"
+        )
 
     def tables(self) -> list[str]:
         return [name for (name,) in self.run("SELECT tablename FROM pg_tables WHERE schemaname = 'louver'")]
@@ -135,7 +140,7 @@ class PostgresDatabase(Database):
             return
         link.in_transaction = True
         try:
-            self.run(begin)
+            self._begin(link, begin)
             yield
             # COMMIT would roll back a transaction in which an error was passed over, and say nothing.
             if link.connection.info.transaction_status != TransactionStatus.INTRANS:
@@ -147,6 +152,15 @@ class PostgresDatabase(Database):
             raise
         finally:
             link.in_transaction = False
+
+    def _begin(self, link: _Link, begin: str) -> None:
+        with _reporting():
+            try:
+                link.connection.execute(begin.encode())
+            except psycopg.errors.LockNotAvailable:
+                self._stuck = True
+                raise
+        self._stuck &= "advisory" not in begin
 
     def _link(self) -> _Link:
         if self._closing.is_set():

@@ -2,6 +2,7 @@
 
 import sqlite3
 import threading
+import time
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
@@ -11,6 +12,9 @@ from louver.errors import STATE_FAILED, Fault
 from louver.state.database import Database, unusable
 
 _WAIT_SECONDS: Final = 30
+# A writer that keeps the lock this long is taken to be stuck, and nobody waits for it until it lets go.
+_STUCK_SECONDS: Final = 3.0
+_TRY_SECONDS: Final = 0.05
 
 
 class SqliteDatabase(Database):
@@ -19,7 +23,7 @@ class SqliteDatabase(Database):
     def __init__(self, file: Path) -> None:
         self._file = file
         self._connections: dict[int, sqlite3.Connection] = {}
-        self._closed = False
+        self._closed = self._stuck = False
 
     @classmethod
     def create(cls, file: Path) -> "SqliteDatabase":
@@ -33,11 +37,28 @@ class SqliteDatabase(Database):
         try:
             return self._connection().execute(sql, parameters).fetchall()
         except sqlite3.Error as error:
-            raise unusable(error) from None
+            return self._after_others(sql, parameters, error)
+
+    def _after_others(self, sql: str, parameters: Sequence[object], error: sqlite3.Error) -> list[Any]:
+        """Waits for the lock for as long as those ahead keep committing."""
+        began = moved = time.monotonic()
+        version = None
+        while _is_busy(error) and not (self._stuck or self._in_transaction()):
+            try:
+                seen = self._connection().execute("PRAGMA data_version").fetchall()
+                if seen != version:
+                    version, moved = seen, time.monotonic()
+                return self._connection().execute(sql, parameters).fetchall()
+            except sqlite3.Error as again:
+                error = again
+            if time.monotonic() > min(moved + _STUCK_SECONDS, began + _WAIT_SECONDS):
+                self._stuck = True
+        raise unusable(error) from None
 
     def run_each(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
         try:
-            self._connection().executemany(sql, rows)
+            with self.writing():
+                self._connection().executemany(sql, rows)
         except sqlite3.Error as error:
             raise unusable(error) from None
 
@@ -71,13 +92,15 @@ class SqliteDatabase(Database):
     def scrub(self) -> None:
         # secure_delete misses the copies that splitting a page leaves in its free space.
         self.run("VACUUM")
-        [(busy, _, _)] = self.run("PRAGMA wal_checkpoint(TRUNCATE)")
-        if busy:
-            raise Fault(
-                STATE_FAILED,
-                "another program is reading the state, so its write-ahead log could not be cleared",
-                "Close that program and run this again.",
-            )
+        deadline = time.monotonic() + _WAIT_SECONDS
+        while self.run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]:
+            if time.monotonic() > deadline:
+                raise Fault(
+                    STATE_FAILED,
+                    "another program is reading the state, so its write-ahead log could not be cleared",
+                    "Close that program and run this again.",
+                )
+            time.sleep(_TRY_SECONDS)
 
     def close(self) -> None:
         self._closed = True
@@ -90,6 +113,7 @@ class SqliteDatabase(Database):
             yield
             return
         self.run(begin)
+        self._stuck &= begin == "BEGIN"
         try:
             yield
             self.run("COMMIT")
@@ -109,7 +133,7 @@ class SqliteDatabase(Database):
             # mode=rw: a file that has gone missing must not come back empty.
             connection = sqlite3.connect(
                 f"{self._file.as_uri()}?mode=rw",
-                _WAIT_SECONDS,
+                _TRY_SECONDS,
                 isolation_level=None,
                 check_same_thread=False,
                 uri=True,
@@ -118,3 +142,7 @@ class SqliteDatabase(Database):
                 connection.execute(f"PRAGMA {setting}")
             self._connections[thread] = connection
         return connection
+
+
+def _is_busy(error: sqlite3.Error) -> bool:
+    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY

@@ -5,7 +5,9 @@ import psycopg
 import pytest
 import trustme
 
-from louver.pgwire import serve, server
+from louver.cli.addresses import Address
+from louver.cli.serve import listening
+from louver.pgwire import server
 from louver.pipeline import Gateway
 from louver_connectors.wire.frames import INT32, frame
 from louver_connectors.wire.frontend import GSS_CODE, SSL_REQUEST, cancel_request, query, startup
@@ -130,12 +132,12 @@ def test_a_failed_handshake_is_no_fault_of_the_gateway(secured):
 
 def test_a_client_that_never_logs_in_is_let_go(state, policy_of, monkeypatch):
     async def dawdle():
-        door = await serve(Gateway(policy_of("version: 1"), state), "127.0.0.1", 0)
-        reader, writer = await asyncio.open_connection("127.0.0.1", door.port)
-        writer.write(INT32.pack(100))
-        assert await asyncio.wait_for(reader.read(), 20) == b""
-        writer.close()
-        await door.close()
+        anywhere = Address("127.0.0.1", 0)
+        async with listening(Gateway(policy_of("version: 1"), state), anywhere, anywhere) as (door, _):
+            reader, writer = await asyncio.open_connection(*door)
+            writer.write(INT32.pack(100))
+            assert await asyncio.wait_for(reader.read(), 20) == b""
+            writer.close()
 
     monkeypatch.setattr(server, "LOGIN_SECONDS", 0.1)
     asyncio.run(dawdle())

@@ -7,7 +7,8 @@ from pathlib import Path
 import psycopg
 import pytest
 
-from louver.pgwire import serve
+from louver.cli.addresses import Address
+from louver.cli.serve import listening
 from louver.pgwire.conversation import MESSAGE_LIMIT
 from louver.pgwire.portals import MOST_PORTALS, MOST_STATEMENTS
 from louver.pgwire.reports import margins_by_row
@@ -166,11 +167,11 @@ def test_idle_holders_are_evicted_when_connections_run_short(shop, state, monkey
 
     async def run():
         gateway = Gateway(load_policy(shop.gateway.policy), state)
-        door = await serve(gateway, "127.0.0.1", 0)
+        anywhere = Address("127.0.0.1", 0)
         try:
-            await asyncio.to_thread(crowd, shop.dsn.replace(f":{shop.gateway.port}/", f":{door.port}/"))
+            async with listening(gateway, anywhere, anywhere) as (door, _):
+                await asyncio.to_thread(crowd, shop.dsn.replace(f":{shop.gateway.port}/", f":{door.port}/"))
         finally:
-            await door.close()
             await gateway.close()
 
     for name, value in shop.env.items():
