@@ -13,6 +13,8 @@ demo: .venv/has-louver
 
 test: .venv/has-tools
 	@sh testbed/install-servers.sh
+	@# Tests start hundreds of processes, which may be told not to save what they compile.
+	@$(BIN)/python -m compileall -q gateway policies connectors testbed
 	PATH="$(CURDIR)/$(BIN):$$PATH:$(CURDIR)/.servers/bin" $(BIN)/pytest -rsfE $(TESTS)
 
 lint: .venv/has-tools

@@ -4,6 +4,7 @@ The exit status is 0 when done, 1 when refused or failed, and 2 for wrong usage.
 loads only when it is named, so that help is instant.
 """
 
+import gc
 import io
 import sys
 from difflib import get_close_matches
@@ -27,6 +28,7 @@ _COMMANDS = {
     "release": "Write a masked copy, an anonymised table or synthetic rows.",
     "train": "Train a private model, paid for from a budget.",
     "predict": "Label the rows of a CSV file with a trained model.",
+    "assess": "Measure what a model gives away, and how robust it is.",
     "worker": "Compute on ciphertexts and serve models, holding no secret key.",
     "joint": "Make certificates, and run matches, sums and least squares between parties.",
     "guard": "List, explain, block and unblock throttled users.",
@@ -43,7 +45,11 @@ class _Commands(click.Group):
 
     def get_command(self, ctx: click.Context, name: str) -> click.Command | None:
         if name in _COMMANDS:
+            # Modules are never garbage, so looking for it among them only slows the start.
+            gc.disable()
             command: click.Command = import_module(f"louver.cli.{name.replace('-', '_')}").command
+            gc.freeze()
+            gc.enable()
             return command
         if not ctx.resilient_parsing and (near := get_close_matches(name, _COMMANDS, n=1, cutoff=0.75)):
             ctx.fail(f"No such command '{name}'. Did you mean '{near[0]}'?")
