@@ -2,6 +2,7 @@
 
 Without a network, a figure is CPU time on one thread to encrypt, evaluate and decrypt, which for Louver
 includes writing and reading each ciphertext. Through the gateway it is wall time, the worker's disk included.
+No profile is named, but in the rows that say what both sides are able to do.
 """
 
 import json
@@ -26,7 +27,7 @@ _VALUES, _ROWS, _FEATURES = 100_000, 4096, 30
 
 def run(quick: bool) -> Iterator[Figure]:
     need_pyfhel()
-    random, rounds = np.random.default_rng(), 5 if quick else 15
+    random, rounds = np.random.default_rng(), 3 if quick else 10
     values = random.integers(20_000, 200_000, _VALUES)
     features, weights = random.normal(size=(_ROWS, _FEATURES)), random.normal(size=_FEATURES)
     with tempfile.TemporaryDirectory() as name:
@@ -44,20 +45,17 @@ def run(quick: bool) -> Iterator[Figure]:
             other = (names.get(against, "tuned TenSEAL"), size / peer[against]) if against else None
             return Figure(work, size / seconds, "values/s" if size == _VALUES else "rows/s", other, at_least)
 
-        sums = [_sum(keys, values, profile) for profile in ("sums", "standard")]
-        scorings = [_scores(keys, features, weights, profile) for profile in ("small-scores", "scores")]
-        fast, standard, small, wide = least_seconds(
-            *sums, *scorings, rounds=3 * rounds, clock=time.process_time
-        )
-        yield rate("sum of 100,000, profile sums", fast, _VALUES, "sum", 2)
-        yield rate(
-            "the same, default profile (both able to multiply)", standard, _VALUES, "sum, able to multiply"
-        )
-        yield rate("scores for 4,096 x 30, profile small-scores", small, _ROWS, "scores", 1)
-        yield rate("the same, default profile (both with room for 1e9)", wide, _ROWS, "large scores", 1)
-        yield rate("the same, default profile", wide, _ROWS, "per row", 100)
-        error = max(np.abs(scoring() - features @ weights).max() for scoring in scorings)
-        yield Figure("the largest error of a score, in either profile", float(error), at_most=1e-4)
+        scoring = _scores(keys, features, weights, None)
+        wide = _scores(keys, features, weights, "scores")
+        works = _sum(keys, values, None), _sum(keys, values, "standard"), scoring, wide
+        adding, multiplying, small, large = least_seconds(*works, rounds=3 * rounds, clock=time.process_time)
+        yield rate("sum of 100,000", adding, _VALUES, "sum", 2)
+        yield rate("the same, both able to multiply", multiplying, _VALUES, "sum, able to multiply")
+        yield rate("scores for 4,096 x 30", small, _ROWS, "scores", 1)
+        yield rate("the same", small, _ROWS, "per row", 100)
+        yield rate("the same, both with room for scores of 1e9", large, _ROWS, "large scores", 1)
+        error = max(np.abs(work() - features @ weights).max() for work in (scoring, wide))
+        yield Figure("the largest error of a score", float(error), at_most=1e-4)
 
         worker = Worker(folder)
         try:
@@ -68,11 +66,9 @@ def run(quick: bool) -> Iterator[Figure]:
                     _upload_and_sum(cloud, values),
                     lambda: _check(cloud.predict("m", features), features @ weights, 1e-4),
                 )
-                summing, scoring = least_seconds(*works, rounds=rounds)
-                yield rate(
-                    "through the gateway: upload and sum, default profile", summing, _VALUES, "one vector", 2
-                )
-                yield rate("through the gateway: scores", scoring, _ROWS, "per row")
+                summing, predicting = least_seconds(*works, rounds=rounds)
+                yield rate("through the gateway: upload and sum", summing, _VALUES, "one vector", 2)
+                yield rate("through the gateway: scores", predicting, _ROWS, "per row")
                 yield from _other_jobs(cloud, values, _VALUES if quick else 10 * _VALUES)
         finally:
             worker.stop()
@@ -82,11 +78,12 @@ def _check(got: object, expected: object, tolerance: float = 0) -> None:
     np.testing.assert_allclose(got, expected, rtol=0, atol=tolerance)
 
 
-def _sum(keys: Keys, values: np.ndarray, profile: str) -> Callable[[], None]:
-    frame, cipher, expected = pd.DataFrame({"x": values}), keys.cipher(profile), int(values.sum())
+def _sum(keys: Keys, values: np.ndarray, profile: str | None) -> Callable[[], None]:
+    frame, expected = pd.DataFrame({"x": values}), int(values.sum())
 
     def work() -> None:
-        segments = Upload(keys, "t", frame, ["x"], profile, None).segments()
+        upload = Upload(keys, "t", frame, ["x"], profile, None)
+        cipher, segments = keys.cipher(upload.layout.profile), upload.segments()
         cells = ((np.zeros(segment.rows, np.int32), segment.columns) for segment, _ in segments)
         (total,) = totals.read(cipher, totals.add_up(cipher, cells, [(("x", False),)], 1), 1, 1)
         if total.numerators[0] != expected * total.denominator:
@@ -95,13 +92,15 @@ def _sum(keys: Keys, values: np.ndarray, profile: str) -> Callable[[], None]:
     return work
 
 
-def _scores(keys: Keys, features: np.ndarray, weights: np.ndarray, profile: str) -> Callable[[], np.ndarray]:
-    model, cipher = scores.Linear(weights[:, None].tolist(), [0.0], []), keys.cipher(profile)
+def _scores(
+    keys: Keys, features: np.ndarray, weights: np.ndarray, profile: str | None
+) -> Callable[[], np.ndarray]:
+    model = scores.Linear(weights[:, None].tolist(), [0.0], [])
     card = model.card()
 
     def work() -> np.ndarray:
         (batch,) = scores.encrypt(keys, profile, card, features)
-        return scores.decrypt(keys, card, batch, scores.score(cipher, model, batch))[:, 0]
+        return scores.decrypt(keys, card, batch, scores.score(keys.cipher(batch.profile), model, batch))[:, 0]
 
     return work
 
@@ -117,14 +116,17 @@ def _upload_and_sum(cloud: Encrypted, values: np.ndarray) -> Callable[[], None]:
 def _other_jobs(cloud: Encrypted, values: np.ndarray, size: int) -> Iterator[Figure]:
     frame = pd.DataFrame({"dept": np.arange(size) % 10, "x": np.resize(values, size)})
     groups = frame.groupby("dept")["x"]
+
+    def variances() -> None:
+        _check(cloud.sql("select variance(x) from t group by dept")["variance"], groups.var(), 1)
+
     jobs: dict[str, Callable[[], object]] = {
         f"upload {size:,} rows": lambda: cloud.upload("t", frame, encrypt="x"),
         "their averages in 10 groups": lambda: _check(
             cloud.sql("select avg(x) from t group by dept")["avg"], groups.mean(), 1e-6
         ),
-        "their variances in 10 groups": lambda: _check(
-            cloud.sql("select variance(x) from t group by dept")["variance"], groups.var(), 1
-        ),
+        "their variances, which first encrypts them again": variances,
+        "their variances after that": variances,
         f"publish a list of {size:,}": lambda: cloud.publish_list("l", range(size)),
         "look a key up in it": lambda: _check(cloud.contains("l", 7), True),
     }

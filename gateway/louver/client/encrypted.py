@@ -3,6 +3,7 @@
 No secret key, encrypted column's value, ballot, feature or looked-up key leaves this process in clear.
 """
 
+import itertools
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -17,12 +18,15 @@ from louver.client import predictions
 from louver.encrypted import lookups, scores, tallies
 from louver.encrypted.envelopes import seal, unseal
 from louver.encrypted.keys import WRONG_KEY, Keys
-from louver.encrypted.messages import Part, Published, Readers, Stored, own_name
-from louver.encrypted.tables import Layout, Upload
+from louver.encrypted.messages import CHANGED, Fetched, Part, Published, Readers, Stored, own_name
+from louver.encrypted.tables import Layout, Upload, reencrypted
+from louver.encrypted.totals import CRAMPED
 from louver.errors import BAD_VALUE, TOO_DEEP, Refusal
 
 T = TypeVar("T")
 Users = Collection[str] | Literal["everyone"]
+
+_ATTEMPTS = 4
 
 
 class Encrypted:
@@ -47,7 +51,7 @@ class Encrypted:
         return self._keys.fingerprint
 
     def upload(
-        self, table: str, frame: pd.DataFrame, *, encrypt: str | Collection[str], profile: str = "standard"
+        self, table: str, frame: pd.DataFrame, *, encrypt: str | Collection[str], profile: str | None = None
     ) -> None:
         """Replaces any table of that name. The worker can read the columns that are not in `encrypt`."""
         table = own_name(table)
@@ -62,18 +66,33 @@ class Encrypted:
         )
 
     def sql(self, sql: str, params: Sequence[Any] = ()) -> pd.DataFrame:
-        """Aggregates of one table, with `params` for $1, $2 and so on."""
+        """Aggregates of one table, with `params` for $1, $2 and so on.
+
+        A query that needs more than the table's profile allows first moves the table to one that does.
+        """
         from louver.encrypted.finishing import finish, frame_of
         from louver.encrypted.planning import Plan, parse
         from louver.encrypted.queries import Answer
 
-        try:
-            select, table = parse(sql, [one.item() if isinstance(one, np.generic) else one for one in params])
-            plan = Plan(select, self._layout(table := own_name(table)))
-        except RecursionError:
-            raise Refusal(TOO_DEEP, "the query is nested too deeply") from None
-        answer = self._ask("query", table, plan.query, Answer)
-        return frame_of(finish(self._keys.cipher(plan.query.layout.profile), plan, answer))
+        if isinstance(params, str | bytes | dict):
+            raise TypeError("params must be a list, with one value for each of $1, $2 and so on")
+        values, cramped = [one.item() if isinstance(one, np.generic) else one for one in params], False
+        for _ in range(_ATTEMPTS):
+            try:
+                select, table = parse(sql, values)
+                plan = Plan(select, layout := self._layout(table := own_name(table)))
+                profile = "standard" if cramped and plan.profile == "sums" else plan.profile
+                if profile == layout.profile:
+                    answer = self._ask("query", table, plan.query, Answer)
+                    return frame_of(finish(self._keys.cipher(profile), plan, answer))
+                self._reencrypt(table, layout, profile)
+            except RecursionError:
+                raise Refusal(TOO_DEEP, "the query is nested too deeply") from None
+            except Refusal as refusal:
+                if refusal.sqlstate not in (CHANGED, CRAMPED):
+                    raise
+                cramped |= refusal.sqlstate == CRAMPED
+        raise Refusal(CHANGED, f"table {table} kept changing while the query was starting", "Run it again.")
 
     def stored(self) -> pd.DataFrame:
         """The caller's tables, tallies, lists and models. `size` counts rows or ballots."""
@@ -103,14 +122,14 @@ class Encrypted:
         )
         terms.check()
         place = self._ask("open-tally", own_name(name), Published(readers, seal(terms)), str)
-        return f"{place}#{terms.fingerprint}"
+        return f"{place}#{terms.pledge}"
 
     def vote(self, invitation: str, ballot: str | Mapping[str, int]) -> None:
-        name, _, fingerprint = invitation.strip().rpartition("#")
+        name, _, pledge = invitation.strip().rpartition("#")
         if not name:
-            raise Refusal(BAD_VALUE, "a vote needs the whole invitation, as in OWNER/NAME#FINGERPRINT")
+            raise Refusal(BAD_VALUE, "a vote needs the whole invitation, as in OWNER/NAME#at-least-N-KEY")
         terms = self._ask("tally", name, None, tallies.Terms)
-        if terms.fingerprint != fingerprint:
+        if terms.pledge != pledge:
             raise Refusal(WRONG_KEY, f"tally {name} has another key or other terms than the invitation says")
         self._tell("vote", name, tallies.cast(terms, ballot))
 
@@ -138,7 +157,12 @@ class Encrypted:
         self._tell("publish-model", own_name(name), Published(_readers(readers), seal(linear)))
 
     def predict(
-        self, model: str, features: pd.DataFrame | ArrayLike, *, labels: bool = False, profile: str = "scores"
+        self,
+        model: str,
+        features: pd.DataFrame | ArrayLike,
+        *,
+        labels: bool = False,
+        profile: str | None = None,
     ) -> NDArray[Any]:
         """For each row: a regression's value, the chance of the second of two classes, or of each of more.
 
@@ -183,6 +207,23 @@ class Encrypted:
         label = secrets.token_hex(16)
         for number, (segment, last) in enumerate(upload.segments()):
             self._tell(job, table, Part(label, number, last, upload.layout, segment))
+
+    def _reencrypt(self, table: str, layout: Layout, profile: str) -> None:
+        """A segment at a time. The table is replaced at the end, unless it has changed since the start."""
+        label, numbers = secrets.token_hex(16), itertools.count()
+        new, version = msgspec.structs.replace(layout, profile=profile).signed(self._keys, table), ""
+        for position in itertools.count():
+            fetched = self._ask("segment", table, position, Fetched)
+            if not version and self._layout(table) == layout:
+                version = fetched.version
+            if (fetched.version, fetched.profile) != (version, layout.profile):
+                raise Refusal(CHANGED, f"table {table} changed while it was encrypted again", "Try again.")
+            for segment, last in reencrypted(self._keys, fetched.segment, layout.profile, profile):
+                self._tell(
+                    "upload", table, Part(label, next(numbers), last and fetched.last, new, segment, version)
+                )
+            if fetched.last:
+                return
 
     def _tell(self, job: str, name: str, request: object) -> None:
         self._ask(job, name, request, type(None))

@@ -13,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from louver.encrypted.profiles import Integers, carry
+from louver.encrypted.profiles import DIGIT_BITS, Integers, carry
 from louver.errors import BAD_VALUE, Refusal
 
 Kind: TypeAlias = Literal["integer", "decimal", "float"]
@@ -24,7 +24,7 @@ KINDS: Final[tuple[Kind, ...]] = ("integer", "decimal", "float")
 _MOST_FIGURES: Final = 18
 _FLOAT_FIGURES: Final = 15
 _FLOAT_PLACES: Final = 6
-_FLOAT_SPAN_BITS: Final = 160
+_MOST_FLOAT_DIGITS: Final = 9
 _FLOAT_LOSS: Final = 2.0**-40
 # The square of a larger float is no float.
 _LARGEST_FLOAT: Final = 1e150
@@ -45,7 +45,7 @@ class Shape(msgspec.Struct, frozen=True):
         return Shape(kind, *sizes, self.nullable or other.nullable)
 
 
-def split(name: str, column: pa.Array, bits: int, like: Shape) -> tuple[Shape, list[Integers]]:
+def split(name: str, column: pa.Array, like: Shape) -> tuple[Shape, list[Integers]]:
     """The digits, lowest first, and then for a nullable shape 1 where the value is NULL.
 
     The shape is no smaller than `like`, so that a few appended rows do not show how large they are.
@@ -53,14 +53,14 @@ def split(name: str, column: pa.Array, bits: int, like: Shape) -> tuple[Shape, l
     kind, numbers, places = _numbers(name, column)
     lowest = 0
     if numbers.dtype.kind == "f":
-        lowest, digits = _float_digits(name, numbers, bits)
+        lowest, digits = _float_digits(name, numbers)
     else:
         more = like.places - places
         if more > 0 and max(_largest(numbers), 1) * 10**more < 10**_MOST_FIGURES:
             numbers, places = numbers * 10**more, like.places
         digits = []
-        while _largest(numbers) >= 1 << bits - 1:
-            digit, numbers = carry(numbers, bits)
+        while _largest(numbers) >= 1 << DIGIT_BITS - 1:
+            digit, numbers = carry(numbers, DIGIT_BITS)
             digits.append(digit)
         digits.append(numbers)
     digits += [np.zeros(len(column), np.int64)] * (like.digits - len(digits))
@@ -117,15 +117,15 @@ def _shifted(name: str, floats: NDArray[np.float64]) -> tuple[NDArray[Any], int]
     return floats, 0
 
 
-def _float_digits(name: str, floats: NDArray[np.float64], bits: int) -> tuple[int, list[Integers]]:
+def _float_digits(name: str, floats: NDArray[np.float64]) -> tuple[int, list[Integers]]:
     """From the top down. Each step is exact, as it only takes the leading bits off a float."""
-    power = int(np.frexp(np.abs(floats).max())[1]) // bits + 1
+    power = int(np.frexp(np.abs(floats).max())[1]) // DIGIT_BITS + 1
     rest = floats
     digits: list[Integers] = []
-    while rest.any() and len(digits) < _FLOAT_SPAN_BITS // bits:
+    while rest.any() and len(digits) < _MOST_FLOAT_DIGITS:
         power -= 1
-        digit = np.rint(np.ldexp(rest, -power * bits))
-        rest = rest - np.ldexp(digit, power * bits)
+        digit = np.rint(np.ldexp(rest, -power * DIGIT_BITS))
+        rest = rest - np.ldexp(digit, power * DIGIT_BITS)
         digits.insert(0, digit.astype(np.int64))
     if (np.abs(rest) > np.abs(floats) * _FLOAT_LOSS).any():
         raise Refusal(

@@ -11,16 +11,31 @@ Kind: TypeAlias = Literal["table", "tally", "list", "model"]
 # Users besides the owner.
 Readers: TypeAlias = list[str] | Literal["everyone"]
 
+CHANGED: Final = "40001"
+
 _LONGEST_NAME: Final = 128
 
 
 class Part(msgspec.Struct):
-    """The `number`th segment of an upload, counted from 0. The table changes only when the last comes."""
+    """The `number`th segment of an upload, counted from 0. The table changes only when the last comes.
+
+    If the upload is of the same rows in another profile, it `replaces` that version of the table alone.
+    """
 
     upload: str
     number: int
     last: bool
     layout: Layout
+    segment: Segment
+    replaces: str = ""
+
+
+class Fetched(msgspec.Struct):
+    """A stored segment, with the version and the profile of its table."""
+
+    version: str
+    profile: str
+    last: bool
     segment: Segment
 
 

@@ -96,10 +96,10 @@ def parse(sql: str, params: Sequence[Any]) -> tuple[exp.Select, str]:
 
 class Plan:
     """`query` is for the worker. `finish` is SQL over its groups, followed by a column for each of
-    `aggregates`; it gives the columns that `names` names."""
+    `aggregates`; it gives the columns that `names` names. The table must be in `profile` by then."""
 
     def __init__(self, select: exp.Select, layout: Layout) -> None:
-        self._encrypted = layout.encrypted
+        self._encrypted, self.profile = layout.encrypted, layout.profile
         self.query = Query(layout, "true", [], [], [], [])
         self.aggregates: list[Aggregate] = []
         self._aliases = {item.alias.lower(): item for item in select.expressions if item.alias}
@@ -204,19 +204,14 @@ class Plan:
 
     def _ask_for(self, monomial: tuple[Factor, ...]) -> None:
         query, term = self.query, term_of(monomial)
-        if len(term) > (most := PROFILES[query.layout.profile].factors):
-            better = next((name for name, profile in PROFILES.items() if profile.factors >= len(term)), None)
+        if len(term) > PROFILES[self.profile].factors:
+            self.profile = "standard" if len(term) <= PROFILES["standard"].factors else "deep"
+        if len(term) > (most := PROFILES[self.profile].factors):
             nulls = "The NULLs of a column count as a factor. " if any(absence for _, absence in term) else ""
             raise Refusal(
                 UNSUPPORTED,
-                f"this multiplies {len(term)} encrypted factors, "
-                f"and the profile {query.layout.profile} allows {most}",
-                nulls
-                + (
-                    f'Upload the table with profile="{better}".'
-                    if better
-                    else "Upload the product as a column."
-                ),
+                f"this multiplies {len(term)} encrypted factors, and the limit is {most}",
+                f"{nulls}Upload the product as a column.",
             )
         if term and term not in query.terms:
             query.terms.append(term)

@@ -18,6 +18,8 @@ Integers: TypeAlias = NDArray[np.int64]
 Ciphertext: TypeAlias = Any
 
 SECURITY: Final = 128
+# A table's numbers are cut into such digits in every profile, so that it can move from one to another.
+DIGIT_BITS: Final = 19
 
 
 @dataclass(frozen=True)
@@ -25,14 +27,13 @@ class Profile:
     """BFV, which is exact, with a plaintext modulus of `plain_bits`; or CKKS where that is 0.
 
     `primes` are sizes in bits. Of several, the last holds no data and only serves to lessen noise.
-    A table's numbers are cut into digits of `digit_bits`, of which `factors` can be multiplied.
-    `lanes` numbers share a slot, which rules out all but addition.
+    `factors` of a table's digits can be multiplied. `lanes` numbers share a slot, which rules out all but
+    addition.
     """
 
     degree: int
     primes: tuple[int, ...]
     plain_bits: int = 0
-    digit_bits: int = 0
     factors: int = 0
     lanes: int = 1
 
@@ -52,9 +53,9 @@ class Profile:
 
 
 PROFILES: Final = {
-    "standard": Profile(8192, (60, 60, 60, 20), 46, digit_bits=20, factors=2),
-    "sums": Profile(4096, (60,), 46, digit_bits=19, factors=1, lanes=2),
-    "deep": Profile(16384, (60, 60, 60, 60, 60, 24), 59, digit_bits=18, factors=3),
+    "standard": Profile(8192, (60, 60, 60, 20), 46, factors=2),
+    "sums": Profile(4096, (60,), 46, factors=1, lanes=2),
+    "deep": Profile(16384, (60, 60, 60, 60, 60, 24), 59, factors=3),
     "tally": Profile(4096, (46, 46, 17), 60),
     "look-up": Profile(4096, (46, 46, 17), 33),
     "scores": Profile(8192, (60, 60, 20)),

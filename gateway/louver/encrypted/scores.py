@@ -1,8 +1,9 @@
 """Private prediction: a linear model's scores, from features that the worker never sees (CKKS).
 
 Two features share a complex slot, as the real part of (x + iy)(v - iw) is xv + yw. Features are scaled by
-the model's weights and never by their own size, which would show it. A decrypted score never goes back to
-the worker, since with its ciphertext it would give away the key.
+the model's weights and never by their own size, which would show it; only the profile that is chosen for
+thousands of rows at once tells whether all are small. A decrypted score never goes back to the worker, since
+with its ciphertext it would give away the key.
 """
 
 from collections.abc import Iterator
@@ -117,10 +118,23 @@ def reach_of(profile: str) -> Reach:
     return _REACHES[profile]
 
 
-def encrypt(keys: Keys, profile: str, card: Card, features: Floats) -> Iterator[Batch]:
+def encrypt(keys: Keys, profile: str | None, card: Card, features: Floats) -> Iterator[Batch]:
     """Column by column, once all rows are known to fit."""
-    reach = reach_of(profile)
-    pairs, seal = _paired(_scaled(reach, card, features).T), keys.cipher(profile).seal
+    values, sizes = _scaled(card, features)
+    small = _REACHES["small-scores"]
+    # With fewer rows, the wider profile is the faster, as its columns share ciphertexts.
+    if profile is None and len(values) > _SLOTS // 2 and len(card.scales) <= small.most_features:
+        profile = "small-scores" if sizes.max() < small.largest_row else None
+    reach = reach_of(profile := profile or "scores")
+    if len(card.scales) > reach.most_features:
+        raise Refusal(TOO_BIG, f"this profile takes at most {reach.most_features:,} features")
+    if not (fits := sizes < reach.largest_row).all():
+        raise Refusal(
+            OVERFLOW,
+            f"the score of row {fits.argmin()} could overflow: its features are infinite or too large",
+            f"Here the sizes of a row's weighted features may add up to {reach.largest_row // 2:,}.",
+        )
+    pairs, seal = _paired(values.T), keys.cipher(profile).seal
     step = _SLOTS // -(-len(pairs) // _MOST_CIPHERTEXTS)
     for start in range(0, len(features), step):
         some = pairs[:, start : start + step]
@@ -170,23 +184,14 @@ def _encoded(cipher: Cipher, weights: bytes, together: int, bits: int) -> object
     return cipher.seal.encodeComplex(slots, scale_bits=bits)
 
 
-def _scaled(reach: Reach, card: Card, features: Floats) -> Floats:
-    """A missing feature counts as 0 here, as a NaN would spoil all rows."""
+def _scaled(card: Card, features: Floats) -> tuple[Floats, Floats]:
+    """With each row's size. A missing feature counts as 0 here, as a NaN would spoil all rows."""
     if features.ndim != 2 or features.shape[1] != len(card.scales):
         raise Refusal(BAD_VALUE, f"the model takes rows of {len(card.scales)} features, not {features.shape}")
-    if len(card.scales) > reach.most_features:
-        raise Refusal(TOO_BIG, f"this profile takes at most {reach.most_features:,} features")
     with np.errstate(all="ignore"):
         values: Floats = features * card.scales
         values[np.isnan(features)] = 0
-        fits = np.abs(values).sum(axis=1) < reach.largest_row
-    if not fits.all():
-        raise Refusal(
-            OVERFLOW,
-            f"the score of row {fits.argmin()} could overflow: its features are infinite or too large",
-            f"Here the sizes of a row's weighted features may add up to {reach.largest_row // 2:,}.",
-        )
-    return values
+        return values, np.abs(values).sum(axis=1)
 
 
 def _paired(rows: Floats) -> NDArray[np.complex128]:

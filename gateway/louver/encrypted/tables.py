@@ -4,8 +4,8 @@ Rows are sorted by their clear columns. So their order says nothing of the encry
 frame was sorted by one, and a group's rows lie together, which spares the worker multiplications.
 """
 
-from collections.abc import Collection, Iterator
-from typing import Final
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import Final, TypeAlias
 
 import msgspec
 import numpy as np
@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from louver.encrypted.digits import Shape, split, too_large
 from louver.encrypted.envelopes import damaged
 from louver.encrypted.keys import Keys
-from louver.encrypted.profiles import table_profile
+from louver.encrypted.profiles import PROFILES, Integers, table_profile
 from louver.errors import BAD_VALUE, NO_COLUMN, Refusal
 
 # Columns that a query adds have names that begin so.
@@ -34,12 +34,13 @@ class Layout(msgspec.Struct):
     encrypted: dict[str, Shape]
     signature: bytes = b""
 
-    def signed(self, keys: Keys, table: str) -> bytes:
-        return keys.sign((table, self.profile, self.clear, list(self.encrypted)))
+    def signed(self, keys: Keys, table: str) -> "Layout":
+        signature = keys.sign((table, self.profile, self.clear, list(self.encrypted)))
+        return msgspec.structs.replace(self, signature=signature)
 
     def check(self, keys: Keys, table: str) -> None:
         keys.check(self.key, f"table {table}")
-        if self.signature != self.signed(keys, table):
+        if self != self.signed(keys, table):
             raise damaged(f"table {table}", "its columns are not those that were uploaded")
 
 
@@ -57,8 +58,15 @@ class Segment(msgspec.Struct):
     columns: dict[str, Column]
 
 
+# Of each encrypted column: its shape, and what `split` gave.
+_Digits: TypeAlias = Mapping[str, tuple[Shape, Sequence[Integers]]]
+
+
 class Upload:
-    """Checks the whole frame as it is made, so that a refusal comes before any encryption."""
+    """Checks the whole frame as it is made, so that a refusal comes before any encryption.
+
+    With no `profile`, a table that is large enough for it to matter gets the fastest, which can only add.
+    """
 
     def __init__(
         self,
@@ -66,40 +74,59 @@ class Upload:
         table: str,
         frame: pd.DataFrame,
         encrypt: Collection[str],
-        profile: str,
+        profile: str | None,
         onto: Layout | None,
     ) -> None:
         names = _names(frame, encrypt)
         self._keys, self._rows = keys, len(frame)
+        table_profile(
+            profile := profile or ("sums" if self._rows > PROFILES["standard"].slots else "standard")
+        )
         clear = {name: _clear(name, frame[name]) for name in names if name not in encrypt}
         self._clear = pa.table(_as_before(table, clear, onto) if onto else clear)
         order = _order(self._clear)
         self._clear = self._clear if order is None else self._clear.take(order)
-        shapes, self._digits = {}, {}
+        shapes, self._digits = {}, dict[str, tuple[Shape, list[Integers]]]()
         for name in encrypt:
             like = onto.encrypted[name] if onto else Shape()
             column = _arrow(name, frame[name], exact=True)
-            shapes[name], digits = split(name, column, table_profile(profile).digit_bits, like)
-            self._digits[name] = digits if order is None else [digit[order] for digit in digits]
+            shapes[name], digits = split(name, column, like)
+            self._digits[name] = shapes[name], digits if order is None else [digit[order] for digit in digits]
         empty = onto.clear if onto else pack(self._clear.schema.empty_table())
-        self.layout = Layout(keys.fingerprint, profile, empty, shapes)
-        self.layout.signature = self.layout.signed(keys, table)
+        self.layout = Layout(keys.fingerprint, profile, empty, shapes).signed(keys, table)
 
     def segments(self) -> Iterator[tuple[Segment, bool]]:
-        """One at least, each with whether it is the last."""
-        cipher = self._keys.cipher(self.layout.profile)
-        slots, ciphertexts = cipher.profile.slots, sum(map(len, self._digits.values()))
-        chunk = ciphertexts * cipher.profile.ciphertext_bytes + self._clear.nbytes * slots // max(
-            self._rows, 1
-        )
-        step = max(SEGMENT_BYTES // chunk, 1) * slots
-        for start in range(0, max(self._rows, 1), step):
-            end, columns = min(start + step, self._rows), {}
-            for name, digits in self._digits.items():
-                starts = range(start, end, slots)
-                chunks = [[cipher.encrypt(digit[at : at + slots]) for digit in digits] for at in starts]
-                columns[name] = Column(self.layout.key, self.layout.encrypted[name], chunks)
-            yield Segment(end - start, pack(self._clear.slice(start, step)), columns), end == self._rows
+        return _segments(self._keys, self.layout.profile, self._rows, self._clear, self._digits)
+
+
+def reencrypted(keys: Keys, segment: Segment, old: str, new: str) -> Iterator[tuple[Segment, bool]]:
+    """The same rows in another profile."""
+    cipher, columns = keys.cipher(old), {}
+    for name, column in segment.columns.items():
+        keys.check(column.key, "a part of the table")
+        digits = [
+            np.concatenate([cipher.decrypt(data)[: cipher.profile.slots] for data in digit])[: segment.rows]
+            for digit in zip(*column.chunks, strict=True)
+        ]
+        columns[name] = column.shape, digits
+    return _segments(keys, new, segment.rows, unpack(segment.clear), columns)
+
+
+def _segments(
+    keys: Keys, profile: str, rows: int, clear: pa.Table, encrypted: _Digits
+) -> Iterator[tuple[Segment, bool]]:
+    """One at least, each with whether it is the last."""
+    cipher = keys.cipher(profile)
+    slots, ciphertexts = cipher.profile.slots, sum(len(digits) for _, digits in encrypted.values())
+    chunk = max(ciphertexts, 1) * cipher.profile.ciphertext_bytes + clear.nbytes * slots // max(rows, 1)
+    step = max(SEGMENT_BYTES // chunk, 1) * slots
+    for start in range(0, max(rows, 1), step):
+        end, columns = min(start + step, rows), {}
+        for name, (shape, digits) in encrypted.items():
+            starts = range(start, end, slots)
+            chunks = [[cipher.encrypt(digit[at : at + slots]) for digit in digits] for at in starts]
+            columns[name] = Column(keys.fingerprint, shape, chunks)
+        yield Segment(end - start, pack(clear.slice(start, step)), columns), end == rows
 
 
 def pack(table: pa.Table) -> bytes:

@@ -57,6 +57,11 @@ class Terms(msgspec.Struct):
     def fingerprint(self) -> str:
         return fingerprint(msgspec.msgpack.encode(self))
 
+    @property
+    def pledge(self) -> str:
+        """For the invitation, where a voter can read how many ballots theirs will hide among."""
+        return f"at-least-{self.least}-{self.fingerprint}"
+
 
 class Ballots(msgspec.Struct):
     """One voter's, or the sum of many. `terms` is the fingerprint of those that they were cast under."""

@@ -15,7 +15,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from louver.encrypted.profiles import Cipher, Ciphertext, carry, dump
+from louver.encrypted.profiles import DIGIT_BITS, Cipher, Ciphertext, carry, dump
 from louver.encrypted.tables import Column
 from louver.errors import TOO_BIG, Refusal
 
@@ -26,6 +26,8 @@ Unit: TypeAlias = tuple[int, int, int]
 Cells: TypeAlias = NDArray[np.int32]
 
 LEFT_OUT: Final = -2
+# The answer is too large, and would not be in a profile that can multiply.
+CRAMPED: Final = "55000"
 _EMPTY: Final = -1
 # A chunk costs a multiplication for each sheet that it is parted among.
 _MOST_PARTS: Final = 64
@@ -127,14 +129,15 @@ def add_up(
                 sheets[-1].take(pieces, cells, waiting, may_part)
                 if sum(sheet.size() for sheet in sheets) > _MOST_BYTES:
                     message = f"the encrypted answer would be over the limit of {_MOST_BYTES >> 20} MB"
-                    raise Refusal(TOO_BIG, message, "Ask for fewer groups or aggregates at a time.")
+                    code = CRAMPED if count <= _MOST_PARTS and not may_part else TOO_BIG
+                    raise Refusal(code, message, "Ask for fewer groups or aggregates at a time.")
     return [sheet.closed() for sheet in sheets]
 
 
 def _products(cipher: Cipher, columns: Mapping[str, Column], chunk: int, terms: Sequence[Term]) -> _Sums:
     """Each term, digit by digit. Nothing is relinearised, which saves its keys and its noise."""
     loaded = {name: list(map(cipher.load, column.chunks[chunk])) for name, column in columns.items()}
-    largest, pieces = 1 << cipher.profile.digit_bits - 1, _Sums(cipher)
+    largest, pieces = 1 << DIGIT_BITS - 1, _Sums(cipher)
     made: dict[tuple[tuple[str, int], ...], Ciphertext] = {}
 
     def multiplied(digits: tuple[tuple[str, int], ...]) -> Ciphertext:
@@ -151,8 +154,10 @@ def _products(cipher: Cipher, columns: Mapping[str, Column], chunk: int, terms: 
                 sum(shape.places for _, shape in values),
                 sum(shape.lowest for _, shape in values),
             )
+            # The bound also limits how much noise is added up, so a count of NULLs has that of a digit.
+            bound = largest ** max(len(values), 1)
             for digits in product(*([(name, at) for at in range(shape.digits)] for name, shape in values)):
-                piece = _Sum(multiplied(tuple(sorted([*digits, *absences]))), largest ** len(values))
+                piece = _Sum(multiplied(tuple(sorted([*digits, *absences]))), bound)
                 pieces.add((number, places, lowest + sum(at for _, at in digits)), piece)
     return pieces
 
@@ -172,7 +177,7 @@ def read(cipher: Cipher, sheets: Iterable[Sheet], terms: int, count: int) -> lis
     parts: list[list[tuple[Fraction, Exact]]] = [[] for _ in range(terms)]
     for (term, places, power), both in halves.items():
         low, high = both.astype(object)
-        worth = Fraction(2) ** (power * cipher.profile.digit_bits) / 10**places
+        worth = Fraction(2) ** (power * DIGIT_BITS) / 10**places
         parts[term].append((worth, Exact(low + (high << _HALF_WORD), 1)))
     return [weighted(part, count) for part in parts]
 

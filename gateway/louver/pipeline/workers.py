@@ -35,7 +35,8 @@ if TYPE_CHECKING:
 
 _WRITES: Final = ("upload", "append", "drop", "open-tally", "vote", "publish-list", "publish-model")
 _SCORING: Final = ("model", "predict")
-_JOBS: Final = (*_WRITES, *_SCORING, "stored", "table", "query", "tally", "close-tally", "list", "look-up")
+_READS: Final = ("stored", "table", "query", "segment", "tally", "close-tally", "list", "look-up")
+_JOBS: Final = (*_WRITES, *_SCORING, *_READS)
 _LONGEST_NAME: Final = 400
 _LONGEST_MESSAGE: Final = 1000
 _LONGEST_SILENCE: Final = 86400.0

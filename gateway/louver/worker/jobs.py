@@ -14,13 +14,12 @@ import msgspec
 from louver.encrypted import lookups, queries, scores, tallies
 from louver.encrypted.envelopes import unseal
 from louver.encrypted.keys import WRONG_KEY
-from louver.encrypted.messages import Kind, Part, Published, Readers, Stored, own_name
+from louver.encrypted.messages import CHANGED, Fetched, Kind, Part, Published, Readers, Stored, own_name
 from louver.encrypted.profiles import Cipher, table_profile
-from louver.encrypted.tables import Column, Layout, unpack
+from louver.encrypted.tables import Column, Layout, Segment, unpack
 from louver.errors import BAD_VALUE, FORBIDDEN, NO_TABLE, TOO_BIG, Refusal
 from louver.worker.storage import HEAD, Place, places_of
 
-_CHANGED: Final = "40001"
 _CONTENT: Final = "content"
 _cipher: Final = cache(Cipher)
 
@@ -35,6 +34,11 @@ class _Head(msgspec.Struct):
     size: int | None = None
     segments: list[tuple[str, int]] = []
     closed: bool = False
+
+    @property
+    def version(self) -> str:
+        """Of a table. Every upload and append has a label of its own."""
+        return self.segments[-1][0]
 
 
 @dataclass(frozen=True)
@@ -102,11 +106,13 @@ def _store(job: Job, appends: bool) -> None:
     if appends:
         before = place.get(_CONTENT, Layout) if (found := job.find("table")) else None
         if not (found and before and before.signature == layout.signature):
-            raise Refusal(_CHANGED, f"table {place.name} was replaced during the append", "Try again.")
+            raise Refusal(CHANGED, f"table {place.name} was replaced during the append", "Try again.")
         segments = found[1].segments + segments
         layout.encrypted = {
             name: one.widened(layout.encrypted[name]) for name, one in before.encrypted.items()
         }
+    elif part.replaces and part.replaces != job.open("table")[1].version:
+        raise Refusal(CHANGED, f"table {place.name} changed while it was encrypted again", "Try again.")
     else:
         place.clear()
     place.finish(upload)
@@ -114,11 +120,21 @@ def _store(job: Job, appends: bool) -> None:
     place.put(HEAD, _Head("table", size=sum(rows for _, rows in segments), segments=segments))
 
 
+def _segment(job: Job) -> Fetched:
+    (place, head), number = job.open("table"), job.read(int)
+    if number not in range(len(head.segments)):
+        raise Refusal(CHANGED, f"table {place.name} changed while it was encrypted again", "Try again.")
+    layout, (label, rows) = place.get(_CONTENT, Layout), head.segments[number]
+    columns = {name: place.get(f"{label}/column/{name}", Column) for name in layout.encrypted}
+    segment = Segment(rows, place.get(f"{label}/clear", bytes), columns)
+    return Fetched(head.version, layout.profile, label == head.version, segment)
+
+
 def _query(job: Job) -> queries.Answer:
     (place, head), query = job.open("table"), job.read(queries.Query)
     layout = place.get(_CONTENT, Layout)
     if layout != query.layout:
-        raise Refusal(_CHANGED, f"table {place.name} changed while the query was starting", "Run it again.")
+        raise Refusal(CHANGED, f"table {place.name} changed while the query was starting", "Run it again.")
     needed = {name for term in query.terms for name, _ in term}
 
     def column(label: str, name: str) -> Column:
@@ -227,6 +243,7 @@ _READS: Final[Mapping[str, Callable[[Job], object]]] = {
     "stored": _stored,
     "table": lambda job: job.open("table")[0].get(_CONTENT, Layout),
     "query": _query,
+    "segment": _segment,
     "tally": lambda job: job.open("tally")[0].get(_CONTENT, tallies.Terms),
     "list": lambda job: job.open("list")[0].get("index", lookups.Index),
     "look-up": _look_up,

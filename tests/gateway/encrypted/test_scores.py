@@ -51,6 +51,14 @@ def test_the_small_profile_is_accurate_up_to_its_limits(cloud, rows):
             cloud.predict("m", features * 2, profile=profile)
 
 
+@pytest.mark.parametrize(("rows", "size", "small"), [(2049, 1, True), (2049, 200, False), (2048, 1, False)])
+def test_only_thousands_of_small_rows_get_the_small_profile(cloud, worker, rows, size, small):
+    cloud.publish_model("m", [0.9])
+    features = np.append(np.ones(rows - 1), size)
+    np.testing.assert_allclose(cloud.predict("m", features[:, None]), 0.9 * features, rtol=0, atol=1e-4)
+    assert (b"small-scores" in worker.traffic[-2]) == small
+
+
 def test_a_missing_feature_spoils_only_its_row(cloud):
     cloud.publish_model("m", [1, 1], classes=["no", "yes"])
     features = pd.DataFrame({"a": pd.array([0, None, 1], "Int64"), "b": [0, 1, np.nan]})

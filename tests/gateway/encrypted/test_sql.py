@@ -13,9 +13,10 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from louver import Refusal
+from louver.client.encrypted import Encrypted
 from louver.encrypted import tables, totals
 from louver.encrypted.keys import Keys
-from louver.encrypted.profiles import PROFILES, Profile
+from louver.encrypted.profiles import DIGIT_BITS, PROFILES, Profile
 
 ENCRYPTED = ["i", "d", "f"]
 SCHEMA = pa.schema(
@@ -129,20 +130,17 @@ def many():
     return pd.DataFrame(columns | {"i": random.integers(-(10**9), 10**9, size)})
 
 
-@pytest.mark.parametrize("profile", ["standard", "sums"])
+@pytest.mark.parametrize("profile", ["standard", None])
 def test_rows_that_span_chunks_segments_and_appends(cloud, many, profile, monkeypatch):
     monkeypatch.setattr(tables, "SEGMENT_BYTES", 1)
     cloud.upload("t", many[:17_000], encrypt="i", profile=profile)
     cloud.append("t", many[17_000:])
+    assert cloud._layout("t").profile == (profile or "sums")
     check(cloud, many, "select sum(i), count(*) from t")
     check(cloud, many, "select n, sum(i), avg(i) from t where dept <> 'b' group by n order by n")
     check(cloud, many, "select id % 200 as k, sum(i * n) from t where id % 3 > 0 group by k order by k")
-    if profile == "standard":
-        check(
-            cloud,
-            many,
-            "select dept, sum(i::hugeint * i) from t where id % 7 = 0 group by dept order by dept",
-        )
+    check(cloud, many, "select dept, sum(i::hugeint * i) from t where id % 7 = 0 group by dept order by dept")
+    assert cloud._layout("t").profile == "standard"
 
 
 @pytest.mark.parametrize(
@@ -163,25 +161,53 @@ def test_the_rest_of_a_select(cloud, many, sql):
     check(cloud, many[:50], sql)
 
 
-def test_three_factors_need_the_deep_profile(cloud):
+def test_a_table_moves_to_the_profile_that_a_query_needs(cloud):
     frame = pd.DataFrame(
-        {"g": [1, 1, 1, 2], "a": [131071, -5, 9, 4], "b": pd.array([-131072, None, 3, 8], "Int64")}
+        {"g": [1, 1, 1, 2], "a": [262143, -5, 9, 4], "b": pd.array([-262143, None, 3, 8], "Int64")}
     )
-    sql = "select g, sum(a * a * b), corr(a, b) from t group by g order by g"
-    cloud.upload("t", frame, encrypt=["a", "b"])
-    with pytest.raises(Refusal, match="3 encrypted factors") as refused:
-        cloud.sql(sql)
-    assert 'profile="deep"' in refused.value.hint
-    cloud.upload("t", frame, encrypt=["a", "b"], profile="deep")
-    check(cloud, frame, sql)
-    check(cloud, frame, "select sum(a * a * b) from t where g = 1")
+    cloud.upload("t", frame[:0], encrypt=["a", "b"], profile="sums")
+    cloud.append("t", frame[:1])
+    cloud.append("t", frame[1:3])
+    with pytest.raises(Refusal, match="4 encrypted factors"):
+        cloud.sql("select sum(a * a * a * b) from t")
+    check(cloud, frame[:3], "select sum(a * a * b) from t where g = 1")
+    cloud.append("t", frame[3:])
+    check(cloud, frame, "select g, sum(a * a * b), corr(a, b) from t group by g order by g")
+
+
+@pytest.mark.parametrize("before", ["segment", "upload", "query"])
+def test_rows_appended_while_a_table_moves_are_kept(cloud, worker, keys, before):
+    waiting = [pd.DataFrame({"i": [None, 10**9]})]
+
+    def send(job, name, body):
+        if job == before and waiting:
+            cloud.append("t", waiting.pop())
+        return worker.send("ana", job, name, body)
+
+    cloud.upload("t", pd.DataFrame({"i": [3]}), encrypt="i", profile="sums")
+    assert rows_of(Encrypted(send, keys).sql("select sum(i * i), count(i) from t")) == [[1e18 + 9, 2]]
+
+
+def test_a_table_moves_if_that_makes_an_answer_small_enough(cloud, monkeypatch):
+    monkeypatch.setattr(totals, "_MOST_BYTES", 500_000)
+    frame = pd.DataFrame({"id": np.arange(80_000), "i": 1})
+    cloud.upload("t", frame, encrypt="i")
+    with pytest.raises(Refusal, match="over the limit"):
+        cloud.sql("select sum(i) from t group by id % 101")
+    assert cloud._layout("t").profile == "sums"
+    check(cloud, frame, "select sum(i) from t where id % 101 > 0")
+
+
+def test_counting_the_nulls_of_many_rows_leaves_room_for_the_noise(cloud):
+    cloud.upload("t", pd.DataFrame({"i": np.resize([1, np.nan], 1_200_000)}), encrypt="i")
+    assert rows_of(cloud.sql("select count(i), avg(i) from t")) == [[600_000, 1]]
 
 
 @pytest.mark.parametrize("guarded", [True, False])
-@pytest.mark.parametrize(("profile", "power", "times"), [("standard", 2, 135), ("sums", 1, 18)])
+@pytest.mark.parametrize(("profile", "power", "times"), [("deep", 3, 17), ("sums", 1, 18)])
 def test_sums_that_would_wrap_are_exact(keys, monkeypatch, profile, power, times, guarded):
     """Each chunk has the largest digit in the same slot. The twin takes away the worker's count of them."""
-    value = 1 - 2 ** (PROFILES[profile].digit_bits - 1)
+    value = 1 - 2 ** (DIGIT_BITS - 1)
     keys = Keys(keys)
     cipher = keys.cipher(profile)
     if not guarded:

@@ -64,6 +64,9 @@ def test_a_tally_cannot_be_reopened_or_swapped_under_an_invitation(cloud, worker
     cloud.open_tally("t", ["yes", "no"], least=5)
     with pytest.raises(Refusal, match="other terms than the invitation"):
         worker.cloud("ben", None).vote(invitation, "yes")
+    overstated = cloud.open_tally("u", ["yes", "no"], least=2).replace("at-least-2-", "at-least-50-")
+    with pytest.raises(Refusal, match="other terms than the invitation"):
+        worker.cloud("ben", None).vote(overstated, "yes")
 
 
 def test_a_stuffed_ballot_spoils_the_count_rather_than_winning(cloud, worker):
