@@ -6,6 +6,7 @@ functions for one value, so both give the same text.
 """
 
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any, Final
 from uuid import UUID
 
@@ -79,7 +80,13 @@ def fixed_width(values: NDArray[Any]) -> pa.BinaryArray:
 
 def joined(*parts: pa.Array | str) -> pa.StringArray:
     """Row by row; NULL where any part is."""
-    return pc.binary_join_element_wise(*parts, "")
+    return pc.binary_join_element_wise(*(_scalar(p) if isinstance(p, str) else p for p in (*parts, "")))
+
+
+@lru_cache(maxsize=256)
+def _scalar(text: str) -> pa.StringScalar:
+    """Arrow takes longer to make one than to join a few rows."""
+    return pa.scalar(text, pa.string())
 
 
 def patched(texts: pa.Array, unusual: pa.Array, source: pa.Array, write: Callable[[Any], str]) -> pa.Array:
