@@ -1,0 +1,33 @@
+"""The gateway, as an assessment uses it: one call at a time, for a user whose role holds the grant."""
+
+import asyncio
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+
+from louver.identity import Caller
+from louver.pipeline import Gateway
+from louver.pipeline.bare_calls import refuse_unless_assessed
+from louver.state import State
+from louver_policies.model import Policy
+
+
+class Owner(NamedTuple):
+    gateway: Gateway
+    caller: Caller
+    runner: asyncio.Runner
+
+    def need_grant(self, model: str) -> None:
+        """The refusal is recorded, and is the same whether or not there is such a model."""
+        refuse_unless_assessed(self.gateway, self.caller, model)
+
+
+@contextmanager
+def open_owner(policy: Policy, state: State, user: str, role: str | None) -> Iterator[Owner]:
+    """Closes `state` too."""
+    with state, asyncio.Runner() as runner:
+        gateway = Gateway(policy, state)
+        try:
+            yield Owner(gateway, gateway.identity.caller(user, role, None), runner)
+        finally:
+            runner.run(gateway.close())
