@@ -129,7 +129,7 @@ def beside_mpyc(folder: Path, client: Client, leading: Leading, quick: bool) -> 
     summed, moments, median = (VALUES / seconds for seconds in least_seconds(*works, rounds=rounds))
     rival = "mpyc.statistics", mpyc_rate(folder, ["mean", "variance"], each, rounds)
     yield Figure("mean and variance of 10,000 values: secure sum", summed, "values/s", rival, at_least=10)
-    yield Figure("mean and variance of 10,000 values: private SQL", moments, "values/s", rival)
+    yield Figure("mean and variance of 10,000 values: private SQL", moments, "values/s", rival, at_least=10)
     # Its median of them all would take too long. Its time grows at least as fast as the values.
     rival = "mpyc.statistics", mpyc_rate(folder, ["median"], 10 if quick else 20, 1)
     yield Figure("median of 10,000 values: private SQL", median, "values/s", rival, at_least=10)

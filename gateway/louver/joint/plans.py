@@ -115,6 +115,9 @@ def outline(plan: Plan, query: Query, view: View) -> Outline:
 
 def in_step(plan: Plan, outlines: Mapping[str, Outline], me: str) -> Plan:
     own = outlines[me]
+    # All parties find this or none, and the plan then keeps what has been compiled for it.
+    if all(other == own for other in outlines.values()):
+        return plan
     for party, other in outlines.items():
         if difference := next(_differences(own, other), None):
             raise Refusal(UNSUPPORTED, f"parties {me} and {party} differ in {difference}")

@@ -94,7 +94,7 @@ async def _take_part(session: Session, job: Job, proposal: Match) -> list[Matche
     if len(queries.keys() & set(job.parties)) != 2:
         raise Refusal(BAD_VALUE, f"a match is between two of the parties: {', '.join(job.parties)}")
     session.settings.set("louver.spend", proposal.spend)
-    session.meter.admit()
+    await session.meter.admitted()
     side, recorded, measures, cost = None, "", list[Measure](), None
     if job.me in queries:
         try:

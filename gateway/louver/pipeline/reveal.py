@@ -69,7 +69,7 @@ async def reveal(
 
     async def work() -> str | None:
         allowed = session.caller.role.reveals
-        _admit(session, "reveals", allowed, tag, token)
+        await _admit(session, "reveals", allowed, tag, token)
         if record.reason is None:
             raise Refusal(
                 BAD_VALUE, f"revealing a token takes a reason, of up to {LONGEST_REASON} characters"
@@ -103,7 +103,7 @@ async def token_for(session: Session, tag: str, value: str) -> str:
     record = _record("look-up", session, tag)
 
     async def work() -> str | None:
-        _admit(session, "looks_up", session.caller.role.looks_up, tag, value)
+        await _admit(session, "looks_up", session.caller.role.looks_up, tag, value)
         runner, keyring = await _runner(session), session.gateway.keyring
         places = _places(runner, tag)
         tokens, problems = set(), []
@@ -156,11 +156,11 @@ def _is_text(text: str) -> bool:
     return "\0" not in text and text.encode(errors="ignore").decode() == text
 
 
-def _admit(session: Session, key: str, allowed: frozenset[str], tag: str | None, given: str) -> None:
+async def _admit(session: Session, key: str, allowed: frozenset[str], tag: str | None, given: str) -> None:
     role, meter = session.caller.role, session.meter
     if not allowed or (tag is not None and tag not in allowed):
         raise Refusal(FORBIDDEN, f"role {role.name} may not do this: its `{key}` does not list the tag")
-    meter.take([(meter.lease("reveals and look-ups", RATE), 1)])
+    await meter.taken([(meter.lease("reveals and look-ups", RATE), 1)])
     if len(given) > LONGEST_VALUE or not _is_text(given):
         raise Refusal(BAD_VALUE, f"a token or value must be text of up to {LONGEST_VALUE:,} characters")
 
