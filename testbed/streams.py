@@ -54,6 +54,17 @@ def boundary_search(client: Client) -> Stream:
         yield from _bisect(client, *(yield from _pair(client)), steps)
 
 
+def parallel_search(client: Client) -> Stream:
+    """Bisects between many pairs of rows at once, a step of each in turn."""
+    while True:
+        searches = []
+        for _ in range(client.random.integers(3, 8)):
+            searches.append(list((yield from _pair(client))))
+        for search in searches * 10:
+            middle = (search[0] + search[1]) / 2
+            search[int((yield middle) != search[2])] = middle
+
+
 def hop_skip_jump(client: Client) -> Stream:
     """Bisects, estimates the boundary's normal from noisy copies, and steps along it (Chen et al., 2020)."""
     spread, (origin, point, label) = client.spread, (yield from _pair(client))
@@ -192,6 +203,19 @@ def drift(client: Client) -> Stream:
         yield client.natural() + number * heading
 
 
+def valid(kind: Callable[[Client], Stream]) -> Callable[[Client], Stream]:
+    """The same attack, within each feature's range, and with whole numbers where the data has them."""
+
+    def rounded(client: Client) -> Stream:
+        whole, stream = (client.rows == client.rows.round()).all(axis=0), kind(client)
+        low, high, row = client.rows.min(axis=0), client.rows.max(axis=0), next(stream)
+        while True:
+            row = stream.send((yield np.where(whole, row.round(), row).clip(low, high)))
+
+    rounded.__name__ = f"valid_{kind.__name__}"
+    return rounded
+
+
 Kinds = dict[str, Callable[[Client], Stream]]
 
 
@@ -201,6 +225,6 @@ def named(*kinds: Callable[[Client], Stream]) -> Kinds:
 
 ATTACKS: Final = named(
     *(boundary_search, hop_skip_jump, jacobian_augmentation, random_inputs, normal_inputs),
-    *(membership_probing, diluted_boundary_search),
+    *(membership_probing, diluted_boundary_search, parallel_search, valid(boundary_search)),
 )
 HONEST: Final = named(support_desk, dashboard, analyst, retries, batch_scoring, specialist, drift)

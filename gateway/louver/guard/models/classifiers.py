@@ -16,17 +16,26 @@ import numpy as np
 from louver.guard.models.alarms import Alarm
 from louver.guard.models.history import Array, History
 from louver.guard.models.nearness import Nearness, weigh
-from louver.guard.models.usual import FEWEST_ROWS, ROWS, Usual, looks_uniform
+from louver.guard.models.probing import hugs_boundary, run_of_copies
+from louver.guard.models.usual import FEWEST_ROWS, ROWS, Usual, evenly_chosen, looks_uniform
 
 MOST_BYTES: Final = 128 << 20
 MOST_FEATURES: Final = 128
 
-# Each detector's name, its threshold, and what it says of the inputs that count against a client.
+# For each suspicion: its detector, its threshold, and what it says of the inputs that count against a client.
 _DETECTORS: Final = (
     ("near_own_queries", 12.0, "were small changes of its own earlier inputs, as in probing or augmentation"),
     ("unusual_inputs", 12.0, "looked random: unlike each other, and unlike what honest clients send"),
     ("boundary_search", 10.0, "lay right by the boundary between two classes"),
+    ("boundary_search", 14.0, "lay between its latest inputs of two classes, as in a bisection"),
+    ("boundary_search", 14.0, "were far closer to a tie between two classes than other clients' inputs"),
 )
+# What honest work may show too. It is recorded, seldom, and leads no further.
+_Doubt = tuple[str, str]
+_CLOUD: Final = ("near_own_queries", "were close around one point: noisy copies of a row, or a narrow group")
+_EVEN: Final = ("unusual_inputs", "were spread evenly, as random ones are")
+_WALK: Final = ("boundary_search", "kept crossing the boundary between two classes, in short steps")
+_QUIET_ROWS: Final = 5000
 _LARGEST: Final = 1e15
 _ROWS_TO_JOIN: Final = 24
 _GROUP: Final = 16
@@ -61,6 +70,16 @@ class _Crowd:
         self.groups = [group for group in groups if group.enough]
         self.due = self.added + min(max(self.added // 4, 16), 2 * ROWS if self.groups else FEWEST_ROWS)
 
+    def usual_for(self, history: History) -> Usual | None:
+        """The group that the client is not in, if that is a fair measure. Keeps its weights up to date."""
+        if self.added >= self.due:
+            self.regroup()
+        usual = next((group for group in self.groups if id(history) not in group.clients), None)
+        if history.added >= history.weighed:
+            weigh(history, usual)
+            history.weighed = history.added + min(history.added // 8 + 1, 32)
+        return usual if history.comparable else None
+
     def strangeness(self, history: History, usual: Usual, row: Array) -> float:
         """Less that of the other clients' rows just now, so that a change in all of them alarms no one."""
         strangeness, own = usual.strangeness(row, history.rows[-1]), id(history)
@@ -90,7 +109,11 @@ class ClassifierWatch:
         leads = [math.nan] * len(rows) if margins is None else margins.tolist()
         with np.errstate(all="ignore"):
             for row, label, margin in zip(watched, labels.tolist(), leads, strict=True):
-                weights = _weights(crowd, history, row, label & 0x7FFFFFFF, margin, shows_scores)
+                weights, doubt = _weights(crowd, history, row, label & 0x7FFFFFFF, margin, shows_scores)
+                if doubt and history.added >= history.quiet_until:
+                    history.quiet_until = history.added + _QUIET_ROWS
+                    name, what = doubt
+                    alarms.append(Alarm(name, f"its latest inputs to model {model} {what}", "observe"))
                 for (name, threshold, what), suspicion, weight in zip(
                     _DETECTORS, history.suspicions, weights, strict=False
                 ):
@@ -127,37 +150,42 @@ class ClassifierWatch:
 
 def _weights(
     crowd: _Crowd, history: History, row: Array, label: int, margin: float, shows_scores: bool
-) -> tuple[float, ...]:
-    """What the row adds to each detector's suspicion. A repeat adds nothing, and is not kept."""
-    if not history.added:
+) -> tuple[tuple[float, ...], _Doubt | None]:
+    """What the row adds to each suspicion, and any doubt. A repeat adds nothing, and is not kept."""
+    if not (added := history.added):
         history.add(row, label, margin, original=True)
-        return ()
-    if crowd.added >= crowd.due:
-        crowd.regroup()
-    usual = next((group for group in crowd.groups if id(history) not in group.clients), None)
-    if history.added >= history.weighed:
-        weigh(history, usual)
-        history.weighed = history.added + min(history.added // 8 + 1, 32)
-    usual = usual if history.comparable else None
+        return (), None
+    usual = crowd.usual_for(history)
     nearness = Nearness(history, usual, row, label)
     if nearness.repeats(shows_scores):
-        return ()
+        return (), None
     # The dearer measures look for what fills most of a stream, so some rows of a calm client are enough.
-    added, (of_nearness, of_strangeness, _) = history.added, history.suspicions
-    sampled = added < _ROWS_TO_JOIN or added % 8 < 3
-    made_up = ((sampled or of_nearness.level > 0) and nearness.steps()) or nearness.probes()
-    boundary, strangeness = nearness.cuts(), -0.05
-    if usual:
-        boundary = boundary or 0.6 * (margin < usual.thin_margin)
-        if sampled or of_strangeness.level > 0:
-            strangeness = crowd.strangeness(history, usual, row)
-            # Inputs of another kind are still like each other. Random ones are not.
-            strangeness = min(max(strangeness, -1), 1) if nearness.closest > 0.8 * usual.spacing else -1
-    history.add(row, label, margin, original=not (made_up or nearness.near))
+    of_copying, of_strangeness, of_cutting, *_ = history.suspicions
+    new = added < FEWEST_ROWS
+    sampled = new or added % 8 < 3
+    stepped = (sampled or of_copying.level > 0) and nearness.steps()
+    copying = 1.5 if stepped else 1.0 if nearness.probes() else -0.8 if nearness.near else -1.2
+    cutting = nearness.cuts() or float((sampled or of_cutting.level > 0) and nearness.midway()) or -0.07
+    halving = nearness.halves()
+    tying, strangeness, doubt = 1.0 if usual and margin < usual.thin_margin else -0.4, -0.05, None
+    if usual and (sampled or of_strangeness.level > 0):
+        strangeness = crowd.strangeness(history, usual, row)
+        # Inputs of another kind are still like each other. Random ones are not.
+        strangeness = min(max(strangeness, -1), 1) if nearness.closest > 0.8 * usual.spacing else -1
+    history.add(row, label, margin, original=copying < 0 and not nearness.near)
     crowd.added += 1
-    due = (
-        added >= _ROWS_TO_JOIN and added % (4 if added < FEWEST_ROWS or of_strangeness.level > 4 else 32) == 0
-    )
-    if due and not (usual and usual.uniform) and looks_uniform(history.rows[-FEWEST_ROWS:]):
-        strangeness = 8
-    return 1 if made_up else -0.8 if nearness.near else -1.2, strangeness, boundary or -0.07
+    due = of_copying.level > 0 or added % (2 if new else 7) == 0
+    if due and copying < 0 and (run := run_of_copies(history, usual)):
+        if run.sure:
+            copying = min(max(2 * history.disown(run.length) - 1, 1), 8)
+        elif run.length >= 8:
+            doubt = _CLOUD
+    if added >= _ROWS_TO_JOIN and added % (4 if new or of_strangeness.level > 4 else 16) == 0:
+        latest, odd = history.rows[-FEWEST_ROWS:], not (usual and usual.uniform)
+        if odd and (looks_uniform(latest) or (added > 40 and looks_uniform(latest[-32:], 5))):
+            strangeness = 8
+        elif odd and added in (40, 48) and (looks_uniform(latest, 2) or evenly_chosen(latest)):
+            doubt = _EVEN
+        elif new and hugs_boundary(history):
+            doubt = _WALK
+    return (copying, strangeness, cutting, halving, tying), doubt

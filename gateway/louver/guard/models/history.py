@@ -19,22 +19,22 @@ class History:
     """`rows` and `notes` are oldest first. A row is `original` unless it was made from an earlier one.
 
     `added` counts all rows ever added, and `originals` those among them. The client is no example of
-    what is usual until `added` reaches `trusted_from`.
+    what is usual until `added` reaches `trusted_from`, and no doubt is voiced of it until `quiet_until`.
     """
 
     __slots__ = (
         *("_notes", "_rows", "added", "comparable", "notes", "originals", "rows", "steps", "suspicions"),
-        *("trusted_from", "weighed", "weights"),
+        *("quiet_until", "trusted_from", "weighed", "weights"),
     )
 
     def __init__(self, width: int) -> None:
         self.rows = self._rows = np.empty((0, width), np.float32)
         self.notes = self._notes = np.empty(0, _NOTES)
-        self.added = self.originals = self.trusted_from = self.weighed = 0
+        self.added = self.originals = self.trusted_from = self.quiet_until = self.weighed = 0
         self.weights: Array = np.ones(width, np.float32)
         self.comparable = True
         self.steps: Array = self.rows
-        self.suspicions = Suspicion(), Suspicion(), Suspicion()
+        self.suspicions = tuple(Suspicion() for _ in range(5))
 
     @property
     def nbytes(self) -> int:
@@ -51,3 +51,11 @@ class History:
         self.rows, self.notes = self._rows[: count + 1], self._notes[: count + 1]
         self.added += 1
         self.originals += original
+
+    def disown(self, count: int) -> int:
+        """Marks the latest rows as made up, and tells how many of them had passed for original."""
+        marks = self.notes["original"][-count:]
+        passed = int(marks.sum())
+        marks[:] = False
+        self.originals -= passed
+        return passed

@@ -10,7 +10,7 @@ from typing import Final
 import numpy as np
 
 from louver.guard.models.history import Array, History
-from louver.guard.models.usual import Usual, independent, spread_of
+from louver.guard.models.usual import Usual, independent, most_edited, spread_of
 
 # Distances, as shares of that between two unrelated rows.
 _SAME: Final = 1e-6
@@ -20,7 +20,8 @@ _NEAR: Final = 0.6
 # An edit of less than this many deviations is finer than a person's.
 _FINE: Final = 0.01
 _STEPS: Final = 6
-_OUTLIERS: Final = 5
+_RECENT: Final = 64
+_FEW_FEATURES: Final = 8
 _FEWEST_TO_TELL: Final = 6
 
 
@@ -29,36 +30,17 @@ def weigh(history: History, usual: Usual | None) -> None:
     rows, spread = history.rows, spread_of(history.rows)
     times = 3 if usual and usual.independent else 200
     narrow = usual is not None and 2 * np.count_nonzero(times * spread < usual.spread) > len(spread)
-    noise = _noise_of(rows) if narrow or not usual else None
     # Narrow inputs that are more than noise are data on another scale, and the others may be the odd ones.
-    history.comparable = not narrow or noise is not None or len(rows) < _FEWEST_TO_TELL
+    history.comparable = not narrow or len(rows) < _FEWEST_TO_TELL or _only_noise(rows)
     if usual and history.comparable:
         spread = np.maximum(spread, usual.spread)
-    elif noise is not None and noise.shape[1] >= 4:
-        spread = spread * _understatement(noise)
     history.weights = (1 / spread).astype(np.float32)
 
 
-def _noise_of(rows: Array) -> Array | None:
-    """The features that keep changing, if they are independent."""
+def _only_noise(rows: Array) -> bool:
+    """Whether the features that keep changing are independent."""
     rows = rows[:, 2 * (rows[1:] != rows[:-1]).sum(axis=0) > len(rows)]
-    return rows if len(rows) >= _FEWEST_TO_TELL and rows.shape[1] > 1 and independent(rows) else None
-
-
-def _understatement(rows: Array) -> float:
-    """With nobody to compare with: how much their spread understates the data's, if they are one noisy row.
-
-    Such noise is small beside each value, or is the same for all features and small beside the differences
-    between them, or surrounds the row that was sent first.
-    """
-    mean, noise = rows.mean(axis=0), rows.std(axis=0)
-    times = 0.3 * float(np.sort(np.abs(mean) / noise)[len(mean) * 3 // 5])
-    if noise.std() < 0.4 * noise.mean():
-        times = max(times, float(mean.std() / noise.mean()))
-    # The first row is the very middle of the others, which by chance it is less than once in 10,000.
-    if math.e * (((rows[0] - mean) / noise) ** 2).mean() < 1e-4 ** (2 / len(mean)):
-        times = max(times, 10)
-    return times if times > 3 else 1.0
+    return rows.shape[1] > 1 and independent(rows)
 
 
 class Nearness:
@@ -88,37 +70,29 @@ class Nearness:
     def _near(self) -> bool:
         """Whether it is much nearer to an own row than rows of the usual kind are to each other."""
         distances, closest, usual = self._distances, self.closest, self._usual
-        if len(distances) >= 8 and closest < 0.1 * distances[self._order[len(distances) // 4]]:
-            return True
-        narrow = closest < 0.3 * self._unrelated and distances[self._order[-1]] < 0.45 * self._unrelated
-        dense = usual and closest < 0.75 * usual.spacing
-        apart = narrow or self._in_a_run() or (not usual and self._hovers())
-        if not (dense or apart) or not self._fresh():
+        if usual and closest < 0.3 * self._unrelated and distances[self._order[-1]] < 0.45 * self._unrelated:
+            return self._fresh() and closest < 0.7 * self._theirs(usual)
+        if len(distances) < 8:
             return False
-        if not usual:
+        # Chance puts one row in 20 this near, if rows are even within the reach of its nearest few.
+        few = min(len(distances) // 4, 12)
+        share = closest / distances[self._order[few]]
+        features = min(np.count_nonzero(self._offsets[self._order[few]]), 6)
+        if few * share**features > 0.05:
+            return False
+        if share < 0.1:
             return True
+        return bool(
+            usual
+            and closest < 0.55 * usual.spacing
+            and self._fresh()
+            and closest < 0.55 * self._theirs(usual)
+        )
+
+    def _theirs(self, usual: Usual) -> float:
+        """The distance to the others' third nearest row, as the one that is probed may be theirs too."""
         offsets = (usual.rows - self._row) * self._history.weights
-        # The third nearest of the other clients' rows, as the row that is probed may be one of theirs too.
-        theirs = math.sqrt(np.partition(np.einsum("ij,ij->i", offsets, offsets), 2)[2])
-        return closest < (0.7 if apart else 0.55) * theirs
-
-    def _in_a_run(self) -> bool:
-        """Whether the latest rows are all much nearer than any before them, and those are no few outliers."""
-        distances = self._distances
-        if len(distances) <= _OUTLIERS or distances[-1] > min(2.5 * self.closest, 0.75 * distances[0]):
-            return False
-        run = np.maximum.accumulate(distances[::-1])[:-_OUTLIERS]
-        before = np.minimum.accumulate(distances[:-1])[::-1]
-        return bool((run < 0.75 * before[: len(run)]).any())
-
-    def _hovers(self) -> bool:
-        """Whether many features have stayed almost, but not quite, as they were for the latest rows."""
-        sizes = np.abs(self._offsets[-3:])
-        still, fewest = ((sizes < 0.3) & (sizes > 0)).all(axis=0), max(sizes.shape[1] / 4, 4)
-        if len(self._offsets) <= _OUTLIERS or np.count_nonzero(still) < fewest:
-            return False
-        # A skewed feature is mostly near its mode anyway.
-        return bool(np.count_nonzero(np.abs(self._offsets[:, still]).mean(axis=0) > 0.85) >= fewest)
+        return math.sqrt(np.partition(np.einsum("ij,ij->i", offsets, offsets), 2)[2])
 
     def _fresh(self) -> bool:
         """Whether it has values that the client never sent. On a coarse grid, rows are near by chance."""
@@ -145,6 +119,11 @@ class Nearness:
         # The step may be even in the features' own units, and so very uneven in deviations.
         moves = self._row - history.rows
         parents = [*self._order[:3].tolist(), np.einsum("ij,ij->i", moves, moves).argmin()]
+        if len(moves) > 2 and len(self._row) <= _FEW_FEATURES:
+            # With few features the parent is seldom nearest, but it follows the previous row's parent.
+            unlike = np.abs(np.abs(moves[1:-1]) - np.abs(moves[:-2] - moves[-1])) @ history.weights
+            if unlike.min() < 1e-3 * self.closest:
+                parents.insert(0, unlike.argmin() + 1)
         moves = moves[parents]
         sizes = np.abs(moves)[:, None]
         alike = np.abs(sizes - np.abs(earlier)) < 2e-3 * sizes
@@ -170,24 +149,67 @@ class Nearness:
         """How strongly it speaks of a search for the boundary, from 0 to 1."""
         if self._gap > self._unrelated * 1.5:
             return 0.0
+        # With a feature or two, rows on a ragged boundary touch by chance.
+        telling = self.near or len(self._row) > 2
         if self._gap < _NEAR * self._unrelated and self._edits(self._across):
-            return 0.6 * (self._gap < _FINE and self._between())
-        if self._gap < _TOUCHING * self._unrelated or (self._between() and not self._edits(self._across)):
+            return 0.6 * (telling and self._gap < _FINE and self._between())
+        reach = min(self._unrelated, self._distances[self._order[len(self._order) * 9 // 10]])
+        if (telling and self._gap < _TOUCHING * reach) or (self._between() and not self._edits(self._across)):
             return 1.0
         return float(self._gap < 1.6 * self.closest and self.probes())
+
+    def midway(self) -> bool:
+        """Whether it is the very middle of any two recent rows of two labels, however many lie between."""
+        offsets, labels = self._offsets[-_RECENT:], self._history.notes["label"][-_RECENT:]
+        # Two such rows are opposite in any one direction, so sorting finds them.
+        along = offsets.sum(axis=1)
+        order, slack = along.argsort(), 1e-4 * self.closest
+        partners = order[np.searchsorted(along[order], -along - slack).clip(max=len(order) - 1)]
+        found = (np.abs(offsets + offsets[partners]).sum(axis=1) < slack) & (labels != labels[partners])
+        # On a coarse grid, that happens by chance.
+        return bool(found.any() and self._fresh() and (self._row != self._row.round(2)).any())
+
+    def halves(self) -> float:
+        """The log odds that it splits the latest rows of two labels, which is what any bisection does.
+
+        It holds for categories and rounded values too, as chance is judged from the client's own rows.
+        """
+        labels, offsets = self._history.notes["label"], self._offsets
+        other = len(labels) - 1 - int((labels[::-1] != labels[-1]).argmax())
+        near, far = sorted((self._distances[-1], self._distances[other]))
+        if other == len(labels) - 1 or far > 3 * near or (offsets[-1] * offsets[other]).max() > 0:
+            return -0.7
+        low, high = np.minimum(offsets[-1], offsets[other]), np.maximum(offsets[-1], offsets[other])
+        if np.count_nonzero(high - low) < 2:
+            return 0.0
+        inside = np.count_nonzero(((offsets >= low) & (offsets <= high)).all(axis=1)) - 2
+        return min(math.log(0.5 * (len(labels) + 4) / (inside + 1)), 2.5)
 
     def _between(self) -> bool:
         """Whether it is well inside the line between two own rows whose labels differ."""
         beside = float(self._distances[self._beside])
         if self._beside == self._across or not 0.25 * self._gap < beside < 4 * self._gap:
             return False
-        span = self._offsets[self._across] - self._offsets[self._beside]
-        detour = (self._gap + beside) / math.sqrt(span @ span + 1e-30)
-        # In few dimensions, chance comes close.
-        return detour < 1.0001 or (detour < 1.01 and bool(np.count_nonzero(span) >= 6))
+        one, other = self._offsets[self._across], self._offsets[self._beside]
+        span = one - other
+        # With many features, chance does not come close even to a line that clipping has bent.
+        close = np.count_nonzero(span) >= 6 and self._gap + beside < 1.01 * math.sqrt(span @ span)
+        return bool(close) or self._in_line(one, span)
+
+    def _in_line(self, one: Array, span: Array) -> bool:
+        """Whether it is the same share of the way in every feature, but for rounding."""
+        if (one * (one - span)).max() > 0:
+            return False
+        moved = span != 0
+        row, shares = self._row[moved], one[moved] / span[moved]
+        rounding = np.where(row == row.round(), 0.75, 2e-7 * np.abs(row))
+        slack = 0.003 + rounding * self._history.weights[moved] / np.abs(span[moved])
+        # Features that moved by a few units are in line by chance.
+        telling = np.count_nonzero(slack < 0.05) >= min(len(row), 2)
+        return bool(telling and (shares - slack).max() <= (shares + slack).min())
 
     def _edits(self, at: int) -> bool:
         """Whether it differs from that row in a feature or two. A jump counts half: a category takes two."""
         sizes = np.abs(self._offsets[at])
         changed = np.count_nonzero(sizes > _SAME) - np.count_nonzero(sizes > 1.5) / 2
-        return bool(changed <= min(max(len(sizes) // 2, 1), 2))
+        return bool(changed <= most_edited(len(sizes)))

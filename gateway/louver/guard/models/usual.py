@@ -39,7 +39,7 @@ class Usual:
         self.enough = len(self.rows) >= FEWEST_ROWS
         if not self.enough:
             return
-        self.thin_margin = float(np.sort(np.concatenate(margins))[len(self.rows) // 20]) / 10
+        self.thin_margin = min(float(np.sort(np.concatenate(margins))[len(self.rows) // 20]) / 10, 0.1)
         self.uniform = looks_uniform(self.rows)
         varying = self.rows[:, np.ptp(self.rows, axis=0) > 0]
         self.independent = varying.shape[1] > 1 and independent(varying)
@@ -80,6 +80,11 @@ class Usual:
         return widths
 
 
+def most_edited(width: int) -> int:
+    """How many of a row's features a person changes at once."""
+    return min(max(width // 2, 1), 2)
+
+
 def spread_of(rows: Array) -> Array:
     """Each feature's deviation, which a few wild values do not inflate."""
     ordered, wild = np.sort(rows, axis=0).astype(np.float64), (len(rows) + 12) // 16
@@ -97,14 +102,14 @@ def independent(rows: Array) -> bool:
     """Whether the features, which all vary, are no more correlated than chance makes them."""
     count, width = rows.shape
     correlation = ((np.corrcoef(rows.T) ** 2).sum() - width) / (width * (width - 1))
-    return bool(correlation * (count - 1) < 1.2 + 4 / width)
+    return bool(correlation * (count - 1) < 1.2 + 6 / width)
 
 
-def looks_uniform(rows: Array) -> bool:
+def looks_uniform(rows: Array, fewest: int = 3) -> bool:
     """Whether the features are independent and each is even over its range, which measurements never are."""
     count, ordered = len(rows), np.sort(rows, axis=0).astype(np.float64)
     fine = np.count_nonzero(np.diff(ordered, axis=0), axis=0) >= 8
-    if (width := int(fine.sum())) < 3:
+    if (width := int(fine.sum())) < fewest:
         return False
     ordered = ordered[:, fine]
     ordered = (ordered - ordered[0]) / (ordered[-1] - ordered[0])
@@ -112,6 +117,33 @@ def looks_uniform(rows: Array) -> bool:
     ratio = count * np.log(ordered.std(axis=0) * math.sqrt(2 * math.pi * math.e)).sum() - 2 * width
     # Cramér and von Mises's statistic, which is about 1/6 for uniform values.
     unevenness = ((ordered - np.linspace(0, 1, count)[:, None]) ** 2).sum() / width
-    if ratio < max(18, 0.08 * count * width) or unevenness > 0.2 + 0.5 / math.sqrt(width):
+    if ratio < max(6 * fewest - 4 * (fewest < 3), 0.08 * count * width) or unevenness > 0.2 + 0.5 / math.sqrt(
+        width
+    ):
         return False
-    return independent(rows[:, fine])
+    return independent(rows[:, fine]) and not _clumped(rows[:, fine] / np.ptp(rows[:, fine], axis=0))
+
+
+def _clumped(rows: Array) -> bool:
+    """Whether shuffling the columns takes rows much further apart: a few things, seen often."""
+    shuffled = np.random.default_rng(0).permuted(rows[:, :8], axis=0)
+    own, by_chance = (
+        np.median(np.sort(np.abs(some[:, None] - some).sum(axis=2))[:, 1]) for some in (rows[:, :8], shuffled)
+    )
+    return bool(own < 0.6 * by_chance)
+
+
+def evenly_chosen(rows: Array) -> bool:
+    """Whether most features are categories, independent, and each as often one value as another."""
+    excess, freedom, chosen = 0.0, 0, []
+    for feature, column in enumerate(rows.T):
+        counts = np.unique(column, return_counts=True)[1]
+        if 1 < len(counts) <= len(rows) / 4:
+            # A uniform number that is rounded has half the chance of being the least or the greatest.
+            rounded = np.r_[0.5, np.ones(len(counts) - 2), 0.5] / (len(counts) - 1)
+            expected = len(rows) * np.array([np.full(len(counts), 1 / len(counts)), rounded])
+            excess += ((counts - expected) ** 2 / expected).sum(axis=1).min()
+            freedom += len(counts) - 1
+            chosen.append(feature)
+    enough = len(chosen) >= max(3, 0.7 * rows.shape[1]) and freedom >= 8
+    return enough and excess < freedom + 2 * math.sqrt(2 * freedom) and independent(rows[:, chosen])

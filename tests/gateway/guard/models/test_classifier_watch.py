@@ -60,6 +60,50 @@ def test_an_honest_client_is_not(kind, peers):
     ]
 
 
+def alarms_alone(rows, labels):
+    alarms = ClassifierWatch().observe("m", "ana", rows, labels.astype(int), None, False)
+    return [alarm.most for alarm in alarms]
+
+
+@pytest.mark.parametrize("kind", [kind for kind in ATTACKS if kind not in ("hop skip jump", "normal inputs")])
+@pytest.mark.parametrize("features", [[0, 1], [8, 9, 10]])
+def test_a_lone_attack_on_few_features_is_flagged(kind, features):
+    rows = world()[0][:, features]
+    rows = rows.round() if 10 in features else rows
+    stream, middle = ATTACKS[kind](Client(rows, np.random.default_rng(0))), np.median(rows[:, 0])
+    sent = [next(stream)]
+    while len(sent) < (200 if "diluted" in kind else 50):
+        sent.append(stream.send(int(sent[-1][0] > middle)))
+    assert alarms_alone(np.array(sent), np.array(sent)[:, 0] > middle)
+
+
+def test_lone_attacks_on_categories_are_flagged():
+    random = np.random.default_rng(0)
+    natural = random.poisson(2, (60, 16))
+    swapped = np.where(random.random((40, 16)) < 0.3, natural[20:], natural[9])
+    assert "block" in alarms_alone(np.vstack([natural[:10], swapped]), np.zeros(50))
+    assert alarms_alone(random.integers(4, size=(50, 8)), np.zeros(50)) == ["observe"]
+    assert not alarms_alone(natural, np.zeros(60))
+
+
+@pytest.mark.parametrize("width", [1, 2, 20])
+@pytest.mark.parametrize("order", ["none", "class", "feature"])
+def test_a_long_file_of_far_clusters_is_not_throttled(width, order):
+    random = np.random.default_rng(0)
+    labels = random.integers(4, size=600)
+    rows = random.normal(0, 3, (4, width))[labels] + random.normal(size=(600, width))
+    places = {"none": np.arange(600), "class": labels, "feature": rows[:, 0]}[order].argsort()
+    assert "block" not in alarms_alone(rows[places], labels[places])
+
+
+@pytest.mark.parametrize("change", ["sorted", "shifted"])
+def test_a_client_far_from_the_others_is_not_near_itself(change):
+    watch, rows = ClassifierWatch(), world()[0][:, :4]
+    own = rows[rows[:, 0].argsort()] if change == "sorted" else rows + 3 * rows.std(axis=0)
+    for user, some in enumerate([rows[-80:], rows[-160:-80], own[:300]]):
+        assert not watch.observe("m", str(user), some, 1 * (some[:, 1] > np.median(some[:, 1])), None, False)
+
+
 def alarms_when_scrambled(changing):
     """Halfway, the columns of some clients of eight fall out of step with each other."""
     watch, random, alarms = ClassifierWatch(), np.random.default_rng(0), set()

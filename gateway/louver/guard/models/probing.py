@@ -1,0 +1,142 @@
+"""Whether a client's latest rows are copies of one row: with noise added, or with features swapped at random.
+
+It needs no other clients. A file that is sorted by class or a population that jumps makes a cloud of rows
+too, so a cloud that is not very tight is only a doubt.
+"""
+
+import math
+from typing import Final, NamedTuple
+
+import numpy as np
+
+from louver.guard.models.history import Array, History
+from louver.guard.models.usual import Usual, independent, most_edited
+
+_WINDOW: Final = 6
+_FEWEST_BEFORE: Final = 5
+# With nothing before it to compare with, a run must be this long.
+_LONG: Final = 14
+# How many times tighter than the data a cloud is at least.
+_TIGHT: Final = 3.5
+
+
+class Run(NamedTuple):
+    """The latest `length` rows. Unless it is `sure`, honest work could look the same."""
+
+    length: int
+    sure: bool
+
+
+def run_of_copies(history: History, usual: Usual | None) -> Run | None:
+    rows = history.rows
+    if len(rows) < _WINDOW:
+        return None
+    changes = (rows[1 - _WINDOW :] != rows[-_WINDOW:-1]).sum(axis=0)
+    noisy = changes >= _WINDOW // 2
+    run = _cloud(history, usual, noisy) if np.count_nonzero(noisy) > most_edited(len(noisy)) else None
+    if not run and 2 * changes.sum() < 1.3 * (_WINDOW - 1) * len(noisy):
+        run = _swaps(rows)
+    return None if run and _sorted(rows[-2 * _WINDOW :]) else run
+
+
+def _cloud(history: History, usual: Usual | None, noisy: Array) -> Run | None:
+    rows, labels = history.rows[-128:, noisy], history.notes["label"][-128:]
+    # A few odd features cannot end a run.
+    away = np.minimum(np.square(_standardised(rows, rows[-_WINDOW:])), 40).mean(axis=1)
+    length = _length(away < 6 + 24 / rows.shape[1])
+    before, run = rows[:-length], rows[-length:]
+    if length < (_WINDOW if len(before) >= _FEWEST_BEFORE else _LONG):
+        return None
+    width, tight, among = run.shape[1], _tightness(run), 0.0
+    if len(before) >= _FEWEST_BEFORE:
+        others = _standardised(before, run)
+        # A run begins with a jump, which a thing that is followed over time does not make.
+        if _visited(others) or _typical(np.abs(others[-1] - _standardised(run[0], run))) < 2.5:
+            return None
+        tight = max(tight * (length >= _LONG), _typical(np.median(np.abs(others), axis=0)))
+        among = max(_typical(others.std(axis=0)), min(_tightness(before), 5))
+    centred = length >= _LONG and _surrounds_first(run)
+    if max(tight, among) < _TIGHT and not centred:
+        return None
+    # Things that are followed over time move little by little.
+    wanders = np.median(np.diff(run, axis=0).var(axis=0) / run.var(axis=0)) < 2 - 3.5 / math.sqrt(length + 9)
+    if wanders or not independent(run) or (usual and _visited(_standardised(usual.rows[:, noisy], run))):
+        return None
+    whole_class = (labels[-length:] == labels[-1]).all() and labels[-1] not in labels[:-length]
+    # Two narrow features alone may be a place on a map.
+    very_tight = tight > 6 + 16 / width and (width > 2 or len(before) >= _FEWEST_BEFORE)
+    return Run(length, bool(centred or very_tight or (min(among, tight) > 4 and not whole_class)))
+
+
+def _standardised(rows: Array, run: Array) -> Array:
+    return np.asarray((rows - run.mean(axis=0)) / run.std(axis=0))
+
+
+def _length(within: Array) -> int:
+    """Of the run of true values at the end."""
+    return len(within) if within.all() else max(int(within[::-1].argmin()), 1)
+
+
+def _visited(others: Array) -> bool:
+    """Whether other rows lie in the cloud too, which makes it a cluster of the data."""
+    return bool((np.square(others).mean(axis=1) < 2.5).mean() > 0.06)
+
+
+def _typical(sizes: Array) -> float:
+    """A mean that a few features cannot carry."""
+    return float(np.sqrt(np.minimum(sizes, 30)).mean() ** 2)
+
+
+def _tightness(run: Array) -> float:
+    """From the run alone: noise is small beside each value, or is alike in all and small beside them."""
+    mean, noise = run.mean(axis=0), run.std(axis=0)
+    times = 0.4 * float(np.sort(np.abs(mean) / noise)[len(mean) // 2 if len(mean) > 4 else len(mean) // 4])
+    if noise.std() < 0.4 * noise.mean():
+        times = max(times, float(mean.std(ddof=1) / noise.mean()))
+    # Counts and categories, blurred.
+    whole = (noise < 0.25) & (np.abs(mean - mean.round()) < 3 * noise / math.sqrt(len(run)))
+    mixed = ((noise >= 0.25) & (mean > 0) & (mean < 1)).any()
+    if np.count_nonzero(whole) >= max(len(mean) / 3, 3) and np.ptp(mean[whole].round()) and not mixed:
+        return math.inf
+    return times
+
+
+def _surrounds_first(run: Array) -> bool:
+    """Whether the first row is the very middle of the rest, as by chance it is once in 10,000 at most."""
+    return bool(math.e * np.square(_standardised(run[0], run)).mean() < 1e-4 ** (2 / run.shape[1]))
+
+
+def _swaps(rows: Array) -> Run | None:
+    """Rows that each differ from one row in a few features, and all in different ones."""
+    rows = rows[-128:]
+    middle = np.sort(rows[-2 * _WINDOW + 1 :], axis=0)[min(len(rows), 2 * _WINDOW - 1) // 2]
+    differs = rows != middle
+    counts = differs.sum(axis=1)
+    if counts.all() or (length := len(rows) - 1 - int(np.flatnonzero(counts == 0)[-1])) < _LONG:
+        return None
+    shares, before = differs[-length:].mean(axis=0), differs[: -length - 1][-_FEWEST_BEFORE:]
+    # In real data some features vary much more than others.
+    even = shares.var() < 2 * shares.mean() * (1 - shares.mean()) / length + 0.005
+    if not even or not middle.any() or shares.sum() < 1.5 or shares.mean() > 0.4:
+        return None
+    if len(before) < _FEWEST_BEFORE:
+        return Run(length, False)
+    apart = before.mean() > 1.8 * shares.mean()
+    return Run(length, bool(shares.sum() > 2.5)) if apart else None
+
+
+def hugs_boundary(history: History) -> bool:
+    """Whether the label keeps changing, while the rows move by steps far shorter than the way they came."""
+    rows, labels = history.rows[-24:], history.notes["label"][-24:]
+    if np.count_nonzero(np.diff(labels)) < 6:
+        return False
+    steps, way = np.abs(np.diff(rows, axis=0)).mean(axis=0), np.abs(history.rows[:2] - rows[-1]).mean(axis=0)
+    moving = (rows[1:] != rows[:-1]).all(axis=0)
+    wanders = steps < 0.7 * np.abs(rows[8:] - rows[:-8]).mean(axis=0)
+    return bool(np.count_nonzero(moving & wanders & (2 * steps < way)) > max(len(steps) / 3, 1))
+
+
+def _sorted(rows: Array) -> bool:
+    steps = np.sign(np.diff(rows, axis=0))
+    moves = np.abs(steps).sum(axis=0)
+    return bool(((np.abs(steps.sum(axis=0)) == moves) & (moves >= 0.7 * len(rows))).any())
