@@ -82,7 +82,7 @@ class ClassifierCall:
         record.assessment = record.model in caller.role.assesses
         if not record.assessment:
             await self._meter.admitted()
-            self._meter.enter("concurrent_calls", "calls")
+            await self._meter.entered("concurrent_calls", "calls")
             self._begun = True
         self._model = gateway.classifiers.open(caller, name)
         return self._model.rule

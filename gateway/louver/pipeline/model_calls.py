@@ -103,7 +103,7 @@ class ModelCall:
 
     async def _enter(self) -> None:
         await self._meter.admitted()
-        self._meter.enter("concurrent_calls", "calls")
+        await self._meter.entered("concurrent_calls", "calls")
         self._admitted = True
         self._gateway.models.metrics.open += 1
 
@@ -125,7 +125,7 @@ class ModelCall:
         prompt = await aside(size, Prompt, body, receipts, rule.passes_attachments)
         estimate = sum(map(len, prompt.texts)) // CHARACTERS_A_TOKEN + 1
         if not record.assessment:
-            self._meter.take([(lease, estimate) for lease in self._meter.leases("tokens")], "prompt")
+            await self._meter.taken([(lease, estimate) for lease in self._meter.leases("tokens")], "prompt")
         self._reserved = estimate
 
         shield = await models.shield(caller, rule)
