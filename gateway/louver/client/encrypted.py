@@ -7,7 +7,7 @@ import itertools
 import secrets
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Final, Literal, TypeVar
 
 import msgspec
 import numpy as np
@@ -26,7 +26,7 @@ from louver.errors import BAD_VALUE, TOO_DEEP, Refusal
 T = TypeVar("T")
 Users = Collection[str] | Literal["everyone"]
 
-_ATTEMPTS = 4
+_ATTEMPTS: Final = 5
 
 
 class Encrypted:
@@ -55,15 +55,22 @@ class Encrypted:
     ) -> None:
         """Replaces any table of that name. The worker can read the columns that are not in `encrypt`."""
         table = own_name(table)
-        self._store("upload", table, Upload(self._keys, table, frame, _listed(encrypt), profile, None))
+        self._store(
+            "upload",
+            table,
+            Upload(self._keys, table, frame, _listed(() if encrypt is None else encrypt), profile, None),
+        )
 
     def append(self, table: str, frame: pd.DataFrame) -> None:
         """Adds all of the rows, or none."""
-        table = own_name(table)
-        layout = self._layout(table)
-        self._store(
-            "append", table, Upload(self._keys, table, frame, layout.encrypted, layout.profile, layout)
-        )
+
+        def attempt() -> bool:
+            layout = self._layout(table)
+            upload = Upload(self._keys, table, frame, layout.encrypted, layout.profile, layout)
+            self._store("append", table, upload, layout.signature.hex())
+            return True
+
+        _persist(table := own_name(table), attempt)
 
     def sql(self, sql: str, params: Sequence[Any] = ()) -> pd.DataFrame:
         """Aggregates of one table, with `params` for $1, $2 and so on.
@@ -76,23 +83,26 @@ class Encrypted:
 
         if isinstance(params, str | bytes | dict):
             raise TypeError("params must be a list, with one value for each of $1, $2 and so on")
-        values, cramped = [one.item() if isinstance(one, np.generic) else one for one in params], False
-        for _ in range(_ATTEMPTS):
-            try:
-                select, table = parse(sql, values)
-                plan = Plan(select, layout := self._layout(table := own_name(table)))
-                profile = "standard" if cramped and plan.profile == "sums" else plan.profile
-                if profile == layout.profile:
+        values = [one.item() if isinstance(one, np.generic) else one for one in params]
+
+        def attempt() -> pd.DataFrame | None:
+            plan = Plan(select.copy(), layout := self._layout(table))
+            if (profile := plan.profile) == layout.profile:
+                try:
                     answer = self._ask("query", table, plan.query, Answer)
                     return frame_of(finish(self._keys.cipher(profile), plan, answer))
-                self._reencrypt(table, layout, profile)
-            except RecursionError:
-                raise Refusal(TOO_DEEP, "the query is nested too deeply") from None
-            except Refusal as refusal:
-                if refusal.sqlstate not in (CHANGED, CRAMPED):
-                    raise
-                cramped |= refusal.sqlstate == CRAMPED
-        raise Refusal(CHANGED, f"table {table} kept changing while the query was starting", "Run it again.")
+                except Refusal as refusal:
+                    if refusal.sqlstate != CRAMPED:
+                        raise
+                    profile = "standard"
+            self._reencrypt(table, layout, profile)
+            return None
+
+        try:
+            select, table = parse(sql, values)
+            return _persist(table := own_name(table), attempt)
+        except RecursionError:
+            raise Refusal(TOO_DEEP, "the query is nested too deeply") from None
 
     def stored(self) -> pd.DataFrame:
         """The caller's tables, tallies, lists and models. `size` counts rows or ballots."""
@@ -203,10 +213,10 @@ class Encrypted:
         layout.check(self._keys, table)
         return layout
 
-    def _store(self, job: str, table: str, upload: Upload) -> None:
+    def _store(self, job: str, table: str, upload: Upload, onto: str = "") -> None:
         label = secrets.token_hex(16)
         for number, (segment, last) in enumerate(upload.segments()):
-            self._tell(job, table, Part(label, number, last, upload.layout, segment))
+            self._tell(job, table, Part(label, number, last, upload.layout, segment, onto))
 
     def _reencrypt(self, table: str, layout: Layout, profile: str) -> None:
         """A segment at a time. The table is replaced at the end, unless it has changed since the start."""
@@ -230,6 +240,18 @@ class Encrypted:
 
     def _ask(self, job: str, name: str, request: object, shape: type[T]) -> T:
         return unseal(self._send(job, name, seal(request)), shape, "the worker's answer")
+
+
+def _persist(table: str, attempt: Callable[[], T | None]) -> T:
+    """Tries again while the table changes under an attempt, which has then changed nothing itself."""
+    for _ in range(_ATTEMPTS):
+        try:
+            if (result := attempt()) is not None:
+                return result
+        except Refusal as refusal:
+            if refusal.sqlstate != CHANGED:
+                raise
+    raise Refusal(CHANGED, f"table {table} kept changing, so nothing was done", "Try again.")
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:

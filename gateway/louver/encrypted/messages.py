@@ -19,7 +19,8 @@ _LONGEST_NAME: Final = 128
 class Part(msgspec.Struct):
     """The `number`th segment of an upload, counted from 0. The table changes only when the last comes.
 
-    If the upload is of the same rows in another profile, it `replaces` that version of the table alone.
+    An append goes only `onto` the layout with that signature, and the same rows in another profile only
+    `onto` that version of the table.
     """
 
     upload: str
@@ -27,7 +28,7 @@ class Part(msgspec.Struct):
     last: bool
     layout: Layout
     segment: Segment
-    replaces: str = ""
+    onto: str = ""
 
 
 class Fetched(msgspec.Struct):

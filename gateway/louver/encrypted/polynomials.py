@@ -19,7 +19,7 @@ from louver.errors import BAD_VALUE, TOO_BIG, UNSUPPORTED, Refusal
 _MOST_MONOMIALS: Final = 2000
 _MOST_EXPONENT: Final = 400
 _MOST_POWER: Final = 8
-_WIDE_INTEGERS: Final = ("BIGINT", "INT128")
+_EXACT_TYPES: Final = ("INT", "BIGINT", "INT128", "DECIMAL")
 
 
 class Factor(NamedTuple):
@@ -87,13 +87,16 @@ class Reader:
             case exp.Pow() if (power := self._constant(node.expression.unnest())) in range(1, _MOST_POWER):
                 self.inexact = True
                 return reduce(_product, [self.value(node.this)] * int(power or 1))
-            case exp.Cast() if node.to.this.name == "DOUBLE":
+            case exp.Cast() if node.to.this.name in ("DOUBLE", "FLOAT"):
                 self.inexact = True
                 return self.value(node.this)
-            case exp.Cast() if node.to.this.name in _WIDE_INTEGERS and self._whole(node.this):
+            case exp.Cast() if node.to.this.name in _EXACT_TYPES and self._whole(node.this):
                 return self.value(node.this)
             case exp.Coalesce():
                 return reduce(_coalesce, map(self.value, [node.this, *node.expressions]))
+            case exp.If():
+                branches = node.args["true"], node.args.get("false") or exp.Null()
+                return self.choice(node.this, *map(self.value, branches))
             case exp.Case():
                 chosen = self.value(node.args.get("default") or exp.Null())
                 for branch in reversed(node.args["ifs"]):

@@ -43,13 +43,12 @@ def answer(
     cipher: Cipher,
     user: str,
     query: Query,
-    clear: list[pa.Table],
+    clear: pa.Table,
     sizes: list[int],
     segments: Iterable[Mapping[str, Column]],
 ) -> Answer:
-    """For each segment: its clear columns, its number of rows, and the encrypted columns that are needed."""
-    whole = pa.concat_tables(clear)
-    numbered = pa.table([*whole.columns, np.arange(sum(sizes))], [*whole.column_names, _ROW])
+    """Each segment has its number of rows, and the encrypted columns that are needed."""
+    numbered = pa.table([*clear.columns, np.arange(sum(sizes))], [*clear.column_names, _ROW])
     groups, of_rows = _grouped(user, numbered, query.condition, query.keys, query.aggregates)
     keys = [f'"{GROUP}"', *query.factors]
     cells, of_rows = _grouped(

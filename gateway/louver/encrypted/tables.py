@@ -4,7 +4,8 @@ Rows are sorted by their clear columns. So their order says nothing of the encry
 frame was sorted by one, and a group's rows lie together, which spares the worker multiplications.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from typing import Final, TypeAlias
 
 import msgspec
@@ -22,6 +23,8 @@ from louver.errors import BAD_VALUE, NO_COLUMN, Refusal
 # Columns that a query adds have names that begin so.
 RESERVED: Final = "louver:"
 SEGMENT_BYTES: Final = 32 << 20
+# Marks a clear column that has held no value yet, and so will take the type of its first.
+_UNSET: Final = {b"unset": b""}
 
 
 class Layout(msgspec.Struct):
@@ -83,7 +86,7 @@ class Upload:
             profile := profile or ("sums" if self._rows > PROFILES["standard"].slots else "standard")
         )
         clear = {name: _clear(name, frame[name]) for name in names if name not in encrypt}
-        self._clear = pa.table(_as_before(table, clear, onto) if onto else clear)
+        self._clear = _as_before(table, clear, unpack(onto.clear).schema) if onto else _typed(clear)
         order = _order(self._clear)
         self._clear = self._clear if order is None else self._clear.take(order)
         shapes, self._digits = {}, dict[str, tuple[Shape, list[Integers]]]()
@@ -92,7 +95,7 @@ class Upload:
             column = _arrow(name, frame[name], exact=True)
             shapes[name], digits = split(name, column, like)
             self._digits[name] = shapes[name], digits if order is None else [digit[order] for digit in digits]
-        empty = onto.clear if onto else pack(self._clear.schema.empty_table())
+        empty = pack(self._clear.schema.empty_table())
         self.layout = Layout(keys.fingerprint, profile, empty, shapes).signed(keys, table)
 
     def segments(self) -> Iterator[tuple[Segment, bool]]:
@@ -145,6 +148,16 @@ def unpack(data: bytes) -> pa.Table:
     return table
 
 
+def joined(layout: Layout, segments: Iterable[bytes]) -> pa.Table:
+    """The clear columns of all segments, in the types that they have now."""
+    schema, tables = unpack(layout.clear).schema, []
+    for table in map(unpack, segments):
+        pairs = zip(table.columns, schema.types, strict=True)
+        columns = [column if column.type == type else pa.nulls(len(table), type) for column, type in pairs]
+        tables.append(pa.table(columns, schema))
+    return pa.concat_tables(tables)
+
+
 def _names(frame: pd.DataFrame, encrypt: Collection[str]) -> list[str]:
     if not isinstance(frame, pd.DataFrame):
         raise Refusal(BAD_VALUE, f"a table is a pandas DataFrame, not {type(frame).__name__}")
@@ -181,25 +194,57 @@ def _clear(name: str, series: pd.Series) -> pa.Array:
         raise Refusal(BAD_VALUE, f"column {name} holds {type}; make it text, or leave it out")
     if pa.types.is_decimal(type):
         return column.cast(pa.decimal128(38, max(type.scale, 0)))
-    return column.cast(pa.large_string()) if pa.types.is_null(type) else column
+    if pa.types.is_integer(type) and type != pa.uint64():
+        return column.cast(pa.int64())
+    if pa.types.is_timestamp(type) and type.unit != "ns":
+        return column.cast(pa.timestamp("us", type.tz))
+    return column.cast({pa.null(): pa.large_string(), pa.float16(): pa.float32()}.get(type, type))
 
 
-def _as_before(table: str, clear: dict[str, pa.Array], onto: Layout) -> dict[str, pa.Array]:
-    schema, cast = unpack(onto.clear).schema, {}
+def _typed(clear: Mapping[str, pa.Array], settled: Collection[str] = ()) -> pa.Table:
+    fields = [
+        pa.field(name, one.type, metadata=None if name in settled or one.null_count < len(one) else _UNSET)
+        for name, one in clear.items()
+    ]
+    return pa.table(list(clear.values()), pa.schema(fields))
+
+
+def _as_before(table: str, clear: Mapping[str, pa.Array], schema: pa.Schema) -> pa.Table:
     if set(clear) != set(schema.names):
-        names = ", ".join([*schema.names, *onto.encrypted])
-        raise Refusal(NO_COLUMN, f"the frame must have just the columns of table {table}: {names}")
-    for field in schema:
-        column = clear[field.name]
-        try:
-            empty = column.null_count == len(column)
-            cast[field.name] = pa.nulls(len(column), field.type) if empty else column.cast(field.type)
-            if not empty and not cast[field.name].cast(column.type).equals(column):
-                raise pa.ArrowInvalid
-        except pa.ArrowException:
-            message = f"column {field.name} of table {table} is {field.type}, which these values do not fit"
-            raise Refusal(BAD_VALUE, message) from None
-    return cast
+        names = ", ".join(schema.names) or "none"
+        message = f"the frame must have just the columns of table {table}, whose clear ones are: {names}"
+        raise Refusal(NO_COLUMN, message)
+    settled = [field.name for field in schema if not field.metadata]
+    cast = {}
+    for name, type in zip(schema.names, schema.types, strict=True):
+        column = clear[name]
+        if column.null_count == len(column):
+            cast[name] = pa.nulls(len(column), type)
+        elif (fitted := _fitted(column, type) if name in settled else column) is not None:
+            cast[name] = fitted
+        else:
+            raise Refusal(
+                BAD_VALUE, f"column {name} of table {table} is {type}, which these values do not fit"
+            )
+    return _typed(cast, settled)
+
+
+def _fitted(column: pa.Array, type: pa.DataType) -> pa.Array | None:
+    """The same values in `type`. A number never becomes text, nor a local time one with a zone."""
+
+    def sort(type: pa.DataType) -> object:
+        number = pa.types.is_integer(type) or pa.types.is_floating(type) or pa.types.is_decimal(type)
+        return (
+            number,
+            pa.types.is_temporal(type),
+            getattr(type, "tz", None) is None,
+            pa.types.is_boolean(type),
+        )
+
+    with suppress(pa.ArrowException):
+        if sort(column.type) == sort(type) and (cast := column.cast(type)).cast(column.type).equals(column):
+            return cast
+    return None
 
 
 def _order(clear: pa.Table) -> np.ndarray | None:

@@ -16,7 +16,7 @@ from louver.encrypted.envelopes import unseal
 from louver.encrypted.keys import WRONG_KEY
 from louver.encrypted.messages import CHANGED, Fetched, Kind, Part, Published, Readers, Stored, own_name
 from louver.encrypted.profiles import Cipher, table_profile
-from louver.encrypted.tables import Column, Layout, Segment, unpack
+from louver.encrypted.tables import Column, Layout, Segment, joined
 from louver.errors import BAD_VALUE, FORBIDDEN, NO_TABLE, TOO_BIG, Refusal
 from louver.worker.storage import HEAD, Place, places_of
 
@@ -105,13 +105,13 @@ def _store(job: Job, appends: bool) -> None:
     segments = [(label, place.get(label, int)) for label in labels]
     if appends:
         before = place.get(_CONTENT, Layout) if (found := job.find("table")) else None
-        if not (found and before and before.signature == layout.signature):
-            raise Refusal(CHANGED, f"table {place.name} was replaced during the append", "Try again.")
+        if not (found and before and before.signature.hex() == part.onto):
+            raise Refusal(CHANGED, f"table {place.name} changed during the append", "Try again.")
         segments = found[1].segments + segments
         layout.encrypted = {
             name: one.widened(layout.encrypted[name]) for name, one in before.encrypted.items()
         }
-    elif part.replaces and part.replaces != job.open("table")[1].version:
+    elif part.onto and part.onto != job.open("table")[1].version:
         raise Refusal(CHANGED, f"table {place.name} changed while it was encrypted again", "Try again.")
     else:
         place.clear()
@@ -143,7 +143,7 @@ def _query(job: Job) -> queries.Answer:
             raise Refusal(WRONG_KEY, f"a part of table {place.name} was encrypted under another key")
         return found
 
-    clear = [unpack(place.get(f"{label}/clear", bytes)) for label, _ in head.segments]
+    clear = joined(layout, (place.get(f"{label}/clear", bytes) for label, _ in head.segments))
     columns = ({name: column(label, name) for name in needed} for label, _ in head.segments)
     return queries.answer(
         _cipher(layout.profile), job.user, query, clear, [rows for _, rows in head.segments], columns

@@ -151,6 +151,7 @@ def test_rows_that_span_chunks_segments_and_appends(cloud, many, profile, monkey
         'select UPPER(Dept), round(mean("I"), 2), sum(x.i) / count(*) from T as x group by upper(x.dept) order by 1',
         "select dept, sum(sum(i)) over (order by dept) from t group by 1 order by 1",
         "select sum(case when n > 0 then i / n end), sum(i / n) filter (where n > 0), avg(i ^ 2), sum(i * 1.5)::double from t",
+        "select sum(if(n > 1, i, 2)), sum(i::int), sum(i::numeric) from t",
         "select distinct count(i) > 0 from t group by n",
         "select sum(i), avg(i), count(i), count(*) from t where false; -- nothing",
         "select dept from t group by dept order by sum(i) offset 1",

@@ -114,6 +114,32 @@ def test_appends_may_differ_in_order_places_size_and_nulls(cloud):
     assert cloud.stored().to_numpy().tolist() == [["pay", "table", 5]]
 
 
+@pytest.mark.parametrize("first", [[], [None], [np.nan], np.int8([2])])
+def test_a_clear_column_has_room_for_the_values_to_come(cloud, first):
+    cloud.upload("t", pd.DataFrame({"g": first, "x": 1}), encrypt="x")
+    cloud.append("t", pd.DataFrame({"g": [None], "x": 1}))
+    cloud.append("t", pd.DataFrame({"g": [1000, 30], "x": [5, 7]}))
+    answer = cloud.sql("select g, sum(x) from t where g > 4 group by g order by g")
+    assert answer.to_numpy().tolist() == [[30, 7], [1000, 5]]
+
+
+@pytest.mark.parametrize(
+    ("first", "then"),
+    [
+        ("a", 7),
+        (7, "7"),
+        (7, True),
+        (pd.Timestamp(0, tz="Asia/Tokyo"), pd.Timestamp(0)),
+        (np.float16(1), 0.1),
+    ],
+)
+def test_an_append_changes_no_clear_value(cloud, first, then):
+    cloud.upload("t", pd.DataFrame({"g": [first], "x": 1}), encrypt="x")
+    cloud.append("t", pd.DataFrame({"g": [None], "x": 1}))
+    with pytest.raises(Refusal, match="do not fit"):
+        cloud.append("t", pd.DataFrame({"g": [then], "x": 1}))
+
+
 def test_the_worker_learns_nothing_from_order_unused_categories_or_a_small_append(cloud, worker):
     frame = pd.DataFrame(
         {"name": pd.Categorical(["zoe", "al"], ["zoe", "al", "unused"]), "salary": [10**9, np.nan]},
