@@ -54,7 +54,7 @@ class _Connection(web.RequestHandler):
 
     def __init__(self, crowd: Crowd, server: web.Server) -> None:
         super().__init__(
-            server, loop=asyncio.get_running_loop(), access_log=None, logger=_SILENT,
+            server, loop=asyncio.get_running_loop(), access_log=_SILENT, logger=_SILENT,
             keepalive_timeout=_IDLE_SECONDS, max_field_size=LONGEST_TOKEN + 100,
         )  # fmt: skip
         self.crowd = crowd

@@ -73,7 +73,8 @@ class Identity:
         known = self._policy.users.get(user)
         if self._provider is None or (known and known.api_key):
             return False
-        return not (known and await asyncio.to_thread(self._issued.verifiers, user))
+        issued = await asyncio.to_thread(self._issued.verifiers, user)
+        return known is None or not issued
 
     def caller(self, who: Login | str, role: str | None = None, end_user: str | None = None) -> Caller:
         """Raises unless the login holds at this moment. With no `role`, the first that it may have.

@@ -6,6 +6,7 @@ learns a chain's head only after the sync, so a power cut never looks like a cut
 
 import os
 import secrets
+import tempfile
 import threading
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -83,6 +84,14 @@ class AuditLog:
                         raise
                     with self._lock:
                         self._switch_to(chain)
+
+    def check(self) -> None:
+        """Raises a `Fault` unless its disk has room."""
+        try:
+            with tempfile.TemporaryFile(buffering=0, dir=self._folder) as probe:
+                probe.write(b"\n")
+        except OSError as error:
+            raise _fault(error) from None
 
     def close(self) -> None:
         self._closing.set()

@@ -173,7 +173,12 @@ class PostgresDatabase(Database):
             self._links.pop(thread).close()
             link = None
         if link is None:
-            self._links[thread] = link = _Link(self._url)
+            try:
+                self._links[thread] = link = _Link(self._url)
+            except psycopg.errors.ConnectionTimeout:
+                # Or the next in line would begin to wait just before the watcher gives up.
+                self.down = _UNREACHABLE
+                raise
             link.connection.execute(_SETTINGS)
         return link
 
