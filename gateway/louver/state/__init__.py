@@ -47,7 +47,7 @@ class State:
         signer = Signer(keys.data_key("audit"))
         self.audit = AuditLog(path / AUDIT, database, signer)
         self.history = History(path / AUDIT, database, signer)
-        self.ledger = Ledger(database)
+        self.ledger = Ledger(database, self.audit.check)
 
     @classmethod
     def create(cls, place: Place) -> Self:
@@ -83,6 +83,7 @@ class State:
         with self.database.writing():
             self.database.run("UPDATE state SET format = format")
         self.audit.begin()
+        self.audit.check()
 
     def close(self) -> None:
         self.audit.close()

@@ -53,7 +53,10 @@ Totals = Mapping[Heading, Spending]
 
 
 class Ledger:
-    def __init__(self, database: Database) -> None:
+    """`can_record` raises if an answer could not be recorded, and so would be paid for in vain."""
+
+    def __init__(self, database: Database, can_record: Callable[[], None]) -> None:
+        self._can_record = can_record
         self._database = database
         self._lock = threading.Lock()
         # Charges never change, so each is read once.
@@ -81,6 +84,7 @@ class Ledger:
         self, account: Account, spending: Spending, now: datetime, admit: Callable[[Totals], None]
     ) -> None:
         """`admit` sees all that was spent before, and raises to refuse."""
+        self._can_record()
         with self._database.writing():
             self._require_whole()
             admit(self.totals())
