@@ -39,7 +39,10 @@ class Unreadable(Exception):
 
 
 class CsvRows:
-    """`names` are the header's, empty where it has none. Iterating gives each row after its line number."""
+    """`names` are the header's, empty where it has none. Iterating gives each row after its line number.
+
+    `blanks` gathers the lines that are passed over although they have fields, all of them empty.
+    """
 
     def __init__(self, file: TextIO) -> None:
         sample = list(islice(file, _SAMPLE_LINES))
@@ -47,10 +50,11 @@ class CsvRows:
             self.separator, sample[0] = stated[1], "\n"
         else:
             self.separator = max(SEPARATORS, key=lambda separator: _regularity(sample, separator))
-        rows = _rows(chain(sample, file), self.separator)
+        self.blanks: list[int] = []
+        rows = _rows(chain(sample, file), self.separator, self.blanks)
         first = list(islice(rows, _SAMPLE_LINES))
         start = _header_position(first)
-        self.names = _names(*first[start])
+        self.header_line, self.names = first[start][0], _names(*first[start])
         self._rows = chain(first[start + 1 :], rows)
 
     def __iter__(self) -> Iterator[Row]:
@@ -70,7 +74,7 @@ def undecodable_line(path: Path) -> int:
         return next((number for number, line in enumerate(file, 1) if "\ufffd" in line), 1)
 
 
-def _rows(lines: Iterable[str], separator: str, *, strict: bool = True) -> Iterator[Row]:
+def _rows(lines: Iterable[str], separator: str, blanks: list[int], *, strict: bool = True) -> Iterator[Row]:
     """The rows that are not empty."""
     reader = csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=strict)
     line = 1
@@ -81,6 +85,8 @@ def _rows(lines: Iterable[str], separator: str, *, strict: bool = True) -> Itera
                 raise Unreadable("it holds a NUL character; save the file as UTF-8 text", line)
             if joined.strip():
                 yield line, cells
+            elif cells:
+                blanks.append(line)
             line = reader.line_num + 1
     except csv.Error as error:
         cause = next((cause for text, cause in _CAUSES.items() if text in str(error)), "it is not valid CSV")
@@ -89,7 +95,7 @@ def _rows(lines: Iterable[str], separator: str, *, strict: bool = True) -> Itera
 
 def _regularity(sample: list[str], separator: str) -> tuple[int, bool, int]:
     """How many lines `separator` cuts into the same number of fields, whether the first is one, how many."""
-    widths = [len(cells) for _, cells in _rows(sample, separator, strict=False)]
+    widths = [len(cells) for _, cells in _rows(sample, separator, [], strict=False)]
     counts = Counter(width for width in widths if width > 1)
     # A separator that cuts only a few lines is punctuation inside a single column.
     if counts.total() * 2 < len(widths) and widths[0] == 1:

@@ -5,6 +5,7 @@ that the file's other columns prove, and is otherwise `Unreadable`.
 """
 
 import re
+from collections.abc import Container
 from typing import Any, Final, NamedTuple
 
 from duckdb import DuckDBPyConnection
@@ -12,11 +13,13 @@ from duckdb import DuckDBPyConnection
 from louver_connectors.duckdb.csv_rows import Unreadable
 
 # These mean NULL among numbers, dates and booleans. Among text they are text: NA is Namibia.
-_MISSING: Final = r"('na', 'n/a', '#n/a', 'null', 'none', '\n', '?', '-')"
+MISSING: Final = ("na", "n/a", "#n/a", "null", "none", "\\n", "?", "-")
+DOUBLE_DIGITS: Final = 17
 _TOTAL: Final = re.compile(r"((grand |sub-?)?totals?|sum|summe|gesamt):?", re.IGNORECASE)
 
 # Fourteen digits are a card or an account, and a leading zero or plus is a postcode or a phone.
-_WHOLE: Final = r"(0|[1-9]\d{0,12})"
+WHOLE_DIGITS: Final = 13
+_WHOLE: Final = rf"(0|[1-9]\d{{0,{WHOLE_DIGITS - 1}}})"
 _MINUS: Final = "[-\u2212]"
 _CLOCK: Final = r"\d\d?:\d\d(:\d\d(\.\d{1,9})?)?"
 _ISO: Final = r"\d{4}[-/]\d\d?[-/]\d\d?"
@@ -85,8 +88,22 @@ class _Column(NamedTuple):
     below: list[Reading]
 
 
-def typed_columns(connection: DuckDBPyConnection, names: list[str], separator: str) -> dict[str, str]:
-    """The SQL for each column, by name, over the table `cells(line, c0, c1, ...)` of trimmed text."""
+def trimmed(cell: str) -> str:
+    return f"nullif(nfc_normalize(trim({cell}, e' \\t\xa0')), '')"
+
+
+def has_decimal_commas(sql: str) -> bool:
+    """Of a column, as `typed_columns` gives it."""
+    return "',\u2212" in sql
+
+
+def typed_columns(
+    connection: DuckDBPyConnection, names: list[str], separator: str, wanted: Container[int] | None = None
+) -> dict[str, str]:
+    """The SQL for each column, by name, over the table `cells(line, c0, c1, ...)` of trimmed text.
+
+    A column whose position is not `wanted` stays text, and may read in two ways.
+    """
     ends = connection.sql(
         "(FROM cells ORDER BY line LIMIT 1) UNION ALL (FROM cells ORDER BY line DESC LIMIT 1) ORDER BY line"
     ).fetchall()
@@ -105,6 +122,8 @@ def typed_columns(connection: DuckDBPyConnection, names: list[str], separator: s
             name = next(
                 new for n in range(len(names) + 1) if (new := f"column{index + 1}" + "_" * n) not in taken
             )
+        if wanted is not None and index not in wanted:
+            column.readings.clear()
         if len(column.readings) > 1:
             column.readings[:] = [_settled(connection, index, column.readings, habits, separator)]
         typed[name] = _conversion(connection, cell, column.readings[0]) if column.readings else cell
@@ -129,7 +148,7 @@ def _settled(
 
 
 def _present(cell: str) -> str:
-    return f"lower({cell}) NOT IN {_MISSING}"
+    return f"lower({cell}) NOT IN ('" + "', '".join(MISSING) + "')"
 
 
 def _examine(connection: DuckDBPyConnection, cell: str, first_line: int) -> _Column:
@@ -169,7 +188,7 @@ def _check_ends(first: tuple[Any, ...], last: tuple[Any, ...], columns: list[_Co
         and not any(map(str.isdigit, "".join(labels)))
     ):
         raise Unreadable("this looks like a second header row; keep only the column names", first[0])
-    label, *others = (cell for cell in last[1:] if cell)
+    label, *others = [cell for cell in last[1:] if cell] or [""]
     if _TOTAL.fullmatch(label) and all(re.fullmatch(r"[-\d.,\s]+", cell) for cell in others):
         raise Unreadable("this looks like a row of totals; remove it", last[0])
 
@@ -181,16 +200,24 @@ def _conversion(connection: DuckDBPyConnection, cell: str, reading: Reading) -> 
 
 
 def _number_type(connection: DuckDBPyConnection, cell: str, value: str) -> str:
-    """An exact type wherever one holds every value."""
-    [(finite, whole, scale)] = connection.sql(rf"""
+    [(finite, whole, scale, significant)] = connection.sql(rf"""
         SELECT bool_and(part.whole || part.fraction <> ''),
-            max(length(part.whole) + exponent), greatest(max(length(part.fraction) - exponent), 0)
+            max(length(part.whole) + exponent), greatest(max(length(part.fraction) - exponent), 0),
+            max(if(part['exponent'] = '', length(ltrim(part.whole || part.fraction, '0')), 0))
         FROM (
             SELECT regexp_extract({value}, '^[-+]?(\d*)\.?(\d*)[eE]?([-+]?\d*)',
                     ['whole', 'fraction', 'exponent']) AS part,
                 coalesce(TRY_CAST(part['exponent'] AS DOUBLE), 0) AS exponent
             FROM cells WHERE {_present(cell)})""").fetchall()
-    if not finite or whole + scale > 38:
+    return number_type(whole, scale, significant) if finite else "DOUBLE"
+
+
+def number_type(whole: float, scale: float, significant: int) -> str:
+    """For numbers with at most that many digits before the point and after it, and in one with no exponent.
+
+    The type is exact wherever it can be, but for doubles printed in full, which are slow as wide decimals.
+    """
+    if whole + scale > 38 or (whole + scale > 18 and scale >= 15 and significant <= DOUBLE_DIGITS):
         return "DOUBLE"
     if scale == 0 and whole <= 18:
         return "BIGINT"

@@ -7,9 +7,10 @@ one version of it. A Parquet file is read in place. A file that is no table cost
 import glob
 from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Final
 from unicodedata import normalize
 
@@ -20,12 +21,14 @@ from msgspec.structs import replace
 
 from louver_connectors.catalog import Catalog
 from louver_connectors.duckdb.csv_rows import CsvRows, Unreadable, undecodable_line
-from louver_connectors.duckdb.csv_types import typed_columns
+from louver_connectors.duckdb.csv_types import trimmed, typed_columns
 from louver_connectors.duckdb.holding import identifier, literal
 from louver_connectors.duckdb.tables import read_tables
 
 _SUFFIXES: Final = frozenset({".csv", ".tsv", ".parquet"})
 _CELLS_AT_ONCE: Final = 200_000
+# A CSV file of this size is worth trying as one of plain numbers, and one of that is then kept on disk.
+_LARGE, _HUGE = 8 * 2**20, 128 * 2**20
 
 Stamp = tuple[int, ...]
 
@@ -44,6 +47,7 @@ class Folder:
         self._stamps: dict[str, dict[Path, Stamp]] = {}
         self._causes: dict[str, tuple[str, str]] = {}
         self._kinds: dict[str, str] = {}
+        self._copies: dict[str, ExitStack] = {}
         self._catalog = Catalog((), version=duckdb.__version__)
 
     def catalog(self, connection: DuckDBPyConnection) -> Catalog:
@@ -65,14 +69,18 @@ class Folder:
         return self._catalog
 
     def _update(self, connection: DuckDBPyConnection, key: str, paths: list[Path]) -> None:
-        """One transaction swaps the table, so that queries meanwhile read the old one."""
         self._causes.pop(key, None)
+        with self._copies.pop(key, ExitStack()):
+            self._swap(connection, key, paths)
+
+    def _swap(self, connection: DuckDBPyConnection, key: str, paths: list[Path]) -> None:
+        """One transaction does it, so that queries meanwhile read the old table."""
         drop = f"DROP {self._kinds.pop(key, 'TABLE')} IF EXISTS {identifier(key)}"
         if paths:
             name = _table_name(paths[0])
             try:
                 connection.begin().execute(drop)
-                kind = _load(connection, name, paths)
+                kind = self._load_numbers(connection, name, paths) or _load(connection, name, paths)
                 connection.commit()
             except Unreadable as cause:
                 connection.rollback()
@@ -81,6 +89,27 @@ class Folder:
                 self._kinds[key] = kind
                 return
         connection.execute(drop)
+
+    def _load_numbers(self, connection: DuckDBPyConnection, name: str, paths: list[Path]) -> str | None:
+        """Loads a large CSV file through Parquet in the engine's spill folder, if it is regular enough."""
+        path, *others = paths
+        with reading(path):
+            if others or path.suffix.lower() == ".parquet" or (size := path.stat().st_size) < _LARGE:
+                return None
+            from louver_connectors.duckdb.csv_numbers import converted
+
+            [(spill,)] = connection.sql("SELECT current_setting('temp_directory')").fetchall()
+            Path(spill).mkdir(mode=0o700, exist_ok=True)
+            with ExitStack() as stack:
+                copy = Path(stack.enter_context(TemporaryDirectory(dir=spill)), "rows.parquet")
+                if not converted(connection, path, copy):
+                    return None
+                kind = "TABLE" if size < _HUGE else "VIEW"
+                rows = f"read_parquet({literal(glob.escape(str(copy)))}, hive_partitioning = false)"
+                connection.execute(f"CREATE {kind} memory.main.{identifier(name)} AS FROM {rows}")
+                if kind == "VIEW":
+                    self._copies[name.lower()] = stack.pop_all()
+                return kind
 
 
 def _table_name(path: Path) -> str:
@@ -133,9 +162,7 @@ def load_cells(connection: DuckDBPyConnection, path: Path) -> CsvRows:
         width, rows = len(table.names), iter(table)
         columns = ", ".join(f"c{i} VARCHAR" for i in range(width))
         connection.execute(f"CREATE TEMP TABLE cells (line BIGINT, {columns})")
-        cells = ", ".join(
-            f"nullif(nfc_normalize(trim(cells[{i + 1}], e' \\t\xa0')), '')" for i in range(width)
-        )
+        cells = ", ".join(trimmed(f"cells[{i + 1}]") for i in range(width))
         while chunk := list(islice(rows, _CELLS_AT_ONCE // width)):
             lines, texts = zip(*chunk, strict=True)
             arrow = pa.table({"line": lines, "cells": pa.array(texts, pa.list_(pa.string()))})

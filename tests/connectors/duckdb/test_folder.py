@@ -3,6 +3,7 @@
 import duckdb
 import pytest
 
+from louver_connectors.duckdb import csv_numbers
 from louver_connectors.types import INT8, NUMERIC, TEXT
 
 CLEAN = 'id,name,zip,amount\n1,Zoë,01234,1234.50\n2,"Smith, J",99999,-7.25\n'
@@ -177,3 +178,50 @@ def test_the_census_files(source, data_dir):
         ]
         [(total,)] = folder.answer(f'select sum(income) from "{table.name}"', (NUMERIC,))
         assert float(total) == sum(float(income or 0) for income in incomes)
+
+
+def _numbers(*odd, separator=","):
+    """More rows than are sampled, and then the `odd` ones."""
+    rows = [f"{n},{n / 8},{(n + 1) ** -1.5},a b,2024-01-{n % 9 + 10}" for n in range(250)]
+    return "\n".join(["id,exact,float,name,day", *rows, *odd]).replace(",", separator)
+
+
+LARGE = {
+    "plain": (_numbers(), True),
+    "as Windows saves it": ("\ufeffA title\r\n\r\n" + _numbers("", "").replace("\n", "\r\n"), True),
+    "tabs": (_numbers(separator="\t"), True),
+    "gaps": (_numbers("NA,,null,NA,", ",-,?,b,N/A", "1,1,1,,"), True),
+    "quotes": (_numbers('1,1,1," Zoe\u0308, ""Z"" ","2024-02-01"'), True),
+    "exponents": (_numbers("-1.5e+03,-1.25E-07,1.234567890123456789e-09,a,"), True),
+    "more digits than a double": (_numbers("1,-12345678901234567890.5,-0.00123456789012345678,a,"), True),
+    "more digits than a decimal": (_numbers("1,1e+50,1,a,"), True),
+    "a card": (_numbers("4111111111111111,1,1,a,"), False),
+    "a postcode": (_numbers("01234,1,1,a,"), False),
+    "an empty row": (_numbers(",,, ,", "1,1,1,a,"), False),
+    "a line break": (_numbers('1,1,1,"a\nb",'), False),
+    "a short row": (_numbers("1,1"), False),
+    "a stray quote": (_numbers('1,1,1,"a"b,'), False),
+    "totals": (_numbers(",,,Total,"), False),
+    "decimal commas": ("a,b\n" + '1.234,"1,5"\n' * 3, False),
+    "no UTF-8": (_numbers(*["1,1,1,a,"] * 999, "1,1,1,é,").encode("latin-1"), False),
+}
+
+
+@pytest.mark.parametrize(("content", "regular"), LARGE.values(), ids=LARGE)
+def test_a_large_file_is_read_as_a_small_one_is(read, monkeypatch, content, regular):
+    expected, converted, taken = read(content), csv_numbers.converted, []
+    monkeypatch.setattr(csv_numbers, "converted", lambda *args: taken.append(converted(*args)) or taken[-1])
+    monkeypatch.setattr(csv_numbers, "_BLOCK", 3000)
+    monkeypatch.setattr("louver_connectors.duckdb.folder._LARGE", 0)
+    read("")
+    assert (read(content), taken[-1]) == (expected, regular)
+
+
+def test_a_huge_file_is_kept_on_disk_only_while_it_exists(read, monkeypatch, tmp_path_factory):
+    expected = read(_numbers())
+    assert [native for native, _ in expected.values()][:3] == ["BIGINT", "DECIMAL(18,3)", "DOUBLE"]
+    for size in ("_LARGE", "_HUGE"):
+        monkeypatch.setattr(f"louver_connectors.duckdb.folder.{size}", 0)
+    for content, copies in ((_numbers(""), 1), (_numbers("", ""), 1), ("", 0)):
+        assert read(content) == (expected if content else "t.csv: the file is empty")
+        assert len(list(tmp_path_factory.getbasetemp().glob("spill[0-9]*/*/*/rows.parquet"))) == copies
