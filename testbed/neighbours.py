@@ -67,7 +67,7 @@ def compare(analyst: Analyst, sql: str, source: str, first: Run) -> float:
         )
 
     second = _run(analyst, sql, source, replay)
-    used = [_moved(*pair) for pair in zip(first.releases, second.releases, strict=False)]
+    used = [moved(*pair) for pair in zip(first.releases, second.releases, strict=False)]
     if len(first.releases) != len(second.releases):
         raise Leak("the data chose how many mechanisms ran")
     if _seen(first) != _seen(second):
@@ -79,7 +79,7 @@ def _seen(run: Run) -> str:
     return re.sub(r"[\d,]+ quer(y|ies) left", "", repr(run.outcome))
 
 
-def _moved(first: Release, second: Release) -> float:
+def moved(first: Release, second: Release) -> float:
     noise = first.noise
     if (vars(noise), first.weights) != (vars(second.noise), second.weights):
         raise Leak(f"the data chose the noise: {vars(noise)} against {vars(second.noise)}")
@@ -105,7 +105,7 @@ def _moved(first: Release, second: Release) -> float:
 
 def _run(analyst: Analyst, sql: str, source: str, output_of: Callable[..., dict[Any, int]]) -> Run:
     releases: list[Release] = []
-    with _intercepted(releases, output_of):
+    with intercepted(releases, output_of):
         try:
             return Run(releases, analyst.ask(sql, source))
         except Refusal as refusal:
@@ -113,7 +113,7 @@ def _run(analyst: Analyst, sql: str, source: str, output_of: Callable[..., dict[
 
 
 @contextmanager
-def _intercepted(releases: list[Release], output_of: Callable[..., dict[Any, int]]) -> Iterator[None]:
+def intercepted(releases: list[Release], output_of: Callable[..., dict[Any, int]]) -> Iterator[None]:
     add, select = Noise.add, Threshold.select
 
     def release(

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from benchmarks.figures import Figure
-from benchmarks.training import accuracy, data, scale
+from benchmarks.training import accuracy, assessing, data, scale
 
 
 def run(quick: bool) -> Iterator[Figure]:
@@ -18,3 +18,4 @@ def run(quick: bool) -> Iterator[Figure]:
         if not quick:
             yield from accuracy.figures(data.fair(), Path(folder), quick)
         yield from scale.figures(Path(folder), quick)
+        yield from assessing.figures(data.adult(), Path(folder), quick)

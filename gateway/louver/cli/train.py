@@ -1,5 +1,6 @@
 """`louver train`."""
 
+import csv
 import os
 import tempfile
 from collections.abc import Callable, Iterator
@@ -106,7 +107,8 @@ def _train(
 def _recipe(method: str | None, asked: dict[str, Any]) -> Recipe:
     for listed in ("features", "hidden"):
         if asked.get(listed) is not None:
-            asked[listed] = [part.strip() for part in asked[listed].split(",") if part.strip()]
+            lines = csv.reader(asked[listed].splitlines(), skipinitialspace=True)
+            asked[listed] = [part.strip() for line in lines for part in line if part.strip()]
             if not asked[listed]:
                 raise click.UsageError(f"--{listed} lists nothing.")
     if asked.get("trades") and asked["beta"] is None:
@@ -178,15 +180,14 @@ def _card(model: "Model") -> list[str]:
 def _replacing(path: Path, is_older: Callable[[Path], bool]) -> Iterator[Callable[[bytes], None]]:
     """Fails at once if the file cannot be made. An older model stays until the new one is whole."""
     real = path.resolve()
-    try:
+    with _writing(path):
         if real.exists() and not (real.is_file() and (not real.stat().st_size or is_older(real))):
             raise Refusal(
                 BAD_VALUE, f"{path} exists and is no model, so it is not replaced", "Choose another --out."
             )
         drafts = tempfile.TemporaryDirectory(prefix=".louver-", dir=real.parent)
-    except OSError as error:
-        raise Refusal(BAD_VALUE, f"{path} cannot be written ({error.strerror})") from None
 
+    @_writing(path)
     def write(content: bytes) -> None:
         with Path(drafts.name, "model").open("wb") as file:
             file.write(content)
@@ -196,6 +197,14 @@ def _replacing(path: Path, is_older: Callable[[Path], bool]) -> Iterator[Callabl
 
     with drafts:
         yield write
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise Refusal(BAD_VALUE, f"{path} cannot be written ({error.strerror})") from None
 
 
 def _is_model(path: Path) -> bool:

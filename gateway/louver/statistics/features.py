@@ -17,6 +17,7 @@ Kind = Literal["number", "moment", "label"]
 
 # As in statistics, a larger number counts as missing.
 _LARGEST: Final = 1e30
+_NUMBER: Final = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?"
 
 
 class Feature(Struct, frozen=True):
@@ -67,6 +68,7 @@ def numbers_of(texts: Sequence[str] | pa.ChunkedArray, kind: Kind) -> Floats:
         moments = pd.to_datetime(column, errors="coerce", utc=True, format="ISO8601").dt.as_unit("us")
         values = (moments - pd.Timestamp(0, unit="s", tz="UTC")) / pd.Timedelta(days=1)
     else:
-        values = pd.to_numeric(column, errors="coerce")
+        # `to_numeric` would round each text in a way that depends on the others.
+        values = column.where(column.str.fullmatch(_NUMBER)).astype("float64")
     numbers = np.asarray(values, np.float64)
     return np.where(np.abs(numbers) <= _LARGEST, numbers, np.nan)

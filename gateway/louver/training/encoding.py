@@ -23,6 +23,7 @@ Columns = Mapping[str, Any] | pd.DataFrame
 
 _MISSING: Final = ("", "na", "n/a", "#n/a", "null", "none", "\\n", "?", "-", "nan")
 _ENDLESS: Final = ("inf", "-inf", "infinity", "-infinity")
+_STRAIGHT: Final = str.maketrans("\u2018\u2019\u201c\u201d\u2013\u2014", "''\"\"--")
 _TRUTHS: Final = {
     **dict.fromkeys(("true", "t", "yes", "y", "1", "1.0"), "true"),
     **dict.fromkeys(("false", "f", "no", "n", "0", "0.0"), "false"),
@@ -78,7 +79,7 @@ class Category(Struct, frozen=True, tag="category", forbid_unknown_fields=True):
     """An input for each label, which is 1 where the value is that label. The empty label is a missing value.
 
     A value that is no label as it stands may be one as a number or a truth, or but for case, spaces
-    around it and a full stop.
+    around it, a full stop and the shape of quotes and dashes.
     """
 
     name: str
@@ -104,7 +105,7 @@ class Category(Struct, frozen=True, tag="category", forbid_unknown_fields=True):
         return np.array(found, np.int64)[codes]
 
     def _loosely(self, text: str) -> str | float:
-        text = normalize("NFKC", text).strip().removesuffix(".").casefold()
+        text = normalize("NFKC", text).translate(_STRAIGHT).strip().removesuffix(".").casefold()
         if self.holds == "text":
             return text
         if text in _MISSING:

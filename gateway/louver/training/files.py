@@ -22,15 +22,23 @@ def read_columns(path: Path, columns: Sequence[Number | Category]) -> pd.DataFra
             connection.execute("SET TimeZone = 'UTC'")
             table = load_cells(connection, path)
             places = _places(path, table.names, [column.name for column in columns])
-            typed = typed_columns(connection, table.names, table.separator)
-            outputs = [
-                f"c{at}"
-                if isinstance(column, Category) and column.holds == "text"
-                else typed[table.names[at]]
+            typed = [
+                at
                 for column, at in zip(columns, places, strict=True)
+                if isinstance(column, Number) or column.holds != "text"
             ]
+            sqls = typed_columns(connection, table.names, table.separator, typed)
+            outputs = [sqls[table.names[at]] for at in places]
             named = ", ".join(f"{sql} AS v{number}" for number, sql in enumerate(outputs))
-            frame = connection.sql(f"SELECT {named}, line FROM cells ORDER BY line").df()
+            rows = f"SELECT {named}, line FROM cells ORDER BY line"
+            frame = connection.sql(rows).df()
+            # Empty fields are a spreadsheet's filler, unless a row could well lack all that the file has.
+            if len(columns) == len(table.names) and (
+                len(columns) == 1 or frame.isna().any().sum() == len(columns)
+            ):
+                blanks = [line for line in table.blanks if line > table.header_line]
+                connection.execute("INSERT INTO cells (line) SELECT unnest(?::BIGINT[])", [blanks])
+                frame = connection.sql(rows).df() if blanks else frame
     except Unreadable as cause:
         raise Refusal(BAD_VALUE, f"{path.name}: {cause}") from None
     lines = frame.pop("line")
@@ -50,10 +58,10 @@ def _values(column: Number | Category, cells: "pd.Series[Any]") -> object:
 
 def _places(path: Path, header: Sequence[str], names: Sequence[str]) -> list[int]:
     def key(name: str) -> str:
-        return normalize("NFC", " ".join(name.split())).lower()
+        return normalize("NFC", " ".join(name.split())).casefold()
 
     places = {key(name): position for position, name in enumerate(header)}
     if missing := [name for name in names if key(name) not in places]:
         message = f"{path.name} lacks column{'s' * (len(missing) > 1)} {', '.join(missing)}"
         raise Refusal(NO_COLUMN, message, "Its header must name each of the model's features, in any order.")
-    return [places[key(name)] for name in names]
+    return [header.index(name) if name in header else places[key(name)] for name in names]

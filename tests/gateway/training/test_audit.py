@@ -22,7 +22,7 @@ from louver.training.recipes import Recipe
 from louver_connectors.types import TEXT
 from testbed import planted
 from testbed.learning import borrowers
-from testbed.neighbours import Leak, _intercepted, _moved
+from testbed.neighbours import Leak, intercepted, moved
 
 PEOPLE = borrowers(1500)
 # One person with many rows, far from everyone, and with labels of their own.
@@ -96,7 +96,7 @@ def _recorded(gateway, asked, earlier=()):
         fits = place < len(earlier) and (earlier[place].weights or len(totals) == len(earlier[place].totals))
         return dict(earlier[place].output) if fits else draw()
 
-    with _intercepted(releases, output):
+    with intercepted(releases, output):
         return gateway.train(**asked), releases
 
 
@@ -109,7 +109,7 @@ def _audit(trainer, monkeypatch, asked, delta):
     other, second = _recorded(trainer(pd.concat([PEOPLE, ODD]), epsilon=8, delta=delta), asked, first)
     total = total_of(Fraction(8), Fraction(delta))
     used = sum(
-        _moved(one, two) ** (2 if delta else 1) * one.noise.cost.amount
+        moved(one, two) ** (2 if delta else 1) * one.noise.cost.amount
         for one, two in zip(first, second, strict=False)
     )
     if len(first) != len(second) or model != replace(

@@ -1,6 +1,7 @@
 """A model as users meet it: the commands, its file, CSV files to predict from, ONNX and the worker."""
 
 import asyncio
+import io
 import json
 import pickle
 from pathlib import Path
@@ -16,12 +17,14 @@ from msgspec.structs import replace
 
 from louver.cli import main
 from louver.errors import Refusal
+from louver.statistics.features import numbers_of
 from louver.training.encoding import Category, Encoding, Number
 from louver.training.exporting import to_onnx
 from louver.training.files import read_columns
 from louver.training.layers import starting
 from louver.training.model import load
 from louver.worker.server import create_app
+from testbed.cloud import Direct
 from testbed.gateway import louver, write_policy
 from testbed.learning import borrowers, policy_for, source_of
 
@@ -36,12 +39,15 @@ def run(*arguments):
 
 
 def test_train_then_predict_and_export(tmp_path):
-    policy = policy_for(source_of(tmp_path, borrowers(4000).drop(columns="limit")), epsilon=10, queries=10)
+    policy = policy_for(
+        source_of(tmp_path, borrowers(4000).rename(columns={"age": "age, years"})), epsilon=10, queries=10
+    )
     write_policy(tmp_path, json.dumps(policy))
-    unseen = borrowers(500, seed=1)
+    unseen = borrowers(500, seed=1).rename(columns={"age": "age, years"})
     unseen.drop(columns=["id", "outcome"]).to_csv(tmp_path / "new.csv", index=False)
     assert run("state", "create", "--policy", tmp_path / "louver.yaml").exit_code == 0
     train = ("train", "logistic", "loans", "--target", "outcome", "--spend", "6", "--out", "model")
+    train += ("--features", 'income, "age, years",job')
     done = louver(*train, cwd=tmp_path)
     assert (done.returncode, done.stdout) == (0, "")
     assert "Spent:    6 of budget research" in done.stderr
@@ -90,6 +96,7 @@ def test_wrong_options_are_found_before_the_policy_is_even_read(
         "\ufeff" + ROWS.replace("\n", "\r\n"),
         "Applicants\n\nJOB;Note;Income;Age\nPilot. ;x;70.000,00;30\nclerk;;41.000,50;60\n\nastronaut;;n/a;45\n;;;\n",
         'age,income,job\n30.0,"70,000",pilot\n060,4.10005e4,clerk\n45,?,\n',
+        "age,income,job,seen\n30,70000,pilot,01/02/2024\n60,41000.5,clerk,\n,,,\n45,,,\n",
     ],
 )
 def test_files_as_people_save_them(tmp_path, text):
@@ -119,8 +126,29 @@ def test_a_file_that_cannot_be_read_gives_no_labels(tmp_path, content, message):
     assert (result.exit_code, result.stdout, message in result.stderr) == (1, "", True), result.stderr
 
 
+@pytest.mark.parametrize(
+    ("table", "rows"),
+    [
+        ({"a": [None, 1, None]}, 3),
+        ({"a": [1, None, None], "b": [None, None, 2]}, 3),
+        ({"a": [1, None], "b": [2, None]}, 1),
+    ],
+)
+def test_a_row_of_gaps_keeps_its_place_unless_it_is_filler(tmp_path, table, rows):
+    (frame := pd.DataFrame(table)).to_csv(path := tmp_path / "rows.csv", index=False)
+    read = read_columns(path, [Number(name, 0, 0, 0, 1) for name in table])
+    np.testing.assert_equal(read.to_numpy(), frame.to_numpy()[:rows])
+
+
+def test_a_number_is_read_the_same_whatever_other_rows_hold():
+    texts = ["123456789012345678", "+7", "9007199254740993", "1" + "0" * 19]
+    for other in ("1", None, ".5", "1e999", "1e-999", "x", "\u0663", "1\n"):
+        assert numbers_of([*texts, other], "number")[:-1].tolist() == list(map(float, texts))
+
+
 def test_a_spreadsheets_day_number_is_no_date(tmp_path):
-    (path := tmp_path / "rows.csv").write_text("n,day\n1,02.01.1970\n2,\n")
+    (path := tmp_path / "rows.csv").write_text("n,day,MASS\n1,02.01.1970,7\n2,,8\n")
+    assert list(read_columns(path, [Number("Maß", 0, 0, 0, 1)])["Maß"]) == [7, 8]
     columns = [Number("day", 0, 0, 0, 1, moment=True)]
     np.testing.assert_equal(read_columns(path, columns)["day"].to_numpy(), [1, np.nan])
     path.write_text("n,day\n1,\n2,45366\n")
@@ -132,6 +160,7 @@ def test_labels_match_however_a_file_or_a_frame_types_them():
     assert Category("c", ("01234", "1234", "NA", "")).positions(
         ["01234", 1234.0, "na", None, "x"]
     ).tolist() == [0, 1, 2, 3, -1]
+    assert Category("c", ("a", "Côte d'Ivoire")).positions(["CÔTE D\u2019IVOIRE"]).tolist() == [1]
     assert Category("c", ("1.50", "2.00"), "number").positions([1.5, "2", np.nan]).tolist() == [0, 1, -1]
     assert Category("c", ("false", "true"), "boolean").positions([True, "No", "t", None]).tolist() == [
         1,
@@ -195,6 +224,14 @@ def test_onnx_runtime_gives_the_same_scores(classes, hidden):
     assert scores == pytest.approx(model.scores(model.encoding.encode(table)), abs=1e-9)
     assert [list(found) for found in labels] == ([[classes[n] for n in scores.argmax(1)]] if classes else [])
     assert json.loads(session.get_modelmeta().custom_metadata_map["card"])["privacy"]["epsilon"] > 0
+
+
+def test_a_trained_model_scores_encrypted_rows(tmp_path):
+    (worker := Direct(tmp_path)).models.mkdir()
+    (worker.models / "credit.json").write_bytes(SAMPLE.read_bytes())
+    cloud, frame = worker.cloud("ana", tmp_path / "keys"), pd.read_csv(io.StringIO(ROWS))
+    assert cloud.predict("credit", frame.iloc[:, ::-1]) == pytest.approx(CHANCES, abs=1e-4)
+    assert list(cloud.predict("credit", frame, labels=True)) == LABELS.split()
 
 
 def test_the_worker_serves_models(tmp_path):
