@@ -2,6 +2,7 @@
 
 import tempfile
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from benchmarks.figures import Figure
@@ -9,6 +10,12 @@ from benchmarks.release import anonymity, size, synthesis
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    for part in (anonymity, synthesis, size):
-        with tempfile.TemporaryDirectory(prefix="louver-release-") as folder:
-            yield from part.run(Path(folder), quick)
+    with tempfile.TemporaryDirectory(prefix="louver-release-") as name, ThreadPoolExecutor(1) as beside:
+        folder = Path(name)
+        # MST takes longest, so it runs beside the parts that count CPU time. The last has the machine alone.
+        sets = synthesis.sets(folder, quick)
+        theirs = beside.submit(synthesis.by_mst, folder, sets)
+        yield from anonymity.run(folder, quick)
+        for (data, real), (made, seconds) in zip(sets.items(), theirs.result(), strict=True):
+            yield from synthesis.compare(folder, data, real, made, seconds, quick)
+        yield from size.run(folder, quick)

@@ -33,18 +33,17 @@ def run(folder: Path, quick: bool) -> Iterator[Figure]:
                 f"--policy={policy}",
                 "--overwrite",
             ]
-            seconds.append(
-                min(in_process("anonymize", "people", *options, "--out", files["ours"]) for _ in range(3))
-            )
+            words, runs = ("anonymize", "people", *options, "--out", files["ours"]), 1 if number else 3
+            seconds.append(min(in_process(*words) for _ in range(runs)))
             jobs.append({**terms, **files, "table": table, "hierarchies": data.hierarchies, "limits": limits})
         for work, job, taken, found in zip(works, jobs, seconds, peer("anjana", jobs), strict=True):
-            name, aimed = f"{data.name}, {work}", data.name == "Adult"
+            name = f"{data.name}, {work}"
             ours = loss(data, Path(str(job["ours"])))
             theirs = min(loss(data, Path(f"{job['theirs']}.{limit}")) for limit in limits)
             yield Figure(
                 f"{name}: loss (NCP)", ours, "", ("anjana", theirs), at_most=round(1 / _WORKS[work][1], 3)
             )
-            speed = 10 if aimed and work == "k = 10" else None
+            speed = 10 if work == "k = 10" else None
             rates = len(frame) / taken, len(frame) / min(found["seconds"])
             yield Figure(f"{name}: speed", rates[0], "rows/s", ("anjana", rates[1]), at_least=speed)
             yield Figure(f"{name}: k, by pycanon", found["k"], at_least=10)

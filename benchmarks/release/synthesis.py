@@ -1,7 +1,6 @@
 """Synthetic data at (1, 1e-6) beside dpmm's MST. Both get the same binned columns and public domains."""
 
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterator, Mapping
 from itertools import combinations
 from pathlib import Path
 from statistics import mean, median
@@ -11,7 +10,7 @@ import pandas as pd
 
 from benchmarks.figures import Figure
 from benchmarks.release.commands import in_process, peer
-from benchmarks.release.data import DataSet, adult, pums, served
+from benchmarks.release.data import adult, pums, served
 
 _EDGES = {
     "age": range(20, 90, 5),
@@ -45,27 +44,32 @@ def error(real: pd.DataFrame, made: pd.DataFrame, width: int) -> float:
     return mean(np.abs(shares(real, own) - shares(made, own)).sum() / 2 for own in combinations(sizes, width))
 
 
-def run(folder: Path, quick: bool) -> Iterator[Figure]:
-    sets = [adult(), pums(folder)]
+def sets(folder: Path, quick: bool) -> dict[str, pd.DataFrame]:
     if quick:
         # MST takes seconds for each column. One run on so few is too noisy to hold to a target.
-        sets = [replace(sets[1], frame=sets[1].frame[["age", "educ", "income"]])]
-    for data in sets:
-        yield from _compare(folder, data, quick)
+        return {"PUMS": binned(pums(folder).frame[["age", "educ", "income"]])}
+    return {data.name: binned(data.frame) for data in (adult(), pums(folder))}
 
 
-def _compare(folder: Path, data: DataSet, quick: bool) -> Iterator[Figure]:
-    real, aimed = binned(data.frame), data.name == "Adult"
+def by_mst(folder: Path, sets: Mapping[str, pd.DataFrame]) -> list[tuple[pd.DataFrame, float]]:
+    """Its rows for each set, and its CPU seconds."""
+    jobs = [{"table": folder / f"{name}-binned.csv", "theirs": folder / f"{name}-mst.csv"} for name in sets]
+    for job, real in zip(jobs, sets.values(), strict=True):
+        real.to_csv(job["table"], index=False)
+    return [(pd.read_csv(job["theirs"]), taken) for job, taken in zip(jobs, peer("dpmm", jobs), strict=True)]
+
+
+def compare(
+    folder: Path, data: str, real: pd.DataFrame, theirs: pd.DataFrame, taken: float, quick: bool
+) -> Iterator[Figure]:
+    name, aimed = f"synthetic {data}, {len(real.columns)} columns", data == "Adult"
     domains = {name: {"tag": "public", "values": list(range(real[name].max() + 1))} for name in real}
     ours, seconds = [], []
     for number in range(5):
-        policy = served(folder / f"{data.name}{number}", real, domains)
+        policy = served(folder / f"{data}{number}", real, domains)
         out = policy.with_name("ours.csv")
         seconds.append(in_process("synthesize", "people", "--user=sam", f"--policy={policy}", "--out", out))
         ours.append(pd.read_csv(out))
-    real.to_csv(table := folder / "table.csv", index=False)
-    (taken,) = peer("dpmm", [{"table": table, "theirs": folder / "theirs.csv"}])
-    theirs, name = pd.read_csv(folder / "theirs.csv"), f"synthetic {data.name}, {len(real.columns)} columns"
     for width, most in ((2, 1), (3, 0.75 if aimed else 1)):
         errors = mean(error(real, made, width) for made in ours), error(real, theirs, width)
         yield Figure(

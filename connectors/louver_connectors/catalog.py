@@ -13,6 +13,7 @@ class StoreColumn(Struct, frozen=True):
     `foreign` marks a type that is not one of ours: it is read through a cast to `type`.
     `loose` marks text that the store may call equal when its bytes differ.
     `collation` is the name of a PostgreSQL column's own, where it is not the database's.
+    `default` is an expression in the store's own SQL. It may hold a value, so no message may show it.
     """
 
     name: str
@@ -22,6 +23,7 @@ class StoreColumn(Struct, frozen=True):
     foreign: bool = False
     loose: bool = False
     collation: str = ""
+    default: str = ""
 
 
 class Index(Struct, frozen=True):
@@ -37,11 +39,18 @@ class Index(Struct, frozen=True):
 
 
 class ForeignKey(Struct, frozen=True):
+    """`on_delete` is `CASCADE` or `SET NULL`, or else empty."""
+
     name: str
     columns: tuple[str, ...]
     schema: str
     table: str
     keys: tuple[str, ...]
+    on_delete: str = ""
+
+
+def action_of(rule: str) -> str:
+    return rule if rule in ("CASCADE", "SET NULL") else ""
 
 
 class StoreTable(Struct, frozen=True):

@@ -53,12 +53,14 @@ def read_tables(connection: DuckDBPyConnection, database: str) -> tuple[StoreTab
     # DuckDB does not list a column's collation, and a view inherits it.
     loose = any(" COLLATE " in sql for *_, sql in relations)
     columns: dict[tuple[str, str], list[StoreColumn]] = defaultdict(list)
-    for schema, table, _, name, native, nullable in rows(
-        f"SELECT schema_name, table_name, column_index, column_name, data_type, is_nullable"
+    for schema, table, _, name, native, nullable, default in rows(
+        f"SELECT schema_name, table_name, column_index, column_name, data_type, is_nullable, column_default"
         f" FROM duckdb_columns() {ours}"
     ):
         type = sql_type(native)
-        column = StoreColumn(name, type or TEXT, nullable, native, type is None, loose and type == TEXT)
+        column = StoreColumn(
+            name, type or TEXT, nullable, native, type is None, loose and type == TEXT, default=default or ""
+        )
         columns[schema, table].append(column)
     indexes: dict[tuple[str, str], list[Index]] = defaultdict(list)
     references: dict[tuple[str, str], list[ForeignKey]] = defaultdict(list)

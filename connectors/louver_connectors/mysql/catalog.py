@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, Final
 
 from louver_connectors import types
-from louver_connectors.catalog import Catalog, ForeignKey, Index, StoreColumn, StoreTable
+from louver_connectors.catalog import Catalog, ForeignKey, Index, StoreColumn, StoreTable, action_of
 from louver_connectors.types import SqlType
 
 Rows = Sequence[Sequence[Any]]
@@ -38,7 +38,7 @@ _UNSIGNED: Final = {"smallint": types.INT4, "int": types.INT8}
 _TABLES: Final = "SELECT table_name, table_type FROM information_schema.tables WHERE table_schema = %s"
 _COLUMNS: Final = """
     SELECT table_name, column_name, data_type, column_type, is_nullable, collation_name,
-        coalesce(character_maximum_length, numeric_precision), numeric_scale
+        coalesce(character_maximum_length, numeric_precision), numeric_scale, column_default
     FROM information_schema.columns WHERE table_schema = %s ORDER BY ordinal_position"""
 _INDEXES: Final = """
     SELECT table_name, index_name, column_name, non_unique
@@ -48,10 +48,13 @@ _FOREIGN_KEYS: Final = """
         referenced_table_schema, referenced_table_name, referenced_column_name
     FROM information_schema.key_column_usage
     WHERE table_schema = %s AND referenced_table_name IS NOT NULL ORDER BY ordinal_position"""
+_RULES: Final = """
+    SELECT table_name, constraint_name, delete_rule
+    FROM information_schema.referential_constraints WHERE constraint_schema = %s"""
 
 
 def _column(row: Sequence[Any], booleans: bool) -> StoreColumn:
-    name, kind, native, nullable, collation, size, scale = row
+    name, kind, native, nullable, collation, size, scale, default = row
     if native == "bit(1)" or (booleans and native.startswith("tinyint(1)")):
         type: SqlType | None = types.BOOL
     elif kind == "decimal":
@@ -68,6 +71,7 @@ def _column(row: Sequence[Any], booleans: bool) -> StoreColumn:
         # An enum's labels are values, which no message should show.
         (kind if kind in ("enum", "set") else native) + (f" collate {collation}" if collation else ""),
         foreign=type is None,
+        default="''" if default == "" else default or "",
     )
 
 
@@ -89,6 +93,7 @@ def read_catalog(
         for table, *row in ask(_COLUMNS, schema):
             columns[table].append(_column(row, booleans))
         indexes, foreign_keys = _by_table(ask(_INDEXES, schema)), _by_table(ask(_FOREIGN_KEYS, schema))
+        actions = {(table, name): action_of(rule) for table, name, rule in ask(_RULES, schema)}
         for table, kind in sorted(map(tuple, ask(_TABLES, schema))):
             if not columns[table]:
                 continue
@@ -99,7 +104,8 @@ def read_catalog(
             references = []
             for name, parts in sorted(foreign_keys[table].items()):
                 own, (home, *_), (target, *_), keys = zip(*parts, strict=True)
-                references.append(ForeignKey(name, own, shown.get(home, home), target, keys))
+                action = actions.get((table, name), "")
+                references.append(ForeignKey(name, own, shown.get(home, home), target, keys, action))
             tables.append(
                 StoreTable(
                     shown.get(schema, schema),

@@ -68,13 +68,17 @@ _TYPES: Final = """ARRAY(
 _COLUMNS: Final = """ARRAY(
     SELECT json_build_array(attname, atttypid::int8, atttypmod, attnotnull, format_type(atttypid, atttypmod),
         attcollation IN (SELECT oid FROM pg_collation WHERE NOT collisdeterministic),
-        coalesce((SELECT collname FROM pg_collation WHERE oid = attcollation AND collname <> 'default'), ''))
+        coalesce((SELECT collname FROM pg_collation WHERE oid = attcollation AND collname <> 'default'), ''),
+        -- Naming the table would lock it, and only a generated column's expression needs that.
+        coalesce((SELECT CASE WHEN adbin::text ~ '[{]VAR ' THEN '(generated)' ELSE pg_get_expr(adbin, 0) END
+            FROM pg_attrdef WHERE adrelid = attrelid AND adnum = attnum), ''))
     FROM pg_attribute WHERE attrelid = r.oid AND attnum > 0 AND NOT attisdropped ORDER BY attnum)"""
 
 _FOREIGN_KEYS: Final = f"""ARRAY(
     SELECT json_build_object('name', conname, 'schema', n.nspname, 'table', c.relname,
         'columns', {_NAMES.format(table="conrelid", numbers="conkey")},
-        'keys', {_NAMES.format(table="confrelid", numbers="confkey")})
+        'keys', {_NAMES.format(table="confrelid", numbers="confkey")},
+        'on_delete', CASE confdeltype WHEN 'c' THEN 'CASCADE' WHEN 'n' THEN 'SET NULL' ELSE '' END)
     FROM pg_constraint JOIN pg_class c ON c.oid = confrelid JOIN pg_namespace n ON n.oid = c.relnamespace
     WHERE conrelid = r.oid AND contype = 'f' AND (conparentid = 0 OR NOT c.relispartition)
     ORDER BY conname)"""
@@ -121,6 +125,7 @@ class _Column(Struct, array_like=True):
     native: str
     loose: bool
     collation: str
+    default: str
 
 
 class _Table(Struct, array_like=True):
@@ -165,7 +170,14 @@ def read_catalog(description: bytes) -> Catalog:
             nullable = not column.required or table.kind == "f"
             columns.append(
                 StoreColumn(
-                    column.name, type, nullable, column.native, foreign, column.loose, column.collation
+                    column.name,
+                    type,
+                    nullable,
+                    column.native,
+                    foreign,
+                    column.loose,
+                    column.collation,
+                    column.default,
                 )
             )
         path = table.schema, table.name

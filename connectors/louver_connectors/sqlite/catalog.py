@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Final
 
 from louver_connectors import types
-from louver_connectors.catalog import Catalog, ForeignKey, Index, StoreColumn, StoreTable
+from louver_connectors.catalog import Catalog, ForeignKey, Index, StoreColumn, StoreTable, action_of
 from louver_connectors.types import SqlType
 
 # The first pattern that a declared type matches decides. Lengths are not enforced, so they are dropped.
@@ -70,15 +70,17 @@ def fitting(name: str, column: StoreColumn) -> str:
     return f"({name} IS NULL OR {test})"
 
 
-def _column(name: str, native: str, nullable: bool) -> StoreColumn:
+def _column(name: str, native: str, nullable: bool, default: str | None) -> StoreColumn:
     type = next((type for pattern, type in _TYPES.items() if re.search(pattern, native.upper())), None)
     if type is types.NUMERIC and (digits := _DIGITS.search(native)):
         type = SqlType("numeric", int(digits[1]), int(digits[2] or 0))
-    return StoreColumn(name, type or types.TEXT, nullable, native, foreign=type is None)
+    return StoreColumn(
+        name, type or types.TEXT, nullable, native, foreign=type is None, default=default or ""
+    )
 
 
 def _table(link: sqlite3.Connection, name: str, kind: str) -> StoreTable:
-    listed = 'SELECT name, type, "notnull", pk FROM pragma_table_xinfo(?) WHERE hidden <> 1'
+    listed = 'SELECT name, type, "notnull", dflt_value, pk FROM pragma_table_xinfo(?) WHERE hidden <> 1'
     columns = link.execute(listed, [name]).fetchall()
     indexes = []
     listed = 'SELECT name, "unique", partial, origin FROM pragma_index_list(?) ORDER BY name'
@@ -94,19 +96,24 @@ def _table(link: sqlite3.Connection, name: str, kind: str) -> StoreTable:
         indexes += [Index("rowid", (number,), True, True)] if number else []
     references = []
     listed = """
-        SELECT k.id, t.name, k."from",
+        SELECT k.id, t.name, k.on_delete, k."from",
             coalesce(k."to", (SELECT name FROM pragma_table_info(t.name) WHERE pk = k.seq + 1))
         FROM pragma_foreign_key_list(?) k JOIN sqlite_master t ON t.name = k."table" COLLATE NOCASE
         ORDER BY k.id, k.seq"""
-    for (key, target), rows in groupby(link.execute(listed, [name]).fetchall(), lambda row: row[:2]):
+    for (key, target, rule), rows in groupby(link.execute(listed, [name]).fetchall(), lambda row: row[:3]):
         *_, own, targets = zip(*rows, strict=True)
         if all(targets):
-            references.append(ForeignKey(f"{name}_fkey{key}", own, "public", target, targets))
+            references.append(
+                ForeignKey(f"{name}_fkey{key}", own, "public", target, targets, action_of(rule))
+            )
     return StoreTable(
         "public",
         name,
         ("main", name),
-        tuple(_column(c, native, not (required or c == number)) for c, native, required, _ in columns),
+        tuple(
+            _column(c, native, not (required or c == number), default)
+            for c, native, required, default, _ in columns
+        ),
         "view" if kind == "view" else "table",
         tuple(indexes),
         tuple(references),

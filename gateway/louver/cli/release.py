@@ -172,7 +172,7 @@ def copy_(
     show_default=True,
     help="Leave out at most this share of rows.",
 )
-@_columns("--keep", "Keep these, although they look like identifiers.")
+@_columns("--keep", "Write these unchanged, although they could identify people.")
 @_columns("--drop", "Leave these out.")
 @_perturbation("--swap", "Swap values between rows within N ranks, such as 5%.")
 @_perturbation("--add-noise", "Add noise of this deviation; 10% is of the column's own.")
@@ -240,10 +240,18 @@ def synthesize_(
 @click.option("--spend", metavar="N", help="For a statistics role: pay N ordinary queries, for less noise.")
 @click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
 @click.option("--report", metavar="FILE", type=_PATH, help="Also write an HTML report.")
+@click.option("--overwrite", is_flag=True, help="Replace the report if it exists.")
 @with_asker
 @with_home
 def risk_(
-    home: Home, asker: Asker, table: str, spend: str | None, form: str, report: Path | None, **given: Any
+    home: Home,
+    asker: Asker,
+    table: str,
+    spend: str | None,
+    form: str,
+    report: Path | None,
+    overwrite: bool,
+    **given: Any,
 ) -> None:
     """Count the people who could be singled out, in a table or in a CSV or Parquet file."""
     asked, found = Inquiry(**_with_paths(given)), list[Risk]()
@@ -252,7 +260,7 @@ def risk_(
         async with open_session(home, asker, spend) as session:
             found.append(await risk_of_table(session, table, asked, progress))
 
-    with _interruptible() as progress, delivering(Destination("", report)) as delivery:
+    with _interruptible() as progress, delivering(Destination("", report, overwrite)) as delivery:
         if report:
             delivery.claim_report(report)
         if table.lower().endswith(_FILES) or re.search(r"[/\\]", table):

@@ -22,12 +22,14 @@ from louver.release.criteria import Amount, Criteria, Judge
 from louver.release.delivery import Delivery
 from louver.release.exposure import exposure, exposure_section
 from louver.release.full_domain import choose_levels
-from louver.release.identifiers import declared_identifiers, keys_of, singles_out
+from louver.release.identifiers import declared_identifiers, keys_of, without_rare
 from louver.release.intersection import Release, generalized_in, intersect
+from louver.release.links import visible
 from louver.release.loading import load_file, load_table
 from louver.release.losses import loss_sections
 from louver.release.mondrian import partition
 from louver.release.perturbing import Perturbation, perturbed
+from louver.release.regrouping import regrouped
 from louver.release.scales import Cells, Scale, scales_of
 from louver.release.writing import BATCH_ROWS, WRITERS, format_of, origin
 from louver.reports.page import Page, percent
@@ -71,14 +73,36 @@ class _Parts:
     sensitive: list[str]
     perturb: dict[str, tuple[Perturbation, Amount]]
     named: Mapping[str, str]
-    dropped: dict[str, str] = field(default_factory=dict)
+    dropped: dict[str, str]
+    starred: dict[str, str] = field(default_factory=dict)
 
-    def notes(self, table: VisibleTable) -> list[str]:
+    def screened(self, table: VisibleTable, columns: Mapping[str, Column], judge: Judge) -> dict[str, Column]:
+        """In a column that nobody named, a value is written only if k people have it, and it is no key."""
+        kept, k = dict(columns), max(judge.criteria.k, 2)
+        for name in (name for name in columns if name not in self.named):
+            column, rare = without_rare(columns[name], judge.people, k)
+            if column is None:
+                self.dropped[name] = f"most rows have a value that fewer than {k} people share"
+                continue
+            kept[name] = column
+            if rare:
+                self.starred[name] = f"{rare:,} rows, whose value fewer than {k} people share"
+        for index in table.store.indexes:
+            names = [column.name for column in visible(table, index.columns) if index.unique]
+            if not set(names) & {*self.dropped, *self.quasi}:
+                self.dropped |= {name: "it is part of a key" for name in names if name not in self.named}
+        return {name: column for name, column in kept.items() if name not in self.dropped}
+
+    def notes(self, table: VisibleTable, written: Mapping[str, Column], judge: Judge) -> list[str]:
         notes = [f"Dropped {name}: {why}." for name, why in self.dropped.items()]
+        notes += [f"Wrote * for {name} in {rows}." for name, rows in self.starred.items() if name in written]
         notes += [f"Perturbed {name}: --{how} {amount}." for name, (how, amount) in self.perturb.items()]
-        changed = {*self.quasi, *self.sensitive, *self.perturb, *self.dropped}
-        if kept := ", ".join(column.name for column in table.columns if column.name not in changed):
-            notes.append(f"Kept unchanged: {kept}. Add to --quasi or --drop any that others may know.")
+        if kept := [name for name in written if name not in {*self.quasi, *self.sensitive, *self.perturb}]:
+            alone = exposure([written[name] for name in (*self.quasi, *kept)], judge.people[0]).unique
+            notes.append(
+                f"Not generalised: {', '.join(kept)}. Someone who also knew these could single out {alone:,} "
+                "people, so add to --quasi or --drop any that others may know."
+            )
         if not table.grant.rule.kinds:
             notes.append("The policy does not say whose the rows are, so each counts as one person.")
         return notes
@@ -90,7 +114,7 @@ def generalize(
     total = len(judge.people[0].codes)
     suppressible = int(total * suppress)
     if method == "mondrian" and scales:
-        classes = partition(scales, judge, progress)
+        classes = regrouped(scales, judge, partition(scales, judge, progress), progress)
         cells = [scale.cells(classes) for scale in scales]
     else:
         levels = choose_levels(scales, judge, suppressible, progress) if scales else ()
@@ -119,10 +143,6 @@ async def anonymize(session: Session, asked: Anonymization, delivery: Delivery, 
         wanted = [own for own in table.columns if own.name not in parts.dropped or own.name in known]
         loaded, people = await load_table(reading, table, wanted, asked.person, progress)
         columns = {name: column for name, column in loaded.items() if name not in parts.dropped}
-        for name in columns.keys() - parts.named.keys():
-            if singles_out(columns[name], people[0]):
-                parts.dropped[name] = "most of its values are one person's alone"
-                del columns[name]
         judge = Judge(asked.criteria, people, [columns[name] for name in parts.sensitive])
         judge.require_possible()
         linking = scales_of(loaded, list(dict.fromkeys(parts.quasi + known)), asked.hierarchies)
@@ -133,10 +153,11 @@ async def anonymize(session: Session, asked: Anonymization, delivery: Delivery, 
         changed |= {cells.column.name: cells.column for cells in result.cells}
         rows = result.rows[shuffled(len(result.rows))]
         shown = {name: column.only(rows) for name, column in (columns | changed).items()}
-        _write(list(shown.values()), delivery, path, progress)
+        written = parts.screened(table, shown, after := judge.only(rows))
+        _write(list(written.values()), delivery, path, progress)
 
         progress("writing the report")
-        after = judge.only(rows)
+        shown = {name: shown[name] for name in written}
         found = {
             "before": exposure([columns[name] for name in parts.quasi], people[0]),
             "after": exposure([shown[name] for name in parts.quasi], after.people[0], after.sensitive),
@@ -148,7 +169,9 @@ async def anonymize(session: Session, asked: Anonymization, delivery: Delivery, 
             together = intersect(releases, people[0], judge.sensitive, asked.criteria.k, progress)
             sections.append(together.section(list(earlier)))
         generalized = list(zip(scales, result.cells, strict=True))
-        sections += loss_sections(columns, shown, generalized, result.rows, judge, parts.notes(table))
+        sections += loss_sections(
+            columns, shown, generalized, result.rows, judge, parts.notes(table, written, after)
+        )
         terms = ", ".join(f"{name} = {value}" for name, value in asked.criteria.terms().items())
         promise = f"Verified: {terms}, by {asked.method}." if scales else "Perturbed only, with no guarantee."
         page = Page(f"Anonymised table {table.name}", f"{origin(session)} {promise}", sections)

@@ -4,9 +4,11 @@ k counts people (Sweeney, 2002). Distinct and entropy l-diversity (Machanavajjha
 p-sensitivity (Truta and Vinay, 2006) do not count NULL as a value. t-closeness (Li, Li and
 Venkatasubramanian, 2007) is by earth mover's distance: along the ranks of numbers and times, and with all
 other values equally far apart. (epsilon, m)-anonymity is that of Li, Tao and Xiao (2008).
+
+Where people have several rows, each criterion must hold both by rows and with each person weighing the
+same, so that one person's many rows cannot stand in for the diversity of a class.
 """
 
-import math
 from collections.abc import Iterator, Sequence
 from typing import Final, NamedTuple
 
@@ -14,7 +16,7 @@ import numpy as np
 
 from louver.errors import BAD_VALUE, Refusal
 from louver.release import Flags, Floats, Integers
-from louver.release.columns import Column
+from louver.release.columns import Column, renumbered
 
 # More than sums of floats are off by, so that a checker that adds in another order agrees.
 _SLACK: Final = 1e-9
@@ -63,19 +65,30 @@ class People(NamedTuple):
         tally = Tally.of(classes, self.codes[rows], count, self.total + 1)
         return tally.distinct(self.total)
 
+    def weights(self, rows: Integers, classes: Integers) -> Floats:
+        """A person weighs 1 in each of their classes, shared among their rows there."""
+        own = self.codes[rows]
+        pairs = renumbered(classes * (self.total + 1) + own)
+        return (own < self.total) / np.bincount(pairs)[pairs]
+
 
 class Tally(NamedTuple):
     """How many rows of each class have each value, in order of both, leaving out the zeros."""
 
     classes: Integers
     values: Integers
-    rows: Integers
+    rows: np.ndarray
     size: int
 
     @classmethod
-    def of(cls, classes: Integers, values: Integers, size: int, width: int) -> "Tally":
+    def of(
+        cls, classes: Integers, values: Integers, size: int, width: int, weights: Floats | None = None
+    ) -> "Tally":
         keys = classes * width + values
-        if size * width > 4 * len(keys):
+        if weights is not None:
+            found, places = np.unique(keys, return_inverse=True)
+            rows = np.bincount(places, weights)
+        elif size * width > 4 * len(keys):
             found, rows = np.unique(keys, return_counts=True)
         else:
             rows = np.bincount(keys)
@@ -86,17 +99,21 @@ class Tally(NamedTuple):
         return np.bincount(self.classes, amounts, self.size).astype(np.float64)
 
     def distinct(self, below: int) -> Integers:
-        return np.bincount(self.classes[self.values < below], minlength=self.size)
+        """By weights, at least this many values can each be had by a different person.
+
+        The weights are a fractional matching of people to values, and a whole one is never smaller.
+        """
+        return np.ceil(self.total(self.rows.clip(0, 1) * (self.values < below)) - _SLACK).astype(np.int64)
 
     def entropy(self, below: int) -> Floats:
         rows = self.rows * (self.values < below)
-        totals = self.total(rows).clip(1)
-        entropy: Floats = np.log(totals) - self.total(rows * np.log(rows.clip(1))) / totals
+        totals = self.total(rows).clip(_SLACK)
+        entropy: Floats = np.log(totals) - self.total(rows * np.log(rows.clip(_SLACK))) / totals
         return entropy
 
     def distance(self, overall: Floats, ordered: bool) -> Floats:
         """The earth mover's distance from the shares in `overall`."""
-        sizes = self.total(self.rows)
+        sizes = self.total(self.rows).clip(_SLACK)
         if not ordered or len(overall) < 3:
             return self.total((self.rows / sizes[self.classes] - overall[self.values]).clip(0))
         # From one of its values to the next, a class's cumulative share is level, and the table's
@@ -138,7 +155,15 @@ class Judge:
 
     def __init__(self, criteria: Criteria, people: Sequence[People], sensitive: Sequence[Column]) -> None:
         self.criteria, self.people, self.sensitive = criteria, people, sensitive
-        self._overall = [shares_of(column) for column in sensitive]
+        rows = np.arange(len(people[0].codes))
+        self._repeated = [
+            own for own in people if 0 < own.total < len(rows) and criteria != Criteria(criteria.k)
+        ]
+        whole = self._weighings(rows, np.zeros_like(rows))
+        self._overall = [[shares_of(column, weights) for column in sensitive] for weights in whole]
+
+    def _weighings(self, rows: Integers, classes: Integers) -> list[Floats | None]:
+        return [None, *(own.weights(rows, classes) for own in self._repeated)]
 
     def only(self, rows: Integers) -> "Judge":
         """For the table that has only those rows."""
@@ -172,24 +197,31 @@ class Judge:
             yield Measure("k", f"the table has only # people{kind}", found, found >= wanted.k)
         if wanted == Criteria(wanted.k):
             return
-        for column, overall in zip(self.sensitive, self._overall, strict=True):
-            tally, name = Tally.of(classes, column.codes[rows], count, len(column.texts)), column.name
-            for term, least in (("entropy l" if wanted.entropy else "l", wanted.l), ("p", wanted.p)):
-                if least:
-                    found = tally.distinct(column.known)
-                    yield Measure(term, f"there are only # distinct values of {name}", found, found >= least)
-            if wanted.l and wanted.entropy:
-                spread = np.exp(tally.entropy(column.known))
-                says = f"the whole table reaches only # for {name}"
-                yield Measure("entropy l", says, spread, spread >= wanted.l - _SLACK)
-            if wanted.t is not None:
-                far = tally.distance(overall, column.ordered)
-                yield Measure("t", f"# for {name}", far, far <= max(wanted.t - _SLACK, _SLACK))
-            if wanted.epsilon and wanted.m:
-                near = tally.nearness(column.numbers, wanted.epsilon)
-                says = f"a share of # of all rows lies within {wanted.epsilon} of one value of {name}"
-                yield Measure("m", says, near, near * wanted.m <= math.nextafter(1, 2))
+        for weights, shares in zip(self._weighings(rows, classes), self._overall, strict=True):
+            for column, overall in zip(self.sensitive, shares, strict=True):
+                tally = Tally.of(classes, column.codes[rows], count, len(column.texts), weights)
+                name = column.name + ", with each person counted once" * (weights is not None)
+                yield from self._of_secret(tally, column, overall, name)
+
+    def _of_secret(self, tally: Tally, column: Column, overall: Floats, name: str) -> Iterator[Measure]:
+        wanted = self.criteria
+        for term, least in (("entropy l" if wanted.entropy else "l", wanted.l), ("p", wanted.p)):
+            if least:
+                found = tally.distinct(column.known)
+                yield Measure(term, f"there are only # distinct values of {name}", found, found >= least)
+        if wanted.l and wanted.entropy:
+            spread = np.exp(tally.entropy(column.known))
+            says = f"the whole table reaches only # for {name}"
+            yield Measure("entropy l", says, spread, spread >= wanted.l - _SLACK)
+        if wanted.t is not None:
+            far = tally.distance(overall, column.ordered)
+            yield Measure("t", f"# for {name}", far, far <= max(wanted.t - _SLACK, _SLACK))
+        if wanted.epsilon and wanted.m:
+            near = tally.nearness(column.numbers, wanted.epsilon)
+            says = f"a share of # of all rows lies within {wanted.epsilon} of one value of {name}"
+            yield Measure("m", says, near, near * wanted.m <= 1 + _SLACK)
 
 
-def shares_of(column: Column) -> Floats:
-    return np.bincount(column.codes, minlength=len(column.texts)) / max(len(column.codes), 1)
+def shares_of(column: Column, weights: Floats | None = None) -> Floats:
+    amounts = np.bincount(column.codes, weights, len(column.texts))
+    return amounts / (float(amounts.sum()) or 1)

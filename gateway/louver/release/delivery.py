@@ -17,7 +17,7 @@ from louver.errors import BAD_VALUE, FORBIDDEN, STATE_FAILED, Fault, Refusal
 from louver.reports.page import OPENING, Page
 
 EXISTS: Final = "42710"
-OVERWRITE: Final = "Choose another --out, or add --overwrite."
+OVERWRITE: Final = "Choose another place, or add --overwrite."
 
 _AGE: Final = b"age-encryption.org/v1\n"
 _REPORT: Final = "report.html"
@@ -57,7 +57,8 @@ class Delivery:
         if "://" in self.destination.out or path.is_dir() or self.destination.out.endswith(("/", os.sep)):
             raise Refusal(BAD_VALUE, "--out must name a file here, such as people.csv")
         self._claim(path, self.destination.overwrite)
-        self.claim_report(path.with_name(f"{Path(path.name.removesuffix('.age')).stem}.{_REPORT}"))
+        # a.csv and a.parquet must not share a report.
+        self.claim_report(path.with_name(f"{path.name.removesuffix('.age').removesuffix('.csv')}.{_REPORT}"))
         if self.report and self.report.resolve() == path.resolve():
             raise Refusal(BAD_VALUE, "--report and --out name the same file")
         return path
@@ -80,14 +81,15 @@ class Delivery:
         return folder
 
     def claim_report(self, usual: Path) -> None:
-        """The report of a release that is gone gives way to the new one's."""
-        self.report = self.report or usual.with_name(usual.name + self.suffix)
-        self._claim(self.report, self.destination.overwrite or _is_report(self.report))
+        """At the usual place, the report of a release that is gone gives way to the new one's."""
+        self.report = self.destination.report or usual.with_name(usual.name + self.suffix)
+        stale = not self.destination.report and _is_report(self.report)
+        self._claim(self.report, self.destination.overwrite or stale)
 
     def _claim(self, path: Path, replace: bool) -> None:
         if os.path.lexists(path):
             if any(path.resolve().is_relative_to(own.resolve()) for own in self._protected):
-                if not _is_report(path):
+                if not (replace and _is_report(path)):
                     message = f"{path} already exists, and belongs to a source, the policy or the state"
                     raise Refusal(FORBIDDEN, message, "Choose another --out.")
             elif not (replace and path.is_file()):

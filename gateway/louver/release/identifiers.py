@@ -1,14 +1,18 @@
 """Tells which columns identify people outright, and so have no place in an anonymised table."""
 
 import re
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
+import pyarrow.compute as pc
 
-from louver.release.columns import Column
+from louver.release.columns import Column, column_of
 from louver.release.criteria import People
+from louver.release.scales import ANYTHING
+from louver.release.writing import spelled
 from louver.sql.view import View, VisibleTable, key_of
-from louver_connectors.types import INTEGERS
+from louver_connectors.types import TEXT
 from louver_policies import masks
 from louver_policies.model import PUBLIC, Person, Via
 
@@ -17,7 +21,6 @@ _DIRECT: Final = re.compile(
     r"|address|street|ssn|iban|passport|ip|national id|tax id|card (number|no)|credit card|password)\b"
     r"|^((customer|patient|employee|person|client) )?name$|^card$"
 )
-_NUMBERING: Final = re.compile(r"(id|key|\bno|\bnr|num|number|index|row)$")
 # These leave a value that many people share, or that is no longer exact.
 _BLURRING: Final = (masks.Bucket, masks.Truncate, masks.Generalize, masks.Noise, masks.Random)
 
@@ -50,20 +53,23 @@ def declared_identifiers(view: View, table: VisibleTable) -> dict[str, str]:
             reasons[column.name] = "it is masked"
         elif column.clear and naming & set(tags):
             reasons[column.name] = "it has the tag of people's identifiers"
-        elif column.clear and any(_DIRECT.search(_words(name)) for name in (column.name, *tags)):
+        elif column.clear and any(_DIRECT.search(words_of(name)) for name in (column.name, *tags)):
             reasons[column.name] = "its name or tag is that of an identifier"
     return reasons | dict.fromkeys(keys_of(view, table), "it is a key")
 
 
-def singles_out(column: Column, people: People) -> bool:
-    """Whether it is a text or a numbering in which most values, and not a few, are one person's alone."""
-    numbering = column.type.name in INTEGERS and _NUMBERING.search(_words(column.name))
-    if column.ordered and not numbering:
-        return False
-    holders = people.among(np.arange(len(column.codes)), column.codes, len(column.texts))[: column.known]
-    alone = int((holders == 1).sum())
-    return alone * 2 > len(holders) and alone >= min(people.total / 2, 20)
+def without_rare(column: Column, people: Sequence[People], k: int) -> tuple[Column | None, int]:
+    """With `*` for each value that fewer than k people have, and in how many rows. None if in most."""
+    rows = np.arange(len(column.codes))
+    rare = np.any([own.among(rows, column.codes, len(column.texts)) < k for own in people], axis=0)
+    rare[column.known :] = False
+    if not (count := int(rare[column.codes].sum())):
+        return column, 0
+    if count * 2 > (column.codes < column.known).sum():
+        return None, count
+    shown = column_of(column.name, TEXT, [pc.if_else(rare, ANYTHING, spelled(column.texts, column.type))])
+    return shown._replace(codes=shown.codes[column.codes]), count
 
 
-def _words(name: str) -> str:
+def words_of(name: str) -> str:
     return re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_\d]+", " ", name).strip().lower()

@@ -15,6 +15,7 @@ class Link(NamedTuple):
     parent: int
     keys: tuple[str, ...]
     name: str | None
+    on_delete: str
 
 
 def links_among(view: View, tables: Sequence[VisibleTable]) -> list[Link]:
@@ -22,15 +23,16 @@ def links_among(view: View, tables: Sequence[VisibleTable]) -> list[Link]:
     links: dict[object, Link] = {}
     for child, table in enumerate(tables):
         vias = [way for way in table.grant.rule.kinds.values() if isinstance(way, Via)]
-        stated = [((via.column,), key_of(via.table), (via.key,), None) for via in vias]
+        stated = [((via.column,), key_of(via.table), (via.key,), None, "") for via in vias]
         declared = [
-            (key.columns, (key.schema, key.table), key.keys, key.name) for key in table.store.foreign_keys
+            (key.columns, (key.schema, key.table), key.keys, key.name, key.on_delete)
+            for key in table.store.foreign_keys
         ]
-        for columns, target, keys, name in (*stated, *declared):
+        for columns, target, keys, name, action in (*stated, *declared):
             if (stored := view.stored.table(target)) and (parent := places.get(stored.path)) is not None:
                 own, other = stored_names(view, table, columns), stored_names(view, tables[parent], keys)
                 if len(own) == len(other) == len(columns):
-                    links[child, own, parent, other] = Link(child, own, parent, other, name)
+                    links[child, own, parent, other] = Link(child, own, parent, other, name, action)
     return list(links.values())
 
 

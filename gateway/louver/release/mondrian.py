@@ -16,6 +16,7 @@ from louver.release.scales import Scale
 
 # A split never counts as using up fewer bits than this, since the parts that fail it cost rows too.
 _LEAST_BITS: Final = 0.5
+_VARIETY: Final = 1.5
 
 
 class _Way(NamedTuple):
@@ -40,20 +41,38 @@ class _Way(NamedTuple):
         return (high > low) * values / scale.size * worth
 
 
+def ways_of(scales: Sequence[Scale]) -> list[_Way]:
+    ways = [_Way(at, scale, None) for at, scale in enumerate(scales) if not scale.names]
+    return ways + [_Way(at, scale, _worth(scale)) for at, scale in enumerate(scales) if not scale.ranged]
+
+
 def partition(scales: Sequence[Scale], judge: Judge, progress: Progress) -> Integers:
     """The class of each row. The whole table must pass."""
-    ways = [_Way(at, scale, None) for at, scale in enumerate(scales) if not scale.names]
-    ways += [_Way(at, scale, _worth(scale)) for at, scale in enumerate(scales) if not scale.ranged]
     total = len(scales[0].column.codes)
-    found, settled = np.zeros(total, np.int64), 0
-    rows, sizes, failed = np.arange(total), np.array([total]), np.zeros((len(ways), 1), np.bool_)
-    held = np.array([scale.column.codes for scale in scales], np.int32)
+    return split(scales, ways_of(scales), judge, np.arange(total), np.array([total]), progress)
+
+
+def split(
+    scales: Sequence[Scale],
+    ways: Sequence[_Way],
+    judge: Judge,
+    given: Integers,
+    sizes: Integers,
+    progress: Progress,
+    random: np.random.Generator | None = None,
+) -> Integers:
+    """The class of each of the `given` rows, which start as runs of `sizes`. `random` varies the splits."""
+    found, settled = np.zeros(len(given), np.int64), 0
+    rows, failed = np.arange(len(given)), np.zeros((len(ways), len(sizes)), np.bool_)
+    held = np.array([scale.column.codes.astype(np.int32)[given] for scale in scales])
     while True:
         starts = np.cumsum(sizes) - sizes
         codes = held.take(rows, axis=1)
         low, high = (ends.reduceat(codes, starts, axis=1) for ends in (np.minimum, np.maximum))
         promises = [w.promise(codes[w.at].astype(np.int64), starts, low[w.at], high[w.at]) for w in ways]
         promise = np.where(failed | (sizes < 2 * judge.criteria.k), 0, promises)
+        if random:
+            promise *= random.lognormal(0, _VARIETY, promise.shape)
         going = promise.any(axis=0)
         staying = np.repeat(going, sizes)
         found[rows[~staying]] = settled + np.repeat(np.arange((~going).sum()), sizes[~going])
@@ -72,7 +91,7 @@ def partition(scales: Sequence[Scale], judge: Judge, progress: Progress) -> Inte
         values = held[np.array([way.at for way in ways])[chosen][classes], rows]
         order = np.argsort(classes << 32 | values)
         rows, values = rows[order], values[order]
-        parts = _mended(judge, rows, classes, _parts(ways, chosen, classes, sizes, values))
+        parts = _mended(judge, given[rows], classes, _parts(ways, chosen, classes, sizes, values))
 
         order = np.argsort(parts, kind="stable")
         rows, sizes = rows[order], np.bincount(parts)

@@ -9,7 +9,7 @@ import pyarrow as pa
 from louver.release.columns import column_of
 from louver.release.criteria import People
 from louver.release.exposure import exposure
-from louver.release.identifiers import declared_identifiers, keys_of, singles_out
+from louver.release.identifiers import declared_identifiers, keys_of
 from louver.release.plots import COMMON, MOST_PLOTS, marginal
 from louver.reports.page import Plot, Section, percent
 from louver.sql.view import View, VisibleTable
@@ -55,7 +55,7 @@ class Profile:
             shown = column.only(np.arange(before, before + after))
             clear += [shown] * visible.clear
             wanted = len(self.plots) < _PLOTS_A_TABLE and visible.name not in self._identifiers
-            if wanted and not singles_out(shown, People.one_a_row(after)):
+            if wanted and (column.ordered or np.bincount(shown.codes).max() >= COMMON):
                 old, new = (
                     np.bincount(own, minlength=len(column.texts)) for own in np.split(column.codes, [before])
                 )

@@ -60,7 +60,30 @@ class Scale:
 
     def _level_loss(self, nodes: Integers) -> Floats:
         low, high = np.searchsorted(nodes, nodes), np.searchsorted(nodes, nodes, "right") - 1
+        return self._run_loss(low, high)
+
+    def _run_loss(self, low: Integers, high: Integers) -> Floats:
         return self.range_loss(low, high) if self.ranged else (high > low) * (high - low + 1) / self.size
+
+    def span_loss(self, low: Integers, high: Integers) -> Floats:
+        """Of the narrowest cell that covers these two values and all between them."""
+        return self.losses[self.level(low, high), low] if self.names else self._run_loss(low, high)
+
+    def class_loss(self, rows: Integers, classes: Integers) -> Floats:
+        return self._extent(self.column.codes[rows], classes)[-1]
+
+    def _extent(self, codes: Integers, classes: Integers) -> tuple[Tally, Integers, Floats]:
+        """The values of the classes, where each one's begin, and the loss of its narrowest cell."""
+        tally = Tally.of(classes, codes, int(classes.max()) + 1, self.size)
+        offsets = np.searchsorted(tally.classes, np.arange(tally.size + 1))
+        low, high = tally.values[offsets[:-1]], tally.values[offsets[1:] - 1]
+        if self.names or self.ranged:
+            return tally, offsets, self.span_loss(low, high)
+        return (
+            tally,
+            offsets,
+            np.where(high >= self.column.known, 1, np.diff(offsets) / self.size) * (high > low),
+        )
 
     def range_loss(self, low: Integers, high: Integers) -> Floats:
         placed = high < len(self.column.numbers)
@@ -72,9 +95,7 @@ class Scale:
 
     def cells(self, classes: Integers, least_level: int = 0) -> Cells:
         """The narrowest cell that covers each class."""
-        count = int(classes.max()) + 1
-        tally = Tally.of(classes, self.column.codes, count, self.size)
-        offsets = np.searchsorted(tally.classes, np.arange(count + 1))
+        tally, offsets, loss = self._extent(self.column.codes, classes)
         low, high = tally.values[offsets[:-1]], tally.values[offsets[1:] - 1]
         texts, sizes = spelled(self.column.texts, self.column.type), tally.total(tally.rows)
         if self.names:
@@ -89,11 +110,10 @@ class Scale:
             )
         else:
             if self.ranged:
-                loss, anything = self.range_loss(low, high), high >= len(self.column.numbers)
+                anything = high >= len(self.column.numbers)
                 several = joined("[", texts.take(low), ", ", texts.take(high), "]")
             else:
-                anything = (high >= self.column.known) | (np.diff(offsets) == self.size)
-                loss = np.where(anything, 1, np.diff(offsets) / self.size) * (high > low)
+                anything = loss == 1
                 members = pc.replace_substring_regex(texts, r"([\\|])", r"\\\1").take(tally.values)
                 several = joined("{", pc.binary_join(pa.ListArray.from_arrays(offsets, members), "|"), "}")
             cells = pc.if_else(low == high, texts.take(low), pc.if_else(anything, ANYTHING, several))

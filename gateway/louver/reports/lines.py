@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from louver_connectors.batches.cells import contents
-from louver_connectors.types import TEXT, SqlType
+from louver_connectors.types import SqlType
 from louver_connectors.values.columns import joined
 
 _FORMULA: Final = r"^[\t\r\n]|^\s*[=+\-@\x{FF1D}\x{FF0B}\x{FF0D}\x{FF20}]"
@@ -27,7 +27,7 @@ def lines(before: str, cells: list[pa.StringArray], after: str, rows: int) -> by
 
 
 def csv_header(names: Sequence[str]) -> bytes:
-    return csv_rows([pa.array([name]) for name in names], [TEXT] * len(names), 1)
+    return (",".join(_csv_cells(pa.array(names, pa.string()), True).to_pylist()) + "\n").encode()
 
 
 def csv_rows(columns: Sequence[pa.StringArray], types: Sequence[SqlType], rows: int) -> bytes:

@@ -147,6 +147,7 @@ class Home:
 def home(tmp_path, monkeypatch):
     home = Home(tmp_path)
     monkeypatch.chdir(home.out)
+    monkeypatch.setattr("louver.release.regrouping._MOST_ROUNDS", 3)
     for name in ("LOUVER_STATE", "LOUVER_MASTER_KEY"):
         monkeypatch.delenv(name, raising=False)
     return home

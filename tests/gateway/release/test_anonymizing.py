@@ -36,7 +36,7 @@ def covers(cell, value):
 def test_k_holds_with_nulls_and_each_cell_covers_its_value(home, method, hierarchy):
     (home.clinic().folder / "cities.csv").write_text(CITIES)
     home.release(
-        f"anonymize patients --role doctor --quasi age,city,joined,insured --k 5 --method {method} {hierarchy} --out a.csv"
+        f"anonymize patients --role doctor --quasi age,city,joined,insured --k 5 --keep pay --method {method} {hierarchy} --out a.csv"
     )
     rows, real = home.rows("a.csv"), {str(row[7]): row for row in home.tables[1].rows}
     assert list(rows[0]) == ["age", "city", "joined", "insured", "pay", "illness"]
@@ -132,13 +132,13 @@ def test_perturbation(home):
             )
         ]
     )
-    home.release("anonymize t --multiply-noise scaled=10% --add-noise added=10% --out a.csv")
+    home.release("anonymize t --multiply-noise scaled=10% --add-noise added=10% --keep swapped --out a.csv")
     rows = sorted(home.rows("a.csv"), key=lambda row: int(row["swapped"]))
     errors = [int(row["added"]) - n // 2 for n, row in enumerate(rows)]
     assert errors[::2] == errors[1::2]
     assert 24 < statistics.stdev(errors) < 34
     assert 85 < statistics.stdev(float(row["scaled"]) for row in rows) < 115
-    home.release("anonymize t --swap swapped=5% --out b.csv")
+    home.release("anonymize t --swap swapped=5% --keep added --out b.csv")
     moves = [abs(int(row["swapped"]) - 2 * int(row["added"])) for row in home.rows("b.csv")]
     assert sorted(int(row["swapped"]) for row in home.rows("b.csv")) == list(range(2000))
     assert max(moves) <= 100 and statistics.mean(moves) > 20
@@ -159,6 +159,49 @@ def test_identifiers_that_no_policy_marks_are_dropped(home):
     assert "Dropped badge_no" in said
     home.release("anonymize t --quasi AGE --out b.csv")
     assert list(home.rows("b.csv")[0]) == ["age", "shop_id"]
+
+
+def test_a_column_that_nobody_named_shows_only_values_that_k_people_share(home):
+    start = dt.datetime(2020, 1, 1)
+    rows = [
+        (n // 2, n % 7, 9000 + n // 2, start + dt.timedelta(seconds=n), "ask Omar" if n < 12 else "none", n if n < 4 else None, n % 2 == 0, n % 20, n // 10 % 2 + n // 20 * 2)
+        for n in range(200)
+    ]  # fmt: skip
+    types = {"id": "integer", "age": "integer", "account": "bigint", "seen": "timestamp", "note": "text", "badge": "integer", "vip": "boolean", "seat": "integer", "aisle": "integer"}  # fmt: skip
+    home.people([Table("t", types, rows, unique=[("seat", "aisle")])])
+    said = home.release("anonymize t --quasi age --k 5 --out a.csv")
+    assert list(home.rows("a.csv")[0]) == ["age", "note", "vip"]
+    assert "Dropped seat: it is part of a key" in said
+    said = home.release("anonymize t --quasi age --k 7 --keep account --out b.csv")
+    assert Counter(row["note"] for row in home.rows("b.csv")) == {"*": 12, "none": 188}
+    assert "could single out 100 people" in said
+
+
+@pytest.mark.parametrize("method", METHODS)
+@pytest.mark.parametrize("criterion", ["--l 3", "--l 2 --entropy", "--t 0.2", "--epsilon 0 --m 2"])
+def test_one_persons_many_rows_do_not_make_a_class_diverse(home, method, criterion):
+    """By rows alone, those aged 20 would pass, and nine of the ten have secret 0."""
+    rows = [(n, 20, 0) for n in range(9)] + [(9, 20, n % 4) for n in range(400)]
+    rows += [(n, 30 + n % 2, n // 2 % 4) for n in range(10, 210)]
+    home.people([Table("t", {"id": "integer", "age": "integer", "secret": "integer"}, rows)])
+    line = f"anonymize t --quasi age --sensitive secret --method {method} --overwrite --out a.csv"
+    home.release(line)
+    assert "20" in {row["age"] for row in home.rows("a.csv")}
+    home.release(f"{line} {criterion}")
+    assert "20" not in {row["age"] for row in home.rows("a.csv")}
+
+
+def test_regrouping_loses_less_and_gives_the_same_classes_again(home, monkeypatch):
+    def released():
+        said = home.release("anonymize patients --quasi age,city,joined,insured --overwrite --out a.csv")
+        cells = Counter((row["age"], row["city"], row["joined"]) for row in home.rows("a.csv"))
+        return float(re.search(r"NCP\): ([\d.]+)", said)[1]), cells
+
+    home.clinic()
+    monkeypatch.setattr("louver.release.regrouping._MOST_ROUNDS", 20)
+    assert (best := released()) == released()
+    monkeypatch.setattr("louver.release.regrouping._MOST_ROUNDS", 0)
+    assert best[0] < 0.97 * released()[0]
 
 
 def test_odd_values(home):
@@ -240,7 +283,7 @@ def test_hierarchies_as_people_save_them(home):
 
 
 def test_a_grouping_that_is_wrong_is_never_written(home, monkeypatch):
-    monkeypatch.setattr("louver.release.anonymizing.partition", lambda scales, *_: scales[0].column.codes)
+    monkeypatch.setattr("louver.release.anonymizing.regrouped", lambda scales, *_: scales[0].column.codes)
     assert "would leave out" in home.clinic().refusal("anonymize patients --quasi joined --out a.csv")
 
 

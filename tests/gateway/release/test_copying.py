@@ -4,10 +4,13 @@ import io
 import sqlite3
 from collections import Counter
 from contextlib import closing
+from urllib.parse import urlsplit
 
+import duckdb
 import psycopg
 import pyarrow as pa
 import pyarrow.parquet as pq
+import pymysql
 import pytest
 
 from louver.errors import Refusal
@@ -157,6 +160,60 @@ def test_postgresql_keeps_its_own_types_and_numbers_new_rows(home, postgres):
     assert "no release wrote" in home.refusal(
         "copy --overwrite --out", postgres.database("create table mine (a int)")
     )
+
+
+def execute(url, *statements):
+    """The rows of the last."""
+    if url.startswith("mysql"):
+        parts = urlsplit(url)
+        login = {"user": parts.username, "password": parts.password or "", "database": parts.path[1:]}
+        link = pymysql.connect(host=parts.hostname, port=parts.port, autocommit=True, **login)
+    elif url.startswith("postgres"):
+        link = psycopg.connect(url, autocommit=True)
+    elif url.endswith("duckdb"):
+        link = duckdb.connect(url)
+    else:
+        link = sqlite3.connect(url, isolation_level=None)
+        link.execute("pragma foreign_keys = on")
+    with closing(link):
+        cursor = link.cursor()
+        for statement in statements:
+            cursor.execute(statement)
+        return list(map(tuple, cursor.fetchall()))
+
+
+@pytest.mark.parametrize(
+    ("source", "target"),
+    [("postgres", "postgres"), ("mysql", "mysql"), ("duckdb", "duckdb"), ("sqlite", "sqlite"), ("postgres", "mysql"), ("mysql", "sqlite")],
+)  # fmt: skip
+def test_an_app_can_write_and_the_schema_tells_nothing_hidden(home, servers, tmp_path, source, target):
+    url, cascade = servers(source).load([]), "on delete cascade" * (source != "duckdb")
+    execute(
+        url,
+        """create table users (id integer primary key, plan varchar(9) not null default 'free', debt integer not null default -1,
+            active boolean not null default true, made timestamp not null default current_timestamp,
+            doctor varchar(20) not null default 'Haddad', hiv integer)""",
+        f"create table posts (id integer primary key, user_id integer, foreign key (user_id) references users (id) {cascade})",
+        "create index users_by_plan on users (plan)",
+        "create index debt_of_hiv on users (debt)" + " where hiv = 1" * (source == "postgres"),
+        "insert into users (id) values (1)",
+        "insert into posts values (1, 1)",
+        "select 1",
+    )
+    users = {**dict.fromkeys(["id", "plan", "debt", "active", "made"], "public"), "doctor": "name"}
+    tables = {"users": {"person": "id", "columns": users}, "posts": {"person": "user_id", "columns": {"id": "public", "user_id": "public"}}}  # fmt: skip
+    rest = {"tags": {"name": {"default": "redact"}}, "roles": {"r": {"reads": ["s.*"]}}, "users": {"u": {"roles": ["r"]}}}  # fmt: skip
+    new = str(home.out / f"new.{target}") if target in ("duckdb", "sqlite") else servers(target).load([])
+    home.use({"version": 1, "sources": {"s": {"url": url, "tables": tables}}, **rest}).release(
+        "copy --out", new
+    )
+    schema = str(catalog(new, tmp_path))
+    assert "users_by_plan" in schema and "users_debt_idx" in schema
+    assert "hiv" not in schema and "Haddad" not in schema
+    query = "select plan, debt, active, made is not null, doctor from users where id = 2"
+    assert execute(new, "insert into users (id) values (2)", query) == [("free", -1, True, True, None)]
+    if cascade:
+        assert execute(new, "delete from users", "select count(*) from posts") == [(0,)]
 
 
 @pytest.mark.parametrize("target", ["postgres", "mysql"])

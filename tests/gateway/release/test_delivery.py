@@ -21,6 +21,11 @@ def test_nothing_is_overwritten_unasked(home):
     home.release(ANONYMIZE, "a.csv")
     (home.out / "b.report.html").write_text("mine")
     assert "b.report.html already exists" in home.refusal(ANONYMIZE, "b.csv")
+    home.release(ANONYMIZE, "a.parquet")
+    assert {"a.report.html", "a.parquet.report.html"} < set(home.files())
+    assert "already exists" in home.refusal(ANONYMIZE, "c.csv", "--report", "a.report.html")
+    assert "--overwrite" in home.refusal("risk patients --quasi age --report a.report.html")
+    home.release("risk patients --quasi age --report a.report.html --overwrite")
     assert "belongs to a source" in home.refusal(ANONYMIZE, home.url, "--overwrite")
     assert "cannot write" in home.refusal(ANONYMIZE, "a.csv/b.csv")
 

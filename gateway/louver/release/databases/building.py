@@ -1,9 +1,10 @@
 """Builds a database from a copy's rows, with those of the source's keys and indexes that the rows still meet.
 
 Rows are loaded into bare tables first, and each key is tried on them, since masks and filters can undo
-one. Defaults, checks and triggers are not copied: their text may hold values that the role must not see.
+one. Checks and triggers are not copied: their text may hold values that the role must not see.
 """
 
+import re
 import secrets
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -15,7 +16,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from louver.errors import FORBIDDEN, STORE_FAILED, Fault, Refusal
+from louver.release.databases.defaults import default_of
 from louver.release.delivery import EXISTS, OVERWRITE
+from louver.release.identifiers import words_of
 from louver.release.links import Link, described, visible
 from louver.release.writing import Write
 from louver.sql.view import VisibleColumn, VisibleTable
@@ -27,6 +30,7 @@ from louver_connectors.values.columns import as_arrow
 
 # The comment on each table in a server, by which a later copy knows that it may replace it.
 MARK: Final = "Written by louver release copy"
+_INDEX_WORDS: Final = ("index", "ix", "ifk", "fk", "key", "on", "by", "and")
 
 
 class Database:
@@ -40,6 +44,8 @@ class Database:
     temporary: ClassVar = "TEMPORARY"
     counting: ClassVar = ""
     options: ClassVar = ""
+    cascades: ClassVar = True
+    random_uuid: ClassVar[str | None] = "gen_random_uuid()"
 
     def __init__(self, connection: Any) -> None:
         self.connection, self.native = connection, False
@@ -172,7 +178,8 @@ class Database:
 
     def _foreign(self, link: Link, tables: Sequence[VisibleTable]) -> str:
         target = f"{self.name(tables[link.parent])} ({self._listed(link.keys)})"
-        return f"FOREIGN KEY ({self._listed(link.columns)}) REFERENCES {target}"
+        action = f" ON DELETE {link.on_delete}" if link.on_delete and self.cascades else ""
+        return f"FOREIGN KEY ({self._listed(link.columns)}) REFERENCES {target}{action}"
 
     def _build(
         self,
@@ -186,11 +193,15 @@ class Database:
         own_key = {key.columns for key in keys if key.primary} - {link.columns for link in links}
         for column in table.columns:
             part = f"{self.quoted(column.stored.name)} {self.type(table, column)}"
-            if not column.stored.nullable and not self._has_null(table, column.stored.name):
-                part += " NOT NULL"
+            required = not column.stored.nullable and not self._has_null(table, column.stored.name)
             if (column.stored.name,) in own_key and column.type.name in INTEGERS:
-                part, counter = part + self.counting, column
-            parts.append(part)
+                filling, counter = self.counting, column
+            elif default := default_of(column, self.native, self.random_uuid):
+                filling = f" DEFAULT ({default})"
+            else:
+                # An app leaves out a column that had a default.
+                filling, required = "", required and not column.stored.default
+            parts.append(part + " NOT NULL" * required + filling)
         parts += [
             f"{'PRIMARY KEY' if key.primary else 'UNIQUE'} ({self._listed(key.columns)})" for key in keys
         ]
@@ -208,12 +219,15 @@ class Database:
                 indexed.add(index.columns)
                 listed = ", ".join(self.indexed(table, column) for column in columns)
                 if not self.attempt(f"CREATE INDEX {self._index_name(table, index)} ON {name} ({listed})"):
-                    notes.append(f"Left out the index {index.name} of {table.name}: it was refused.")
+                    names = ", ".join(column.name for column in columns)
+                    notes.append(f"Left out the index on {table.name}({names}): it was refused.")
 
     def _index_name(self, table: VisibleTable, index: Index) -> str:
-        name = (
-            "_".join([table.store.name, *map(str, index.columns), "idx"])[:56] if index.unique else index.name
-        )
+        """Its own, unless that says more: it may tell of a hidden column, or of a partial index's rows."""
+        plain = "_".join([table.store.name, *map(str, index.columns), "idx"])
+        known = "|".join(sorted({*words_of(plain).split(), *_INDEX_WORDS}, key=len, reverse=True))
+        harmless = not re.sub(rf"{known}|[\W_]", "", index.name.lower())
+        name = index.name if harmless and not index.unique else plain[:56]
         self._taken[name.lower()] += 1
         return self.quoted(name if (count := self._taken[name.lower()]) == 1 else f"{name[:56]}_{count}")
 

@@ -23,6 +23,7 @@ _CONFIG: Final[dict[str, str | bool | int | float | list[str]]] = {
 class DuckDb(Database):
     errors = duckdb.Error
     exact_keys = True
+    cascades = False
 
     def type(self, table: VisibleTable, column: VisibleColumn) -> str:
         if self.native and column.clear and not column.stored.foreign:

@@ -40,6 +40,7 @@ _TABLES: Final = (
 class MySql(Database):
     errors = pymysql.Error
     has_schemas = False
+    random_uuid = "uuid()"
     alters = exact_keys = True
     # MySQL cannot read a temporary table twice in one query.
     temporary = ""

@@ -34,6 +34,7 @@ _TYPES: Final = {
 class Sqlite(Database):
     errors = sqlite3.Error
     has_schemas = False
+    random_uuid = None
 
     def type(self, table: VisibleTable, column: VisibleColumn) -> str:
         if self.native and _PLAIN_NAME.fullmatch(column.stored.native) and not column.stored.foreign:
