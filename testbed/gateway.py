@@ -65,7 +65,7 @@ class Served:
         self._log = self.policy.with_name("serve.log")
         # A gateway that is killed leaves its temporary folder behind.
         self._options, self._env = options, {"TMPDIR": str(self.policy.parent), **env}
-        if not self.state.exists():
+        if not Path(env.get("LOUVER_STATE_FOLDER", self.state)).exists():
             self.run("state", "create").check_returncode()
         self.start()
 

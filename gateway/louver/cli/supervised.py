@@ -18,7 +18,7 @@ from louver.cli.doors import Doors
 from louver.cli.lines import PATIENCE, Line
 from louver.cli.opening import beside, run
 from louver.cli.printing import notice, report
-from louver.cli.serving import CLOSING_SECONDS, Orders, serving
+from louver.cli.serving import Orders, serving
 from louver.pipeline.rationing import Rationed
 from louver.state.master import SHARES_VARIABLE
 
@@ -26,13 +26,17 @@ from louver.state.master import SHARES_VARIABLE
 async def work(plug: socket.socket, arrivals: socket.socket) -> None:
     line, orders, loop = await Line.over(plug), Orders(), asyncio.get_running_loop()
     loop.add_signal_handler(signal.SIGTERM, orders.stop.set)
-    line.calls = {"reload": orders.reload.set, "stop": orders.stop.set, "hurry": orders.hurry.set}
+    line.calls = {
+        "reload": orders.reload.set,
+        "stop": orders.stop.set,
+        "hurry": orders.hurry.set,
+        "metrics": list,
+    }
 
     async def listen() -> None:
         await line.listen()
         orders.stop.set()
         orders.hurry.set()
-        signal.alarm(CLOSING_SECONDS)
 
     async with beside(listen()):
         if (given := await line.ask("setup", seconds=60)) is None:

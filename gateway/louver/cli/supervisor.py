@@ -47,9 +47,12 @@ class _Worker:
 
 
 class Supervisor:
+    """`failure` says why one of the first workers did not start."""
+
     def __init__(self, setup: Setup, orders: Orders, count: int, shares: str | None) -> None:
         self.warnings: list[str] = []
-        self.started: asyncio.Future[str | None] = asyncio.get_running_loop().create_future()
+        self.started = asyncio.Event()
+        self.failure: str | None = None
         self._setup, self._orders, self._count, self._shares = setup, orders, count, shares
         self._workers: list[_Worker] = []
         self._turns = [deque[_Worker]() for _ in NAMES]
@@ -81,10 +84,10 @@ class Supervisor:
                 served, cause = await self._run_one()
             except OSError as error:
                 served, cause = False, f"error: a worker cannot be started: {error.strerror}"
-            if not self.started.done():
-                self.started.set_result(cause)
-                return
-            if not (self._orders.stop.is_set() or self.started.result()):
+            if not self.started.is_set() and not self._orders.stop.is_set():
+                self.failure = cause
+                self._orders.stop.set()
+            if not self._orders.stop.is_set():
                 self._restarts += 1
                 structlog.get_logger().error("a worker ended, and is being replaced", cause=cause)
                 pause = 0 if served else min(2 * pause + 0.25, _LONGEST_PAUSE)
@@ -106,11 +109,11 @@ class Supervisor:
 
         def ready(warnings: list[str]) -> None:
             nonlocal served
-            served, self.warnings = True, warnings
+            served, worker.silent, self.warnings = True, False, warnings
             for turns in self._turns:
                 turns.appendleft(worker)
-            if len(self._turns[0]) == self._count and not self.started.done():
-                self.started.set_result(None)
+            if len(self._turns[0]) == self._count:
+                self.started.set()
 
         def leaving() -> None:
             for turns in self._turns:
@@ -184,9 +187,11 @@ async def supervising(setup: Setup, orders: Orders, count: int) -> AsyncIterator
     chores = supervisor.keep_count(), hurry(), orders.on_reload(lambda: supervisor.tell("reload"))
     async with beside(*chores), beside(*(supervisor.keep_one() for _ in range(count))) as keepers:
         try:
-            if failure := await supervisor.started:
-                notice(failure)
-                raise click.exceptions.Exit(1)
+            await first_of(supervisor.started.wait(), orders.stop.wait())
+            if supervisor.failure:
+                notice(supervisor.failure)
+            if not supervisor.started.is_set():
+                raise click.exceptions.Exit(int(supervisor.failure is not None))
             yield supervisor
         finally:
             orders.stop.set()

@@ -83,7 +83,7 @@ class _Connection(web.RequestHandler):
                 self.dismiss(Rejected(431, f"the headers are over the limit of {HEAD_LIMIT >> 10} KB"))
 
     def held(self) -> int:
-        queued = len(self._messages) * HEAD_LIMIT
+        queued = max(len(self._messages) - 1, 0) * HEAD_LIMIT
         return self._head + queued + (0 if self._body.is_eof() else self._body.total_bytes) + self._unsent()
 
     def keep_up(self, now: float) -> None:

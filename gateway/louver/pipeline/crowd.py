@@ -8,7 +8,6 @@ import resource
 import socket
 import ssl
 from abc import ABC, abstractmethod
-from operator import itemgetter
 from time import monotonic
 from typing import Final, Protocol
 
@@ -114,20 +113,26 @@ class Crowd(ABC):
         client.dismiss(Fault(CROWDED, why))
 
     async def _go_round(self) -> None:
+        before: dict[Client, int] = {}
         while True:
             await asyncio.sleep(_ROUND_SECONDS + len(self.known) / _CLIENTS_A_SECOND)
+            holding = {}
+            for count, client in enumerate([*self.strangers, *self.known], 1):
+                if client in self.known or client in self.strangers:
+                    client.keep_up(monotonic())
+                    if held := client.held():
+                        holding[client] = held
+                if not count % 100:
+                    await asyncio.sleep(0)
+            # One who held nothing a round ago is not slow yet.
             for group, most in (self.strangers, STRANGERS_BYTES), (self.known, KNOWN_BYTES):
-                holders = []
-                for count, client in enumerate(list(group), 1):
-                    if client in group:
-                        client.keep_up(monotonic())
-                        if held := client.held():
-                            holders.append((held, client))
-                    if not count % 100:
-                        await asyncio.sleep(0)
-                total = sum(held for held, _ in holders)
-                holders.sort(key=itemgetter(0))
-                while total > most and len(holders) > 1:
-                    held, client = holders.pop()
-                    total -= held
-                    self._send_away(client, f"slow clients hold over the limit of {most >> 20} MB together")
+                self._thin_out({one: n for one, n in holding.items() if one in before and one in group}, most)
+            before = holding
+
+    def _thin_out(self, slow: dict[Client, int], most: int) -> None:
+        """Those who hold most go first. The last may hold whatever its own request is allowed."""
+        total = sum(slow.values())
+        for client in sorted(slow, key=slow.__getitem__, reverse=True)[:-1]:
+            if total > most:
+                total -= slow[client]
+                self._send_away(client, f"slow clients hold over the limit of {most >> 20} MB together")

@@ -74,16 +74,17 @@ class AuditLog:
 
     def begin(self) -> None:
         """Starts this process's chain if it has none. It waits for the state, and `write` not for it."""
-        if self._chain is None:
-            with self._beginning:
-                if self._chain is None:
-                    try:
-                        chain = self._new_chain()
-                    except Fault as fault:
-                        self._hindrance = fault.message
-                        raise
-                    with self._lock:
-                        self._switch_to(chain)
+        with self._beginning:
+            with self._lock:
+                if self._chain:
+                    return
+            try:
+                chain = self._new_chain()
+            except Fault as fault:
+                self._hindrance = fault.message
+                raise
+            with self._lock:
+                self._switch_to(chain)
 
     def check(self) -> None:
         """Raises a `Fault` unless its disk has room."""

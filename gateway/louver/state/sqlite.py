@@ -43,7 +43,8 @@ class SqliteDatabase(Database):
         """Waits for the lock for as long as those ahead keep committing."""
         began = moved = time.monotonic()
         version = None
-        while _is_busy(error) and not (self._stuck or self._in_transaction()):
+        while _is_busy(error) and not self._stuck:
+            time.sleep(0.001)
             try:
                 seen = self._connection().execute("PRAGMA data_version").fetchall()
                 if seen != version:
@@ -145,4 +146,4 @@ class SqliteDatabase(Database):
 
 
 def _is_busy(error: sqlite3.Error) -> bool:
-    return getattr(error, "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+    return getattr(error, "sqlite_errorcode", 0) in (sqlite3.SQLITE_BUSY, sqlite3.SQLITE_BUSY_RECOVERY)
