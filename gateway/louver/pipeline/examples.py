@@ -37,12 +37,14 @@ from louver.statistics.shapes import Shapes
 from louver.statistics.terms import holds
 from louver.statistics.totality import MOMENTS
 from louver.statistics.tracking import Tracker
-from louver_connectors.store import StoreError
+from louver_connectors.batches.relayed import RelayedBatch
+from louver_connectors.store import Batch, Cursor, StoreError
 from louver_connectors.types import INT8, INTEGERS, NUMBERS
 from louver_policies import masks
 
 Named = TypeVar("Named")
 
+_BYTES_AT_ONCE: Final = 8 * 2**20
 _KINDS: Final[Mapping[str, Kind]] = {
     **dict.fromkeys(NUMBERS, "number"),
     **dict.fromkeys(MOMENTS, "moment"),
@@ -115,7 +117,7 @@ class PaidTable:
         gathered = Gathered(features, [self._column(f.name)[1].keyed is not None for f in features])
         try:
             with closing(await self._runner.start(plan)) as cursor:
-                while batch := await cursor.fetch():
+                async for batch in _large_batches(cursor):
                     await asyncio.to_thread(gathered.add, batch)
         except StoreError as error:
             raise shown_error(error, session.source, quiet=True) from None
@@ -151,6 +153,27 @@ class PaidTable:
             told_apart = Window(INT8, "dense_rank", (), order=(SortKey(person),))
         rows = Select((*outputs, told_apart), source.relation, holds("is not null", person))
         return self._runner.plan(rows, "totals")
+
+
+async def _large_batches(cursor: Cursor) -> AsyncIterator[Batch]:
+    """Decoding costs as much by the column as by the cell, so the few rows of a wide batch wait for more."""
+    held: list[Batch] = []
+    size = 0
+    while batch := await cursor.fetch():
+        if not isinstance(batch, RelayedBatch):
+            yield batch
+            continue
+        held.append(batch)
+        if (size := size + batch.nbytes) >= _BYTES_AT_ONCE:
+            yield _joined(held)
+            held, size = [], 0
+    if held:
+        yield _joined(held)
+
+
+def _joined(batches: Sequence[Batch]) -> Batch:
+    data = b"".join(batch.data_rows() for batch in batches)
+    return RelayedBatch(data, sum(batch.rows for batch in batches), batches[0].layout)
 
 
 @asynccontextmanager

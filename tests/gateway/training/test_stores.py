@@ -1,13 +1,19 @@
 """Every store gives a job the same rows and people, whatever odd values one person has."""
 
+import asyncio
 import datetime as dt
 import math
 from decimal import Decimal
+from types import SimpleNamespace
+from unittest.mock import AsyncMock
 
 import numpy as np
 import pytest
 
-from louver.pipeline.examples import paid_table
+from louver.pipeline.examples import _large_batches, paid_table
+from louver_connectors.batches.relayed import from_texts
+from louver_connectors.store import Layout
+from louver_connectors.types import TEXT
 from testbed.learning import Trainer, policy_for
 from testbed.stores import KINDS, Table
 
@@ -15,6 +21,17 @@ COLUMNS = {
     "owner": "integer", "amount": "numeric(8,2)", "ratio": "double precision", "day": "date",
     "at": "timestamp", "paid": "boolean", "kind": "text", "grade": "integer",
 }  # fmt: skip
+
+
+def test_small_batches_are_joined_and_no_row_is_lost(monkeypatch):
+    batches = [from_texts([[str(n)]], Layout((TEXT,))) for n in range(5)]
+    monkeypatch.setattr("louver.pipeline.examples._BYTES_AT_ONCE", 2 * batches[0].nbytes)
+
+    async def joined():
+        cursor = SimpleNamespace(fetch=AsyncMock(side_effect=[*batches, None]))
+        return [batch.texts()[0].to_pylist() async for batch in _large_batches(cursor)]
+
+    assert asyncio.run(joined()) == [["0", "1"], ["2", "3"], ["4"]]
 
 
 @pytest.mark.parametrize("kind", KINDS)
