@@ -16,11 +16,10 @@ from msgspec import Raw, json
 from louver.guard.detectors import Answered
 from louver.pipeline.answers import Answer, Listed
 from louver.pipeline.bugs import shown
-from louver.pipeline.exposures import Showing, marked, name_of
+from louver.pipeline.exposures import marked, showing_at_once
 from louver.pipeline.fetching import Fetcher
 from louver.pipeline.requests import Request
 from louver.pipeline.session import Prepared, Session
-from louver.sql.reading import Exposure
 from louver.sql.templates import Template, Templates
 from louver_connectors.store import Batch, PromptCursor
 
@@ -96,7 +95,8 @@ class Repeat:
         self.fetchers, self.fields = session.fetchers, template.fields
         self._deliver, self._hand_over = express.deliver, express.hand_over
         self._templates, self._template, self._binary, self._fetcher = templates, template, binary, fetcher
-        self._meter, self._exposure = session.meter, template.reading.exposure
+        self._meter, exposure = session.meter, template.reading.exposure
+        self._show = exposure and showing_at_once(session, exposure)
         self._write = session.gateway.state.audit.write
         self._of_one_row = Raw(json.encode(session.query_record(template.recorded, 1, None)))
         self._cursor: PromptCursor | None = None
@@ -132,10 +132,10 @@ class Repeat:
         meter, rows = self._meter, real.rows
         try:
             batch = self._fetcher.masked(real) if self._fetcher.functions else real
-            if self._exposure is not None and rows:
-                batch, counted = self._shown(batch, self._exposure)
-                if not counted:
+            if self._show is not None and rows:
+                if (unmarked := self._show(batch, self.sql, self.pieces, self._given)) is None:
                     return self._wait_for_guard(real)
+                batch = unmarked
             if not meter.count_at_once(rows, batch.nbytes):
                 return self._wait_for_guard(real)
             if rows == 1:
@@ -149,14 +149,6 @@ class Repeat:
         if meter.watch.listening:
             meter.answered(Answered(self._template.reading, self.pieces, self._given, rows))
         return self._deliver(batch)
-
-    def _shown(self, batch: Batch, exposure: Exposure) -> tuple[Batch, bool]:
-        """The rows without their marks, and whether they could be counted at once."""
-        session, pieces, given = self._session, self.pieces, self._given
-        if exposure.point:
-            return batch, self._meter.show_at_once((name_of(exposure.point, session, pieces, given),))
-        showing = Showing(session, exposure, self.sql, pieces, given)
-        return showing.without_marks(batch), showing.counted_at_once()
 
     def _wait_for_guard(self, real: Batch) -> None:
         """The guard must ask the state, which an `Answer` can wait for."""

@@ -91,7 +91,9 @@ class _Fencing:
             return self.query(node, exposed)
         if isinstance(node, Visible) and exposed and (table := self._view.tables[node.table]).hides_rows:
             inner = replace(node, id=new_id())
-            columns = tuple(Column(column.type, inner.id, i) for i, column in enumerate(table.columns))
+            real = filter(None, (self._view.stored.column(table.scan, name) for name in node.real))
+            types = (*(column.type for column in table.columns), *(column.type for column in real))
+            columns = tuple(Column(type, inner.id, index) for index, type in enumerate(types))
             return Derived(node.id, Select(columns, inner), barrier=True)
         return self._below(node, exposed)
 
