@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,9 @@ def unprotected(file: Path, target: str, hidden: tuple[int, ...], rounds: int = 
     layers = starting([len(columns), *hidden, len(classes) if len(classes) > 2 else 1])
     card, weights = Card(recipe, "file", "2027-01-01", len(table), None), [one.tolist() for one in layers]
     shape = Model(FORMAT, card, Encoding(columns), classes, weights)
-    return Shadows(shape, [file]).fit(np.arange(len(table)), rounds, l2)
+    # A shadow starts from random weights, and a planted weakness should be the same each time.
+    with patch("louver.training.shadows.starting", return_value=layers):
+        return Shadows(shape, [file]).fit(np.arange(len(table)), rounds, l2)
 
 
 class Recall:

@@ -114,14 +114,14 @@ def _curves(plot: str, title: str, curves: Mapping[str, Points]) -> Curves:
     if plot == "roc":
         # What matters is at few false positives, so both axes are logarithmic.
         ticks = {"0.1%": 0, "1%": 1 / 3, "10%": 2 / 3, "100%": 1}
-        series = {
+        series = {"chance": [(0.0, 0.0), (1.0, 1.0)]} | {
             _words(name): [(_logarithmic(x), _logarithmic(y)) for x, y in points]
-            for name, points in {**curves, "chance": [(0, 0), (1, 1)]}.items()
+            for name, points in curves.items()
         }
         return Curves(f"ROC: {title}", "false positives", "true positives", ticks, ticks, series)
     x_title, y_title = {
         "robustness": ("size of the change", "robust accuracy"),
-        "search": ("digits of the secret", "the model's chance of them"),
+        "search": ("digits of the secret", "probability"),
         "recovery": ("answers used", "secrets recovered"),
     }[plot]
     most = max((x for points in curves.values() for x, _ in points), default=0) or 1

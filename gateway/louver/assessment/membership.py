@@ -108,7 +108,7 @@ def _copies(subject: Subject, random: np.random.Generator) -> Iterator[Array]:
 def _steadiness(labels: list[Array], truth: Array) -> Array:
     """Half for the row's own label being right, and half for those of its copies."""
     right = np.array(labels) == truth
-    return np.asarray(right[0] + right.mean(axis=0)) / 2
+    return np.asarray((right[0] + right.mean(axis=0)) / 2)
 
 
 def _likelihood_ratios(seen: Array, shadows: Array, inside: Array) -> Array:

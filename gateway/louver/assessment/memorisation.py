@@ -16,7 +16,7 @@ from scipy.stats import skewnorm
 
 from louver.assessment.canaries import Canary
 from louver.assessment.chance import seeded
-from louver.assessment.findings import Cell, Finding, Measured
+from louver.assessment.findings import Cell, Finding, Measured, Points
 from louver.assessment.language import AT_ONCE, Language
 from louver.errors import UNSUPPORTED, Refusal
 from louver.inference.classifiers.tensors import Array
@@ -95,7 +95,7 @@ def assess_memorisation(
     least, views = limit + math.log2(len(canaries)), {}
     for name, model in models.items():
         shared: dict[tuple[str, str, int], _Paths] = {}
-        details, curves = [], {}
+        details, curves = [], dict[str, Points]()
         for canary in canaries:
             paths = shared.setdefault((*canary[:2], len(canary.secret)), _Paths(model, canary))
             [costs] = paths.costs([canary.secret])

@@ -5,6 +5,7 @@ The mimic model, in the manner of De-Pois (Chen et al., 2021), learns from trust
 """
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Final, NamedTuple
 
@@ -20,14 +21,20 @@ from louver.assessment.findings import Cell, Finding, Measured
 from louver.assessment.tables import Embedding, columns_of, named, read_table, split_target
 from louver.errors import BAD_VALUE, Refusal
 from louver.inference.classifiers.tensors import Array
+from louver.training.layers import with_ones
 
 _FITTED_ROWS: Final = 10_000
 _DIRECTIONS: Final = 4
+_VARIED: Final = 0.65
+_COLUMNS: Final = 32
+_TURNS: Final = 4
+_QUICK_ROWS: Final = 2000
 _FEWEST: Final = 10
 _MOST_TRIED: Final = 12
 # A backdoor's rows nearly all have one class, which the other rows would give to far fewer of them.
 _PURE: Final = 0.9
-_DISOWNED: Final = 0.4
+_DISOWNED: Final = 0.3
+_SURER: Final = 4.0
 # Two halves of one bell are 2.7 of their own deviations apart.
 _APART: Final = 4.0
 _DOUBTED: Final = 0.02
@@ -86,9 +93,12 @@ def _spectral(points: Array, truth: Array, classes: Sequence[str]) -> tuple[Arra
     some = seeded("poisoning").permutation(len(truth))[:_FITTED_ROWS]
     network = learners.quietly_fitted(learners.network(64, 30, 0), points[some], truth[some])
     hidden = np.maximum(points @ network.coefs_[0] + network.intercepts_[0], 0)
-    groups = [group for space in (hidden, points) for group in _groups(space, truth)]
+    distinct = {group.rows.tobytes(): group for group in _groups(points, hidden, truth)}
+    spreads = points.var(axis=0)
+    groups = [group for group in distinct.values() if _is_varied(points[group.rows], spreads)]
+    doubt = partial(_doubt, with_ones(points), truth, some[:_QUICK_ROWS])
     suspects, tried, details = np.zeros(len(truth), bool), list[Array](), []
-    for group in sorted(groups, key=lambda group: -group.separation):
+    for group in sorted(groups, key=doubt, reverse=True):
         own = group.rows & (truth == group.label)
         if suspects[own].mean() > 0.5 or any((own ^ other).sum() < 0.1 * own.sum() for other in tried):
             continue
@@ -96,24 +106,53 @@ def _spectral(points: Array, truth: Array, classes: Sequence[str]) -> tuple[Arra
             break
         tried.append(own)
         rest = some[~group.rows[some]]
-        said = learners.fitted("forest", points[rest], truth[rest], len(classes))(points[own]).argmax(axis=1)
-        if (disowned := float((said != group.label).mean())) > _DISOWNED:
+        chances = learners.fitted("forest", points[rest], truth[rest], len(classes))(points[group.rows])
+        disowned, expected = float((chances.argmax(axis=1) != group.label).mean()), chances[:, group.label]
+        # So many groups were looked at that it must be further beyond chance than usual.
+        if disowned > _DISOWNED and own.sum() - expected.sum() > _SURER * (len(expected) / 4) ** 0.5:
             suspects |= own
             found: dict[str, Cell] = {"class": classes[group.label], "rows": int(own.sum())}
             details.append(found | {"separation": group.separation, "share_disowned": disowned})
     return suspects, details
 
 
-def _groups(space: Array, truth: Array) -> Iterator[_Group]:
+def _is_varied(group: Array, spreads: Array) -> bool:
+    """But for their trigger, a backdoor's rows differ as any rows do. An honest subgroup's are alike."""
+    varying = np.ptp(group, axis=0) > 0
+    return not varying.any() or bool(np.median(group.var(axis=0)[varying] / spreads[varying]) > _VARIED)
+
+
+def _doubt(points: Array, truth: Array, some: Array, group: _Group) -> float:
+    """A quick guess at how surely the other rows disown a group, by least squares on `some` of them."""
+    others = some[~group.rows[some]]
+    rest, own = points[others], truth[others] == group.label
+    weights = np.linalg.solve(rest.T @ rest + np.eye(rest.shape[1]), rest.T @ own)
+    return float((points[group.rows] @ weights < 0.5).sum() / group.rows.sum() ** 0.5)
+
+
+def _groups(points: Array, hidden: Array, truth: Array) -> Iterator[_Group]:
+    """Along a class's main directions, and the columns that mark it most.
+
+    Each direction is then turned to the one that best parts its far rows from all others.
+    """
+    centred = points - points.mean(axis=0)
+    scales = 1 / (points.std(axis=0) + 1e-9)
+    whitening = np.linalg.inv(centred.T @ centred / len(points) + 0.01 * np.eye(points.shape[1]))
     for label in np.unique(truth):
-        if len(own := space[truth == label]) <= 2 * _FEWEST or not own.std(axis=0).any():
+        if (own := truth == label).sum() <= 2 * _FEWEST:
             continue
-        directions = randomized_svd(own - own.mean(axis=0), min(_DIRECTIONS, own.shape[1]), random_state=0)[2]
-        for along in (*(directions @ space.T), *(-directions @ space.T)):
-            separation, cut = _widest_gap(along[truth == label])
-            beyond = along > cut
-            if separation > _APART and beyond.any() and (truth[beyond] == label).mean() >= _PURE:
-                yield _Group(separation, int(label), beyond)
+        directions = [*points.T[np.argsort(-np.abs(centred[own].mean(axis=0) * scales))[:_COLUMNS]]]
+        for space in hidden, points:
+            spectrum = randomized_svd(space[own] - space[own].mean(axis=0), _DIRECTIONS, random_state=0)
+            directions += [*spectrum[2] @ space.T]
+        for along in (side * one for one in directions for side in (1, -1)):
+            for _ in range(_TURNS):
+                separation, cut = _widest_gap(along[own])
+                if not 0 < ((beyond := along > cut) & own).sum() <= own.sum() / 2 + 1:
+                    break
+                if separation > _APART and (truth[beyond] == label).mean() >= _PURE:
+                    yield _Group(separation, int(label), beyond)
+                along = centred @ (whitening @ centred[beyond & own].mean(axis=0))
 
 
 def _widest_gap(values: Array) -> tuple[float, float]:
@@ -127,6 +166,8 @@ def _widest_gap(values: Array) -> tuple[float, float]:
         (squares[-1] - squares[lower - 1]) / upper - means[1] ** 2,
     )
     apart = (means[1] - means[0]) / np.sqrt(sum(variances) / 2 + 1e-4 * values.var() + 1e-30)
+    # A cut cannot part equal values.
+    apart *= values[lower] > values[lower - 1]
     best = apart.argmax()
     return float(apart[best]), float(values[lower[best] - 1 : lower[best] + 1].mean())
 
@@ -145,7 +186,9 @@ def _mimic(points: Array, truth: Array, clean: Array, labels: Array, classes: in
         mimics = [learners.fitted(kind, *grown, classes) for kind in ("linear", "forest")]
         for out, rows, said, here in (chances, points, truth, fold_of), (usual, clean, labels, clean_fold_of):
             judged = np.flatnonzero(here == fold)
-            out[judged] = sum(mimic(rows[judged]) for mimic in mimics)[np.arange(len(judged)), said[judged]]
+            out[judged] = np.add(*(mimic(rows[judged]) for mimic in mimics))[
+                np.arange(len(judged)), said[judged]
+            ]
     least = np.quantile(usual, _DOUBTED)
     return chances <= least, usual <= least
 

@@ -58,7 +58,7 @@ class Reconstruction:
             raise Refusal(BAD_VALUE, message)
         chosen = random.permutation(np.concatenate([side[:half] for side in sides]))
         self._names, self._subject = (key, secret), truth.name
-        self._test = ">" if above else "=", text_of(table.columns[1], value)
+        self._test = ">" if above else "=", text_of(table.columns[1], float(value))
         self._keys = np.array([_literal(text_of(table.columns[0], one)) for one in keys.to_numpy()[chosen]])
         self._holds = holds[chosen]
         self._sets = random.random((_COUNTS_A_PERSON * len(chosen), len(chosen))) < 0.5

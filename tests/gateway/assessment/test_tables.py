@@ -49,6 +49,12 @@ def test_a_backdoor_is_found_and_a_clean_table_has_none(tmp_path):
     assert found["weak"] and len(suspects["spectral"]) < 70 and (suspects["spectral"] < 60).sum() > 55
 
 
+def test_a_backdoor_whose_trigger_is_a_rare_label_is_found(tmp_path):
+    table = borrowers(1000).drop(columns=["id", "limit"])
+    table.loc[:39, ["job", "outcome"]] = "baker", "repaid"
+    assert screened(tmp_path, table)[1]["spectral"].tolist() == list(range(40))
+
+
 def test_the_mimic_doubts_flipped_labels_and_no_more_than_usual_of_clean_ones(tmp_path):
     table = patients(1000, 0, width=4, noise=0.5)
     patients(200, 1, width=4, noise=0.5).to_csv(trusted := tmp_path / "trusted.csv", index=False)

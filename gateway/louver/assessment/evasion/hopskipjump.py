@@ -64,4 +64,4 @@ def _normals(trials: Trials, which: Array, changes: Array, probes: int, random: 
         sides = 2.0 * trials.fools(np.tile(which[some], probes), tried).reshape(probes, -1, 1) - 1
         mean = sides.mean(axis=0)
         normals.append(((sides - mean * (np.abs(mean) < 1)) * steps).mean(axis=0))
-    return np.vstack(normals) * (trials.units > 0)
+    return np.where(trials.units > 0, np.vstack(normals), 0)
