@@ -185,9 +185,12 @@ class _Results(Generic[C, T]):
 
 async def _abandon(worker: _Worker[C], close: Callable[[], None], step: asyncio.Future[T]) -> None:
     """An interrupt that comes just before a query begins is lost, so it is repeated until the step ends."""
+    # At a store that hangs they block, and must not take the threads that all other work shares.
+    thread = ThreadPoolExecutor(1, "interrupt")
     while True:
         with suppress(Exception):
-            await asyncio.to_thread(worker.connection.interrupt)
+            await asyncio.wrap_future(thread.submit(worker.connection.interrupt))
         if (await asyncio.wait([step], timeout=_INTERRUPT_AGAIN))[0]:
             break
+    thread.shutdown(wait=False)
     await asyncio.gather(step, worker.start(close), return_exceptions=True)

@@ -92,3 +92,22 @@ def test_closing_goes_on_interrupting_a_query_that_missed_the_first_interrupt():
 
     asyncio.run(close_after_a_cancel())
     assert stopped.is_set()
+
+
+def test_a_store_that_hangs_takes_none_of_the_shared_threads():
+    thawed = threading.Event()
+
+    async def give_up_on_many():
+        threads = Threads(lambda: SimpleNamespace(interrupt=thawed.wait, close=list), 40)
+        calls = (threads.call(lambda _: thawed.wait(), 0.5) for _ in range(40))
+        try:
+            assert {type(end) for end in await asyncio.gather(*calls, return_exceptions=True)} == {
+                QueryFailed
+            }
+            await asyncio.sleep(0.1)
+            assert await asyncio.wait_for(asyncio.to_thread(int), 10) == 0
+        finally:
+            thawed.set()
+            await threads.close()
+
+    asyncio.run(give_up_on_many())
