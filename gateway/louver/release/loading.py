@@ -1,22 +1,20 @@
 """Brings a table into memory, from the pipeline or from a file."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import aclosing
-from itertools import islice
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from louver.errors import BAD_VALUE, Refusal
 from louver.pipeline.releases import Keys, Reading
 from louver.release import Progress
 from louver.release.columns import Column, column_of
 from louver.release.criteria import People
-from louver.release.writing import BATCH_ROWS, format_of
+from louver.release.writing import format_of
 from louver.sql.view import VisibleColumn, VisibleTable
-from louver_connectors.duckdb.csv_rows import CsvRows, Unreadable
+from louver_connectors.duckdb.csv_rows import Unreadable
 from louver_connectors.types import TEXT
 from louver_policies.model import Person, Via
 
@@ -60,33 +58,36 @@ async def load_table(
     return loaded, people or [People.one_a_row(count)]
 
 
-def load_file(path: Path) -> dict[str, Column]:
-    """Every column as text."""
+def load_file(path: Path, numeric: Collection[str] = ()) -> dict[str, Column]:
+    """Every column as text. In the `numeric` ones, numbers such as 1.200,5 are written plainly."""
     try:
         with path.open("rb") as file:
             if file.read(18) == b"age-encryption.org":
                 raise Unreadable("it is encrypted; decrypt it first")
-        parts = _parquet(path) if format_of(path) == "parquet" else _csv(path)
+        parts = _parquet(path) if format_of(path) == "parquet" else _csv(path, numeric)
     except Unreadable as cause:
         raise Refusal(BAD_VALUE, f"cannot read {path}: {cause}") from None
-    except UnicodeDecodeError:
-        raise Refusal(BAD_VALUE, f"cannot read {path}: it is not UTF-8 text; save it as CSV UTF-8") from None
     except (OSError, pa.ArrowException) as error:
         cause_given = getattr(error, "strerror", None) or "it is damaged, or is no Parquet file"
         raise Refusal(BAD_VALUE, f"cannot read {path}: {cause_given}") from None
     return {name: column_of(name, TEXT, own) for name, own in parts.items() if name}
 
 
-def _csv(path: Path) -> dict[str, list[pa.Array]]:
-    with path.open(encoding="utf-8-sig", newline=None) as file:
-        table = CsvRows(file)
-        rows = (cells for _, cells in table)
-        parts: list[list[pa.Array]] = [[] for _ in table.names]
-        while chunk := list(islice(rows, BATCH_ROWS)):
-            for part, cells in zip(parts, zip(*chunk, strict=True), strict=True):
-                texts = pc.utf8_trim_whitespace(pc.utf8_normalize(pa.array(cells, pa.string()), "NFC"))
-                part.append(pc.if_else(pc.equal(texts, ""), None, texts).dictionary_encode())
-    return dict(zip(table.names, parts, strict=True))
+def _csv(path: Path, numeric: Collection[str]) -> dict[str, list[pa.Array]]:
+    import duckdb
+
+    from louver_connectors.duckdb.csv_types import typed_columns
+    from louver_connectors.duckdb.folder import load_cells, reading
+
+    with reading(path), duckdb.connect(config={"temp_directory": ""}) as connection:
+        table, folded = load_cells(connection, path), {name.casefold() for name in numeric}
+        wanted = [at for at, name in enumerate(table.names) if name.casefold() in folded]
+        typed = typed_columns(connection, table.names, table.separator, wanted)
+        texts = ", ".join(
+            f"nfc_normalize(({sql})::VARCHAR) AS v{at}" for at, sql in enumerate(typed.values())
+        )
+        columns = connection.sql(f"SELECT {texts} FROM cells").to_arrow_table().columns
+    return {name: own.chunks for name, own in zip(typed, columns, strict=True)}
 
 
 def _parquet(path: Path) -> dict[str, list[pa.Array]]:

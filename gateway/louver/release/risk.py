@@ -53,7 +53,7 @@ def risk_of_file(path: Path, asked: Inquiry) -> Risk:
     if asked.earlier:
         hint = f"Run: louver release risk TABLE --earlier {asked.earlier[0]} --earlier {path} ..."
         raise Refusal(BAD_VALUE, "releases are intersected against the table that they were made from", hint)
-    columns = load_file(path)
+    columns = load_file(path, asked.sensitive)
     quasi, sensitive = (
         [column_meant(n, columns, path.name) for n in own] for own in (asked.quasi, asked.sensitive)
     )

@@ -7,7 +7,7 @@ replaces. NULL is a value like any other, which only `*` covers. Loss is the nor
 
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from pathlib import Path
 from typing import Final, NamedTuple
 from unicodedata import normalize
@@ -170,8 +170,10 @@ def _in_hierarchy(column: Column, path: Path) -> Scale:
     if missing := [text for text, above in zip(texts, found, strict=True) if above is None]:
         others = f" and {len(missing) - 1:,} more" * (len(missing) > 1)
         message = f'the hierarchy {path} lacks the value "{missing[0]}" of column {column.name}{others}'
-        raise Refusal(BAD_VALUE, message, "Each row is a value and then its ancestors.")
-    ways = [[name for name in above or () if name not in ("", ANYTHING)] for above in found]
+        forms = " Write numbers as 1200.5, and dates as 2020-01-31." * column.ordered
+        raise Refusal(BAD_VALUE, message, f"Each row is a value and then its ancestors.{forms}")
+    # What follows the root is a remark.
+    ways = [list(filter(None, takewhile(ANYTHING.__ne__, above or ()))) for above in found]
     depth = max(map(len, ways)) + 2
     # From the root down. A value with fewer ancestors stands for itself on the levels that it lacks.
     paths = [

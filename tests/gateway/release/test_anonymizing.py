@@ -271,6 +271,7 @@ def test_hierarchies_as_people_save_them(home):
         CITIES,
         "\ufeff" + CITIES.replace(",", ";").replace("\n", "\r\n") + ";;\r\n",
         "Our cities\n\ncity,country,all\n,*\n" + CITIES.replace(",", ", ") + "Rome, Lazio, IT, *",
+        CITIES.replace("Bonn,DE,*", "Bonn,DE,*,checked"),
         CITIES.replace(",*", "").replace(",", "\t"),
     ]:
         path.write_text(text, newline="")

@@ -29,6 +29,14 @@ def test_a_file_that_cannot_be_read(home):
     assert "no Parquet file" in home.refusal("risk x.parquet --quasi age")
     assert "line 2" in home.refusal("risk x.csv --quasi age")
     assert "No such file" in home.refusal("risk y.csv --quasi age")
+    (home.out / "x.csv").write_text("zip,pay\na,1\nb,2\nTotal,3\n")
+    assert "row of totals" in home.refusal("risk x.csv --quasi zip")
+
+
+def test_a_files_secrets_are_numbers_however_they_are_written(home):
+    for text in ("zip,pay\na,1.5\na,3000.5\nb,2.5\nb,4.5\n", "zip;pay\na;1,5\na;3.000,5\nb;2,5\nb;4,5\n"):
+        (home.out / "x.csv").write_text(text)
+        assert "pay: 2 and 0.167" in home.release("risk x.csv --quasi zip --sensitive pay")
 
 
 def test_two_releases_that_are_each_safe_disclose_together(home):
