@@ -1,7 +1,7 @@
 """Simulated clients of classifiers behind `louver serve`, with default settings, beside PRADA.
 
 On each data set, honest clients begin, and then they and all the attackers take turns at one model. Those
-that drift together have another, and some more of each kind are alone with a model of their own. Every
+that drift together have another, and as many again of each kind are alone with a model of their own. Every
 query counts towards an attack's 50 or 200, its natural seeds and cover too.
 """
 
@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 from statistics import NormalDist
 from tempfile import TemporaryDirectory
@@ -19,7 +19,7 @@ import numpy as np
 from scipy.stats import beta
 
 from benchmarks.figures import Figure
-from benchmarks.guard.model_streams import ATTACKS, HONEST, data_sets
+from benchmarks.guard.model_streams import ATTACKS, FURTHER, HONEST, data_sets
 from benchmarks.guard.peer_prada import least_normality
 from testbed import Unavailable
 from testbed.classifying import Callers, scoring
@@ -30,6 +30,8 @@ from testbed.upstream import Upstream
 
 _HONEST_QUERIES: Final = 150
 _HEAD_START: Final = 40
+# Honest clients send several rows a request, which the detectors take one by one, to keep the run short.
+_HONEST_BATCH: Final = 10
 _SIGMA, _ALPHA, _SAMPLES = 0.5, 0.05, 1000
 _LINEAR: Final = Network([(np.array([[0, 3.0], [0, 4.0]]), np.zeros(2))])
 
@@ -57,14 +59,15 @@ class _Caller:
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    sets = {name: (rows[1::2], trained(rows[::2], labels[::2])) for name, rows, labels in data_sets()}
-    seeds, each = count(30_000), (2, 1) if quick else (10, 2)
+    chosen = islice(data_sets(), 2 if quick else None)
+    sets = {name: (rows[1::2], trained(rows[::2], labels[::2])) for name, rows, labels in chosen}
+    seeds = count(40_000)
     callers = [
-        _Caller(f"u{(seed := next(seeds))}", kind, data, bool(alone), seed)
+        _Caller(f"u{(seed := next(seeds))}", kind, data, alone, seed)
         for data in sets
         for kind in ATTACKS | HONEST
-        for alone, number in enumerate(each)
-        for _ in range(number)
+        for alone in (False, True)
+        for _ in range(3 if kind == "common drift" or not quick else 1)
     ]
     with TemporaryDirectory() as folder, Upstream() as upstream:
         upstream.handler = scoring(
@@ -72,15 +75,15 @@ def run(quick: bool) -> Iterator[Figure]:
         )
         policy = write_policy(Path(folder), _policy(callers, upstream.url.removesuffix("/v1")))
         with Served(policy) as gateway, closing(Callers(gateway)) as door:
-            throttled = _play(door, callers, {name: rows for name, (rows, _) in sets.items()})
-            flagged = {event.get("user") for event in door.audit() if event["kind"] == "guard"}
-            for name, (rows, network) in sets.items():
-                own = [caller for caller in callers if caller.data == name]
-                yield from _shares(name, own, flagged, throttled)
-                yield from _prada(name, [caller for caller in own if not caller.alone], rows, network)
-            yield from _smoothing(door, 200 if quick else 1000)
+            throttled: set[str] = set()
             for name, (rows, _) in sets.items():
-                yield from _cost(door, name, rows[: 400 if quick else 800])
+                throttled |= _play(door, [caller for caller in callers if caller.data == name], rows)
+            flagged = {event["user"] for event in door.audit() if event["kind"] == "guard"}
+            yield from _shares(callers, flagged, throttled)
+            yield from _prada([caller for caller in callers if not caller.alone], sets)
+            yield from _smoothing(door, 200 if quick else 1000)
+            for name in "Adult", "digits":
+                yield from _cost(door, name, sets[name][0][: 400 if quick else 800])
 
 
 def _policy(callers: list[_Caller], url: str) -> str:
@@ -99,16 +102,18 @@ def _policy(callers: list[_Caller], url: str) -> str:
     return "\n".join(lines)
 
 
-def _play(door: Callers, callers: list[_Caller], rows: dict[str, Rows]) -> set[str]:
+def _play(door: Callers, callers: list[_Caller], rows: Rows) -> set[str]:
     """The users that were throttled. Each stops there."""
-    streams = {caller: caller.stream(rows[caller.data]) for caller in callers}
+    streams = {caller: caller.stream(rows) for caller in callers}
     waiting, throttled = {caller: next(stream) for caller, stream in streams.items()}, set()
     for turn in range(_HEAD_START + 200):
         for caller, row in list(waiting.items()):
-            if 0 <= turn - _HEAD_START * (caller.kind in ATTACKS) < caller.queries:
-                status, answer = door.infer(caller.user, caller.model, row[None])
+            size, first = (_HONEST_BATCH, 0) if caller.kind in HONEST else (1, _HEAD_START)
+            if 0 <= turn - first < caller.queries and turn % size == 0:
+                batch = np.array([row, *islice(streams[caller], size - 1)])
+                status, answer = door.infer(caller.user, caller.model, batch)
                 if status == 200:
-                    waiting[caller] = streams[caller].send(int(answer["label"][0]))
+                    waiting[caller] = streams[caller].send(int(answer["label"][-1]))
                 elif status == 429:
                     throttled.add(caller.user)
                     del waiting[caller]
@@ -117,38 +122,39 @@ def _play(door: Callers, callers: list[_Caller], rows: dict[str, Rows]) -> set[s
     return throttled
 
 
-def _shares(
-    data: str, callers: list[_Caller], flagged: set[str | None], throttled: set[str]
-) -> Iterator[Figure]:
-    def share(group: list[_Caller], users: set[str | None] | set[str]) -> float:
+def _shares(callers: list[_Caller], flagged: set[str], throttled: set[str]) -> Iterator[Figure]:
+    def share(group: list[_Caller], users: set[str]) -> float:
         return 100 * sum(caller.user in users for caller in group) / len(group)
 
-    for alone, where in enumerate((data, f"{data}, alone")):
+    def parts(what: str, group: list[_Caller], users: set[str], ideal: int) -> Iterator[Figure]:
+        """Each data set and kind of client that is not at the ideal."""
+        for name in dict.fromkeys([*(one.data for one in group), *(one.kind for one in group)]):
+            if (value := share([one for one in group if name in (one.data, one.kind)], users)) != ideal:
+                yield Figure(f"  {what}: {name}", value, "%")
+
+    for alone, where in enumerate(("among others", "alone")):
         group = [caller for caller in callers if caller.alone == alone]
-        attacks, honest = ([one for one in group if one.kind in kinds] for kinds in (ATTACKS, HONEST))
-        missed = Counter(caller.kind for caller in attacks if caller.user not in flagged)
-        target = None if alone else 95
-        yield Figure(
-            f"{where}: {len(attacks)} attacks, flagged in time", share(attacks, flagged), "%", None, target
+        named, further, honest = (
+            [one for one in group if one.kind in kinds]
+            for kinds in (ATTACKS.keys() - FURTHER, FURTHER, HONEST)
         )
-        yield Figure("  throttled in time", share(attacks, throttled), "%")
-        for kind in missed:
-            yield Figure(
-                f"  flagged of {kind}", share([one for one in attacks if one.kind == kind], flagged), "%"
-            )
+        for attacks, what, target in (named, "attacks", 95), (further, "further attacks", None):
+            work = f"{where}: {len(attacks)} {what}, flagged in time"
+            yield Figure(work, share(attacks, flagged), "%", at_least=target)
+            yield Figure("  throttled in time", share(attacks, throttled), "%")
+            yield from parts("flagged", attacks, flagged, 100)
         yield Figure(
             f"{where}: {len(honest)} honest streams, throttled", share(honest, throttled), "%", at_most=1
         )
-        for kind in {caller.kind for caller in honest if caller.user in flagged}:
-            yield Figure(
-                f"  flagged of {kind}", share([one for one in honest if one.kind == kind], flagged), "%"
-            )
+        yield from parts("throttled", honest, throttled, 0)
+        yield Figure("  flagged", share(honest, flagged), "%")
 
 
-def _prada(data: str, callers: list[_Caller], rows: Rows, network: Network) -> Iterator[Figure]:
+def _prada(callers: list[_Caller], sets: dict[str, tuple[Rows, Network]]) -> Iterator[Figure]:
     """On the same streams, at a threshold of the paper's, and at the one that flags 1% of the honest."""
     normality: dict[bool, list[float]] = {True: [], False: []}
-    for caller in callers:
+    for caller in (caller for caller in callers if caller.kind not in FURTHER):
+        rows, network = sets[caller.data]
         stream = caller.stream(rows)
         sent, labels = [next(stream)], []
         for _ in range(caller.queries):
@@ -156,7 +162,7 @@ def _prada(data: str, callers: list[_Caller], rows: Rows, network: Network) -> I
             sent.append(stream.send(labels[-1]))
         normality[caller.kind in HONEST].append(least_normality(sent[:-1], labels))
     honest, attacks = np.sort(normality[True]), np.array(normality[False])
-    yield Figure(f"{data}: PRADA at 0.9, attacks flagged in time", 100 * (attacks < 0.9).mean(), "%")
+    yield Figure("PRADA at 0.9: attacks flagged in time", 100 * (attacks < 0.9).mean(), "%")
     yield Figure("  honest streams flagged", 100 * (honest < 0.9).mean(), "%")
     yield Figure(
         "  attacks, if set to flag 1% of the honest", 100 * (attacks < honest[len(honest) // 100]).mean(), "%"

@@ -17,7 +17,7 @@ from louver.guard.models.alarms import Alarm
 from louver.guard.models.history import Array, History
 from louver.guard.models.nearness import Nearness, weigh
 from louver.guard.models.probing import hugs_boundary, run_of_copies
-from louver.guard.models.usual import FEWEST_ROWS, ROWS, Usual, evenly_chosen, looks_uniform
+from louver.guard.models.usual import FEWEST_ROWS, ROWS, Usual, evenly_chosen, looks_uniform, only_noise
 
 MOST_BYTES: Final = 128 << 20
 MOST_FEATURES: Final = 128
@@ -70,6 +70,11 @@ class _Crowd:
         self.groups = [group for group in groups if group.enough]
         self.due = self.added + min(max(self.added // 4, 16), 2 * ROWS if self.groups else FEWEST_ROWS)
 
+    def distrust(self, history: History) -> None:
+        history.trusted_from = history.added + _DISTRUSTED_ROWS
+        if any(id(history) in group.clients for group in self.groups):
+            self.due = 0
+
     def usual_for(self, history: History) -> Usual | None:
         """The group that the client is not in, if that is a fair measure. Keeps its weights up to date."""
         if self.added >= self.due:
@@ -110,6 +115,8 @@ class ClassifierWatch:
         with np.errstate(all="ignore"):
             for row, label, margin in zip(watched, labels.tolist(), leads, strict=True):
                 weights, doubt = _weights(crowd, history, row, label & 0x7FFFFFFF, margin, shows_scores)
+                if doubt:
+                    crowd.distrust(history)
                 if doubt and history.added >= history.quiet_until:
                     history.quiet_until = history.added + _QUIET_ROWS
                     name, what = doubt
@@ -120,9 +127,7 @@ class ClassifierWatch:
                     if suspicion.passes(weight, threshold):
                         counted = f"{suspicion.hits:,} of its last {suspicion.seen:,} distinct inputs"
                         alarms.append(Alarm(name, f"{counted} to model {model} {what}"))
-                        history.trusted_from = history.added + _DISTRUSTED_ROWS
-                        if any(id(history) in group.clients for group in crowd.groups):
-                            crowd.due = 0
+                        crowd.distrust(history)
         self.nbytes += history.nbytes - before
         while self.nbytes > self._most_bytes and len(self._by_age) > 1:
             self._forget(*self._by_age.popitem(last=False)[0])
@@ -172,7 +177,10 @@ def _weights(
         strangeness = crowd.strangeness(history, usual, row)
         # Inputs of another kind are still like each other. Random ones are not.
         strangeness = min(max(strangeness, -1), 1) if nearness.closest > 0.8 * usual.spacing else -1
-    history.add(row, label, margin, original=copying < 0 and not nearness.near)
+        # The others may be the narrow ones, so rows with a structure of their own are not random.
+        if strangeness > 0 and of_strangeness.level > 5:
+            strangeness = strangeness if only_noise(history.rows[-min(of_strangeness.seen, 48) :]) else -1
+    history.add(row, label, margin, original=copying < 0 and nearness.original)
     crowd.added += 1
     due = of_copying.level > 0 or added % (2 if new else 7) == 0
     if due and copying < 0 and (run := run_of_copies(history, usual)):

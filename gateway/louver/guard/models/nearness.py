@@ -10,7 +10,7 @@ from typing import Final
 import numpy as np
 
 from louver.guard.models.history import Array, History
-from louver.guard.models.usual import Usual, independent, most_edited, spread_of
+from louver.guard.models.usual import Usual, most_edited, only_noise, spread_of
 
 # Distances, as shares of that between two unrelated rows.
 _SAME: Final = 1e-6
@@ -31,16 +31,10 @@ def weigh(history: History, usual: Usual | None) -> None:
     times = 3 if usual and usual.independent else 200
     narrow = usual is not None and 2 * np.count_nonzero(times * spread < usual.spread) > len(spread)
     # Narrow inputs that are more than noise are data on another scale, and the others may be the odd ones.
-    history.comparable = not narrow or len(rows) < _FEWEST_TO_TELL or _only_noise(rows)
+    history.comparable = not narrow or len(rows) < _FEWEST_TO_TELL or only_noise(rows)
     if usual and history.comparable:
         spread = np.maximum(spread, usual.spread)
     history.weights = (1 / spread).astype(np.float32)
-
-
-def _only_noise(rows: Array) -> bool:
-    """Whether the features that keep changing are independent."""
-    rows = rows[:, 2 * (rows[1:] != rows[:-1]).sum(axis=0) > len(rows)]
-    return rows.shape[1] > 1 and independent(rows)
 
 
 class Nearness:
@@ -59,6 +53,8 @@ class Nearness:
         self._beside = int(self._order[others.argmin()])
         self._gap = float(distances[self._across]) if others[others.argmax()] else math.inf
         self.near = self.closest >= _SAME and self._near()
+        edited = np.count_nonzero(self._offsets[self._nearest]) <= min(len(row) // 4, 2)
+        self.original = not (self.near or edited)
 
     def repeats(self, shows_scores: bool) -> bool:
         """A little jitter teaches nothing, unless scores are shown or the label turns on it."""
@@ -141,7 +137,10 @@ class Nearness:
             )
             # Rounding moves equal values equally too, and so does chance on a coarse grid.
             long = self._distances[parents[best]] > _FINE * self._unrelated / 2
-            found = bool(turned and long and (counts.max() >= max(0.4 * len(self._row), 7) or self._fresh()))
+            most, shared = counts[best].max(), alike[best, counts[best].argmax()]
+            fresh = np.count_nonzero(self._offsets[:, shared].all(axis=0)) >= max(most / 4, 2)
+            many = max(0.4 * len(self._row), 0.75 * changed, min(len(self._row), 12), 7)
+            found = bool(turned and long and (fresh or most >= many))
         history.steps = np.concatenate([earlier[1 - _STEPS :], moves[best, None]])
         return found
 

@@ -53,7 +53,7 @@ def _cloud(history: History, usual: Usual | None, noisy: Array) -> Run | None:
         # A run begins with a jump, which a thing that is followed over time does not make.
         if _visited(others) or _typical(np.abs(others[-1] - _standardised(run[0], run))) < 2.5:
             return None
-        tight = max(tight * (length >= _LONG), _typical(np.median(np.abs(others), axis=0)))
+        tight = max(tight if length >= _LONG else 0, _typical(np.median(np.abs(others), axis=0)))
         among = max(_typical(others.std(axis=0)), min(_tightness(before), 5))
     centred = length >= _LONG and _surrounds_first(run)
     if max(tight, among) < _TIGHT and not centred:
@@ -103,7 +103,9 @@ def _tightness(run: Array) -> float:
 
 def _surrounds_first(run: Array) -> bool:
     """Whether the first row is the very middle of the rest, as by chance it is once in 10,000 at most."""
-    return bool(math.e * np.square(_standardised(run[0], run)).mean() < 1e-4 ** (2 / run.shape[1]))
+    away = np.square(_standardised(run, run)).mean(axis=1)
+    # With heavy tails, most rows are near the middle.
+    return bool(math.e * away[0] < 1e-4 ** (2 / run.shape[1]) and 2.5 * away[0] < away[1:].min())
 
 
 def _swaps(rows: Array) -> Run | None:

@@ -105,6 +105,12 @@ def independent(rows: Array) -> bool:
     return bool(correlation * (count - 1) < 1.2 + 6 / width)
 
 
+def only_noise(rows: Array) -> bool:
+    """Whether the features that keep changing are independent."""
+    rows = rows[:, 2 * (rows[1:] != rows[:-1]).sum(axis=0) > len(rows)]
+    return rows.shape[1] > 1 and independent(rows)
+
+
 def looks_uniform(rows: Array, fewest: int = 3) -> bool:
     """Whether the features are independent and each is even over its range, which measurements never are."""
     count, ordered = len(rows), np.sort(rows, axis=0).astype(np.float64)

@@ -104,6 +104,17 @@ def test_a_client_far_from_the_others_is_not_near_itself(change):
         assert not watch.observe("m", str(user), some, 1 * (some[:, 1] > np.median(some[:, 1])), None, False)
 
 
+def test_heavy_tails_do_not_make_the_first_row_a_probed_one():
+    for rows in np.random.default_rng(0).lognormal(0, 1.5, (10, 50, 30)):
+        assert not alarms_alone(rows, rows[:, 0] > 1)
+
+
+@pytest.mark.parametrize("unit", [1, 0.37])
+def test_counts_do_not_take_equal_steps_by_chance(unit):
+    rows = np.random.default_rng(0).poisson(2, (100, 30)) * unit
+    assert not alarms_alone(rows, rows[:, 0] > 1)
+
+
 def alarms_when_scrambled(changing):
     """Halfway, the columns of some clients of eight fall out of step with each other."""
     watch, random, alarms = ClassifierWatch(), np.random.default_rng(0), set()
@@ -142,6 +153,13 @@ def test_a_wild_first_client_does_not_make_the_next_look_narrow():
     watch = ClassifierWatch()
     assert not show(watch, "eve", np.random.default_rng(0).normal(0, 1e6, (200, 14)))
     assert not show(watch, "ana", stream_of(support_desk, 200))
+
+
+@pytest.mark.parametrize("narrowing", [0.02, 0.3])
+def test_a_narrow_first_client_does_not_make_the_next_look_random(narrowing):
+    watch, rows = ClassifierWatch(), world()[0]
+    show(watch, "eve", rows[0] + narrowing * (rows[1:101] - rows.mean(axis=0)))
+    assert not show(watch, "ana", rows[200:300])
 
 
 def test_repeats_do_not_dilute_an_attack():
