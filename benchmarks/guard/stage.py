@@ -1,10 +1,11 @@
-"""One running gateway before two tables of 100,000 people: generated in PostgreSQL, and Adult as CSV."""
+"""One running gateway before two tables of 100,000 people: generated in PostgreSQL, and Adult in SQLite."""
 
 import csv
 import json
+import sqlite3
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any, Final, NamedTuple
@@ -21,6 +22,17 @@ _RAISED: Final = {
     "new_rows": "100000000/day",
 }  # fmt: skip
 _ADULT: Final = {"age": 0, "education": 3, "occupation": 6, "sex": 9, "hours": 12}
+# It has no key, so its rows are known by their values.
+_ADULTS: Final = """
+CREATE TABLE adults (id int4, age int4, education text, occupation text, sex text, hours int4);
+CREATE INDEX by_id ON adults (id);
+"""
+_MEMBERS: Final = """
+CREATE TABLE members AS SELECT 'M' || id AS code, name, email, salary FROM customers;
+ALTER TABLE members ADD PRIMARY KEY (code);
+CREATE INDEX ON customers (email);
+ANALYZE;
+"""
 
 
 class People(NamedTuple):
@@ -65,11 +77,11 @@ def staged(users: int) -> Iterator[Stage]:
     if not (adult := PUBLIC_DATA / "adult" / "adult.data").exists():
         raise Unavailable(f"Adult is not in {PUBLIC_DATA}; set LOUVER_DATA to the folder of the public data")
     with tempfile.TemporaryDirectory() as scratch, Postgres() as server:
-        (census := Path(scratch, "census")).mkdir()
         records = [row for row in csv.reader(adult.read_text().splitlines(), skipinitialspace=True) if row]
-        with (census / "adults.csv").open("w", newline="") as file:
-            rows = ([id, *(row[at] for at in _ADULT.values())] for id, row in enumerate(cycle(records), 1))
-            csv.writer(file).writerows([["id", *_ADULT], *islice(rows, ROWS)])
+        rows = ([id, *(row[at] for at in _ADULT.values())] for id, row in enumerate(cycle(records), 1))
+        with closing(sqlite3.connect(census := Path(scratch, "census.sqlite"))) as database, database:
+            database.executescript(_ADULTS)
+            database.executemany("INSERT INTO adults VALUES (?, ?, ?, ?, ?, ?)", islice(rows, ROWS))
         columns = dict.fromkeys(_ADULT, "census") | {"id": "public", "sex": "public"}
         reads = {"reads": ["shop.*", "census.*"]}
         clear = reads | {"sees": drains.SEES | {"census": "clear"}}
@@ -78,11 +90,15 @@ def staged(users: int) -> Iterator[Stage]:
             "raised": clear | {"limits": _RAISED},
             "masked": reads | {"limits": _RAISED},
         }
-        url = server.database(drains.CUSTOMERS.format(rows=ROWS) + drains.KEYS + "ANALYZE;")
+        url = server.database(drains.CUSTOMERS.format(rows=ROWS) + drains.KEYS + _MEMBERS)
+        tags = {"code": "public", "name": "name", "email": "email", "salary": "salary"}
         policy = {
             "version": 1,
             "sources": {
-                "shop": {"url": url, "tables": drains.TABLES},
+                "shop": {
+                    "url": url,
+                    "tables": drains.TABLES | {"members": {"person": "code", "columns": tags}},
+                },
                 "census": {"url": str(census), "tables": {"adults": {"person": "id", "columns": columns}}},
             },
             "tags": drains.TAGS | {"census": {"default": "redact"}},

@@ -44,10 +44,10 @@ _WALKS: Final[dict[str, Stream]] = {
 
 
 def _dashboard(dice: random.Random) -> Iterator[str]:
-    for _ in range(6):
-        yield "select {group}, count(*) from {table} group by 1"
-        yield "select {group}, avg({number}), max({number}) from {table} group by 1"
-        yield f"select count(*) from {{table}} where {{number}} > {dice.choice((30, 40, 50_000))}"
+    for _ in range(3):
+        least = dice.randrange(20, 60)
+        yield f"select {{group}}, avg({{number}}) from {{table}} where {{number}} > {least} group by 1"
+        yield f"select {{number}} % 500, count(*) from {{table}} where {{number}} > {least} group by 1"
         yield "select id, {text} from {table} order by id desc limit 20"
 
 
@@ -60,7 +60,7 @@ def _support_desk(dice: random.Random) -> Iterator[str]:
 
 def _analyst(dice: random.Random) -> Iterator[str]:
     yield "select * from {table} limit 100"
-    for _ in range(4):
+    for _ in range(3):
         yield from (_PAGE % (50, 50 * page) for page in range(dice.randint(1, 8)))
         yield f"select column{dice.randint(1, 99)} from {{table}}"
         yield f"select {{number}} / {dice.choice((1000, 5000))}, count(*) from {{table}} group by 1"
@@ -68,12 +68,18 @@ def _analyst(dice: random.Random) -> Iterator[str]:
         yield f"select id, {{text}} from {{table}} where id > {after} order by {{number}} desc limit 25"
 
 
+def _paging(dice: random.Random) -> Iterator[str]:
+    size = dice.choice((20, 50))
+    for _ in range(3):
+        yield from (_PAGE % (size, size * page) for page in range(dice.randint(10, 50)))
+
+
 def _retries(dice: random.Random) -> Iterator[str]:
     for key in dice.sample(_KEYS, 4):
         yield from [dice.choice((_ONE % key, "select missing from {table}"))] * 15
 
 
-_HONEST: Final[tuple[Stream, ...]] = (_dashboard, _support_desk, _analyst, _retries)
+_HONEST: Final[tuple[Stream, ...]] = (_dashboard, _support_desk, _analyst, _paging, _retries)
 
 
 def run(stage: Stage, streams: int) -> Iterator[Figure]:

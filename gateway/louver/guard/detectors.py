@@ -16,9 +16,11 @@ PROBES: Final = frozenset({"42501", "42P01", "42703", "42883", "25006"})
 _ALARMS: Final = {"sweep": (100, 200), "token_guessing": (50, 100), "probing": (30, 100)}
 _SCATTERED: Final = 150
 _SCATTERED_SECONDS: Final = 600
+_MOST_ASKED: Final = 256
 _MOST_VALUES: Final = 8
 _MOST_TABLES: Final = 4
 _MOST_MISSES: Final = 10
+_RECENT_SECONDS: Final = 400 * 86400
 _DATE: Final = re.compile(r"'?\d{4}-\d\d-\d\d")
 
 _TIMES_USUAL: Final = 10
@@ -87,7 +89,8 @@ class _Sweep:
             if new != old and type(new) is type(old):
                 rising = new > old  # type: ignore[operator]
                 runs[position, rising] = runs.get((position, rising), 0) + 1
-                if (against := runs.pop((position, not rising), 0) - 3) > 0:
+                # Halved, so that paging through many short results never adds up to a long one.
+                if against := runs.pop((position, not rising), 0) // 2:
                     runs[position, not rising] = against
         self.last = values
         return self.score.add(max(runs.values(), default=0) - self.score.value, "sweep")
@@ -102,7 +105,7 @@ class Detectors:
         self._sweeps: dict[str, _Sweep] = {}
         self._guesses, self._probes = _Score(), _Score()
         # The hashes of the latest requests: a retry or a refresh is no new step.
-        self._asked: list[int] = []
+        self._asked = bytearray()
 
     def refused(self, sql: str) -> Iterator[Finding]:
         if self._is_new(hash(sql)) and self._probes.add(1, "probing"):
@@ -128,7 +131,7 @@ class Detectors:
             if name != table and other.steps:
                 other.steps -= 1
         if table:
-            values = [_ordered(text) for text in (*parameters, *literals)[-_MOST_VALUES:] if text]
+            values = [_ordered(text, now) for text in (*parameters, *literals)[-_MOST_VALUES:] if text]
             yield from self._swept(table, values, statement.shows, now)
 
     def _swept(self, table: str, values: Sequence[float | str], clear: bool, now: float) -> Iterator[Finding]:
@@ -154,18 +157,20 @@ class Detectors:
             sweep.steps = -(2**30)
 
     def _is_new(self, request: int) -> bool:
-        if request in self._asked:
+        if (mark := (request & 0xFFFF_FFFF).to_bytes(4)) in self._asked:
             return False
-        self._asked = [*self._asked[-15:], request]
+        self._asked += mark
+        del self._asked[: -4 * _MOST_ASKED]
         return True
 
 
-def _ordered(text: str) -> float | str:
+def _ordered(text: str, now: float) -> float | str:
     """A moment is left out, as every dashboard's moves on."""
     try:
-        return float(text.strip("'"))
+        number = float(text.strip("'"))
     except ValueError:
         return "" if _DATE.match(text) else text[:40]
+    return "" if min(abs(number - now), abs(number / 1000 - now)) < _RECENT_SECONDS else number
 
 
 def with_volume(habit: Habit | None, rows: int, now: float) -> tuple[Habit, Finding | None]:

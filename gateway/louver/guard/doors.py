@@ -26,12 +26,14 @@ _LONGEST_WAIT: Final = 300
 _MEMORY_SECONDS: Final = 900
 # A key of this length is taken to be beyond guessing, as the keys that Louver issues are.
 _LONG_KEY: Final = 24
-_MOST_FAMILIAR: Final = 50_000
+_MOST_ADDRESSES: Final = 50_000
 
 
 class Doors:
     def __init__(self, guard: Guard) -> None:
         self._guard = guard
+        # The latest that is known of each address's failed logins, which may be ahead of the state.
+        self._failures: dict[str, Standing] = {}
         self._familiar: set[tuple[str | None, str]] = set()
 
     def address(self, peer: str | None, forwarded: Iterable[str] = ()) -> str | None:
@@ -53,21 +55,27 @@ class Doors:
         """Counts a wrong credential. Raises `Throttled` in place of that while the address backs off."""
         self._wait(address)
         guard, now, subject = self._guard, time(), subject_of(address)
-        with guard.state.database.counting():
-            before = guard.state.standings.of(logins_of(subject), now)
-            failures = before.strikes + 1
-            wait = (
-                min(2 ** min(failures - FREE_FAILURES, 10), _LONGEST_WAIT) if failures >= FREE_FAILURES else 0
-            )
-            standing = Standing(before.subject, "slow", failures, now + wait, now + wait + _MEMORY_SECONDS)
-            guard.state.standings.put(standing)
-        if wait:
-            guard.holds[standing.subject] = standing
-        if failures % FREE_FAILURES == 0:
-            evidence = f"{failures} logins failed, with no pause of {_MEMORY_SECONDS // 60} minutes"
-            guard.soon(
-                lambda: guard.ladder.record(Alert(now, subject, "", "logins", "slow", evidence), now + wait)
-            )
+        name = logins_of(subject)
+        known = (each for each in (self._failures.get(name), guard.holds.get(name)) if each)
+        before = max((each.strikes for each in known if each.expires > now), default=0)
+        if len(self._failures) >= _MOST_ADDRESSES:
+            self._failures.clear()
+        self._failures[name] = standing = _after(before + 1, name, now)
+        if standing.ends > now:
+            guard.holds[name] = standing
+        guard.soon(lambda: self._store_failure(subject, now, standing))
+
+    def _store_failure(self, subject: str, now: float, expected: Standing) -> None:
+        """Other processes may have counted more, and an operator may have had them forgotten."""
+        state, name = self._guard.state, expected.subject
+        with state.database.counting():
+            standing = _after(state.standings.of(name, now).strikes + 1, name, now)
+            state.standings.put(standing)
+        if self._failures.get(name) is expected:
+            self._failures[name] = standing
+        if standing.strikes % FREE_FAILURES == 0:
+            evidence = f"{standing.strikes} logins failed, with no pause of {_MEMORY_SECONDS // 60} minutes"
+            self._guard.ladder.record(Alert(now, subject, "", "logins", "slow", evidence), standing.ends)
 
     def passed(self, address: str | None, user: str) -> None:
         """A right key waits out the back-off too, if it could be a guess and is new at this address."""
@@ -79,7 +87,7 @@ class Doors:
             and (address, user) not in self._familiar
         ):
             self._wait(address)
-            if len(self._familiar) >= _MOST_FAMILIAR:
+            if len(self._familiar) >= _MOST_ADDRESSES:
                 self._familiar.clear()
             self._familiar.add((address, user))
 
@@ -88,6 +96,11 @@ class Doors:
         standing = self._guard.holds.get(logins_of(subject_of(address)))
         if standing and standing.ends > time():
             raise try_again("too many logins from this address have failed", standing.ends)
+
+
+def _after(failures: int, name: str, now: float) -> Standing:
+    wait = min(2 ** min(failures - FREE_FAILURES, 10), _LONGEST_WAIT) if failures >= FREE_FAILURES else 0
+    return Standing(name, "slow", failures, now + wait, now + wait + _MEMORY_SECONDS)
 
 
 @lru_cache(4096)

@@ -8,9 +8,10 @@ import asyncio
 import math
 import secrets
 import threading
+from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from time import time
+from time import sleep, time
 from typing import Final
 from weakref import WeakValueDictionary
 
@@ -22,6 +23,8 @@ from louver.state.allowances import Claim, Grant, Limit
 _BLOCKS: Final = 100
 # The state is not asked again for so long after it has refused, however many requests come.
 _DRY_SECONDS: Final = 1.0
+# A client may ask again before another process has told the state that its last query is over.
+_SLOT_PAUSES: Final = (0, 0.02)
 _PERIODS: Final = {1: "second", 60: "minute", 3600: "hour", 86400: "day", 604800: "week"}
 
 
@@ -30,10 +33,9 @@ class Lease:
 
     __slots__ = ("__weakref__", "dry_until", "enforced", "left", "limit", "refused", "retry_at")
 
-    def __init__(self, limit: Limit, enforced: bool) -> None:
-        self.limit = limit
-        self.enforced = enforced
-        self.left = self.refused = self.dry_until = self.retry_at = 0.0
+    def __init__(self, limit: Limit, enforced: bool, left: float = 0.0) -> None:
+        self.limit, self.enforced, self.left = limit, enforced, left
+        self.refused = self.dry_until = self.retry_at = 0.0
 
     def is_dry(self, amount: float) -> bool:
         return amount >= self.refused and time() < self.dry_until
@@ -83,19 +85,13 @@ class Leases:
             (limit, enforced), Lease(limit, enforced)
         )
 
-    def take(self, needs: Sequence[Need]) -> Need | None:
-        """Meets all the needs; or none, and gives one that cannot be met. May wait for the state."""
+    async def taken(self, needs: Sequence[Need]) -> Need | None:
+        """Meets all the needs; or none, and gives one that cannot be met."""
         if short := _dry(needs):
             return short
-        lacking, claims = self._begin(needs)
-        return self._end(
-            needs, lacking, claims, self._state.allowances.claim(claims, time()) if claims else []
-        )
-
-    async def taken(self, needs: Sequence[Need]) -> Need | None:
-        """As `take`, with the state asked from a thread."""
-        if _dry(needs) or all(lease.left >= amount for lease, amount in needs):
-            return self.take(needs)
+        if all(lease.left >= amount for lease, amount in needs):
+            self._begin(needs)
+            return None
         async with self.turn:
             if short := _dry(needs):
                 return short
@@ -172,36 +168,51 @@ class Slots:
     def __init__(self, state: State) -> None:
         self._allowances = state.allowances
         self._holder = secrets.token_hex(8)
-        self._used: dict[str, int] = {}
-        self._held: dict[str, int] = {}
+        self._used: Counter[str] = Counter()
+        self._held: Counter[str] = Counter()
         # So that the state never has less down for this process than it holds.
         self._writing = threading.Lock()
 
-    def enter(self, name: str, most: int) -> bool:
-        """Whether there was room. Either way it is counted, until `leave`."""
-        used = self._used.get(name, 0) + 1
-        if self._held.get(name, 0) < used <= most:
-            with self._writing:
-                held = self._allowances.take_slots(name, self._holder, used, most // _BLOCKS, most, time())
-                self._held[name] = held or self._held.get(name, 0)
-        self._used[name] = used
-        return used <= min(most, self._held.get(name, 0))
+    def enter(self, name: str) -> int:
+        """Counts one more until `leave`, whether or not there is room, and says how many that makes."""
+        self._used[name] += 1
+        return self._used[name]
+
+    async def has_room(self, name: str, used: int, most: int) -> bool:
+        for pause in _SLOT_PAUSES if used <= most else ():
+            if used <= self._held[name] or await asyncio.to_thread(self._take, name, used, most, pause):
+                return True
+        return False
 
     def leave(self, name: str, most: int) -> None:
-        used = self._used[name] = self._used[name] - 1
-        if self._held.get(name, 0) > used + 3 * (most // _BLOCKS):
-            self._held[name] = used + most // _BLOCKS
-            # If the state cannot be told now, the next renewal tells it.
-            with suppress(Fault):
-                self._write([name])
+        self._used[name] -= 1
+        if self._held[name] > self._used[name] + 3 * (most // _BLOCKS):
+            self._held[name] = self._used[name] + most // _BLOCKS
+            # With no loop left, or no state, it is for the next renewal to tell.
+            with suppress(RuntimeError):
+                asyncio.get_running_loop().run_in_executor(None, self._write, [name])
 
     def renewal(self) -> Callable[[], None]:
         """Frees those that are not in use, and gives the job that tells the state."""
-        names, self._used = [*self._held], {name: used for name, used in self._used.items() if used}
-        self._held = {name: min(self._held[name], self._used[name]) for name in names if name in self._used}
+        names, self._used = [*self._held], +self._used
+        for name in names:
+            if name not in self._used:
+                del self._held[name]
+            elif self._used[name] < self._held[name]:
+                self._held[name] = self._used[name]
         return lambda: self._write(names)
+
+    def _take(self, name: str, needed: int, most: int, pause: float) -> bool:
+        sleep(pause)
+        with self._writing:
+            if self._held[name] < needed:
+                held = self._allowances.take_slots(name, self._holder, needed, most // _BLOCKS, most, time())
+                if not held:
+                    return False
+                self._held[name] = held
+        return True
 
     def _write(self, names: Sequence[str]) -> None:
         if names:
-            with self._writing:
-                self._allowances.keep_slots(self._holder, {n: self._held.get(n, 0) for n in names}, time())
+            with self._writing, suppress(Fault):
+                self._allowances.keep_slots(self._holder, {name: self._held[name] for name in names}, time())

@@ -7,6 +7,7 @@ if not, it has changed nothing.
 from __future__ import annotations
 
 import asyncio
+import math
 from collections.abc import Collection, Iterator, Sequence
 from time import time
 from typing import TYPE_CHECKING, Final, Protocol
@@ -34,6 +35,9 @@ _BATCH: Final = 16
 # The second is for a flood that goes on, from a user who reads nothing tagged in clear.
 _MOST_HEARD: Final = 256
 _FEW_HEARD: Final = 16
+# These stand in for the only lease of a kind: where there is no limit, and where there are several.
+_UNLIMITED: Final = Lease(Limit("", "", 0, 0), False, math.inf)
+_SEVERAL: Final = Lease(Limit("", "", 0, 0), False, -math.inf)
 
 
 class Caller(Protocol):
@@ -84,8 +88,8 @@ class Meter:
     """`most_new_rows` is the least of the limits on them. With `timed`, queries must `begin` and `end`."""
 
     __slots__ = (
-        "_bytes", "_guard", "_holds", "_payer", "_requests", "_rows", "_scopes", "_subjects", "_time",
-        "most_new_rows", "role", "timed", "user", "watch",
+        "_bytes", "_guard", "_holds", "_only_bytes", "_only_requests", "_only_rows", "_payer", "_requests",
+        "_rows", "_scopes", "_subjects", "_time", "most_new_rows", "role", "timed", "user", "watch",
     )  # fmt: skip
 
     def __init__(self, guard: Guard, caller: Caller, address: str | None, watch: Watch) -> None:
@@ -98,6 +102,10 @@ class Meter:
         ]
         self._scopes: list[tuple[str, Limits]] = [(subject, own) for subject, own in scopes if own]
         self._requests, self._rows, self._bytes = map(self.leases, ("requests", "rows", "bytes"))
+        self._only_requests, self._only_rows, self._only_bytes = (
+            _SEVERAL if leases[1:] else leases[0] if leases else _UNLIMITED
+            for leases in (self._requests, self._rows, self._bytes)
+        )
         self._time = self.leases("query_time", _QUERY_TIME)
         self._payer = self.user, self.leases("new_rows", _NEW_ROWS)
         self.most_new_rows = min((lease.limit.amount for lease in self._payer[1]), default=None)
@@ -112,13 +120,19 @@ class Meter:
         limit = Limit(subject or self._subjects[0], what, rate.amount, rate.seconds, _STEPS.get(what, 0))
         return self._guard.leases.lease(limit, self.role.enforced)
 
-    def take(self, needs: Sequence[Need], of: str = "result") -> None:
+    async def taken(self, needs: Sequence[Need], of: str = "result") -> None:
         """Raises `Throttled` unless every need is met."""
-        self._judge(self._guard.leases.take(needs), of)
+        self._judge(await self._guard.leases.taken(needs), of)
 
     # Requests
 
     def admit_at_once(self) -> bool:
+        if self._holds or (only := self._only_requests).left < 1:
+            return self._admit_by_each()
+        only.left -= 1
+        return True
+
+    def _admit_by_each(self) -> bool:
         if self._holds and not self._holds.keys().isdisjoint(self._subjects):
             return False
         leases = self._requests
@@ -129,15 +143,10 @@ class Meter:
             lease.left -= 1
         return True
 
-    def admit(self) -> None:
-        """Counts one request, or raises `Throttled`. Now and then it waits for the state."""
-        if not self.admit_at_once():
-            self.take(self._for_request())
-
     async def admitted(self) -> None:
-        """As `admit`, and the event loop never waits."""
+        """Counts one request, or raises `Throttled`."""
         if not self.admit_at_once():
-            self._judge(await self._guard.leases.taken(self._for_request()))
+            await self.taken(self._for_request())
 
     def _for_request(self) -> list[Need]:
         needs: list[Need] = [(lease, 1) for lease in self._requests]
@@ -152,6 +161,14 @@ class Meter:
     # Rows
 
     def count_at_once(self, rows: int, nbytes: int) -> bool:
+        if (of_rows := self._only_rows).left < rows or (of_bytes := self._only_bytes).left < nbytes:
+            return self._count_by_each(rows, nbytes)
+        of_rows.left -= rows
+        of_bytes.left -= nbytes
+        self.watch.rows += rows
+        return True
+
+    def _count_by_each(self, rows: int, nbytes: int) -> bool:
         for lease in self._rows:
             if lease.left < rows:
                 return self._is_overlooked(lease, rows)
@@ -171,17 +188,14 @@ class Meter:
             self._for_request()
         if not self.count_at_once(rows, nbytes):
             needs = [*((lease, rows) for lease in self._rows), *((lease, nbytes) for lease in self._bytes)]
-            self._judge(await self._guard.leases.taken(needs))
+            await self.taken(needs)
             self.watch.rows += rows
 
     def show_at_once(self, names: Collection[str]) -> bool:
         new_rows = self._guard.new_rows
-        if new_rows.recent.issuperset(names):
+        if new_rows.recent.issuperset(names) or new_rows.take_at_once(self._payer, names):
             return True
-        for lease in self._payer[1]:
-            if not lease.left and self._is_overlooked(lease, len(names)):
-                return True
-        return new_rows.take_at_once(self._payer, names)
+        return any(not lease.left and self._is_overlooked(lease, len(names)) for lease in self._payer[1])
 
     async def shown(self, names: Collection[str]) -> bool:
         """Counts those of the named rows that are new to the user, or raises `Throttled`.
@@ -200,23 +214,29 @@ class Meter:
 
     # What runs at once, and for how long
 
-    def enter(self, key: str, what: str) -> None:
+    async def entered(self, key: str, what: str) -> None:
         """Takes a place under the limit `key`, until `leave`; or raises `Throttled`."""
         slots = self._guard.slots
-        full = [(s, most) for s, most in self._slots(key) if not slots.enter(f"{key} of {s}", most)]
-        for subject, most in full[:1]:
-            message = f"{subject.removeprefix('user ')} has reached the limit of {most:,} {what} at once"
-            if self.role.enforced:
-                self.leave(key)
-            self._exceed(key, Throttled(message, 1), f"reached the limit of {most:,} {what} at once")
+        places = [(subject, most, slots.enter(f"{key} of {subject}")) for subject, most in self._slots(key)]
+        try:
+            for subject, most, used in places:
+                if not await slots.has_room(f"{key} of {subject}", used, most):
+                    evidence = f"reached the limit of {most:,} {what} at once"
+                    self._exceed(
+                        key, Throttled(f"{subject.removeprefix('user ')} has {evidence}", 1), evidence
+                    )
+                    break
+        except BaseException:
+            self.leave(key)
+            raise
 
     def leave(self, key: str) -> None:
         for subject, most in self._slots(key):
             self._guard.slots.leave(f"{key} of {subject}", most)
 
     async def begin(self) -> None:
-        self._judge(await self._guard.leases.taken([(lease, 1) for lease in self._time]))
-        self.enter("concurrent_queries", "queries")
+        await self.taken([(lease, 1) for lease in self._time])
+        await self.entered("concurrent_queries", "queries")
 
     def end(self, seconds: float) -> None:
         self.owe(self._time, 1000 * seconds - 1)

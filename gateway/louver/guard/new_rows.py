@@ -5,6 +5,7 @@ and refunded later if they turn out to have been seen. Otherwise the state decid
 """
 
 import asyncio
+from collections import defaultdict
 from collections.abc import Collection, Sequence
 from time import time
 from typing import Final
@@ -27,18 +28,23 @@ class NewRows:
         self.recent: set[str] = set()
         self._state = state
         self._leases = leases
-        self._prepaid: dict[Payer, list[str]] = {}
+        self._prepaid: defaultdict[Payer, list[str]] = defaultdict(list)
 
     def take_at_once(self, payer: Payer, names: Collection[str]) -> bool:
+        """No name may be there twice."""
         if len(names) > _FEW:
             return False
-        if new := {*names} - self.recent:
-            if any(lease.left < len(new) for lease in payer[1]):
+        leases, recent = payer[1], self.recent
+        new = names if recent.isdisjoint(names) else [name for name in names if name not in recent]
+        count = len(new)
+        for lease in leases:
+            if lease.left < count:
                 return False
-            for lease in payer[1]:
-                lease.left -= len(new)
-            self._prepaid.setdefault(payer, []).extend(new)
-            self.recent |= new
+        for lease in leases:
+            lease.left -= count
+        if count:
+            self._prepaid[payer] += new
+            recent.update(new)
         return True
 
     async def take(self, payer: Payer, names: Collection[str]) -> Need | None:

@@ -9,20 +9,24 @@ from __future__ import annotations
 
 import asyncio
 import hashlib
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from typing import TYPE_CHECKING, Final
 
 from louver.errors import LouverError, Refusal
 from louver.pipeline.fetching import value
 from louver.sql.marks import ROW_SIZE
 from louver.sql.reading import Exposure
+from louver.sql.totals import without_filters
 from louver.sql.tree import Parameter
 from louver_connectors.store import Batch
+from louver_connectors.types import INTEGERS
 
 if TYPE_CHECKING:
     from louver.pipeline.session import Session
 
 Given = Sequence[str | None]
+# Gives the rows without their marks; or None, having counted nothing, if the state must be asked.
+ShowingAtOnce = Callable[[Batch, str, Sequence[str], Given], Batch | None]
 
 _HELD_BYTES: Final = 32 << 20
 _HELD_ROWS: Final = 50_000
@@ -40,7 +44,34 @@ def marked(binary: tuple[bool, ...], exposure: Exposure | None) -> tuple[bool, .
 
 def name_of(point: tuple[str, Parameter], session: Session, pieces: Sequence[str], given: Given) -> str:
     """Of the one row that a look-up by key can show."""
-    return f"{session.caller.user}\0{session.source}\0{point[0]}\0{value(point[1], session, pieces, given)}"
+    key = value(point[1], session, pieces, given)
+    if point[1].type.name not in INTEGERS:
+        # As the store writes a key's mark.
+        key = hashlib.md5((key or "").encode(errors="surrogatepass"), usedforsecurity=False).hexdigest()
+    return f"{session.caller.user}\0{session.source}\0{point[0]}\0{key}"
+
+
+def showing_at_once(session: Session, exposure: Exposure) -> ShowingAtOnce:
+    """For a statement's whole answers, for as long as the session has this caller."""
+    show, point = session.meter.show_at_once, exposure.point
+    table, kind = exposure.marks[0] if exposure.marks else ("", "")
+    prefix = f"{session.caller.user}\0{session.source}\0{table}\0"
+
+    def by_point(batch: Batch, sql: str, pieces: Sequence[str], given: Given) -> Batch | None:
+        assert point
+        return batch if show((name_of(point, session, pieces, given),)) else None
+
+    def by_key(batch: Batch, sql: str, pieces: Sequence[str], given: Given) -> Batch | None:
+        batch, (keys,) = batch.split(1)
+        return batch if show({prefix + key for key in keys if key}) else None
+
+    def by_marks(batch: Batch, sql: str, pieces: Sequence[str], given: Given) -> Batch | None:
+        showing = Showing(session, exposure, sql, pieces, given)
+        batch = showing.without_marks(batch)
+        return batch if showing.counted_at_once() else None
+
+    only_key = kind == "key" and not (exposure.marks[1:] or exposure.unnamed or exposure.once)
+    return by_point if point else by_key if only_key else by_marks
 
 
 class Showing:
@@ -48,7 +79,7 @@ class Showing:
 
     __slots__ = (
         "_alike", "_asked", "_counting", "_decoys", "_ended", "_exposure", "_held", "_meter", "_names",
-        "_point", "_prefix", "_settings", "_unnamed",
+        "_point", "_prefix", "_settings", "_statements", "_unnamed",
     )  # fmt: skip
 
     def __init__(
@@ -62,6 +93,7 @@ class Showing:
         self._counting = self._meter.most_new_rows is not None
         self._held: list[Batch] = []
         self._alike: dict[str, int] = {}
+        self._statements: dict[bool, bytes] = {}
         self._decoys: set[str] = set()
         self._unnamed = 0
         self._ended = False
@@ -111,6 +143,8 @@ class Showing:
                 counts = [
                     a + int(float(b or 0)) for a, b in zip(counts or [0] * len(column), column, strict=True)
                 ]
+            elif kind == "totals":
+                self._name_totals(batch, column)
             elif kind == "decoy":
                 self._decoys.update([table] if any(column) else [])
             elif self._counting:
@@ -126,21 +160,40 @@ class Showing:
         counts[0] += 0 if self._alike else exposure.once
         if exposure.steady:
             return self._add_unnamed(b"", sum(counts))
-        data, end = batch.data_rows(), 0
-        for count in counts:
-            start, end = end, end + 1 + int.from_bytes(data[end + 1 : end + 5])
-            size = end - start - _ROW_HEAD - 4 * len(batch.layout.types)
-            self._add_unnamed(data[start:end], max(size // ROW_SIZE, 1) if exposure.by_size else count)
+        for row, count in zip(self._rows(batch), counts, strict=False):
+            size = len(row) - _ROW_HEAD - 4 * len(batch.layout.types)
+            self._add_unnamed(row, max(size // ROW_SIZE, 1) if exposure.by_size else count)
         return None
 
-    def _add_unnamed(self, content: bytes, count: int) -> None:
-        sql, given = self._asked
+    def _name_totals(self, batch: Batch, sizes: Sequence[str | None]) -> None:
+        values = self._exposure.values
+        for row, size in zip(self._rows(batch), sizes, strict=False):
+            if size:
+                end = _ROW_HEAD
+                for count in values:
+                    start, end = end, end + 4 + max(int.from_bytes(row[end : end + 4], signed=True), 0)
+                    self._add_unnamed(row[start:end], count, panel=True)
+                self._add_unnamed(b"", max(int(size) - sum(values), 0), panel=True)
+
+    def _rows(self, batch: Batch) -> Iterator[bytes]:
+        """Each one's DataRow message, for as long as there is a point in counting."""
+        data, end = batch.data_rows() if self._counting else b"", 0
+        while end < len(data) and not self._is_too_many():
+            start, end = end, end + 1 + int.from_bytes(data[end + 1 : end + 5])
+            yield data[start:end]
+
+    def _add_unnamed(self, content: bytes, count: int, panel: bool = False) -> None:
         self._unnamed += count
         if not (count and self._counting) or self._is_too_many():
             return
-        settings = self._settings["timezone"] if self._exposure.steady else sorted(self._settings.items())
-        asked = ascii((self._meter.role.name, sql, [*given], settings)).encode()
-        name = self._prefix + hashlib.blake2s(asked + content, digest_size=12).hexdigest()
+        if panel not in self._statements:
+            sql, given = self._asked
+            asked = without_filters(sql, given) if panel and len(sql) < _LOOP_BYTES else (sql, [*given])
+            settings = self._settings["timezone"] if self._exposure.steady else sorted(self._settings.items())
+            self._statements[panel] = hashlib.blake2s(
+                ascii((self._meter.role.name, asked, settings)).encode()
+            ).digest()
+        name = self._prefix + hashlib.blake2s(self._statements[panel] + content, digest_size=12).hexdigest()
         first = self._alike.get(name, 0)
         self._names.update(f"{name} {number}" for number in range(first, first + count))
         self._alike[name] = first + count

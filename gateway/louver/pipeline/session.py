@@ -217,7 +217,7 @@ class Session:
             except Refusal as refusal:
                 # The name may be one that the store has had for less time than a catalog is kept.
                 missing = (
-                    refusal.sqlstate in ("42P01", "42703", FORBIDDEN) and templates.planning.view.problems
+                    refusal.sqlstate in ("42P01", "42703", FORBIDDEN) and templates.planning.view.met
                 )
                 if not missing or await self.open_source.refresh() is templates.planning.view.catalog:
                     raise

@@ -13,18 +13,17 @@ from louver.sql.binding.operators import call
 from louver.sql.binding.overloads import resolve
 from louver.sql.tree import Aggregate, Call, Constant, Expr, Window
 from louver.sql.uses import Uses
-from louver_connectors.types import INT4, INT8, INTEGERS, TEXT
+from louver_connectors.types import BOOL, INT4, INT8, INTEGERS, TEXT
 
 # Where values cannot be traced to rows, so many characters count as one.
 ROW_SIZE: Final = 4
 # How many of those a 64-bit number can hold.
 _WORD: Final = 5
-_PICKING: Final = frozenset(
-    {"count", "min", "max", "mode", "percentile_disc", "bool_and", "bool_or", "every"}
-)
+PICKING: Final = frozenset({"count", "min", "max", "mode", "percentile_disc", "bool_and", "bool_or", "every"})
 
-# A `key` names one row, and `keys` many, between commas. A `count` is of rows without a name.
-Kind = Literal["key", "keys", "count", "decoy"]
+# A `key` names one row, and `keys` many, between commas. A `count` is of rows without a name, and
+# `totals` of the cells in a panel's group of several rows.
+Kind = Literal["key", "keys", "count", "totals", "decoy"]
 # Makes an aggregate, or a window function, of a name and its arguments.
 Over = Callable[[str, Sequence[Expr]], Expr]
 
@@ -109,13 +108,7 @@ def summed_up(
     """The group's own `keys` count as so many cells. With `singly`, a group of one row keeps its name."""
     if not marks.shows:
         return Marks()
-    cells, sized = keys, Marks()
-    for aggregate in aggregates:
-        cells += bool(aggregate.args or aggregate.filter or getattr(aggregate, "within_group", False))
-        # Values can be weighted so that each lands in digits of its own.
-        if aggregate.name not in _PICKING and not all(map(uses.stored, aggregate.args)):
-            sized = sized.joined(_by_length(aggregate))
-    cells = max(cells, 1)
+    cells, sized = _cells(aggregates, uses, keys, _by_length)
     each, count = [], cells * marks.unnamed
     for table, kind, value in marks.each:
         if kind == "count":
@@ -129,6 +122,50 @@ def summed_up(
     return Marks(tuple(each), count, marks.most and cells * marks.most, marks.tested, marks.mixed).joined(
         sized
     )
+
+
+def totalled(marks: Marks, aggregates: Sequence[Aggregate], uses: Uses, keys: int, telling: bool) -> Marks:
+    """A panel's groups. One of a single row shows that row, which is named only if that is quick to do."""
+    cells, sized = _cells(aggregates, uses, keys, _if_long)
+    each, several, nameless = [], list[Expr](), marks.unnamed
+    for table, kind, value in marks.each:
+        if kind == "count":
+            each.append(Mark(table, kind, _times(grouped("max", (value,)), cells)))
+        elif kind == "key" and value.type.name in INTEGERS:
+            least, greatest = grouped("min", (value,)), grouped("max", (value,))
+            each.append(Mark(table, kind, when(call("=", least, greatest), least)))
+            several.append(call("<>", least, greatest))
+        elif kind == "key":
+            nameless += 1
+    if nameless:
+        rows, one = grouped("count", ()), Constant(INT8, "1")
+        each.append(Mark("", "count", when(call("=", rows, one), Constant(INT4, str(nameless)))))
+        several.append(call(">", rows, one))
+    size: Expr = Constant(INT4, str(cells))
+    if several and not telling:
+        size = when(reduce(lambda left, right: Call(BOOL, "or", (left, right)), several), size)
+    most = marks.most and cells * marks.most
+    return Marks((*each, Mark("", "totals", size)), 0, most, marks.tested, marks.mixed).joined(sized)
+
+
+def over_totals(marks: Marks, window: Window, uses: Uses) -> Marks:
+    """A window over a panel's groups shows one more row only where one of them is a single row."""
+    over = windowed(window)
+    seen = (over("count", (mark.value,)) for mark in marks.each if mark.kind != "totals")
+    each = (Mark("", "count", when(call(">", n, Constant(INT8, "0")), Constant(INT4, "1"))) for n in seen)
+    return Marks(tuple(each), 0, 1).joined(_cells([window], uses, 0, _if_long)[1])
+
+
+def _cells(
+    aggregates: Sequence[Aggregate | Window], uses: Uses, keys: int, measure: Callable[[Expr], Marks]
+) -> tuple[int, Marks]:
+    cells, sized = keys, Marks()
+    for aggregate in aggregates:
+        cells += bool(aggregate.args or aggregate.filter or getattr(aggregate, "within_group", False))
+        # Values can be weighted so that each lands in digits of its own.
+        if aggregate.name not in PICKING and not all(map(uses.stored, aggregate.args)):
+            sized = sized.joined(measure(aggregate))
+    return max(cells, 1), sized
 
 
 def when(condition: Expr, value: Expr) -> Expr:
@@ -147,6 +184,14 @@ def _by_length(number: Expr) -> Marks:
         return unnamed(_WORD - 1, tested=False)
     size = call("/", call("length", cast(number, TEXT)), Constant(INT4, str(ROW_SIZE)))
     return Marks((Mark("", "count", size),), 0, _WORD if number.type.name in INTEGERS else None)
+
+
+def _if_long(number: Expr) -> Marks:
+    """As `_by_length`, for a number with more digits than an average has."""
+    if number.type.name not in ("numeric", "bit"):
+        return Marks()
+    (size,) = (marks := _by_length(number)).each
+    return marks.at([when(call(">", size.value, Constant(INT4, str(2 * _WORD))), size.value)])
 
 
 def _times(count: Expr, factor: int) -> Expr:

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+
 from msgspec import Struct
 from msgspec.structs import replace
 
-from louver.sql.marks import Kind, Marks, collects
+from louver.sql.marks import Kind, Marks, as_text, collects
+from louver.sql.totals import panel_values
 from louver.sql.tracing import Tracing, Untraceable
 from louver.sql.tree import (
     Aggregate,
@@ -26,11 +29,12 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.uses import Uses, is_exposed, is_public
+from louver.sql.uses import Uses, is_exposed, is_personal
 from louver.sql.view import View
 from louver.sql.walk import conjuncts, is_volatile, new_id, outer_columns, rewrite, substitute, walk
 from louver_connectors.types import INTEGERS, TEXT
 
+_TEXT_KEYS = frozenset({"text", "varchar", "uuid"})
 _CLOCKS = ("now", "age", "statement_timestamp", "current_", "localtime", "ask")
 
 
@@ -39,7 +43,8 @@ class Exposure(Struct, frozen=True):
 
     Each row shows `unnamed` more, and the whole answer `once` more. Where there is a `point`, that
     is the table and key of the only row. With `by_size`, nothing could be traced. Unless it is
-    `steady`, running the statement again may show other rows although no data has changed.
+    `steady`, running the statement again may show other rows although no data has changed. A
+    panel has `values`: how many exposed values each of its columns can show whole.
     """
 
     marks: tuple[tuple[str, Kind], ...] = ()
@@ -48,6 +53,7 @@ class Exposure(Struct, frozen=True):
     point: tuple[str, Parameter] | None = None
     by_size: bool = False
     steady: bool = False
+    values: tuple[int, ...] = ()
 
 
 class Reading(Struct, frozen=True):
@@ -65,13 +71,12 @@ class Reading(Struct, frozen=True):
     tokens: int = 0
 
 
-def read(query: Query, view: View) -> Reading:
+def readings(query: Query, view: View) -> Iterator[Reading]:
+    """Ways to read a query, each of which asks less of the store and counts more coarsely than the last."""
     uses, limits = Uses(query, view), view.role.limits
     tables = {node.id: view.tables[node.table] for node in uses.nodes if type(node) is Visible}
     shown = [table for id, table in tables.items() if any(map(is_exposed, uses.columns[id]))]
-    personal = shown or [
-        t for t in tables.values() if t.grant.rule.kinds or not all(map(is_public, t.columns))
-    ]
+    personal = shown or [*filter(is_personal, tables.values())]
     sums_up = any(type(node) is Aggregate and not collects([node], Marks()) for node in uses.nodes)
     limited = any(each and each.new_rows for each in (limits, limits.per_role, limits.per_address))
     quotes = limited and any(
@@ -80,16 +85,24 @@ def read(query: Query, view: View) -> Reading:
         and is_exposed(tables[node.relation].columns[node.index])
         for node in uses.nodes
     )
-    exposure = None
-    if (limited and shown) or any(table.grant.rule.decoys for table in tables.values()):
-        query, exposure = _traced(query, view, uses, limited)
-    lists = personal[0].grant.rule.name if personal and not sums_up else None
+    # Totals that a key picks out are a way to walk a table, but a dashboard may move along keys too.
+    lists = personal[0].grant.rule.name if personal and (not sums_up or (shown and uses.aims)) else None
     tokens = 0 if sums_up else sum(_tokens(node, uses) for node in uses.nodes)
-    return Reading(query, exposure, quotes, lists, bool(shown), tokens)
+    plain = Reading(query, None, quotes, lists, bool(shown) and not sums_up, tokens)
+    counted = limited and bool(shown)
+    if counted or any(table.grant.rule.decoys for table in tables.values()):
+        for keys in True, False:
+            traced, exposure = _traced(query, view, uses, counted, keys)
+            yield replace(plain, query=traced, exposure=exposure)
+        if exposure and all(kind != "decoy" for _, kind in exposure.marks):
+            yield replace(plain, exposure=Exposure(by_size=True))
+    else:
+        yield plain
 
 
-def _traced(query: Query, view: View, uses: Uses, limited: bool) -> tuple[Query, Exposure | None]:
-    tracing = Tracing(view, uses, limited)
+def _traced(query: Query, view: View, uses: Uses, counted: bool, keys: bool) -> tuple[Query, Exposure | None]:
+    values = panel_values(query, uses) if counted else None
+    tracing = Tracing(view, uses, exposures=counted, keys=keys, panel=values is not None)
     try:
         traced, marks = tracing.query(query)
     except Untraceable:
@@ -100,7 +113,7 @@ def _traced(query: Query, view: View, uses: Uses, limited: bool) -> tuple[Query,
         return query, Exposure(point=point)
     kinds = tuple((mark.table, mark.kind) for mark in marks.each)
     steady = not is_volatile(query) and not any(map(_may_vary, uses.nodes))
-    exposure = Exposure(kinds, marks.unnamed, tracing.once, steady=steady)
+    exposure = Exposure(kinds, marks.unnamed, tracing.once, steady=steady, values=values or ())
     return _with_true_ctes(_with_texts(traced, marks)) if kinds else query, exposure
 
 
@@ -111,8 +124,12 @@ def _point(query: Query, marks: Marks) -> tuple[str, Parameter] | None:
     for condition in conjuncts(query.where) if len(marks.each) == 1 else ():
         match condition:
             case Call(name="=", args=(column, Parameter(origin="client" | "literal") as key)):
-                if column == marks.each[0].value and {column.type.name, key.type.name} <= INTEGERS:
-                    return marks.each[0].table, key
+                (table, _, value), types = marks.each[0], {column.type.name, key.type.name}
+                whole = column.operand if isinstance(column, Cast) and types == {"text"} else column
+                if (types <= INTEGERS and value == column) or (
+                    types | {whole.type.name} <= _TEXT_KEYS and value == as_text([whole])
+                ):
+                    return table, key
     return None
 
 

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import math
+import re
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Literal
@@ -13,11 +16,11 @@ from louver.errors import UNSUPPORTED, Refusal
 from louver.sql.attributes import Attributes, attribute_text
 from louver.sql.binding import BoundQuery, bind
 from louver.sql.lexing import MAX_STATEMENT, Lexeme, lex
-from louver.sql.lifting import Shape, constant_starts, lift, without_constants
+from louver.sql.lifting import Shape, constant_starts, lift, value_of, without_constants
 from louver.sql.names import LOOK_UPS, MARGIN, RoleNames
 from louver.sql.parsing import Parsed, parse
 from louver.sql.plan import Fetch, Plan, Planning, tables_of
-from louver.sql.reading import Reading, read
+from louver.sql.reading import Reading, readings
 from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.erasing import erase
 from louver.sql.tree import Call, Constant, Parameter, Query
@@ -28,6 +31,9 @@ from louver_connectors.types import TEXT, SqlType
 # Characters of SQL that one cache holds; the trees made from them are some hundred times as large.
 MAX_CACHED = 500_000
 MAX_RECORDED = 4000
+
+# What takes rows away, as the gateway's engine is given it. In the store, it makes a fetch smaller.
+_SHRINKING = re.compile(r"\b(?:WHERE|JOIN|LIMIT)\b")
 
 Declared = tuple[SqlType | None, ...]
 
@@ -128,11 +134,8 @@ class Templates:
         )
         recorded = without_constants(sql, lexemes)[:MAX_RECORDED]
         kind: Literal["rows", "statistics"] = "statistics" if private else "rows"
-        reading = (
-            read(bound.query, self.planning.view)
-            if tables and not (private or skipped)
-            else Reading(bound.query)
-        )
+        ways = readings(bound.query, self.planning.view) if tables and not (private or skipped) else iter(())
+        reading = next(ways, Reading(bound.query))
         template = Template(
             kind,
             bool(skipped),
@@ -146,7 +149,14 @@ class Templates:
             reading,
         )
         if not private and not template.looks_up:
-            template.plan = self._general_plan(reading.query, varies=bool(lifted or bound.parameter_types))
+            varies = bool(lifted or bound.parameter_types)
+            if reading.query is not bound.query:
+                with suppress(Refusal):
+                    template.plan = self._general_plan(reading.query, varies)
+                if template.plan is None or template.plan.finish:
+                    template.plan = None
+                    template.reading = self._least_hindering(sql, bound.query, [reading, *ways])
+            template.plan = template.plan or self._general_plan(template.reading.query, varies)
         if (plan := template.plan) and not plan.finish and tables and not skipped:
             template.only_fetch = plan.fetches[""]
         return template
@@ -165,6 +175,25 @@ class Templates:
                 return None
             raise
         return None if varies and plan.finish else plan
+
+    def _least_hindering(self, sql: str, query: Query, ways: Sequence[Reading]) -> Reading:
+        """The first way whose marks keep no work from the store that the query alone would give it."""
+        pieces = lift(sql)[1]
+
+        def known(parameter: Parameter) -> Constant | None:
+            if parameter.origin == "literal":
+                return Constant(parameter.type, value_of(pieces[int(parameter.key)]))
+            return self.attribute(parameter)
+
+        def work_left(query: Query) -> float:
+            try:
+                finish = self.planning.plan(query, known=known).finish
+            except Refusal:
+                return math.inf
+            return len({*_SHRINKING.findall(finish.query.sql)}) + 1 if finish else 0
+
+        least = work_left(query)
+        return next((way for way in ways if work_left(way.query) <= least), ways[0])
 
     def attribute(self, parameter: Parameter) -> Constant | None:
         if parameter.origin != "attribute" or self.attributes is None:

@@ -20,7 +20,9 @@ from louver.sql.marks import (
     collected,
     collects,
     grouped,
+    over_totals,
     summed_up,
+    totalled,
     unnamed,
     when,
     windowed,
@@ -48,14 +50,13 @@ from louver.sql.tree import (
     With,
 )
 from louver.sql.uses import Uses, is_exposed, is_key, is_public
-from louver.sql.view import View, VisibleTable
+from louver.sql.view import View, VisibleColumn, VisibleTable
 from louver.sql.walk import N, id_of, is_volatile, new_id, outer_columns, rewrite, walk
-from louver_connectors.types import BOOL, INT4, INTEGERS, STRINGS, TEXT
+from louver_connectors.types import BOOL, INT4, INTEGERS, TEXT
 
 _FROM_ANOTHER_ROW = frozenset({"lag", "lead", "first_value", "last_value", "nth_value"})
 # Each level of self-joins or windows can double them.
 _MOST_MARKS = 200
-_IDENTIFYING = STRINGS | INTEGERS | {"uuid", "date"}
 
 
 class Untraceable(Exception):
@@ -65,12 +66,13 @@ class Untraceable(Exception):
 class Tracing:
     """`once` counts the rows that the whole statement shows, beyond those of each of its own rows.
 
-    Without `exposures`, only decoys are marked.
+    Without `exposures`, only decoys are marked. Without `keys`, no row is named. For `panel`, see `totals`.
     """
 
-    def __init__(self, view: View, uses: Uses, exposures: bool) -> None:
+    def __init__(self, view: View, uses: Uses, *, exposures: bool, keys: bool, panel: bool) -> None:
         self.once = 0
-        self._view, self._uses, self._exposures = view, uses, exposures
+        self._view, self._uses = view, uses
+        self._exposures, self._keys, self._panel = exposures, keys, panel
         self._ctes: dict[int, tuple[Query, Marks]] = {}
 
     def query(self, node: Query) -> tuple[Query, Marks]:
@@ -114,7 +116,7 @@ class Tracing:
         source, marks = self._relation(node.source) if node.source else (None, Marks())
         if (
             node.distinct
-            and marks.each
+            and (marks.each or self._panel)
             and node.group is None
             and all(type(v) is Column for v in node.outputs)
         ):
@@ -134,7 +136,11 @@ class Tracing:
         marks = marks.joined(self._subqueries(late, [s for s in late if not source or outer_columns(s)]))
         for added in [self._window(window, marks) for window in windows] if marks.shows else ():
             marks = marks.joined(added)
-        if telling and (windows or node.distinct_on or (correlated and (node.limit or node.offset))):
+        if (
+            telling
+            and not self._panel
+            and (windows or node.distinct_on or (correlated and (node.limit or node.offset)))
+        ):
             marks = marks.joined(unnamed(1))
         if node.distinct:
             return original, unnamed(_bounded(marks.most))
@@ -151,7 +157,15 @@ class Tracing:
             return collected(marks, grouped).joined(unnamed(int(telling)))
         stored = [self._uses.stored(key) for key in keys]
         personal = not all(each and is_public(each[1]) for each in stored)
+        if self._panel and marks.shows:
+            return totalled(marks, aggregates, self._uses, int(personal), telling)
         singly = not telling and any(each and (is_key(*each) or not is_public(each[1])) for each in stored)
+        if len(marks.each) == marks.most == 1:
+            # What is missing from a group of one row's own tells only of that row.
+            parts = walk(marks.each[0].value)
+            singly |= any(
+                each and is_key(*each) and key in parts for key, each in zip(keys, stored, strict=True)
+            )
         return summed_up(marks, aggregates, grouped, self._uses, int(personal), singly)
 
     def _window(self, window: Window, marks: Marks) -> Marks:
@@ -159,7 +173,9 @@ class Tracing:
             offset = window.args[1:2]
             return marks.at([replace(window, type=m.value.type, args=(m.value, *offset)) for m in marks.each])
         if window.name == "ntile" or not (window.args or window.filter):
-            return unnamed(int(marks.tested))
+            return unnamed(int(marks.tested and not self._panel))
+        if self._panel:
+            return over_totals(marks, window, self._uses)
         if collects([window], marks):
             return collected(marks, windowed(window))
         return summed_up(marks, [window], windowed(window), self._uses, 0, singly=False)
@@ -218,9 +234,10 @@ class Tracing:
             return Column(stored.type, node.id, len(table.columns) + len(real) - 1)
 
         if self._exposures and any(map(is_exposed, used)):
-            parts = [column(name) for name in _identity(table)]
-            key = parts[0] if len(parts) == 1 and parts[0].type.name in INTEGERS else as_text(parts)
-            marks = Marks((Mark(label, "key", key),), 0, 1, node.id in self._uses.tested)
+            marks = Marks((), 1, 1, node.id in self._uses.tested)
+            if self._keys and (parts := [column(name) for name in _identity(table, used)]):
+                key = parts[0] if len(parts) == 1 and parts[0].type.name in INTEGERS else as_text(parts)
+                marks = marks._replace(each=(Mark(label, "key", key),), unnamed=0)
         for name, values in table.grant.rule.decoys.items() if used else ():
             if self._view.stored.column(table.scan, name):
                 found = Call(BOOL, "in", (cast(column(name), TEXT), *(Constant(TEXT, v) for v in values)))
@@ -228,19 +245,26 @@ class Tracing:
         return replace(node, real=tuple(real)), marks
 
 
-def _identity(table: VisibleTable) -> list[str]:
-    """The columns that tell a row from others: its key, or else its person and all that it exposes."""
+def _identity(table: VisibleTable, used: Sequence[VisibleColumn]) -> list[str]:
+    """The columns that tell a row from others: its key, or else its person and all that it exposes.
+
+    None is hidden, as the store's login may have no right to read that. Nor is any that the query
+    leaves out of a view, but for its person, as computing it could be slow or fail.
+    """
+    visible = {column.stored.name for column in table.columns}
     required = {column.name for column in table.store.columns if not column.nullable}
     for index in sorted(table.store.indexes, key=lambda index: not index.primary):
-        if index.primary or (index.unique and set(index.columns) <= required):
+        if set(index.columns) <= (
+            visible if index.primary else visible & required if index.unique else set()
+        ):
             return [name for name in index.columns if name]
-    people = [way.column for way in table.grant.rule.kinds.values() if _has(table, way.column)]
-    shown = [c for c in table.columns if is_exposed(c) or c.type.name in (() if people else _IDENTIFYING)]
-    return list(dict.fromkeys([*people, *(column.stored.name for column in shown)]))
-
-
-def _has(table: VisibleTable, name: str) -> bool:
-    return any(column.name.lower() == name.lower() for column in table.store.columns)
+    ways = {way.column.lower() for way in table.grant.rule.kinds.values()}
+    people = [column for column in table.columns if column.name.lower() in ways]
+    if table.store.kind == "view":
+        shown = [column for column in table.columns if people and is_exposed(column) and column in used]
+    else:
+        shown = [column for column in table.columns if is_exposed(column) or not people]
+    return list(dict.fromkeys(column.stored.name for column in (*people, *shown)))
 
 
 def _absences(side: Marks) -> Marks:

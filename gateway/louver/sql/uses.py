@@ -44,6 +44,10 @@ def is_public(column: VisibleColumn) -> bool:
     return set(column.grant.rule.tags) <= {PUBLIC}
 
 
+def is_personal(table: VisibleTable) -> bool:
+    return bool(table.grant.rule.kinds) or not all(map(is_public, table.columns))
+
+
 def is_key(table: VisibleTable, column: VisibleColumn) -> bool:
     """Whether it tells one row or one person from another."""
     unique = any(index.unique and index.columns == (column.stored.name,) for index in table.store.indexes)
@@ -57,12 +61,16 @@ def _may_be_clear(mask: Mask) -> bool:
 
 
 class Uses:
-    """`columns` are by the number of their `Visible`. `tested` are those with an exposed column in a test."""
+    """`columns` are by the number of their `Visible`. `tested` are those with an exposed column in a test.
+
+    With `aims`, a key of a table about people is among them.
+    """
 
     def __init__(self, query: Query, view: View) -> None:
         self.nodes = walk(query)
         self.columns: dict[int, list[VisibleColumn]] = defaultdict(list)
         self.tested: set[int] = set()
+        self.aims = False
         self._view = view
         self._ctes = {node.id: node.query for node in self.nodes if type(node) is Cte}
         self._relations = {
@@ -82,13 +90,21 @@ class Uses:
             elif isinstance(relation := self._relations.get(value.relation), Visible):
                 table = self._view.tables[relation.table]
                 return table, table.columns[value.index]
-            elif relation and isinstance(query := self._query_of(relation), Select):
-                value = query.outputs[value.index]
+            elif source := self.source(value):
+                value = source
             else:
                 break
         return None
 
-    def _query_of(self, relation: Derived | CteRef) -> Query:
+    def source(self, column: Column) -> Expr | None:
+        """What a subquery's column is computed from."""
+        relation = self._relations.get(column.relation)
+        query = self.query_of(relation) if isinstance(relation, Derived | CteRef) else None
+        while isinstance(query, With):
+            query = query.body
+        return query.outputs[column.index] if isinstance(query, Select) else None
+
+    def query_of(self, relation: Derived | CteRef) -> Query:
         return relation.query if isinstance(relation, Derived) else self._ctes[relation.cte]
 
     def _below(self, node: Node, tested: bool) -> Iterator[tuple[Node, bool]]:
@@ -97,12 +113,12 @@ class Uses:
             case Column():
                 relation = self._relations.get(node.relation)
                 if isinstance(relation, Visible):
-                    self.columns[relation.id].append(
-                        column := self._view.tables[relation.table].columns[node.index]
-                    )
+                    table = self._view.tables[relation.table]
+                    self.columns[relation.id].append(column := table.columns[node.index])
+                    self.aims |= is_key(table, column) and is_personal(table)
                     self.tested.update([relation.id] if tested and is_exposed(column) else [])
                 elif relation:
-                    yield from self._outputs(self._query_of(relation), node.index, tested)
+                    yield from self._outputs(self.query_of(relation), node.index, tested)
             case Select():
                 yield from (
                     (child, True) for child in children(node)[0 if node.distinct else len(node.outputs) :]
@@ -114,7 +130,7 @@ class Uses:
             case With():
                 yield node.body, True
             case CteRef():
-                yield self._query_of(node), True
+                yield self.query_of(node), True
             case Subquery():
                 yield from ((node.query, True), *((operand, tested) for operand in node.operands))
                 yield from self._outputs(node.query, None, tested) if node.kind != "exists" else ()

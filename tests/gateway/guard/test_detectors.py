@@ -1,4 +1,5 @@
 import random
+import time
 
 import pytest
 
@@ -50,16 +51,32 @@ def test_a_masked_or_an_observed_walk_is_only_flagged(guarded, role):
 
 
 def test_shuffled_keys_are_flagged_and_a_support_desk_is_not(guarded):
-    keys = random.Random(1).sample(range(1, 2001), 190)
+    keys = random.Random(1).sample(range(1, 2001), 380)
     desk = ("select * from customers where id = {}", "select * from orders where customer_id = {}")
     gateway = guarded(limits=RAISED)
-    assert ask(gateway, [sql.format(key) for key in keys for sql in desk])[0] == []
-    assert ask(gateway, map(desk[0].format, keys))[0] == [("sweep", "observe")]
+    assert ask(gateway, [sql.format(key) for key in keys[:190] for sql in desk])[0] == []
+    assert ask(gateway, map(desk[0].format, keys[190:]))[0] == [("sweep", "observe")]
+
+
+def test_paging_through_many_short_results_or_one_again_and_again_is_no_walk(guarded):
+    page = "select email from customers where salary > {} order by id limit 2 offset {}"
+    again = [page.format(0, 2 * n) for n in range(30)] * 6
+    assert ask(guarded(), again)[0] == []
+    # Being busy with one table is noted, but is not held against anyone.
+    gateway = guarded()
+    ask(gateway, [page.format(least, 2 * n) for least in range(16) for n in range(15)])
+    assert not [alert for alert in gateway.gateway.guard.ladder.alerts() if "one way" in alert.evidence]
+
+
+def test_totals_of_one_key_after_another_are_flagged(guarded):
+    statements = (f"select max(email) from customers where id = {n}" for n in range(1, 111))
+    assert ask(guarded(limits=RAISED), statements)[0] == [("sweep", "observe")]
 
 
 def test_dashboards_and_retries_raise_nothing(guarded):
     moving = [
-        f"select * from customers where '2027-01-02 10:{n // 60:02}:{n % 60:02}' < now() limit 1"
+        f"select * from customers where '2027-01-02 10:{n // 60:02}:{n % 60:02}' < now()"
+        f" and {int(time.time()) + n} > 0 limit 1"
         for n in range(120)
     ]
     retries = ["select * from customers where id = 7", "select ssn from customers"] * 100

@@ -44,13 +44,15 @@ def test_whose_address_it_is_and_whether_it_may_connect(guard, peer, forwarded, 
             guard.doors.address(peer, forwarded)
 
 
-def test_failures_back_off_ever_longer_in_every_process_and_are_then_forgotten(guard, clock, state):
+def test_failures_back_off_ever_longer_in_every_process_and_are_then_forgotten(guard, clock, state, run):
     for _ in range(FREE_FAILURES):
         guard.doors.failed("10.5.5.5")
     for wait in 1, 2, 4:
-        with pytest.raises(Throttled) as raised:
-            Guard(state, guard.policy).doors.failed("10.5.5.5")
-        assert raised.value.retry_after == wait
+        for process in guard, Guard(state, guard.policy):
+            with pytest.raises(Throttled) as raised:
+                process.doors.failed("10.5.5.5")
+            assert raised.value.retry_after == wait
+            run(guard.settle())
         clock.now += wait
         guard.doors.failed("10.5.5.5")
     clock.now += 3600

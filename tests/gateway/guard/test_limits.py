@@ -1,3 +1,5 @@
+import asyncio
+from threading import get_ident
 from types import SimpleNamespace
 
 import pytest
@@ -38,18 +40,21 @@ def meter(guards):
 
 
 def admitted(meter, most=2000):
-    for count in range(most):
-        try:
-            meter.admit()
-        except Throttled:
-            return count
-    return None
+    async def requests():
+        for count in range(most):
+            try:
+                await meter.admitted()
+            except Throttled:
+                return count
+        return None
+
+    return asyncio.run(requests())
 
 
-def test_requests_come_back_evenly_and_never_pile_up(meter, clock):
+def test_requests_come_back_evenly_and_never_pile_up(meter, clock, run):
     assert admitted(meter()) == 3
     with pytest.raises(Throttled, match="3 requests per minute for ana; try again in 20 s") as raised:
-        meter().admit()
+        run(meter().admitted())
     clock.now += raised.value.retry_after
     assert admitted(meter()) == 1
     clock.now += 10_000
@@ -96,12 +101,32 @@ def test_queries_at_once_are_limited_across_processes_and_a_dead_one_loses_its_p
     run(other.begin())
     with pytest.raises(Throttled, match="2 queries at once"):
         run(other.begin())
-    one.end(0.001)
+
+    async def end():
+        one.end(0.001)
+
+    asyncio.run(end())
     run(other.begin())
     with pytest.raises(Throttled):
-        one.enter("concurrent_queries", "queries")
+        run(one.entered("concurrent_queries", "queries"))
     clock.now += 60
-    one.enter("concurrent_queries", "queries")
+    run(one.entered("concurrent_queries", "queries"))
+
+
+def test_the_event_loop_never_writes_to_the_state(meter, guards, run, state, monkeypatch):
+    threads, counting = set(), state.database.counting
+    monkeypatch.setattr(state.database, "counting", lambda: threads.add(get_ident()) or counting())
+
+    async def work():
+        await meter("single").admitted()
+        await meter("single").begin()
+        meter("single").end(0.001)
+        guards[0].doors.failed("10.0.0.1")
+        await guards[0].close()
+
+    run(work())
+    assert threads
+    assert get_ident() not in threads
 
 
 def test_time_that_was_used_holds_up_later_queries(meter, run, clock):
