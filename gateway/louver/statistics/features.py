@@ -1,6 +1,6 @@
 """A column as a job on people's rows meets it: what is public about it, and its values as arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Final, Literal, NamedTuple
 
 import numpy as np
@@ -43,7 +43,7 @@ class Examples(NamedTuple):
     """
 
     people: Integers
-    numbers: dict[str, Floats]
+    numbers: Mapping[str, Floats]
     labels: dict[str, pa.DictionaryArray]
 
     def one_each(self, usable: Flags | None = None) -> Integers:

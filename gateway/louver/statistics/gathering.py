@@ -1,15 +1,21 @@
 """Gathers a store's batches into the arrays of a job. No value makes it fail, and none is held twice."""
 
-from collections.abc import Sequence
+import weakref
+from collections.abc import Iterator, Mapping, Sequence
+from tempfile import SpooledTemporaryFile
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
 
+from louver.noise.curator import Floats
 from louver.sql.walk import TRUE
 from louver.statistics.features import Examples, Feature, numbers_of
 from louver.statistics.groups import Key, spelled
 from louver_connectors.store import Batch, Layout
 from louver_connectors.types import FLOAT8, NUMBERS, TEXT, SqlType
+
+_BYTES_IN_MEMORY: Final = 256 * 2**20
 
 
 def label_of(text: str, type: SqlType) -> str:
@@ -27,6 +33,32 @@ class _AsText:
         return values
 
 
+class _Numbers(Mapping[str, Floats]):
+    """Columns that are put together when asked for. Many numbers go to a temporary file that has no name."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
+        self._pieces: dict[str, list[tuple[int, int]]] = {name: [] for name in names}
+        weakref.finalize(self, self._file.close)
+
+    def extend(self, name: str, values: Floats) -> None:
+        """No column may have been read yet."""
+        self._pieces[name].append((self._file.tell(), self._file.write(values.data)))
+
+    def __getitem__(self, name: str) -> Floats:
+        column = bytearray()
+        for start, size in self._pieces[name]:
+            self._file.seek(start)
+            column += self._file.read(size)
+        return np.frombuffer(column)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._pieces)
+
+    def __len__(self) -> int:
+        return len(self._pieces)
+
+
 class Gathered:
     """A batch has a column for each feature, and then the person. A number that is not `keyed` is a double.
 
@@ -37,34 +69,33 @@ class Gathered:
         self._features = features
         doubles = [f.kind == "number" and not masked for f, masked in zip(features, keyed, strict=True)]
         self._layout = Layout(tuple(FLOAT8 if double else TEXT for double in (*doubles, False)))
-        self._doubles = {at: bytearray() for at, double in enumerate(doubles) if double}
+        self._doubles = {at: features[at].name for at, double in enumerate(doubles) if double}
+        self._numbers = _Numbers([feature.name for feature in features if feature.kind != "label"])
         self._texts: dict[int, list[pa.Array]] = {
             at: [] for at in range(len(features) + 1) if at not in self._doubles
         }
 
     def add(self, batch: Batch) -> None:
         columns = batch.map_columns([(at, _AsText()) for at in self._texts], self._layout).to_arrow()
-        for at, doubles in self._doubles.items():
-            doubles += columns[at].to_numpy(zero_copy_only=False).data
+        for at, name in self._doubles.items():
+            self._numbers.extend(name, columns[at].to_numpy(zero_copy_only=False))
         for at, texts in self._texts.items():
             # A copy, as the column itself would keep its whole batch in memory.
             texts.append(pa.concat_arrays([columns[at]]))
 
     def examples(self) -> Examples:
         people = self._coded(len(self._features)).indices
-        examples = Examples(people.to_numpy().astype(np.int64), {}, {})
+        examples = Examples(people.to_numpy().astype(np.int64), self._numbers, {})
         for at, feature in enumerate(self._features):
-            if at in self._doubles:
-                examples.numbers[feature.name] = np.frombuffer(self._doubles.pop(at))
-            elif feature.kind == "label":
+            if feature.kind == "label":
                 labels = self._coded(at)
                 if feature.type.name in (*NUMBERS, "bool"):
                     texts = [label_of(text, feature.type) for text in labels.dictionary.to_pylist()]
                     labels = pa.array(texts, pa.string()).take(labels.indices).dictionary_encode()
                 examples.labels[feature.name] = labels
-            else:
+            elif at not in self._doubles:
                 numbers = numbers_of(pa.chunked_array(self._texts.pop(at), pa.string()), feature.kind)
-                examples.numbers[feature.name] = np.clip(numbers, *feature.between or (-np.inf, np.inf))
+                self._numbers.extend(feature.name, np.clip(numbers, *feature.between or (-np.inf, np.inf)))
         return examples
 
     def _coded(self, at: int) -> pa.DictionaryArray:

@@ -9,7 +9,7 @@ even bins then show their shape, and are laid again more finely while nearly all
 
 import math
 from collections.abc import Sequence
-from typing import Final, NamedTuple
+from typing import Final, NamedTuple, Protocol
 
 import numpy as np
 import pyarrow as pa
@@ -38,6 +38,10 @@ class Spread(NamedTuple):
     found: bool
 
 
+class _Columns(Protocol):
+    def __getitem__(self, at: int, /) -> Floats: ...
+
+
 class _Levels(NamedTuple):
     """Counts that noise alone seldom, rarely and as good as never reaches."""
 
@@ -58,7 +62,7 @@ def learn_labels(
 
 
 def learn_spreads(
-    curator: Curator, features: Sequence[Feature], columns: Sequence[Floats], share: float
+    curator: Curator, features: Sequence[Feature], columns: _Columns, share: float
 ) -> list[Spread]:
     """Spends at most `share`, and less where the policy gives bounds or no finer look is needed."""
     ranges = {at: _declared(feature) for at, feature in enumerate(features)}
@@ -106,7 +110,7 @@ def _even_edges(low: float, high: float, feature: Feature) -> Floats:
 
 
 def _histograms(
-    curator: Curator, columns: Sequence[Floats], edges: dict[int, Floats], share: float
+    curator: Curator, columns: _Columns, edges: dict[int, Floats], share: float
 ) -> dict[int, tuple[Floats, _Levels]]:
     """Counts below the edges, between each two and above them; and apart from those, of zeros and NaNs."""
     if not edges:

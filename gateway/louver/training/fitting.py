@@ -43,7 +43,7 @@ def fit(
     curator: Curator, recipe: Recipe, target: Feature, features: Sequence[Feature], examples: Examples,
     public: Columns | None = None, parties: int = 1,
 ) -> Fitted:  # fmt: skip
-    """Spends all that `curator` has. The columns of `examples` are let go of as they are encoded."""
+    """Spends all that `curator` has. The labels of `examples` are let go of as they are encoded."""
     steps = [("", curator.left)]
     targets = (learn_classes if recipe.classifies else learn_amounts)(curator, target, examples)
     people, notices = targets.people, list(targets.notices)
@@ -99,9 +99,7 @@ def _rows(encoding: Encoding, examples: Examples, targets: Targets) -> Rows:
     inputs = np.full((len(people), encoding.width + 1), 1 / sums.STEP, np.int16)
     for column in encoding.columns:
         is_number = isinstance(column, Number)
-        values = (
-            examples.numbers.pop(column.name) if is_number else examples.labels.pop(column.name).to_pandas()
-        )
+        values = examples.numbers[column.name] if is_number else examples.labels.pop(column.name).to_pandas()
         for cells in column.inputs(values):
             inputs[:, position] = np.rint(cells / sums.STEP)
             position += 1

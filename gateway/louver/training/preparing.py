@@ -39,7 +39,7 @@ def learn_encoding(
     labelled = [feature for feature in features if feature.kind == "label"]
     unlisted = [feature for feature in labelled if not feature.values]
     left = curator.left
-    spreads = learn_spreads(curator, numeric, _chosen(examples, numeric, chosen), left * _FOR_SPREADS)
+    spreads = learn_spreads(curator, numeric, _Chosen(examples, numeric, chosen), left * _FOR_SPREADS)
     texts = {f.name: _with_missing(examples.labels[f.name].take(chosen)) for f in labelled}
     found = learn_labels(curator, [texts[f.name] for f in unlisted], left * _FOR_LABELS)
     learned = {feature.name: tuple(labels) for feature, labels in zip(unlisted, found, strict=True)}
@@ -57,10 +57,15 @@ def learn_encoding(
     ]
 
 
-def _chosen(examples: Examples, features: Sequence[Feature], chosen: Integers) -> list[Floats]:
-    """No copies are made where every row is chosen."""
-    rows = slice(None) if len(chosen) == len(examples.people) else chosen
-    return [examples.numbers[feature.name][rows] for feature in features]
+class _Chosen:
+    """The chosen rows of each feature, of which only the one in use is in memory."""
+
+    def __init__(self, examples: Examples, features: Sequence[Feature], chosen: Integers) -> None:
+        self._numbers, self._features = examples.numbers, features
+        self._rows = slice(None) if len(chosen) == len(examples.people) else chosen
+
+    def __getitem__(self, at: int, /) -> Floats:
+        return self._numbers[self._features[at].name][self._rows]
 
 
 def _with_missing(column: pa.DictionaryArray) -> pa.DictionaryArray:
