@@ -72,7 +72,9 @@ async def copy(session: Session, asked: Copy, delivery: Delivery, progress: Prog
             reading.begin(tables, sample=asked.sample or 1)
             chosen = Sample({}, [])
             if asked.sample is not None and asked.sample < 1:
-                chosen = await sample(reading, tables, links, asked.sample, asked.person, progress)
+                # Who comes with whom would tell what a hidden or masked reference holds.
+                joining = [link for link in links if described(link, tables) and survives_masks(link, tables)]
+                chosen = await sample(reading, tables, joining, asked.sample, asked.person, progress)
             profiles = []
             for at, table in enumerate(tables):
                 with target.table(table) as write:

@@ -101,6 +101,14 @@ def test_a_sample_brings_those_whom_it_refers_to(home):
         assert ("rows of mails are left out" in said) == (mails in tables)
 
 
+@pytest.mark.parametrize(("mask", "people"), [("clear", 2), ("hidden", 1), ("redact", 1)])
+def test_a_sample_follows_no_reference_that_the_role_cannot(home, mask, people):
+    users = Table("users", {"id": "integer", "lover": "integer"}, [(n, n ^ 1) for n in range(50)], ("id",), references={"lover": "users.id"})  # fmt: skip
+    home.people([users], {"lover": "private"}).policy["tags"] = {"private": {"default": mask}}
+    home.use(home.policy).release("copy --sample 2% --format csv --out s")
+    assert len(home.rows("s/users.csv")) == people
+
+
 @pytest.mark.parametrize(
     ("source", "target"),
     [("postgres", "postgres"), ("mysql", "mysql"), ("duckdb", "duckdb"), ("sqlite", "sqlite"), ("sqlite", "mysql"), ("postgres", "sqlite")],
