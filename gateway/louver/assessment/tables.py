@@ -25,6 +25,7 @@ FEWEST_ROWS: Final = 20
 MOST_CLASSES: Final = 1000
 
 _LABELS_EMBEDDED: Final = 64
+_NEARLY_ALL: Final = 0.95
 _FARTHEST: Final = 8.0
 
 
@@ -64,13 +65,19 @@ def columns_of(path: Path) -> list[Column]:
             # A column with no name is a data frame's index.
             named = {name: sql for name, sql in typed.items() if name in table.names}
             types = connection.sql(f"SELECT {', '.join(named.values())} FROM cells").types
+            numeric = (
+                f"avg((TRY_CAST({sql}::TEXT AS DOUBLE) IS NOT NULL)::INT) FILTER ({sql} IS NOT NULL)"
+                for sql in named.values()
+            )
+            [shares] = connection.sql(f"SELECT {', '.join(numeric)} FROM cells").fetchall()
     except Unreadable as cause:
         raise Refusal(BAD_VALUE, f"{path.name}: {cause}") from None
-    return [_column(name, str(type)) for name, type in zip(named, types, strict=True)]
+    return list(map(_column, named, map(str, types), shares))
 
 
-def _column(name: str, type: str) -> Column:
-    if type in ("VARCHAR", "TIME"):
+def _column(name: str, type: str, numeric: float | None) -> Column:
+    """Numbers with a stray word among them are still numbers, so that reading them names its line."""
+    if type in ("VARCHAR", "TIME") and not _NEARLY_ALL <= (numeric or 0) < 1:
         return Category(name, ())
     if type == "BOOLEAN":
         return Category(name, ("false", "true"), "boolean")

@@ -46,6 +46,11 @@ def test_a_file_as_a_spreadsheet_saves_it_gives_the_same_finding(clinic, tmp_pat
         ("forest", lambda table: table.assign(outcome="ill"), "one class only"),
         ("forest", lambda table: table.assign(outcome=table.index % 3), "3 classes, and model forest only 2"),
         ("forest", lambda table: table.assign(x1=table["x1"].mask(table.index == 6)), "row 7 has no x1"),
+        (
+            "forest",
+            lambda table: table.astype(str).replace({"x1": {str(table["x1"][6]): "#REF!"}}),
+            "line 8: column x1",
+        ),
         ("bounded", lambda table: table.drop(columns="x3"), "lacks column x3"),
         ("recall", lambda table: table, "is a language model"),
     ],

@@ -46,8 +46,12 @@ def test_a_model_that_leans_on_faint_columns_is_evaded_and_one_that_does_not_is_
             assert not assessed("evasion", "--unscaled", fixed="f0,f1,f2", **asked)["weak"]
 
 
-def test_a_served_model_gets_only_rows_that_its_policy_declares_possible(clinic, served):
-    asked = {"data": clinic.files["others"], "target": "outcome", "rows": 30, "radius": 2, **served.asked}
+def test_a_served_model_gets_only_rows_that_its_policy_declares_possible(clinic, served, tmp_path):
+    table = clinic.table.copy()
+    # At the very edge of what is possible.
+    table[["x0", "x2", "x3"]] = np.sign(table[["x0", "x2", "x3"]]) * [4, 3, 3]
+    table.to_csv(data := tmp_path / "data.csv", index=False)
+    asked = {"data": data, "target": "outcome", "rows": 30, "radius": 2, **served.asked}
     served.sent.clear()
     found = assessed("evasion", model="bounded", queries=150, **asked)
     rows, curves = np.vstack(served.sent), curves_of(found, "policy")
