@@ -115,7 +115,6 @@ def test_nothing_leaves_until_it_is_over(gateways, server, kind, fault):
             503,
             503,
         ]
-    print(kind, fault.__name__, took)
     # Five seconds are promised; the rest is for a busy machine.
     assert took < 11
     until(lambda: fetch(gateway, "/v1/budget", key=key_of("ana")) == left)

@@ -7,6 +7,7 @@ import socket
 import ssl
 from contextlib import suppress
 from time import monotonic
+from traceback import clear_frames
 from typing import Final, cast
 
 from aiohttp import EMPTY_PAYLOAD, StreamReader, web
@@ -58,6 +59,8 @@ class _Connection(web.RequestHandler):
             keepalive_timeout=_IDLE_SECONDS, max_field_size=LONGEST_TOKEN + 100,
         )  # fmt: skip
         self.crowd = crowd
+        # Until its key has been looked at, a body is not held against it. aiohttp reads little of it.
+        self.judged = False
         self._joining = cast(asyncio.Task[None], asyncio.current_task())
         self._wire: asyncio.Transport | None = None
         self._body: StreamReader = EMPTY_PAYLOAD
@@ -81,10 +84,13 @@ class _Connection(web.RequestHandler):
             self._head, self._since = self._head + len(data), min(self._since, monotonic())
             if self._head > HEAD_LIMIT:
                 self.dismiss(Rejected(431, f"the headers are over the limit of {HEAD_LIMIT >> 10} KB"))
+        if not self._body.is_eof():
+            self.crowd.note(self, len(data))
 
     def held(self) -> int:
         queued = max(len(self._messages) - 1, 0) * HEAD_LIMIT
-        return self._head + queued + (0 if self._body.is_eof() else self._body.total_bytes) + self._unsent()
+        body = self._body.total_bytes if self.judged and not self._body.is_eof() else 0
+        return self._head + queued + body + self._unsent()
 
     def keep_up(self, now: float) -> None:
         if now > self._since + HEAD_SECONDS and not self._request_in_progress:
@@ -127,7 +133,7 @@ async def in_the_crowd(request: web.Request, handler: Handler) -> web.StreamResp
     """A connection is known from its first request with a good key."""
     if not isinstance(connection := request.protocol, _Connection):
         return await handler(request)
-    crowd = connection.crowd
+    crowd, connection.judged = connection.crowd, True
     if crowd.closing and request.path == "/readyz":
         raise Rejected(503, "the gateway is stopping")
     if connection in crowd.strangers and _has_logged_in(request):
@@ -135,7 +141,12 @@ async def in_the_crowd(request: web.Request, handler: Handler) -> web.StreamResp
             crowd.welcome(connection)
         except Fault as fault:
             raise Rejected(503, fault.message) from None
-    response = await handler(request)
+    try:
+        response = await handler(request)
+    except asyncio.CancelledError as error:
+        # Its frames hold what had come of the body, which would otherwise wait for the cycle collector.
+        clear_frames(error.__traceback__)
+        raise
     if crowd.closing:
         response.force_close()
     return response

@@ -30,6 +30,8 @@ class Channel(asyncio.Protocol):
         self.stalled = False
         # Is offered what arrives while the task waits for a message, and says whether it took it.
         self.shortcut: Callable[[bytes], bool] | None = None
+        # Is told the size of each piece of a large message.
+        self.growing: Callable[[int], None] = lambda size: None
         self._talk = talk
         self._loop = asyncio.get_running_loop()
         self._arrival: asyncio.Future[None] | None = None
@@ -52,6 +54,8 @@ class Channel(asyncio.Protocol):
         ):
             return
         frames.feed(data)
+        if frames.held > READ_AHEAD:
+            self.growing(len(data))
         if self._arrival is not None:
             self.wake()
         elif self.frames.held > READ_AHEAD and self._reading:

@@ -7,6 +7,8 @@ import socket
 import ssl
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import partial
+from traceback import clear_frames
 from typing import Final
 
 from louver.errors import CANCELED, Fault, Refusal
@@ -54,6 +56,7 @@ class _Client:
 
     def __init__(self, server: Server, tls: Tls | None) -> None:
         self.channel = Channel(self._talk)
+        self.channel.growing = partial(server.note, self)
         self._server, self._tls = server, tls
         self._conversation: Conversation | None = None
         self._kept_up = self._busy_at = -math.inf
@@ -100,12 +103,15 @@ class _Client:
             # A client that hangs up, fails its TLS handshake or misses the deadline is owed no words.
             with suppress(OSError):
                 await self._converse(channel, self._server)
+        except asyncio.CancelledError as error:
+            clear_frames(error.__traceback__)
+            raise
         except Exception as error:
             channel.out.append(error_report(error, "FATAL"))
         finally:
             self._server.leave(self)
             self._server.talks.remove(channel.task)
-            # What it holds would otherwise wait for the cycle collector.
+            # Half a message, here or in those frames, would otherwise wait for the cycle collector.
             self._conversation, channel.frames = None, Frames(0)
             channel.close()
 

@@ -24,6 +24,7 @@ KNOWN_BYTES: Final = 256 << 20
 # For how long a client may leave all that it is sent unread, where the system can tell.
 _UNREAD_SECONDS: Final = 660
 _ROUND_SECONDS: Final = 0.1
+_BYTES_BETWEEN_LOOKS: Final = 8 << 20
 _CLIENTS_A_SECOND: Final = 10_000
 
 
@@ -52,6 +53,8 @@ class Crowd(ABC):
         # The state, the audit log and the stores need files too.
         files = resource.getrlimit(resource.RLIMIT_NOFILE)[0] % 2**63
         self._most_strangers, self._most_known = min(MOST_STRANGERS, files // 8), min(MOST_KNOWN, files // 4)
+        self._holders: set[Client] = set()
+        self._arrived = 0
         self._joining: set[asyncio.Task[None]] = set()
         self._rounds = asyncio.create_task(self._go_round())
 
@@ -87,6 +90,13 @@ class Crowd(ABC):
                 raise Fault(CROWDED, f"too many clients: the limit is {self._most_known}")
             self.known[client] = self.strangers.pop(client)
 
+    def note(self, client: Client, size: int) -> None:
+        """For each piece of a large request. They can come faster than the rounds would see."""
+        self._holders.add(client)
+        self._arrived += size
+        if self._arrived > _BYTES_BETWEEN_LOOKS:
+            self._thin_out()
+
     def leave(self, client: Client) -> None:
         self.strangers.pop(client, None)
         self.known.pop(client, None)
@@ -113,26 +123,25 @@ class Crowd(ABC):
         client.dismiss(Fault(CROWDED, why))
 
     async def _go_round(self) -> None:
-        before: dict[Client, int] = {}
         while True:
             await asyncio.sleep(_ROUND_SECONDS + len(self.known) / _CLIENTS_A_SECOND)
-            holding = {}
             for count, client in enumerate([*self.strangers, *self.known], 1):
                 if client in self.known or client in self.strangers:
                     client.keep_up(monotonic())
-                    if held := client.held():
-                        holding[client] = held
+                    if client.held():
+                        self._holders.add(client)
                 if not count % 100:
                     await asyncio.sleep(0)
-            # One who held nothing a round ago is not slow yet.
-            for group, most in (self.strangers, STRANGERS_BYTES), (self.known, KNOWN_BYTES):
-                self._thin_out({one: n for one, n in holding.items() if one in before and one in group}, most)
-            before = holding
+            self._thin_out()
 
-    def _thin_out(self, slow: dict[Client, int], most: int) -> None:
+    def _thin_out(self) -> None:
         """Those who hold most go first. The last may hold whatever its own request is allowed."""
-        total = sum(slow.values())
-        for client in sorted(slow, key=slow.__getitem__, reverse=True)[:-1]:
-            if total > most:
-                total -= slow[client]
-                self._send_away(client, f"slow clients hold over the limit of {most >> 20} MB together")
+        holders, self._holders, self._arrived = self._holders, set(), 0
+        for group, most in (self.strangers, STRANGERS_BYTES), (self.known, KNOWN_BYTES):
+            held = {client: size for client in holders if client in group and (size := client.held())}
+            self._holders.update(held)
+            total = sum(held.values())
+            for client in sorted(held, key=held.__getitem__, reverse=True)[:-1]:
+                if total > most:
+                    total -= held[client]
+                    self._send_away(client, f"slow clients hold over the limit of {most >> 20} MB together")
