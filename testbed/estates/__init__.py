@@ -1,4 +1,4 @@
-"""Made-up databases whose columns are model-labelled as personal or harmless, to score `louver init` on.
+"""Generated databases whose columns are model-labelled as personal or harmless, to score `louver init` on.
 
 In the .txt files, `= NAME LOCALE` starts a database, with `keyless` if it declares no keys. A table is
 `name: column=filling ...`. A filling is a key of `FILLINGS`, `a|b|c` for a choice, `>table` for a reference
@@ -19,6 +19,11 @@ from typing import Any, Final
 import psycopg
 from faker import Faker
 
+from louver.drafting.sampling import Evidence, Surveyed
+from louver.drafting.values import profile
+from louver.drafting.words import said
+from louver_connectors.catalog import ForeignKey, Index, StoreColumn, StoreTable
+from louver_connectors.types import SqlType
 from louver_policies.masks import CLEAR
 from louver_policies.model import Policy
 from testbed.postgres import Postgres
@@ -27,6 +32,7 @@ from testbed.stores import Table
 ROWS: Final = 120
 _COLUMN: Final = re.compile(r"([^=]+)=(.+?)([!?]?)(?:~(.*))?")
 _PERSONAL_IN_CHINOOK: Final = "first_name|last_name|birth_date|address|city|postal_code|phone|fax|email"
+_TYPES: Final = {"integer": "int4", "bigint": "int8", "boolean": "bool"}
 _NOW: Final = dt.datetime(2026, 6, 1)
 _WORDS: Final = {
     "kinds": "Steel Oak Compact Wireless Classic Organic Deluxe Travel Winter Garden Mini Smart Nordic Urban",
@@ -66,7 +72,8 @@ _TEXTS: Final = {
     "street": "street_address", "city": "city", "zip": "postcode", "ssn": "ssn", "iban": "iban",
     "card": "credit_card_number", "user": "user_name", "company": "company", "job": "job", "url": "url",
     "country": "country_code", "ean": "ean13", "isbn": "isbn13", "sentence": "sentence", "hash": "sha256",
-    "agent": "user_agent", "mac": "mac_address", "plate": "license_plate", "passport": "passport_number",
+    "nation": "country", "word": "word", "agent": "user_agent",
+    "mac": "mac_address", "plate": "license_plate", "passport": "passport_number",
 }  # fmt: skip
 FILLINGS: Final[dict[str, tuple[str, Filling]]] = {
     **{name: ("text", _faked(method)) for name, method in _TEXTS.items()},
@@ -88,6 +95,7 @@ FILLINGS: Final[dict[str, tuple[str, Filling]]] = {
     "moment": ("timestamp", _recent),
     "day": ("date", lambda fake, row: _recent(fake, row).date()),
     "born": ("date", _born),
+    "child": ("date", lambda fake, _: _NOW.date() - dt.timedelta(days=fake.random_int(7 * 365, 16 * 365))),
     "born_text": ("text", lambda fake, row: f"{_born(fake, row):%d.%m.%Y}"),
     "born_number": ("integer", lambda fake, row: int(f"{_born(fake, row):%Y%m%d}")),
     "upper_name": ("text", lambda fake, _: f"{fake.last_name()}, {fake.first_name()}".upper()),
@@ -135,19 +143,47 @@ def clear_columns(policy: Policy, source: str) -> set[tuple[str, str]]:
     return {(t.rule.name, name) for t in tables for name, column in t.columns.items() if column.mask == CLEAR}
 
 
-def estates(name: str) -> Iterator[Estate]:
-    for block in files(__package__).joinpath(f"{name}.txt").read_text("utf-8").split("\n= ")[1:]:
-        head, *lines = block.replace("\n  ", " ").strip().splitlines()
-        title, locale, *keyless = head.split()
-        (fake := Faker(locale)).seed_instance(title)
-        comments: dict[tuple[str, str], str] = {}
-        estate = Estate(title, [], set(), set(), comments)
-        for line in lines:
-            estate.tables.append(_table(line, fake, estate, comments, keys=not keyless))
-        yield estate
+def surveyed(estate: Estate) -> dict[str, Surveyed]:
+    """What `init` would learn of it from a store."""
+    tables = {}
+    for table in estate.tables:
+        columns = {}
+        for (name, type), values in zip(table.columns.items(), zip(*table.rows, strict=True), strict=True):
+            stored = StoreColumn(name, SqlType(_TYPES.get(type := type.partition("(")[0], type)))
+            comment = said(estate.comments.get((table.name, name), ""))
+            columns[name] = Evidence(stored, said(name), comment, profile([*map(str, values)], stored.type))
+        links = ((column, *target.rsplit(".", 1)) for column, target in table.references.items())
+        listed = StoreTable(
+            "public",
+            table.name,
+            (table.name,),
+            tuple(column.stored for column in columns.values()),
+            indexes=(Index("key", tuple(table.key), True, True),) * bool(table.key),
+            foreign_keys=tuple(ForeignKey("", (own,), "public", other, (key,)) for own, other, key in links),
+        )
+        tables[table.name] = Surveyed(table.name, listed, said(table.name), columns)
+    return tables
 
 
-def _table(line: str, fake: Any, estate: Estate, comments: dict[tuple[str, str], str], keys: bool) -> Table:
+def estates(name: str, rows: int = ROWS) -> Iterator[Estate]:
+    blocks = files(__package__).joinpath(f"{name}.txt").read_text("utf-8").split("\n= ")[1:]
+    return (parsed(block, rows) for block in blocks)
+
+
+def parsed(block: str, rows: int) -> Estate:
+    head, *lines = block.replace("\n  ", " ").strip().splitlines()
+    title, locale, *keyless = head.split()
+    (fake := Faker(locale)).seed_instance(title)
+    comments: dict[tuple[str, str], str] = {}
+    estate = Estate(title, [], set(), set(), comments)
+    for line in lines:
+        estate.tables.append(_table(line, fake, estate, comments, not keyless, rows))
+    return estate
+
+
+def _table(
+    line: str, fake: Any, estate: Estate, comments: dict[tuple[str, str], str], keys: bool, rows: int
+) -> Table:
     name, _, written = line.partition(": ")
     types, values, references, fillings = {}, [], {}, []
     for found in filter(None, map(_COLUMN.fullmatch, written.split())):
@@ -156,10 +192,10 @@ def _table(line: str, fake: Any, estate: Estate, comments: dict[tuple[str, str],
             target = next(table for table in estate.tables if table.name == filling[1:])
             key, types[column] = next(iter(target.columns.items()))
             references[column] = f"{target.name}.{key}"
-            values.append([fake.random_element(target.rows)[0] for _ in range(ROWS)])
+            values.append([fake.random_element(target.rows)[0] for _ in range(rows)])
         else:
             types[column], fill = FILLINGS.get(filling) or ("text", _written(filling))
-            values.append([fill(fake, row) for row in range(ROWS)])
+            values.append([fill(fake, row) for row in range(rows)])
         fillings.append(filling)
         {"!": estate.personal, "": estate.harmless}.get(label, set()).add((name, column))
         comments |= {(name, column): comment.replace("_", " ")} if comment else {}

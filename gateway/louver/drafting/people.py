@@ -41,6 +41,9 @@ class Relations:
         for name, key in self.keys.items():
             for stem in {_stem(tables[name].stored.name), _stem(key)} - {()}:
                 self._called[stem].append(name)
+        self._keyed: dict[str, list[str]] = defaultdict(list)
+        for name, key in self.keys.items():
+            self._keyed[key].append(name)
         self.links = {name: list(self._links(table)) for name, table in tables.items()}
         named = {name for name, table in tables.items() if _is_named_for_people(table)}
         unnamed = {name for name, table in tables.items() if _describes_people(table)} - named
@@ -53,6 +56,7 @@ class Relations:
         self.clinical = self._reaching({name for name in tables if _is_clinical(tables[name])})
         lives = {name for name in unnamed if _signs(tables[name]) & _OF_A_LIFE}
         self._described = named | self.lists | lives
+        self._described |= {name for name in tables if self._has_a_row_each(name)}
 
     def about(self, name: str) -> About:
         table = self.tables[name]
@@ -151,12 +155,20 @@ class Relations:
                     declared.add(column)
                     yield from [Link(column, target.name, other, len(key.columns) == 1)] if other else ()
         for name, evidence in table.columns.items():
-            if (
-                name not in declared
-                and evidence.name.has("key", "code")
-                and (link := self._guessed(table, evidence))
+            keyed = evidence.name.has("key", "code") or evidence.values.uuids
+            if name not in declared and (
+                link := (self._guessed if keyed else self._namesake)(table, evidence)
             ):
                 yield link
+
+    def _namesake(self, table: Surveyed, column: Evidence) -> Link | None:
+        """`KUNNR` says nothing, but that one other table has it for its key."""
+        name = column.stored.name
+        owners = self._keyed.get(name, ())
+        if len(owners) != 1 or owners[0] == table.name or column.name.sorts or len(name) < 4:
+            return None
+        alike = self.tables[owners[0]].columns[name].stored.type == column.stored.type
+        return Link(name, owners[0], name) if alike else None
 
     def _guessed(self, table: Surveyed, column: Evidence) -> Link | None:
         stem = _stem(column.stored.name)
@@ -173,9 +185,9 @@ class Relations:
             ] or others
             if len(others) == 1:
                 key = self.tables[others[0]].columns[self.keys[others[0]]]
-                alike = key.stored.type.category == column.stored.type.category and key.name.has(
-                    "key"
-                ) == column.name.has("key")
+                alike = key.stored.type.category == column.stored.type.category and (
+                    key.name.has("key") == column.name.has("key") or column.values.uuids
+                )
                 return Link(column.stored.name, others[0], key.stored.name) if alike else None
         return None
 
@@ -189,6 +201,19 @@ class Relations:
             link.column == self.keys.get(name) or set(_stem(self.tables[link.table].stored.name)) < stem
             for link in self.links[name]
             if link.table in named - {name}
+        )
+
+    def _has_a_row_each(self, name: str) -> bool:
+        """A table with one row for each person describes them, whatever it is called."""
+        table = self.tables[name]
+        columns = (
+            (link.column, table.columns[link.column].values)
+            for link in self.links[name]
+            if link.alone and link.table in self.lists
+        )
+        return not table.said.has("event", "thing") and any(
+            column == self.keys.get(name) or values.distinct == values.count >= 20
+            for column, values in columns
         )
 
     def _names_people(self, name: str) -> bool:
@@ -257,7 +282,9 @@ def _signs(table: Surveyed) -> set[str | None]:
 def _describes_people(table: Surveyed) -> bool:
     """Whether its columns are those of a list of people, whatever it is called."""
     if table.said.has("thing", "event") and not table.said.has("person"):
-        return bool(_signs(table) & {"birth_date", "national_id"}) and not table.said.has("event")
+        return bool(_signs(table) & {"birth_date", "national_id", "sensitive"}) and not table.said.has(
+            "event"
+        )
     return bool(_signs(table) & {*_OF_A_LIFE, "name", "national_id", "email", "phone"})
 
 

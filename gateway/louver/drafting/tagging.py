@@ -1,6 +1,6 @@
-"""Gives each column a tag. Any sign of personal data masks it; only signs of the opposite leave it clear.
+"""Gives each column a tag. Any sign of personal data masks it, and the lack of one never leaves it clear.
 
-The more a table is about people, the more it takes to leave a column of it clear.
+The signs only choose the tag. To be clear, a column must be vouched for: see `vouching`.
 """
 
 from collections.abc import Mapping
@@ -10,6 +10,7 @@ from typing import Final
 
 from louver.drafting.people import Relations
 from louver.drafting.sampling import Evidence, Surveyed
+from louver.drafting.vouching import Setting, is_lookup, is_vouched_for, setting_of
 from louver.drafting.words import PERSONAL, Said
 from louver_policies.masks import BLANK, HIDDEN, REDACT, TOKEN, Bucket, Mask, Truncate
 from louver_policies.model import PUBLIC
@@ -24,15 +25,12 @@ DEFAULTS: Final[dict[str, Mask]] = {
     **dict.fromkeys(("health", "sensitive", "photo", "credential", "free_text", UNSURE), HIDDEN),
 }
 
-# These are facts about someone only in a row that is about someone: a shop has a city, and a wine an age.
-_FACTS: Final = frozenset(
-    {"city", "postcode", "location", "health", "income", "demographic", "age", "personal_date", "sensitive"}
-)
+# A shop has a city too. In a table of things, nothing else that is said of people is taken for harmless.
+_PLACES: Final = frozenset({"city", "postcode", "location"})
+_FACTS: Final = _PLACES | {"health", "income", "demographic", "age", "personal_date", "sensitive"}
 # A column that is named after one of these may hold none: `email_verified`, `phone_type`, `address_id`.
 _STORED_APART: Final = frozenset({"address", "free_text", "photo", "email"})
 _HANDLES: Final = _STORED_APART | {"credential", "card", "bank_account", "ip", "phone", "identifier"}
-_AMOUNTS: Final = ("count", "measure", "time")
-_HARMLESS: Final = (*_AMOUNTS, "category", "region", "flag", "barcode")
 _NATIVE_TYPES: Final = {
     **dict.fromkeys(("inet", "cidr"), "ip"),
     **dict.fromkeys(("point", "geometry", "geography"), "location"),
@@ -51,32 +49,29 @@ class Verdict:
 
 _CLEAR: Final = Verdict(PUBLIC)
 _IDENTIFIER: Final = Verdict("identifier", "it may identify someone outside this store")
-_LONG_NUMBERS: Final = Verdict(UNSURE, "long numbers, which may identify someone")
-_UNKNOWN_TEXT: Final = Verdict(UNSURE, "text that nothing shows to be harmless")
-_TRAIT: Final = Verdict(UNSURE, "it may describe someone")
 
 
 def tag_columns(
     relations: Relations, settled: Mapping[str, Mapping[str, Verdict]]
 ) -> dict[str, dict[str, Verdict]]:
     """`settled` has the columns that the policy tags already."""
-    verdicts = {
-        name: {column: _Judge(one, table, relations).verdict() for column, one in table.columns.items()}
-        | dict(settled.get(name, {}))
-        for name, table in relations.tables.items()
-    }
+    verdicts = {}
+    for name, table in relations.tables.items():
+        setting = setting_of(table, relations)
+        own = {c: _Judge(one, table, setting, relations).verdict() for c, one in table.columns.items()}
+        verdicts[name] = own | dict(settled.get(name, {}))
     # Both ends of a link hold the same values, so what masks one masks the other, and they still join.
     spreading = True
     while spreading:
         spreading = False
         for name, link in ((name, link) for name, links in relations.links.items() for link in links):
-            own, other = verdicts[name][link.column].tag, verdicts[link.table][link.key].tag
-            fresh = DEFAULTS.get(own) == TOKEN and not verdicts[name][link.column].inherited
-            if other not in (PUBLIC, own) and (own == PUBLIC or (fresh and DEFAULTS.get(other) == TOKEN)):
+            mine, other = verdicts[name][link.column].tag, verdicts[link.table][link.key].tag
+            fresh = DEFAULTS.get(mine) == TOKEN and not verdicts[name][link.column].inherited
+            if other not in (PUBLIC, mine) and (mine == PUBLIC or (fresh and DEFAULTS.get(other) == TOKEN)):
                 table, column, tag = name, link.column, other
             # That a patient has a diagnosis is secret, and the list of diagnoses is not.
-            elif other == PUBLIC != own and DEFAULTS.get(own) == TOKEN:
-                table, column, tag = link.table, link.key, own
+            elif other == PUBLIC != mine and DEFAULTS.get(mine) == TOKEN:
+                table, column, tag = link.table, link.key, mine
             else:
                 continue
             verdicts[table][column] = Verdict(tag, "it holds the same values as a masked key", True)
@@ -85,29 +80,28 @@ def tag_columns(
 
 
 class _Judge:
-    def __init__(self, evidence: Evidence, table: Surveyed, relations: Relations) -> None:
-        self._evidence, self._table = evidence, table
+    def __init__(self, evidence: Evidence, table: Surveyed, setting: Setting, relations: Relations) -> None:
+        self._evidence, self._table, self._setting = evidence, table, setting
         self._type, self._values = evidence.stored.type, evidence.values
         # A comment stands in for a name that says little.
-        self._said = evidence.name if evidence.name.whole or not evidence.comment.words else evidence.comment
-        self._about = relations.about(table.name)
-        self._personal = table.name in relations.personal
-        self._clinical = self._personal and table.name in relations.clinical
-        self._linked = any(link.column == evidence.stored.name for link in relations.links[table.name])
+        self._said = evidence.comment if evidence.name.unknown and evidence.comment.words else evidence.name
+        self._about, self._relations = setting.about, relations
+        links = (link for link in relations.links[table.name] if link.column == evidence.stored.name)
+        self._targets = [relations.tables[link.table] for link in links]
+        self._linked = bool(self._targets)
         self._primary = relations.keys.get(table.name) == evidence.stored.name
         self._time = self._type.category in "DT" or self._values.dates
         self._text = self._type.category in "SE" and not (self._values.numbers or self._time)
-        # A list of diagnoses or of cities, and not of whose they are.
-        self._lookup = (
-            table.said.personal in ("health", "city", "sensitive", "demographic")
-            and table.name in relations.keys
-            and not self._personal
-            and sum(column.name.has("key") for column in table.columns.values()) <= 2
-            and len(table.columns) <= 4
-        )
 
     def verdict(self) -> Verdict:
-        steps = (self._by_type, self._by_cue, self._by_values, self._as_key, self._by_table, self._by_shape)
+        steps = (
+            self._by_type,
+            self._by_cue,
+            self._by_values,
+            self._by_link,
+            self._by_table,
+            self._by_default,
+        )
         return next(verdict for step in steps if (verdict := step()))
 
     def _by_type(self) -> Verdict | None:
@@ -140,11 +134,7 @@ class _Judge:
     def _is_excused(self, tag: str, said: Said) -> bool:
         """Whether the column cannot hold what a word of it suggests."""
         if tag in _FACTS:
-            return (
-                self._about == "things"
-                or self._lookup
-                or (tag == "city" and self._linked and said.has("key"))
-            )
+            return self._setting.lookup or (self._about == "things" and tag in _PLACES)
         counts = said.has("count") and not said.has("code") and tag != "credential" and not self._values.long
         return tag in _HANDLES and (
             self._type.category in "BD"
@@ -155,8 +145,14 @@ class _Judge:
         )
 
     def _by_values(self) -> Verdict | None:
-        values, of_things = self._values, self._about == "things" or self._lookup
-        kinds = {kind: share for kind, share in values.kinds.items() if not (of_things and kind in _FACTS)}
+        values, of_things = self._values, self._about == "things"
+        # There is an Isle of Man, and there are films about diseases.
+        wordy = of_things or self._said.has("region")
+        kinds = {
+            kind: share
+            for kind, share in values.kinds.items()
+            if kind not in _FACTS or not (self._is_excused(kind, self._said) or (wordy and share < 0.3))
+        }
         if kind := max(sorted(kinds), key=kinds.__getitem__, default=None):
             if kinds[kind] >= 0.5 and values.prose <= 0.5:
                 return Verdict(kind, "from its values")
@@ -175,97 +171,38 @@ class _Judge:
             return Verdict("location", "its values are like coordinates")
         return None
 
-    def _as_key(self) -> Verdict | None:
-        said, values = self._said, self._values
-        key = self._primary or said.has("key")
-        if self._linked or values.uuids or self._type.name == "uuid":
-            return _CLEAR
-        if not key and (said.has(*_AMOUNTS, "category", "region") or not said.has("code", "barcode")):
-            return None
-        ours = self._about == "things" or (said.has("thing", "event", "barcode") and not said.has("person"))
-        theirs = not ours and (self._about == "people" or said.has("person"))
-        if self._text and values.count and values.coded <= 0.8 and not (ours or values.repeats):
-            # Words, and no counter: a login, it may be.
-            return _CLEAR if self._primary and not theirs and values.name_like < 0.5 else _IDENTIFIER
-        counted = values.dense or not values.long
-        if counted and (key or (self._about != "people" and not self._text)):
-            return _CLEAR
-        if theirs and not values.repeats:
-            return _IDENTIFIER
-        if not (counted or ours or self._primary):
-            return _LONG_NUMBERS
-        return (not ours and self._by_table()) or (_CLEAR if said.whole or not theirs else _TRAIT)
+    def _by_link(self) -> Verdict | None:
+        """A key into a list of diagnoses is as telling as the diagnosis."""
+        listed = (table.said.personal for table in self._targets if is_lookup(table, self._relations))
+        if self._about != "things" and (tag := next(listed, None)):
+            return Verdict(tag, "it refers to a list of such")
+        return _CLEAR if self._linked else None
 
     def _by_table(self) -> Verdict | None:
-        """In `salaries`, even `amount` is an income; and in a patient's row, little is plainly harmless."""
-        tag, said, values = self._table.said.personal, self._said, self._values
-        period = said.whole and said.has("time") and not said.has("measure") and not self._text
-        if self._time or self._lookup or period or said.has("region") or values.plain > 0.5:
+        """In `salaries`, even `amount` is an income."""
+        tag, said = self._table.said.personal, self._said
+        if not tag or tag in ("free_text", "personal_date") or self._setting.lookup:
             return None
-        if (said.has("flag") and said.whole and values.distinct <= 2) or (
-            said.has("category") and tag in _HANDLES
-        ):
-            return None
-        if tag and tag not in ("free_text", "personal_date"):
-            return Verdict(tag, "from its table's name")
-        plain = said.has("thing", "count", "measure") and not said.has("finding")
-        return Verdict(UNSURE, "it may say something of a patient") if self._clinical and not plain else None
-
-    def _by_shape(self) -> Verdict:
-        said, values, about = self._said, self._values, self._about
-        known = said.has(*_HARMLESS, "thing", "event")
-        if about == "people":
-            known &= said.whole or said is self._evidence.comment
-            known &= said.has("count", "event") or not said.has("trait", "measure")
-        document = self._type.category not in "BNDTSE"
-        if (document or values.prose > 0.3) and not (said.has("label", "called") and self._is_of_a_thing()):
-            if values.count and (about == "things" or (values.repeats and known)):
-                return _CLEAR
-            return Verdict("free_text", "free text or documents, which may hold anything")
-        if self._time:
-            return _CLEAR if known or about != "people" or self._type.name.startswith("timestamp") else _TRAIT
-        return self._as_text(known) if self._text else self._as_number(known)
-
-    def _is_of_a_thing(self) -> bool:
-        said, table = self._said, self._table.said
-        inherits = self._about == "records" and table.has("thing") and not table.has("person", "event")
-        return self._about == "things" or self._lookup or said.has("thing") or inherits
-
-    def _as_number(self, known: bool) -> Verdict:
-        said, values = self._said, self._values
-        amount = said.has("time") or (said.has(*_AMOUNTS) and self._about != "people")
-        if values.long > 0.5 and not amount and not (self._about == "things" and known):
-            return _LONG_NUMBERS
-        if self._about == "people" or (self._personal and said.has("standing")):
-            return _CLEAR if known and not said.has("standing") else _TRAIT
-        usual = known or said.has("trait") or self._table.said.has("event", "thing")
-        small = values.count > 0 and values.size < 1000 and not self._personal
-        return _CLEAR if usual or small else Verdict(UNSURE, "nothing says what these numbers are")
-
-    def _as_text(self, known: bool) -> Verdict:
-        said, values = self._said, self._values
-        labels, like_names = said.has("label", "called"), values.name_like > 0.8 and not values.repeats
-        if (labels and self._is_of_a_thing()) or values.plain > 0.5:
-            return _CLEAR
-        if values.handles > 0.8 and not values.repeats and not (said.has("category") and values.count < 30):
-            return Verdict(UNSURE, "its values are like logins")
-        if self._about == "things":
-            doubt = like_names or values.long > 0.5 or not values.count
-            return Verdict(UNSURE, "it may name or number people") if doubt and not known else _CLEAR
-        if values.long or (self._personal and said.has("standing")):
-            return _UNKNOWN_TEXT
-        few = values.repeats or self._type.category == "E" or (values.count < 30 and not like_names)
-        if known and (few or said.has("region")):
-            return _CLEAR
-        if self._about == "people":
-            return _UNKNOWN_TEXT
-        if values.repeats and (labels or values.name_like < 0.5):
-            usual = labels or self._table.said.has("event", "thing") or not self._personal
-            return _CLEAR if usual else _UNKNOWN_TEXT
-        # In a table with no sign of people, titles pass unless there are too few to tell from names.
-        titles = labels and (not like_names or (values.distinct >= 20 and not values.named))
-        return (
-            _CLEAR
-            if values.count and not self._personal and (titles or values.coded > 0.8)
-            else _UNKNOWN_TEXT
+        period = not said.unknown and said.has("time") and not said.has("measure") and not self._text
+        sorts = (
+            said.has("region")
+            or (said.has("flag") and self._values.distinct <= 2)
+            or (said.has("category") and tag in _HANDLES)
         )
+        key = self._primary or (
+            said.has("key") and (said.has("person", "event", "thing") or self._values.uuids)
+        )
+        if self._time or period or sorts or key or self._values.plain > 0.5:
+            return None
+        return Verdict(tag, "from its table's name")
+
+    def _by_default(self) -> Verdict:
+        values = self._values
+        if is_vouched_for(self._evidence, self._setting, self._primary):
+            return _CLEAR
+        if self._type.category not in "BNDTSEU" or values.prose > 0.3:
+            return Verdict("free_text", "free text or documents, which may hold anything")
+        # As tokens, these still join and count.
+        if self._primary or (self._said.has("key", "code") and values.count and not values.repeats):
+            return _IDENTIFIER
+        return Verdict(UNSURE, "its name and its values do not show it to be harmless")

@@ -27,6 +27,7 @@ _YEAR: Final = re.compile(
     r"((?:19|20)\d\d)(?:[-/.]\d\d?[-/.]\d\d?(?:[ T].*)?|(?:0\d|1[0-2])[0-3]\d)"
     r"|\d\d?[-/. ]\w{1,9}[-/. ]((?:19|20)\d\d)"
 )
+_TIME_OF_DAY: Final = re.compile(r"(?<![:+\d-])(?!\d\d:00:00)\d\d:\d\d")
 _UUID: Final = re.compile(r"(?i)[0-9a-f]{8}(?:-?[0-9a-f]{4}){4}[0-9a-f]{8}")
 _JSON_KEY: Final = re.compile(r'"([^"\\]{1,40})"\s*:')
 # Whole values that tell of their kind, which no detector of running text would go by.
@@ -47,9 +48,10 @@ _SEXES: Final = ({"m", "f"}, {"m", "w"}, {"m", "v"}, {"h", "f"}, {"m", "k"})
 class Profile:
     """Each share is of the distinct values. `kinds` has the share that holds each kind of personal data.
 
-    `named` hold a known name, and `name_like` are written as names are. `long` have seven digits or more.
-    `handles` are like logins. `dense` numbers lie as close together as a counter's.
-    `size` is the median of numbers.
+    `named` hold a known name, and `name_like` are written as names are. `long` have seven digits or more,
+    and `round` numbers have a fraction or end in zeros. `handles` are like logins. `worded` hold no digit,
+    and `latin` only letters of that script. `dense` values lie as close together as a counter's.
+    `timed` dates have a time of day. `size` is the median of numbers, or of the years of dates.
     """
 
     count: int = 0
@@ -61,7 +63,11 @@ class Profile:
     coded: float = 0
     handles: float = 0
     long: float = 0
+    round: float = 0
+    worded: float = 0
+    latin: float = 0
     plain: float = 0
+    timed: float = 0
     dates: bool = False
     lifetimes: bool = False
     numbers: bool = False
@@ -77,7 +83,7 @@ class Profile:
     @property
     def repeats(self) -> bool:
         """Whether it holds a few values many times over, as a status does."""
-        return 0 < self.distinct <= min(self.count / 3, 60)
+        return 0 < self.distinct <= min(self.count / 2, 60)
 
 
 def profile(values: Sequence[str], type: SqlType) -> Profile:
@@ -93,7 +99,10 @@ def profile(values: Sequence[str], type: SqlType) -> Profile:
     years = [int(found[1] or found[2]) for value in some if (found := _YEAR.fullmatch(value))]
     dates = type.category == "D" or len(years) > 0.8 * len(some)
     if dates:
-        return Profile(len(filled), len(distinct), dates=True, lifetimes=_are_lifetimes(years))
+        timed, size = share(_TIME_OF_DAY.search), median(years or [0])
+        return Profile(
+            len(filled), len(distinct), dates=True, lifetimes=_are_lifetimes(years), timed=timed, size=size
+        )
     numbers = _numbers(some)
     whole = [int(number) for number in numbers if number.is_integer()]
     long = share(lambda value: sum(map(str.isdigit, value.partition(".")[0] if numbers else value)) > 6)
@@ -110,10 +119,13 @@ def profile(values: Sequence[str], type: SqlType) -> Profile:
         coded=share(lambda value: re.fullmatch(r"[A-Z\d][A-Z\d_./ -]{0,24}", value)),
         handles=share(re.compile(r"[a-z][a-z._]{2,24}\d{0,4}").fullmatch),
         long=long,
+        round=share(re.compile(r"\.|00$").search) if numbers else 0,
+        worded=share(lambda value: not any(map(str.isdigit, value))),
+        latin=share(lambda value: all(letter < "\u0250" for letter in value if letter.isalpha())),
         plain=share(lambda value: "plain value" in sorts_of(folded(value))),
         lifetimes=bool(whole) and min(whole) >= 1900 and max(whole) < 2100 and _are_lifetimes(whole),
         numbers=bool(numbers),
-        dense=len(whole) > 1 and median(b - a for a, b in pairwise(sorted(whole))) < 100,
+        dense=_is_dense(distinct),
         precise=bool(numbers)
         and max(map(abs, numbers)) <= 180
         and share(re.compile(r"\.\d{3}\d*[1-9]").search) > 0.6,
@@ -125,6 +137,13 @@ def _numbers(values: Sequence[str]) -> list[float]:
     with suppress(ValueError):
         return [float(value) for value in values]
     return []
+
+
+def _is_dense(values: Sequence[str]) -> bool:
+    """So are `INV-0017` and `INV-0018`."""
+    digits = (re.sub(r"\D", "", value[:40]) for value in values)
+    counted = sorted({int(number) for number in digits if number})
+    return len(counted) > max(1, len(values) / 2) and median(b - a for a, b in pairwise(counted)) < 20
 
 
 def _are_lifetimes(years: Sequence[int]) -> bool:

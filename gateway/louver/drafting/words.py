@@ -60,7 +60,13 @@ def sorts_of(word: str) -> frozenset[str]:
     """A plural is of its singular's sorts, and `phone2` of `phone`'s."""
     known, bare = _sorts(), word.rstrip("0123456789")
     if word in known:
-        return known[word] | known.get(singular(word), frozenset()) & {"person", "thing", "event"}
+        return known[word] | known.get(singular(word), frozenset()) & {
+            "person",
+            "thing",
+            "event",
+            "vague",
+            "worker",
+        }
     forms = (bare, singular(bare), bare.removesuffix("es"), bare.removesuffix("en"))
     return next(
         (known[form] for form in forms if form in known and (form == bare or len(form) > 2)), frozenset()
@@ -77,11 +83,11 @@ def singular(word: str) -> str:
 
 @dataclass(frozen=True)
 class Said:
-    """`sorts` are those of its words and phrases. It is `whole` if every word is known."""
+    """`sorts` are those of its words and phrases. `unknown` are its other words."""
 
     words: tuple[str, ...]
     sorts: frozenset[str]
-    whole: bool
+    unknown: frozenset[str]
 
     def has(self, *sorts: str) -> bool:
         return not self.sorts.isdisjoint(sorts)
@@ -95,16 +101,17 @@ class Said:
 def said(text: str) -> Said:
     words = tuple(part for word in _WORD.findall(folded(_HUMP.sub(" ", text))) for part in _parts(word))
     sorts: set[str] = set()
-    whole, start = True, 0
+    unknown, start = set(), 0
     while start < len(words):
         # The longest phrase wins, so that `last_login` is a time and no identifier.
         ends = range(min(start + _LONGEST_PHRASE, len(words)), start + 1, -1)
         end = next((end for end in ends if "".join(words[start:end]) in _sorts()), start + 1)
         found = sorts_of(word := "".join(words[start:end]))
-        whole &= bool(found) or word.isdigit()
+        if not (found or word.isdigit()):
+            unknown.add(word)
         sorts |= found or set(_inside(word))
         start = end
-    return Said(words, frozenset(sorts), whole)
+    return Said(words, frozenset(sorts), frozenset(unknown))
 
 
 @lru_cache(maxsize=1 << 16)
