@@ -31,8 +31,9 @@ def load_policy(path: Path, read: Reading | None = None, *, secrets: bool = True
     sections = gather(path, findings)
     tags = {name: read_tag(name, node) for name, node in sections["tags"].items()}
     tag_names = frozenset({PUBLIC, *tags})
+    capped = frozenset(name for name, tag in tags.items() if tag.is_capped)
     sources = {
-        name: read_source(name, node, tag_names, sections["users"])
+        name: replace(read_source(name, node, tag_names, sections["users"]), capped=capped)
         for name, node in sections["sources"].items()
     }
     budgets = {name: read_budget(name, node) for name, node in sections["budgets"].items()}

@@ -96,7 +96,10 @@ class Function:
 
 @dataclass(frozen=True)
 class Source:
-    """`url` has its variable resolved and, if it is a path, is absolute."""
+    """`url` has its variable resolved and, if it is a path, is absolute.
+
+    `capped` are the policy's tags that no role may see in clear.
+    """
 
     name: str
     url: str = field(repr=False)
@@ -106,6 +109,7 @@ class Source:
     functions: frozenset[Function]
     place: Place
     joint: Joint | None
+    capped: frozenset[str] = frozenset()
 
     @cached_property
     def tagged(self) -> Mapping[tuple[str, ...], Mapping[str, list[ColumnRule]]]:

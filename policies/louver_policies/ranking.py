@@ -44,6 +44,11 @@ def is_pseudonym(mask: Mask) -> bool:
     return any(_RANKS["hash"] <= _rank(branch) <= _RANKS["token"] for branch in branches(mask))
 
 
+def is_reversible(mask: Mask) -> bool:
+    """Whether some rows get a stand-in that `reveals` turns back."""
+    return any(branch in (masks.TOKEN, masks.VAULT) for branch in branches(mask))
+
+
 def strictest(choices: dict[str, Mask], reversible: frozenset[str]) -> str | None:
     """The tag whose mask shows least, or None if they cannot be ranked.
 

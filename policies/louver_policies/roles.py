@@ -24,7 +24,7 @@ from louver_policies.model import (
 )
 from louver_policies.nodes import Fields, Node
 from louver_policies.problems import Problem, some_of
-from louver_policies.ranking import strictest
+from louver_policies.ranking import is_reversible, strictest
 from louver_policies.tags import Tag
 
 
@@ -60,15 +60,21 @@ class Definitions:
 
 
 def read_roles(entries: Mapping[str, Node], defined: Definitions) -> dict[str, Role]:
-    return {
-        name: _role(name, terms, defined) for name, terms in read_terms(entries, defined.patterns).items()
+    terms = read_terms(entries, defined.patterns)
+    undoes = {
+        name: [_reversible(key, own.fields.get(key), defined.tags) for key in ("reveals", "looks_up")]
+        for name, own in terms.items()
     }
+    undone = frozenset(tag for pair in undoes.values() for tags in pair for tag in tags)
+    return {name: _role(name, own, defined, undoes[name], undone) for name, own in terms.items()}
 
 
-def _role(name: str, terms: Terms, defined: Definitions) -> Role:
-    fields = terms.fields
-    reveals, looks_up = (_reversible(key, fields.get(key), defined.tags) for key in ("reveals", "looks_up"))
-    sight = _Sight(name, fields, defined, reveals | looks_up)
+def _role(
+    name: str, terms: Terms, defined: Definitions, undoes: list[frozenset[str]], undone: frozenset[str]
+) -> Role:
+    """It `undoes` the tokens of some tags, by `reveals` and `looks_up`. `undone` has those of all roles."""
+    fields, (reveals, looks_up) = terms.fields, undoes
+    sight = _Sight(name, fields, defined, reveals | looks_up, undone)
     budget, counted = _statistics(terms, defined) if "budget" in fields else (None, [])
     return Role(
         name,
@@ -125,10 +131,17 @@ def _statistics(terms: Terms, defined: Definitions) -> tuple[Budget | None, list
 class _Sight:
     """One role's masks and filters, applied to the tables that it names."""
 
-    def __init__(self, role: str, fields: Fields, defined: Definitions, reversible: frozenset[str]) -> None:
+    def __init__(
+        self,
+        role: str,
+        fields: Fields,
+        defined: Definitions,
+        reversible: frozenset[str],
+        undone: frozenset[str],
+    ) -> None:
         self._role = role
         self._defined = defined
-        self._reversible = reversible
+        self._reversible, self._undone = reversible, undone
         self._rows = fields.get("rows")
         self.sees = dict(self._read_sees(fields.get("sees")))
         self._conditions = self._read_rows()
@@ -227,7 +240,10 @@ class _Sight:
 
     def _winner(self, tags: tuple[str, ...], source: Source, read: Collection[str]) -> Shown | None:
         choices = {tag: self._shown(tag).mask for tag in tags}
-        if tag := strictest(choices, self._reversible):
+        # Under a ceiling, a token that another role can turn back would be a way round it.
+        capped = not source.capped.isdisjoint(tags)
+        undone = {tag for tag in self._undone & set(tags) if capped and is_reversible(choices[tag])}
+        if tag := strictest(choices, self._reversible | undone):
             return None if choices[tag] == HIDDEN else self._shown(tag)
         masks = " and ".join(f"{spell(mask)} ({tag})" for tag, mask in choices.items())
         for table, columns in source.tagged[tags].items():

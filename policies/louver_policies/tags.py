@@ -17,6 +17,10 @@ class Tag:
     at_most: Mask
     place: Place
 
+    @property
+    def is_capped(self) -> bool:
+        return not within(CLEAR, self.at_most)
+
     def hold(self, mask: Mask, node: Node, what: str) -> None:
         """Records a problem at `node` unless `mask` is within the ceiling."""
         if not within(mask, self.at_most):

@@ -7,7 +7,9 @@ from decimal import Decimal
 from functools import cache
 
 # A URL may hold a password, and a hierarchy is known by its content.
-_LEFT_OUT = frozenset({"place", "url", "api_key", "canaries", "decoys", "file", "warnings", "version"})
+_LEFT_OUT = frozenset(
+    {"place", "url", "api_key", "canaries", "decoys", "file", "warnings", "version", "capped"}
+)
 _UNORDERED = frozenset({"values"})
 
 

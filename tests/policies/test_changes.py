@@ -37,6 +37,8 @@ GAINS = [
     ("{default: redact}", "{default: clear}", "gains sight (now clear; was redact) of s.people.name", True),
     ("{amount: public}", "{amount: public, x: name}", "(now redact; was hidden) of s.pay.x", True),
     ("bucket: 10", "bucket: 5", "(now {bucket: 5}; was {bucket: 10}) of s.people.age", True),
+    ("bucket: 10", "bucket: 15", "(now {bucket: 15}; was {bucket: 10})", False),
+    ("{default: redact}", "{default: {when: id > 1, then: redact, else: blank}}", "of s.people.name", False),
     ("{bucket: 10}", "{noise: 5}", "now {noise: 5}", False),
     ("id > 1", "id > 0", "of s.people.town", False),
     ("else: blank", "else: redact", "of s.people.town", True),
@@ -100,6 +102,28 @@ def test_a_gain_fails_and_its_undoing_passes(diff, old, new, line, reversible):
     assert (status, line in output) == (1, True), output
     status, output = diff(edited, POLICY)
     assert (status, "\n- " in output) == (0, True) if reversible else status == 1, output
+
+
+@pytest.mark.parametrize(
+    ("written", "old", "new", "line"),
+    [
+        (
+            "pay: {person: {via: o, table: orders, key: id}, columns: {amount: public}}",
+            "orders: {person: person_id",
+            "orders: {person: id",
+            "other people are now protected in statistics of s.pay",
+        ),
+        ("pay: {person: id, columns: {amount: {tag: public, values: [1]}}}", "[1]", "[1, 2]", "gains groups"),
+        ("", "looks_up: email", "looks_up: email, sees: {email: {keep_last: 1}}", "gains sight"),
+    ],
+)
+def test_what_is_gained_by_way_of_something_else(diff, written, old, new, line):
+    text = (
+        POLICY.replace("pay: {person: person_id, columns: {amount: public}}", written) if written else POLICY
+    )
+    status, output = diff(text, edited := text.replace(old, new))
+    assert (status, line in output) == (1, True), output
+    assert written or "token, which it can turn back" in diff(edited, text)[1]
 
 
 def test_layout_and_place_make_no_difference(diff):

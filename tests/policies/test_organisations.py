@@ -82,6 +82,14 @@ def test_what_extending_cannot_do(problems_of, text, message):
     assert message in problems_of(f"{SHOP}  {text}")[0]
 
 
+def test_a_token_that_any_role_turns_back_is_no_way_round_a_ceiling(policy_of):
+    text = SHOP.replace("amount: name", "amount: [account, card]").replace(
+        "tags: {", "tags: {account: {default: token}, "
+    )
+    policy = policy_of(text + "  r: {reads: s.hr.pay}\n  q: {reveals: account}")
+    assert policy.roles["r"].tables["s"]["hr.pay"].columns["amount"].tag == "card"
+
+
 def test_a_filter_by_tag_holds_on_each_such_column_and_passes_on(role_of):
     found = filters(role_of("reads: s.*, rows: {'tag:store': mine}"))
     assert found["orders"] == "mine, where value is shop"

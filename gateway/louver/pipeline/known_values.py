@@ -106,6 +106,7 @@ class KnownSets:
         return task
 
     async def _read(self, session: Session, gathering: Gathering) -> None:
+        await session.open_source.view(session.caller.role)
         templates = await session.open_source.templates(session.caller, "UTC", ())
         runner, count = Runner(session, templates, (), ()), gathering.count
         for key, table in templates.planning.view.tables.items():

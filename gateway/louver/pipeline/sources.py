@@ -5,7 +5,7 @@ When the catalog changes, all that was made from it is dropped at once.
 
 import asyncio
 from collections.abc import Mapping, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from time import monotonic
 
@@ -20,7 +20,7 @@ from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.relations import keywords
 from louver.sql.system.visible import visible_tables
 from louver.sql.templates import Templates
-from louver.sql.view import View, make_view
+from louver.sql.view import View, store_names
 from louver_connectors.catalog import Catalog
 from louver_connectors.opening import open_store
 from louver_connectors.store import Store, StoreError
@@ -107,25 +107,26 @@ class OpenSource:
         return self.catalog
 
     async def view(self, role: Role) -> tuple[View, SystemCatalog]:
+        """For whoever goes through all of its tables, which are fitted here, off the loop."""
+        view, system = await self._view(role)
+        with giving_way():
+            await asyncio.to_thread(len, view.tables)
+        return view, system
+
+    async def _view(self, role: Role) -> tuple[View, SystemCatalog]:
         catalog, dialect = await self.current(), self.store.dialect
 
         def make() -> tuple[View, SystemCatalog]:
-            view = make_view(self.policy, role, catalog, dialect)
-            system = SystemCatalog(self.policy.name, role.name, visible_tables(view), catalog.collation)
-            # These go through every table once, which is not for the loop or the first query to do.
-            _ = view.schemas, view.attributes, view.clear_columns, system.objects
-            return view, system
-
-        async def made() -> tuple[View, SystemCatalog]:
-            with giving_way():
-                return await asyncio.to_thread(make)
+            view = View(self.policy, role, store_names(self.policy, catalog, dialect), dialect)
+            tables = partial(visible_tables, view)
+            return view, SystemCatalog(self.policy.name, role.name, tables, catalog.collation)
 
         if role.name not in self._views:
-            self._views[role.name] = asyncio.ensure_future(made())
+            self._views[role.name] = asyncio.ensure_future(asyncio.to_thread(make))
         return await asyncio.shield(self._views[role.name])
 
     async def templates(self, caller: Caller, timezone: str, search_path: Sequence[str]) -> Templates:
-        view, system = await self.view(caller.role)
+        view, system = await self._view(caller.role)
         self._used.add(caller.role.name)
         schemas = {"public", "pg_catalog", "information_schema", *view.schemas}
         named = (caller.user if schema == "$user" else schema for schema in search_path)
@@ -142,7 +143,7 @@ class OpenSource:
     async def get_ready(self, previous: "OpenSource", roles: Mapping[str, Role]) -> None:
         """Makes the views that were in use, so that no query has to wait for its own after a reload."""
         for name in previous._used & roles.keys():
-            await self.view(roles[name])
+            await self._view(roles[name])
             self._used.add(name)
         if monotonic() > self.fresh_until:
             await self.refresh()

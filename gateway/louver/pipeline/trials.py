@@ -14,7 +14,7 @@ from msgspec.structs import astuple
 from louver.errors import Refusal
 from louver.sql.plan import Planning
 from louver.sql.tree import Column, Constant, Parameter, Select, Visible
-from louver.sql.view import View, authored_sql, fit_tables, is_authored, is_per_row, key_of, store_names
+from louver.sql.view import View, authored_sql, is_authored, is_per_row, key_of, store_names
 from louver.sql.walk import TRUE, new_id
 from louver_connectors.catalog import Catalog, StoreTable
 from louver_connectors.store import DialectName
@@ -33,7 +33,9 @@ _FULL_REPORTS = 3
 class _Table:
     """A table as a trial can tell it from another. Each shape is a number, equal for equal shapes."""
 
-    def __init__(self, rule: TableRule, stored: StoreTable | None, shapes: dict[Hashable, int]) -> None:
+    def __init__(
+        self, rule: TableRule, stored: StoreTable | None, shapes: dict[Hashable, int], capped: frozenset[str]
+    ) -> None:
         def number(shape: Hashable) -> int:
             return shapes.setdefault(shape, len(shapes))
 
@@ -41,9 +43,12 @@ class _Table:
         columns = stored.columns if stored else ()
         by_word: dict[str, list[Hashable]] = defaultdict(list)
         self._columns: dict[str, int] = {}
+        ceilings = {
+            name.lower() for name, column in rule.columns.items() if not capped.isdisjoint(column.tags)
+        }
         for column in columns:
             self._columns[column.name] = shape = number(astuple(column)[1:])
-            by_word[_first_word(column.name)].append((column.name, shape))
+            by_word[_first_word(column.name)].append((column.name, shape, column.name.lower() in ceilings))
         by_word[_first_word(stored.name if stored else "")].append(rule.name)
         self._words = {word: number(tuple(named)) for word, named in by_word.items()}
         self.words = self._words.keys()
@@ -69,7 +74,10 @@ class Trials:
         self._names = names = store_names(source, catalog, dialect)
         shapes: dict[Hashable, int] = {}
         rules = source.tables
-        self._tables = {name: _Table(rule, names.table(key_of(name)), shapes) for name, rule in rules.items()}
+        self._tables = {
+            name: _Table(rule, names.table(key_of(name)), shapes, source.capped)
+            for name, rule in rules.items()
+        }
         known = {word for table in self._tables.values() for word in table.words}
         self._words = cache(lambda sql: tuple(sorted({"", *_WORD.findall(sql.lower())} & known)))
         self._unread = set(rules)
@@ -89,7 +97,7 @@ class Trials:
         del self._column_cases, self._table_cases
 
     def _fit(self, role: Role, grants: dict[str, TableGrant]) -> list[Problem]:
-        view = fit_tables(self._source, role, self._names, self._dialect, grants)
+        view = View(self._source, role, self._names, self._dialect, grants)
         return [*view.problems, *_unplannable(view)]
 
     def _untried(self, grants: Grants) -> dict[str, TableGrant]:

@@ -90,7 +90,7 @@ def _overloads(
 
     if function.name in signatures():
         return
-    if function.name.startswith(REACHING):
+    if function.name.lower().startswith(REACHING):
         raise Refusal(NO_FUNCTION, "it reaches past its arguments, and so past the policy")
     found = [f for f in catalog.functions if f.path[-1] == function.name and f.schema == function.schema]
     if any("." in part for one in found for part in one.path):

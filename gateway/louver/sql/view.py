@@ -1,10 +1,12 @@
 """What one role sees of one source: the policy's grants, fitted to the store's catalog.
 
-A view is made once and never changes. What no longer fits the store is blocked, never shown bare.
+Each table is fitted when it is first asked for, and never changes. What no longer fits the store is blocked,
+never shown bare.
 """
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -14,7 +16,7 @@ from functools import cached_property
 from msgspec import Struct
 from msgspec.structs import astuple
 
-from louver.errors import NO_COLUMN, Refusal
+from louver.errors import FORBIDDEN, NO_COLUMN, Refusal
 from louver.masks.columns import Misfit, mask_column
 from louver.masks.keyed import KeyedMask
 from louver.sql.binding import bind_expression
@@ -22,6 +24,7 @@ from louver.sql.binding.coercion import cast, condition
 from louver.sql.binding.operators import over_query
 from louver.sql.binding.scope import Entry, Named
 from louver.sql.failure import can_fail
+from louver.sql.lazy import Lazy
 from louver.sql.literals import canonical
 from louver.sql.own_functions import OwnFunctions
 from louver.sql.respelling import TypeName
@@ -51,6 +54,7 @@ TableKey = tuple[str, str]
 
 # Looking for a near miss costs time in the number of names, so a flood of problems gets none.
 _MOST_SUGGESTIONS = 50
+_ATTRIBUTE = re.compile(r"(?<!:):(?!:)(\w*)")
 
 
 class VisibleColumn(Struct, frozen=True):
@@ -121,43 +125,87 @@ class VisibleTable(Struct, frozen=True):
         return tuple(usable[name] for name in key if name) if set(key) <= set(usable) else ()
 
 
-@dataclass(frozen=True, eq=False)
 class View:
-    """`blocked` gives the cause for each granted table that cannot be served. `problems` fail a check."""
+    """`blocked` gives the cause for each granted table that cannot be served.
 
-    source: Source
-    role: Role
-    catalog: Catalog
-    dialect: DialectName
-    tables: Mapping[TableKey, VisibleTable]
-    blocked: Mapping[TableKey, str]
-    problems: Sequence[Problem]
-    stored: StoreNames
+    `met` has the problems of the tables fitted so far. `clear_columns` goes by the store's own names for
+    tables and columns. Going through `tables` fits them all, which is work for a thread.
+    """
 
-    @cached_property
-    def schemas(self) -> frozenset[str]:
-        return frozenset(schema for schema, _ in (*self.tables, *self.blocked))
+    def __init__(
+        self,
+        source: Source,
+        role: Role,
+        names: StoreNames,
+        dialect: DialectName,
+        grants: Mapping[str, TableGrant] | None = None,
+    ) -> None:
+        """With `grants`, it has those alone, as rows."""
+        self.source, self.role, self.stored, self.dialect = source, role, names, dialect
+        self.catalog = names.catalog
+        self._grants = [by[source.name] for by in (role.tables, role.statistics) if source.name in by]
+        rows = role.tables.get(source.name, {}) if grants is None else grants
+        counted: Mapping[str, TableGrant] = role.statistics.get(source.name, {}) if grants is None else {}
+        listed = {key_of(name): name for name in (*counted, *rows)}
+        paths = {table.path: key for key in listed if (table := names.table(key))}
+        fitting = _Fitting(source, names, dialect)
+        twice = _listed_twice(source, names) if grants is None else []
+        fitting.problems.extend(_twice(*pair) for pair in twice)
+        doubled = {key_of(name) for rule, other in twice for name in (rule.name, other)}
+
+        def fit(key: TableKey) -> VisibleTable | None:
+            name = listed[key]
+            with fitting.noting():
+                if key not in doubled:
+                    return fitting.table((rows if name in rows else counted)[name], name not in rows)
+            return None
+
+        def cause(key: TableKey) -> str | None:
+            if key in doubled:
+                return "the policy lists it twice"
+            unfit = "it no longer fits the policy; `louver check` says why"
+            return None if key in tables else _unreadable(names.catalog, listed[key]) or unfit
+
+        def clear(path: tuple[str, ...]) -> frozenset[str] | None:
+            table = tables.get(paths[path])
+            return frozenset(c.stored.name for c in table.columns if c.clear) if table else None
+
+        # None of these may hold `self`: a view is freed by its reference count.
+        self.tables = tables = Lazy(listed, fit)
+        self.blocked, self.clear_columns = Lazy(listed, cause), Lazy(paths, clear)
+        self.met: Sequence[Problem] = fitting.problems
+        self.schemas = frozenset(schema for schema, _ in listed)
+        self._listed = listed
+
+    @property
+    def problems(self) -> Sequence[Problem]:
+        """Those of every table. They fail a check."""
+        len(self.tables)
+        return self.met
 
     @cached_property
     def folded(self) -> Mapping[TableKey, TableKey]:
         """Each table's key, by the same in small letters."""
-        return {(key[0].lower(), key[1].lower()): key for key in reversed((*self.tables, *self.blocked))}
-
-    @cached_property
-    def clear_columns(self) -> Mapping[tuple[str, ...], frozenset[str]]:
-        """By the store's own names for tables and columns."""
-        tables = self.tables.values()
-        return {t.store.path: frozenset(c.stored.name for c in t.columns if c.clear) for t in tables}
+        return {(key[0].lower(), key[1].lower()): key for key in reversed([*self._listed])}
 
     @cached_property
     def attributes(self) -> frozenset[str]:
-        """The names of the user's attributes that filters and masks use."""
-        tables = self.tables.values()
-        authored = [c.value for table in tables for c in table.columns if is_authored(c.grant.mask)]
-        nodes = (
-            node for value in (*authored, *(t.filter for t in tables if t.filter)) for node in walk(value)
-        )
-        return frozenset(str(node.key) for node in nodes if type(node) is Parameter)
+        """The names of the user's attributes that filters and masks may use."""
+        sqls = {
+            *(one.sql for grants in self._grants for one in grants.conditions.values() if one),
+            *(
+                sql
+                for grants in self._grants
+                for one in grants.shown.values()
+                for sql in authored_sql(one.mask)
+            ),
+        }
+        return frozenset(name for sql in sqls for name in _ATTRIBUTE.findall(sql))
+
+    def holding(self, tag: str) -> list[VisibleTable]:
+        """The tables that have a column with this tag, found without fitting the others."""
+        names = {name: None for tags, tables in self.source.tagged.items() if tag in tags for name in tables}
+        return [table for name in names if (table := self.tables.get(key_of(name)))]
 
 
 def key_of(name: str) -> TableKey:
@@ -228,45 +276,9 @@ def store_names(source: Source, catalog: Catalog, dialect: DialectName) -> Store
     return replace(names, own=OwnFunctions(source, catalog, dialect, names))
 
 
-def make_view(source: Source, role: Role, catalog: Catalog, dialect: DialectName) -> View:
-    names = store_names(source, catalog, dialect)
-    rows, counted = (grants.get(source.name, {}) for grants in (role.tables, role.statistics))
-    return fit_tables(source, role, names, dialect, rows, counted, _listed_twice(source, names))
-
-
-def fit_tables(
-    source: Source,
-    role: Role,
-    names: StoreNames,
-    dialect: DialectName,
-    rows: Mapping[str, TableGrant],
-    counted: Mapping[str, TableGrant] = {},
-    twice: Sequence[tuple[TableRule, str]] = (),
-) -> View:
-    """A view of these grants alone. `twice` has the pairs of listed tables that are one in the store."""
-    tables: dict[TableKey, VisibleTable] = {}
-    blocked: dict[TableKey, str] = {}
-    fitting = _Fitting(names, dialect)
-    for name, grant in {**counted, **rows}.items():
-        try:
-            tables[key_of(name)] = fitting.table(grant, statistics=name not in rows)
-        except _Unfit as unfit:
-            fitting.problems.append(unfit.problem)
-            cause = (
-                _unreadable(names.catalog, name) or "it no longer fits the policy; `louver check` says why"
-            )
-            blocked[key_of(name)] = cause
-    for rule, other in twice:
-        fitting.problems.append(_twice(rule, other))
-        for key in {key_of(rule.name), key_of(other)} & tables.keys():
-            del tables[key]
-            blocked[key] = "the policy lists it twice"
-    return View(source, role, names.catalog, dialect, tables, blocked, fitting.problems, names)
-
-
 def listing_problems(source: Source, catalog: Catalog, dialect: DialectName) -> list[Problem]:
     """What the policy lists and the store lacks, or has under another name too, whoever reads it."""
-    fitting = _Fitting(names := store_names(source, catalog, dialect), dialect)
+    fitting = _Fitting(source, names := store_names(source, catalog, dialect), dialect)
     for rule in source.tables.values():
         with fitting.noting():
             scan = fitting.scan(rule.name, rule.place)
@@ -316,6 +328,7 @@ def _parts(mask: Mask) -> Iterator[Mask]:
 
 @dataclass(frozen=True)
 class _Fitting:
+    source: Source
     names: StoreNames
     dialect: DialectName
     problems: list[Problem] = field(default_factory=list)
@@ -427,8 +440,10 @@ class _Fitting:
             for text in (part.text for part in parts if isinstance(part, masks.Constant)):
                 canonical(text, stored.type)
             conditions = (self.bind(part.condition, scan, names) for part in parts if isinstance(part, When))
-            has_sql = any(isinstance(part, Sql) for part in parts)
-            may_fail = can_fail(value) if has_sql else any(map(can_fail, conditions))
+            sqls = [self.bind(part.expression, scan, names) for part in parts if isinstance(part, Sql)]
+            if capped := next(filter(None, (self.capped_in(sql, scan) for sql in sqls)), None):
+                raise Refusal(FORBIDDEN, f"its SQL ranks as clear, and reads {capped}")
+            may_fail = can_fail(value) if sqls else any(map(can_fail, conditions))
         except (Misfit, Refusal) as error:
             where = f"column {scan.table.name}.{name} ({granted.rule.place})"
             raise _Unfit(
@@ -437,6 +452,28 @@ class _Fitting:
         if not (is_authored(granted.mask) or is_per_row(granted.mask)):
             self._bound[case] = real, value
         return VisibleColumn(name, granted, stored, value, may_fail, self.names.collation_may_fail(stored))
+
+    def capped_in(self, value: Expr, scan: Scan) -> str | None:
+        """A column under a ceiling, which a mask of another tag must not hand out."""
+        nodes = walk(value)
+        tables = {node.id: node.table for node in (scan, *nodes) if type(node) is Scan}
+        read = {
+            (table.path, table.columns[node.index].name.lower())
+            for node in nodes
+            if type(node) is Column and (table := tables.get(node.relation))
+        }
+        return min(filter(None, map(self.capped.get, read)), default=None)
+
+    @cached_property
+    def capped(self) -> dict[tuple[tuple[str, ...], str], str]:
+        return {
+            (table.path, column.name.lower()): f'{name}.{column.name}, which is under the at_most of "{tag}"'
+            for tags, tables in self.source.tagged.items()
+            for tag in sorted(self.source.capped.intersection(tags))
+            for name, columns in tables.items()
+            if (table := self.names.table(key_of(name)))
+            for column in columns
+        }
 
     def row_key(self, scan: Scan, table: TableGrant) -> Expr | None:
         """What tells one row's noise from another's: its person, else its primary key."""

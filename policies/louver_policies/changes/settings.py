@@ -40,7 +40,7 @@ _ORDERS: Final = (
     ("refuse", "redact", "placeholder", "clear"),
     ("label", "top", "decimals", "scores"),
 )
-_LEFT_OUT: Final = frozenset({"place", "tables", "statistics", "sees"})
+_LEFT_OUT: Final = frozenset({"place", "tables", "statistics", "sees", "capped"})
 _SPELLINGS: Final = {
     "known_tags": "detection known",
     "ner": "detection ner",

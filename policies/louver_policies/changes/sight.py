@@ -2,13 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from fractions import Fraction
 
 from louver_policies.changes.change import Change, Effect
 from louver_policies.grants import Grants, Shown, filter_text
 from louver_policies.mask_syntax import spell
-from louver_policies.masks import BLANK, CLEAR, HIDDEN, Generalize, Mask, Sql, When
-from louver_policies.model import Filter, Filters, Inherited, Policy, Role, Source, TableRule
-from louver_policies.ranking import branches, is_pseudonym, within
+from louver_policies.masks import BLANK, CLEAR, HIDDEN, Bucket, Generalize, Mask, Sql, When
+from louver_policies.model import Filter, Filters, Inherited, Person, Policy, Role, Source, TableRule, Via
+from louver_policies.ranking import branches, is_pseudonym, is_reversible, within
 
 _Finding = tuple[Effect, str]
 _VERBS = {"gain": "gains", "loss": "loses", "neither": "keeps"}
@@ -36,6 +37,7 @@ class _Access:
     def __init__(self, role: Role | None, source: str) -> None:
         self.rows = role.tables.get(source) if role else None
         self.counted = role.statistics.get(source) if role else None
+        self.reveals = role.reveals | role.looks_up if role else frozenset()
 
     def of(self, table: str) -> tuple[Grants, str] | None:
         if self.rows and table in self.rows:
@@ -57,7 +59,10 @@ class _Comparison:
                 suspects.update(old or (), new or ())
                 continue
             suspects |= old.outlines.keys() ^ new.outlines.keys() | edited
-            if _conditions(old) != _conditions(new) or (edited and new.conditions):
+            # Filters and people pass from one table to another.
+            if _conditions(old) != _conditions(new) or (
+                edited and (new.conditions or new is self._new.counted)
+            ):
                 suspects.update(new)
             for tags in old.shown.keys() | new.shown.keys():
                 if self._column(old.shown.get(tags), new.shown.get(tags)):
@@ -77,8 +82,8 @@ class _Comparison:
         rule, earlier = new.source.tables[table], old.source.tables[table] if old is not None else None
         if finding := self._filters(table, old, new):
             yield finding, ""
-        if earlier and before == after == "statistics":
-            yield from _statistics(earlier, rule)
+        if old is not None and before == after == "statistics":
+            yield from _statistics(old.source, new.source, table)
         known = earlier.columns if earlier else {}
         for name in {**known, **rule.columns}:
             was = old.shown.get(known[name].tags) if old is not None and name in known else None
@@ -88,7 +93,7 @@ class _Comparison:
 
     def _column(self, old: Shown | None, new: Shown | None) -> _Finding | None:
         if (pair := (id(old), id(new))) not in self._columns:
-            self._columns[pair] = _column(old, new)
+            self._columns[pair] = _column(old, new, self._new.reveals)
         return self._columns[pair]
 
     def _filters(self, table: str, old: Grants | None, new: Grants) -> _Finding | None:
@@ -112,14 +117,24 @@ def _conditions(grants: Grants) -> dict[str, str | None]:
     return {key: condition.sql if condition else None for key, condition in grants.conditions.items()}
 
 
-def _statistics(old: TableRule, new: TableRule) -> Iterator[tuple[_Finding, str]]:
-    if old.people != new.people:
-        protected = "other people are" if new.kinds else "nobody is"
+def _ways(source: Source, table: str) -> dict[str, list[Person | Via]]:
+    """Every step from a table to each kind of its people."""
+    ways = {kind: [way] for kind, way in source.tables[table].kinds.items()}
+    for kind, steps in ways.items():
+        while isinstance(last := steps[-1], Via):
+            steps.append(source.tables[last.table].kinds[kind])
+    return ways
+
+
+def _statistics(old: Source, new: Source, table: str) -> Iterator[tuple[_Finding, str]]:
+    if _ways(old, table) != (ways := _ways(new, table)):
+        protected = "other people are" if ways else "nobody is"
         yield ("gain", f"may gain, as {protected} now protected in statistics of"), ""
-    for name, column in new.columns.items():
-        if (was := old.columns.get(name)) and (
-            (set(was.values or ()), was.between) != (set(column.values or ()), column.between)
-        ):
+    for name, now in new.tables[table].columns.items():
+        was = old.tables[table].columns.get(name, now)
+        if was.values and not (now.values and set(now.values) <= set(was.values)):
+            yield ("gain", "gains groups, beyond the values that were listed, in statistics of"), name
+        elif (set(was.values or ()), was.between) != (set(now.values or ()), now.between):
             yield ("neither", "has other public values or bounds for"), name
 
 
@@ -152,18 +167,27 @@ def _implies(filters: Filters, others: Filters) -> bool:
     return all(any(holds(one, other) for one in filters) for other in others)
 
 
-def _column(old: Shown | None, new: Shown | None) -> _Finding | None:
+def _column(old: Shown | None, new: Shown | None, reveals: frozenset[str]) -> _Finding | None:
     before, after = (shown.mask if shown else HIDDEN for shown in (old, new))
     was, now = spell(before), spell(after)
     effect = mask_effect(before, after)
     if old and new and old.tag != new.tag and is_pseudonym(before) and is_pseudonym(after):
         # They now match those of other columns, and may be ones that the role can reveal.
         effect, was, now = "gain", f"{was} of {old.tag}", f"{now} of {new.tag}"
+    elif effect and new and new.tag in reveals and is_reversible(after) and not _shows(before, after):
+        effect, now = "gain", f"{now}, which it can turn back"
     if effect is None:
         return None
     if was == now:
         was = "with another hierarchy"
     return effect, f"{_VERBS[effect]} sight (now {now}; was {was}) of"
+
+
+def _shows(old: Mask, new: Mask) -> bool:
+    """Whether each value that can be had from the tokens of `new` could be had under `old`."""
+    if isinstance(old, When) and isinstance(new, When) and old.condition == new.condition:
+        return _shows(old.then, new.then) and _shows(old.otherwise, new.otherwise)
+    return not is_reversible(new) or all(one == CLEAR or is_reversible(one) for one in branches(old))
 
 
 def mask_effect(old: Mask, new: Mask) -> Effect | None:
@@ -174,6 +198,8 @@ def mask_effect(old: Mask, new: Mask) -> Effect | None:
         before, after = dict(old.ancestors), dict(new.ancestors)
         pairs = {("*", "*"), *((before.get(v, "*"), after.get(v, "*")) for v in before.keys() | after.keys())}
         return "loss" if len(dict(pairs)) == len(pairs) else "gain"
+    if isinstance(old, When) and old.then == old.otherwise and old != new:
+        return mask_effect(old.then, new)
     if isinstance(old, When) and isinstance(new, When) and old.condition == new.condition:
         effects = {mask_effect(old.then, new.then), mask_effect(old.otherwise, new.otherwise)}
         ranked: tuple[Effect, ...] = ("gain", "loss", "neither")
@@ -185,6 +211,18 @@ def mask_effect(old: Mask, new: Mask) -> Effect | None:
     # The policy's own SQL can show anything, even another column.
     if any(isinstance(branch, Sql) for mask in (old, new) for branch in branches(mask)):
         return "gain"
-    if not all(within(new, branch) for branch in branches(old)):
+    # Which branch a row takes tells what the condition found.
+    if isinstance(new, When) and old != CLEAR:
+        return "gain"
+    if not all(within(new, branch) and _merges(new, branch) for branch in branches(old)):
         return "gain"
     return "neither" if old != CLEAR and all(within(old, branch) for branch in branches(new)) else "loss"
+
+
+def _merges(new: Mask, old: Mask) -> bool:
+    """Buckets of 15 are wider than those of 10, and yet tell 14 from 16."""
+    if isinstance(new, Bucket) and isinstance(old, Bucket):
+        return not Fraction(new.width) % Fraction(old.width)
+    if isinstance(new, Generalize) and isinstance(old, Generalize):
+        return mask_effect(old, new) != "gain"
+    return True

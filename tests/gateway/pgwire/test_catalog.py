@@ -94,7 +94,7 @@ def test_the_lists_of_columns_words_and_functions_are_those_of_postgres(shop):
 
 
 def test_no_argument_makes_a_function_fail_without_a_cause():
-    catalog = SystemCatalog("shop", "support", [], "C")
+    catalog = SystemCatalog("shop", "support", list, "C")
     answers = catalog.answers(["public"], "ana", Settings().values)
     odd = {
         "N": ["0", "-1", "1259", "1043", "2147483647"],

@@ -2,6 +2,7 @@
 
 import datetime as dt
 import json
+from contextlib import closing
 
 import duckdb
 import psycopg
@@ -10,7 +11,9 @@ from click.testing import CliRunner
 
 from louver.cli import main
 from louver.pipeline import trials
+from louver.sql import view
 from testbed import mariadb, warehouse
+from testbed.embedded import Embedded
 from testbed.gateway import write_policy
 from testbed.stores import KINDS, Table
 
@@ -94,9 +97,28 @@ def test_a_stores_functions_see_only_what_the_role_sees(servers, serve):
     assert "looks inside tokens" in ask("select same(mail) from people")
     assert "42883" in ask("select unlisted()")
     assert "0A000" in ask("select sum(twice(id)) from people", "--role=counter")
-    serve(url, "[absent, pg_read_file]")
-    assert "function absent: the store lists no" in louver("check")
-    assert "function pg_read_file: it reaches past" in louver("check")
+    serve(url, "[absent, pg_read_file, {name: LOAD_FILE, takes: text, returns: text}]")
+    assert "function absent: the store lists no" in (output := louver("check"))
+    assert output.count("it reaches past") == 2
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "born::text",
+        "people::text",
+        "(select max(p.born)::text from people p)",
+        "(select x from (select born::text x from people) p)",
+    ],
+)
+def test_the_sql_of_another_tags_mask_is_no_way_round_a_ceiling(servers, serve, sql):
+    path = serve(servers("sqlite").load([PEOPLE, SALES]))
+    path.write_text(
+        path.read_text().replace("all: {reads", f"all: {{sees: {{name: {{sql: '{sql}'}}}}, reads")
+    )
+    assert "reads people." in (output := louver("check"))
+    assert 'under the at_most of "hipaa_birth_date"' in output
+    assert "42703" in ask("select name from people")
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "mysql"])
@@ -119,9 +141,22 @@ def big(postgres):
     return url
 
 
+def test_a_query_fits_only_the_tables_that_it_names(big, tmp_path, monkeypatch):
+    fitted, fit = [], view._Fitting.table
+    monkeypatch.setattr(
+        view._Fitting, "table", lambda *given: fitted.append(given[1].rule.name) or fit(*given)
+    )
+    with closing(Embedded(tmp_path, warehouse.policy(big, 60, 1))) as gateway:
+        user = gateway.session("u0")
+        assert user.rows("select id::text, current_database() from s0.people where id = 1") == [("1", "big")]
+        assert fitted == ["s0.people"]
+        assert user.column("select count(*) from pg_tables where schemaname like 's_'") == ["60"]
+    assert len(fitted) == 60
+
+
 def test_a_check_tries_each_case_once(big, tmp_path, monkeypatch):
-    tried, fit = [], trials.fit_tables
-    monkeypatch.setattr(trials, "fit_tables", lambda *given: tried.extend(given[-1]) or fit(*given))
+    tried, fit = [], trials.View
+    monkeypatch.setattr(trials, "View", lambda *given: tried.extend(given[-1]) or fit(*given))
     assert "is valid" in louver("check", "--policy", write_policy(tmp_path, warehouse.policy(big, 60, 20)))
     assert 60 < len(tried) < 60 + 20 * 5
 

@@ -1,7 +1,8 @@
 """One role's catalog: what a statement is bound against, and what it reads when it runs."""
 
-from collections.abc import Mapping, Sequence
-from functools import cache, cached_property
+import threading
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
 from typing import Any, Final
 
 import pyarrow as pa
@@ -27,19 +28,23 @@ _EMPTY: Final = {"B": "f", "N": "0", "A": "{}"}
 class SystemCatalog:
     """`tables` must hold nothing but what the role may know of. No work is done until it is needed."""
 
-    def __init__(self, database: str, role: str, tables: Sequence[StoreTable], collation: str) -> None:
-        self._arguments = database, role, tables, collation
+    def __init__(
+        self, database: str, role: str, tables: Callable[[], Sequence[StoreTable]], collation: str
+    ) -> None:
+        self._database = database
+        self._made = cache(lambda: Objects(database, role, tables(), collation))
+        self._making = threading.Lock()
         self._rows: dict[str, LocalRows] = {}
 
-    @cached_property
-    def objects(self) -> Objects:
-        return Objects(*self._arguments)
+    def _objects(self) -> Objects:
+        with self._making:
+            return self._made()
 
     def namespace(self, path: Sequence[str]) -> SystemNamespace:
-        return SystemNamespace(Names(self.objects, path))
+        return SystemNamespace(Names(self._database, self._objects, path))
 
     def answers(self, path: Sequence[str], user: str, settings: Mapping[str, str]) -> "Answers":
-        return Answers(Names(self.objects, path, user, settings), self._rows)
+        return Answers(Names(self._database, self._objects, path, user, settings), self._rows)
 
 
 class Answers:

@@ -4,7 +4,7 @@ What is hidden has no entry to be found, so it fails in the same words as what d
 """
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Final, cast
@@ -56,10 +56,15 @@ class Names:
     Binding leaves out `user` and `settings`, so that a plan depends on neither.
     """
 
-    objects: Objects
+    database: str
+    get_objects: Callable[[], Objects]
     chosen_path: Sequence[str]
     user: str = ""
     settings: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def objects(self) -> Objects:
+        return self.get_objects()
 
     @cached_property
     def path(self) -> list[str]:

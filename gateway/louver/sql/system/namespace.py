@@ -129,7 +129,7 @@ class SystemNamespace:
             case "pg_catalog", "current_setting", [Constant(text=str(key))]:
                 return Parameter(TEXT, "session", parameter(key).name.lower())
             case "pg_catalog", "current_database" | "current_catalog", []:
-                return Constant(NAME, self._names.objects.database)
+                return Constant(NAME, self._names.database)
             case "pg_catalog", "current_schema", []:
                 return Constant(NAME, next(iter(self._names.chosen_path), None))
             case "pg_catalog", "current_schemas", [implicit] if converts(implicit.type, BOOL):
