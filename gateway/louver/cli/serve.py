@@ -69,9 +69,7 @@ async def _serve(setup: Setup, sql: Address, http: Address, workers: int) -> Non
 
 
 @asynccontextmanager
-async def listening(
-    gateway: Gateway, sql: Address, http: Address, tls: None = None
-) -> AsyncIterator[tuple[Address, Address]]:
+async def listening(gateway: Gateway, sql: Address, http: Address) -> AsyncIterator[tuple[Address, Address]]:
     """Opens both doors of a gateway that is at hand, without TLS, and gives the addresses that they got."""
     allow_many_sockets()
     with bound([sql, http]) as listeners:
