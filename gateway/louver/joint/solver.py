@@ -8,6 +8,7 @@ The elimination opens one bit for each unknown, whether it is determined, and th
 """
 
 import asyncio
+import math
 import os
 import struct
 import sys
@@ -20,9 +21,12 @@ from msgspec import json
 from louver.joint.solving import FRACTION_BITS, HEADER, OPENED_BITS, Solution, System
 
 _STATISTICAL_BITS: Final = 64
+_PRODUCT_BITS: Final = 3 * FRACTION_BITS
 # A pivot must keep this part of what it was, and be no smaller than the second.
 _LEAST_PART: Final = 2.0**-44
 _LEAST_PIVOT: Final = 2.0**-50
+# Above what a column's squares may add up to at all parties.
+_LARGEST_PIVOT: Final = 2.0**57
 
 
 class _Pipe:
@@ -71,10 +75,51 @@ async def _connect(mpc: Any) -> None:
     await mpc.parties[mpc.pid].protocol
 
 
+def _rough_truncation(mpc: Any, number: Any) -> Any:
+    """Takes the place of mpyc's, which follows every product, for two reasons.
+
+    For a vector, mpyc's mask is as wide as a factor and not as a product, which leaves large numbers few of
+    their bits of statistical security. And it builds the mask's low part bit by bit, which is most of the
+    work. Here each set of parties that shares a key adds a whole low part, and each may add one to the last
+    of FRACTION_BITS.
+    """
+    sets = math.comb(len(mpc.parties), mpc.threshold)
+
+    async def truncated(given: Any, f: int = FRACTION_BITS, **_: int) -> Any:
+        many = isinstance(given, list)
+        await mpc.returnType(number if isinstance(given, number) else asyncio.Future)
+        products = given if many else [await mpc.gather(given) if isinstance(given, number) else given]
+        low, high = (
+            mpc._randoms(number.field, len(products), bound)
+            for bound in (sets << f, 1 << _PRODUCT_BITS + _STATISTICAL_BITS - f)
+        )
+        blurred = [product + part for product, part in zip(products, low, strict=True)]
+        masks = [(part.value << f) + (1 << _PRODUCT_BITS - 1) for part in high]
+        opened = await mpc.output([one + mask for one, mask in zip(blurred, masks, strict=True)])
+        cut = [(one - seen.value % (1 << f)) >> f for one, seen in zip(blurred, opened, strict=True)]
+        return cut if many else cut[0]
+
+    # mpyc would take it for the secure type of the result.
+    del truncated.__annotations__["return"]
+    return mpc.coroutine(truncated)
+
+
+def _reciprocal(pivot: Any) -> Any:
+    """Three secret comparisons bring a guess to within 2^14, and Newton's method then doubles it or its
+    right bits. mpyc's own division first takes the pivot apart into bits, in six times the messages."""
+    guess = type(pivot)(1 / _LARGEST_PIVOT)
+    for bits in 54, 27, 14:
+        guess *= 1 + (guess * pivot < 2.0**-bits) * (2**bits - 1)
+    for _ in range(14 + 7):
+        guess *= 2 - guess * pivot
+    return guess
+
+
 async def _solve(mpc: Any, equations: list[list[str]]) -> Solution:
     await _connect(mpc)
     # With any other split of the bits, mpyc divides wrongly.
     number = mpc.SecFxp(2 * FRACTION_BITS, FRACTION_BITS)
+    exact, mpc.trunc = mpc.trunc, _rough_truncation(mpc, number)
     rows = []
     for equation in equations:
         shared = mpc.input([number(number.field(int(cell)), integral=False) for cell in equation])
@@ -85,12 +130,12 @@ async def _solve(mpc: Any, equations: list[list[str]]) -> Solution:
         (pivot, *rest), *rows = rows
         if not await mpc.output(pivot > floor):
             return Solution([], position)
-        reduced.append(scaled := mpc.scalar_mul(1 / pivot, rest))
+        reduced.append(scaled := mpc.scalar_mul(_reciprocal(pivot), rest))
         rows = [mpc.vector_sub(others, mpc.scalar_mul(first, scaled)) for first, *others in rows]
     unknowns: list[Any] = []
     for *factors, target in reversed(reduced):
         unknowns.insert(0, target - mpc.in_prod(factors, unknowns) if factors else target)
-    rounded = [unknown * 2.0 ** (OPENED_BITS - FRACTION_BITS) for unknown in unknowns]
+    rounded = exact(unknowns, FRACTION_BITS - OPENED_BITS)
     return Solution([value.signed_() for value in await mpc.output(rounded, raw=True)])
 
 

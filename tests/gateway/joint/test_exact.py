@@ -21,6 +21,7 @@ QUERIES = {
     },
     "least_squares": {
         "plane": "select x, y, 1 as constant, z from points",
+        "extremes": "select x * -25 as large, y / 1e4 as small, x * 25 - y as target from points",
         "twice": "select x, 3 * x as again, z from points where x > 505000 and y > 0.01",
         "huge": "select x * 1e6 as x, z from points",
     },
@@ -56,6 +57,10 @@ def test_least_squares_agrees_with_numpy_on_columns_of_very_different_sizes(open
     pooled = np.vstack(list(POINTS.values()))
     expected = np.linalg.lstsq(np.c_[pooled[:, :2], np.ones(len(pooled))], pooled[:, 2])[0]
     assert list(map(float, opened(LEAST_SQUARES, "plane").rows[0])) == pytest.approx(expected, abs=2e-6)
+
+
+def test_least_squares_at_both_ends_of_its_range(opened):
+    assert list(map(float, opened(LEAST_SQUARES, "extremes").rows[0])) == pytest.approx([-1, -1e4], rel=1e-5)
 
 
 @pytest.mark.parametrize(
