@@ -30,13 +30,15 @@ def need_pyfhel() -> None:
 class Worker:
     """`louver worker` on a free port, which it takes again after `stop`."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, *options: str | Path) -> None:
         need_pyfhel()
+        self._options = options
         self.state, self.port, self._log = folder / "worker", 0, folder / "worker.log"
         self.start()
 
     def start(self) -> None:
         command = [*LOUVER, "worker", "--http", f"127.0.0.1:{self.port}", "--state", self.state]
+        command += self._options
         with self._log.open("wb") as log:
             self.process = subprocess.Popen(
                 command, env=environment({"LOUVER_WORKER_KEY": WORKER_KEY}), stderr=log

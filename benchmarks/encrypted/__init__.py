@@ -62,11 +62,11 @@ def run(quick: bool) -> Iterator[Figure]:
             with gateway_to(worker.port, folder, {"ana": "analyst"}) as gateway:
                 cloud = cloud_of(gateway, "ana", folder / "my.keys")
                 cloud.publish_model("m", weights)
-                works = (
+                calls = (
                     _upload_and_sum(cloud, values),
                     lambda: _check(cloud.predict("m", features), features @ weights, 1e-4),
                 )
-                summing, predicting = least_seconds(*works, rounds=rounds)
+                summing, predicting = least_seconds(*calls, rounds=rounds)
                 yield rate("through the gateway: upload and sum", summing, _VALUES, "one vector", 2)
                 yield rate("through the gateway: scores", predicting, _ROWS, "per row")
                 yield from _other_jobs(cloud, values, _VALUES if quick else 10 * _VALUES)

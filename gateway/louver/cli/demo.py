@@ -76,7 +76,7 @@ async def _demo(folder: Path, serve: bool) -> None:
                 await _ask_all(gateway, "And who are the customers?", _PEOPLE)
             await _call_model(gateway, heard)
             if serve:
-                async with listening(gateway, _free(SQL_ADDRESS), _free(HTTP_ADDRESS), None) as addresses:
+                async with listening(gateway, _free(SQL_ADDRESS), _free(HTTP_ADDRESS)) as addresses:
                     _print_lines_to_paste(gateway, policy, *addresses)
                     await asyncio.Event().wait()
 

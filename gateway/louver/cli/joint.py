@@ -124,7 +124,7 @@ def print_matched(totals: list[Matched]) -> None:
     from louver.statistics.measuring import figure
 
     cells = [
-        "NULL" if t.value is None or t.margin is None else f"{round(t.value, 6):.15g} ± {figure(t.margin)}"
+        "NULL" if t.value is None or t.margin is None else f"{t.value:.15g} ± {figure(t.margin)}"
         for t in totals
     ]
     Table([total.label for total in totals], [True] * len(totals)).print([cells])

@@ -46,6 +46,7 @@ class Measure(Struct, frozen=True):
     label: str
     reach: Reach
     whole: bool
+    signed: bool = False
 
 
 class People(NamedTuple):
@@ -89,8 +90,11 @@ async def match(
             continue
         noise = Noise(purse.rest(), GRID)
         total = (await job.apart(noise.add, {measure.label: term}))[measure.label] / GRID * limit
+        total = total if measure.signed else max(total, 0)
         margin = math.hypot(noise.margin(COVERAGE) / GRID, cap.lost) * limit
-        matched.append(Matched(measure.label, round(total) if measure.whole else total, margin, limit))
+        # Digits far below the margin would only look exact.
+        places = 0 if measure.whole else max(3 - math.floor(math.log10(margin or 1e-6)), 0)
+        matched.append(Matched(measure.label, round(total, places) + 0.0, margin, limit))
     return matched
 
 

@@ -62,8 +62,11 @@ class _Side(Statistics):
         check_cost(self._cost)
         await self._apart(lambda: self._compile(self._ask))
         await self._apart(lambda: self._budgets.afford(self._session.caller.user, self._budget, self._cost))
-        measures = zip(sums, release.statistics, strict=True)
-        return [Measure(t.label, Reach.of(t.bands), s.type.name in INTEGERS) for t, s in measures], self._cost
+        measures = [
+            Measure(total.label, Reach.of(total.bands), one.type.name in INTEGERS, signed=one.low < 0)
+            for total, one in zip(sums, release.statistics, strict=True)
+        ]
+        return measures, self._cost
 
     async def paid_for(self, recorded: str) -> People:
         session = self._session

@@ -184,7 +184,7 @@ def _places(runner: Runner, tag: str) -> list[tuple[KeyedMask, tuple[VisibleTabl
     masks = _masks([view.role], tag) or _masks(roles, tag) - {HASH} or {TOKEN}
 
     def fitting() -> Iterator[tuple[KeyedMask, tuple[VisibleTable, VisibleColumn]]]:
-        for table in view.tables.values():
+        for table in view.holding(tag):
             for column in table.columns:
                 for mask in masks if tag in column.grant.rule.tags else ():
                     try:

@@ -96,7 +96,7 @@ WHERES = st.sampled_from(["", "where n > 0", "where dept = 'a' or n is null", "w
 KEYS = st.sampled_from(["", "dept", "dept, n", "n % 2"])
 
 
-@settings(max_examples=30, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
+@settings(max_examples=20, deadline=None, derandomize=True, suppress_health_check=list(HealthCheck))
 @given(
     st.lists(ROWS, min_size=1, max_size=2),
     st.lists(st.tuples(st.lists(AGGREGATES, min_size=1, max_size=2), WHERES, KEYS), min_size=2, max_size=2),

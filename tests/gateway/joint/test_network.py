@@ -123,16 +123,7 @@ def test_a_bug_at_one_party_tells_the_others_nothing(hospitals, job_of):
         job_of(hospitals, buggy)
 
 
-@pytest.mark.parametrize(
-    ("how", "told"),
-    [
-        (signal.SIGKILL, "party west was lost in the middle of the job"),
-        (signal.SIGSTOP, "waiting for party west$"),
-    ],
-)
-def test_a_party_that_dies_or_hangs_in_the_middle_of_a_query_is_named(
-    tmp_path, policies_in, monkeypatch, how, told
-):
+def test_a_party_that_hangs_or_dies_in_the_middle_of_a_query_is_named(tmp_path, policies_in, monkeypatch):
     policies = policies_in(tmp_path)
     file = write_policies(tmp_path, {"west": policies.pop("west")})["west"]
     add, run, watch, failures, reached = (
@@ -166,19 +157,25 @@ def test_a_party_that_dies_or_hangs_in_the_middle_of_a_query_is_named(
             await asyncio.sleep(0.01)
 
     with Served(file) as west, Stage(tmp_path, policies) as stage:
-        with monkeypatch.context() as patch:
-            patch.setattr(jobs.Job, "sum", struck)
-            patch.setattr(network.Network, "run", noted)
-            patch.setattr(network.Network, "_watch", from_then)
-            with pytest.raises(Fault, match=told):
-                stage.ask("north", "select avg(cost) from visits")
-            stage.run(asyncio.wait_for(south_fails(), 60))
-        assert failures["south"] == failures["north"]
-        if how == signal.SIGKILL:
-            west.process.wait()
-            west.start()
-        west.process.send_signal(signal.SIGCONT)
-        assert stage.ask("south", COUNT).value == 1800
+        for how, told in [
+            (signal.SIGSTOP, "waiting for party west$"),
+            (signal.SIGKILL, "party west was lost in the middle of the job"),
+        ]:
+            failures.clear()
+            reached.clear()
+            with monkeypatch.context() as patch:
+                patch.setattr(jobs.Job, "sum", struck)
+                patch.setattr(network.Network, "run", noted)
+                patch.setattr(network.Network, "_watch", from_then)
+                with pytest.raises(Fault, match=told):
+                    stage.ask("north", "select avg(cost) from visits")
+                stage.run(asyncio.wait_for(south_fails(), 60))
+            assert failures["south"] == failures["north"]
+            if how == signal.SIGKILL:
+                west.process.wait()
+                west.start()
+            west.process.send_signal(signal.SIGCONT)
+            assert stage.ask("south", COUNT).value == 1800
         assert west.run("audit", "verify").returncode == 0
 
 

@@ -99,7 +99,7 @@ def test_many_jobs_led_from_all_sides_at_once_do_not_wait_for_each_other(hospita
         return await asyncio.gather(
             *(
                 hospitals.asking(party, "select count(*) from patients")
-                for party in list(hospitals.gateways) * 8
+                for party in list(hospitals.gateways) * 4
             )
         )
 

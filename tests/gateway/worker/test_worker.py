@@ -6,6 +6,7 @@ import signal
 import socket
 import socketserver
 import sqlite3
+import ssl
 import struct
 import subprocess
 import sys
@@ -14,12 +15,14 @@ import urllib.error
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
+from http.client import HTTPSConnection
 from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+import trustme
 
 from louver import Client, Fault, Refusal, Throttled
 from louver.encrypted.keys import Keys
@@ -245,6 +248,19 @@ def test_a_job_past_its_timeout_is_stopped(stage):
 
 def test_a_worker_needs_a_key(tmp_path):
     assert "Set LOUVER_WORKER_KEY" in louver("worker", "--state", tmp_path).stderr
+
+
+def test_a_worker_serves_tls(tmp_path):
+    authority, trust = trustme.CA(), ssl.create_default_context()
+    authority.configure_trust(trust)
+    authority.issue_cert("127.0.0.1").private_key_and_cert_chain_pem.write_to_path(tmp_path / "own.pem")
+    worker = Worker(tmp_path, "--tls-cert", tmp_path / "own.pem")
+    try:
+        with closing(HTTPSConnection("127.0.0.1", worker.port, context=trust)) as connection:
+            connection.request("GET", "/livez")
+            assert connection.getresponse().read() == b"ok\n"
+    finally:
+        worker.stop()
 
 
 def test_the_client_works_without_pyfhel_and_the_worker_loads_no_state(stage):
