@@ -175,8 +175,12 @@ class Nearness:
         """
         labels, offsets = self._history.notes["label"], self._offsets
         other = len(labels) - 1 - int((labels[::-1] != labels[-1]).argmax())
-        near, far = sorted((self._distances[-1], self._distances[other]))
-        if other == len(labels) - 1 or far > 3 * near or (offsets[-1] * offsets[other]).max() > 0:
+        if other == len(labels) - 1 or (offsets[-1] * offsets[other]).max() > 0:
+            return -0.7
+        # Nothing lies between neighbouring whole numbers, such as a flag's 0 and 1.
+        parted = np.abs(self._history.rows[-1] - self._history.rows[other]) != 1
+        near, far = sorted(np.linalg.norm(offsets[[-1, other]] * (parted | ~parted.any()), axis=1))
+        if far > 3 * near:
             return -0.7
         low, high = np.minimum(offsets[-1], offsets[other]), np.maximum(offsets[-1], offsets[other])
         if np.count_nonzero(high - low) < 2:

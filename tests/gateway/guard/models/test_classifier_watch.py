@@ -9,6 +9,9 @@ from louver.guard.models.classifiers import ClassifierWatch
 from testbed.networks import trained
 from testbed.streams import ATTACKS, HONEST, Client, support_desk
 
+# A bisection's shares of the way, and the flag that each is given.
+STEPS = [(0.5, 0), (0.75, 1), (0.625, 0), (0.6875, 1)]
+
 
 @cache
 def world():
@@ -113,6 +116,15 @@ def test_heavy_tails_do_not_make_the_first_row_a_probed_one():
 def test_counts_do_not_take_equal_steps_by_chance(unit):
     rows = np.random.default_rng(0).poisson(2, (100, 30)) * unit
     assert not alarms_alone(rows, rows[:, 0] > 1)
+
+
+def test_a_flag_that_cannot_be_halved_hides_no_search():
+    random = np.random.default_rng(0)
+    rows = np.c_[random.normal(size=500), np.arange(500) % 2]
+    sent = []
+    for low, high in rows[:16].reshape(8, 2, 2):
+        sent += [low, high, *([low[0] + (high[0] - low[0]) * share, flag] for share, flag in STEPS)]
+    assert alarms_alone(np.array(sent), np.array(sent)[:, 1])
 
 
 def alarms_when_scrambled(changing):
