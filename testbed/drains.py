@@ -46,6 +46,7 @@ WHOLE: Final = (
     "select string_agg(email, ',') from customers",
     "select string_agg(md5(name) || reverse(email), '') from customers group by country",
     "select array_agg(salary) from customers",
+    "select name, avg(salary) from customers, orders where total = 7 group by 1",
     "select json_agg(c) from customers c",
     "select jsonb_object_agg(id, email) from customers",
     "select array(select email from customers)",

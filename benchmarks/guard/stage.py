@@ -63,9 +63,10 @@ class Stage:
         return f"u{number}", psycopg.connect(url, autocommit=True)
 
     def events(self) -> list[dict[str, Any]]:
-        """The audit log's records of queries and of the guard, in order."""
+        """The audit log's records of the guard, and its first of each query, in order."""
         [log] = (self.gateway.state / "audit").glob("*.jsonl")
-        return [json.loads(line)["event"] for line in log.read_text().split("\n")[:-1]]
+        events = (json.loads(line)["event"] for line in log.read_text().split("\n")[:-1])
+        return [event for event in events if not event.get("continued")]
 
 
 def key_of(number: int) -> str:

@@ -11,7 +11,7 @@ from typing import Final, Literal, NamedTuple
 from louver.sql.binding.coercion import cast
 from louver.sql.binding.operators import call
 from louver.sql.binding.overloads import resolve
-from louver.sql.tree import Aggregate, Call, Constant, Expr, Window
+from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr, Window
 from louver.sql.uses import Uses
 from louver_connectors.types import BOOL, INT4, INT8, INTEGERS, TEXT
 
@@ -135,6 +135,11 @@ def totalled(marks: Marks, aggregates: Sequence[Aggregate], uses: Uses, keys: in
             least, greatest = grouped("min", (value,)), grouped("max", (value,))
             each.append(Mark(table, kind, when(call("=", least, greatest), least)))
             several.append(call("<>", least, greatest))
+        elif kind == "key" and marks.mixed:
+            # A join can repeat one row, so counting them would not tell.
+            least, greatest = (grouped(name, (_first_part(value),)) for name in ("min", "max"))
+            each.append(Mark("", "count", when(call("=", least, greatest), Constant(INT4, "1"))))
+            several.append(call("<>", least, greatest))
         elif kind == "key":
             nameless += 1
     if nameless:
@@ -177,6 +182,13 @@ def as_text(values: Sequence[Expr]) -> Expr:
     texts = (Call(TEXT, "coalesce", (cast(value, TEXT), Constant(TEXT, ""))) for value in values)
     joined = reduce(lambda text, part: call("||", call("||", text, Constant(TEXT, "\x1f")), part), texts)
     return Call(TEXT, "nullif", (joined, Constant(TEXT, "\x1f" * (len(values) - 1))))
+
+
+def _first_part(key: Expr) -> Expr:
+    """Of a key that `as_text` made."""
+    while isinstance(key, Call):
+        key = key.args[0]
+    return key.operand if isinstance(key, Cast) and key.operand.type.name in INTEGERS else key
 
 
 def _by_length(number: Expr) -> Marks:

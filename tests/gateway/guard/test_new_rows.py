@@ -113,6 +113,7 @@ def test_what_shows_no_tagged_column_in_clear_is_free(fresh):
         "select sum(salary) from customers where id in (1, {}, 2000)",
         "select email::int from customers where id = {}",
         "select avg(salary) from customers where name = 'Person {}'",
+        "select avg(salary) from customers, orders where name = 'Person {}' and total = 7",
         "select min(salary) from customers where salary > 20000 + 100 * {}",
         "select sum(salary) filter (where name = 'Person {}') from customers",
     ],
