@@ -95,7 +95,9 @@ def _spectral(points: Array, truth: Array, classes: Sequence[str]) -> tuple[Arra
     hidden = np.maximum(points @ network.coefs_[0] + network.intercepts_[0], 0)
     distinct = {group.rows.tobytes(): group for group in _groups(points, hidden, truth)}
     spreads = points.var(axis=0)
-    groups = [group for group in distinct.values() if _is_varied(points[group.rows], spreads)]
+    groups = [
+        g for g in distinct.values() if g.separation > 2 * _APART or _is_varied(points[g.rows], spreads)
+    ]
     doubt = partial(_doubt, with_ones(points), truth, some[:_QUICK_ROWS])
     suspects, tried, details = np.zeros(len(truth), bool), list[Array](), []
     for group in sorted(groups, key=doubt, reverse=True):
