@@ -251,7 +251,9 @@ def _identity(table: Surveyed) -> str | None:
     for position, (name, column) in enumerate(table.columns.items()):
         own = "".join(_stem(table.stored.name)).startswith("".join(_stem(name)))
         first = position == 0 and column.values.count > 1 and not column.name.has("person", "event", "thing")
-        keyed = column.name.has("key", "code") or (first and column.values.dense and not column.name.sorts)
+        # In a few rows, any code may happen not to repeat.
+        coded = column.name.has("code") and (position == 0 or column.values.count >= 30)
+        keyed = column.name.has("key") or coded or (first and column.values.dense and not column.name.sorts)
         if keyed and (own or first) and column.values.distinct == column.values.count:
             return name if name == name.strip() else None
     return None

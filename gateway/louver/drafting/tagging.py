@@ -56,9 +56,9 @@ def tag_columns(
 ) -> dict[str, dict[str, Verdict]]:
     """`settled` has the columns that the policy tags already."""
     verdicts = {}
-    for name, table in relations.tables.items():
-        setting = setting_of(table, relations)
-        own = {c: _Judge(one, table, setting, relations).verdict() for c, one in table.columns.items()}
+    for name, surveyed in relations.tables.items():
+        setting = setting_of(surveyed, relations)
+        own = {c: _Judge(one, surveyed, setting, relations).verdict() for c, one in surveyed.columns.items()}
         verdicts[name] = own | dict(settled.get(name, {}))
     # Both ends of a link hold the same values, so what masks one masks the other, and they still join.
     spreading = True

@@ -11,6 +11,7 @@ from typing import Final
 
 from louver.drafting.people import About, Relations
 from louver.drafting.sampling import Evidence, Surveyed
+from louver.drafting.values import Profile
 from louver.drafting.words import Said, singular, sorts_of
 
 _HARMLESS: Final = ("count", "measure", "time", "category", "region", "flag", "barcode", "thing", "event")
@@ -66,6 +67,12 @@ def _names_business(said: Said) -> bool:
     )
 
 
+def _are_titles(values: Profile) -> bool:
+    """Enough words, in a script whose names are known, to tell that they are not people's names."""
+    short_words = min(values.latin, values.worded, 1 - values.prose) > 0.8
+    return values.distinct >= 20 and short_words and not values.named
+
+
 def _is_known(said: Said, familiar: frozenset[str]) -> bool:
     return bool(said.words) and set(map(singular, said.unknown)) <= familiar
 
@@ -74,12 +81,7 @@ def _lists_wares(table: Surveyed, familiar: frozenset[str]) -> bool:
     """Whatever it is called: its rows have barcodes, or enough titles to tell that they are no names."""
     return not (table.said.personal or table.said.has("person")) and any(
         (name.has("barcode") and "version" not in name.words)
-        or (
-            name.has("label", "called")
-            and values.distinct >= 20
-            and min(values.latin, values.worded) > 0.8
-            and not values.named
-        )
+        or (name.has("label", "called") and _are_titles(values))
         for name, values in ((column.name, column.values) for column in table.columns.values())
         if _is_known(name, familiar)
     )
@@ -161,14 +163,14 @@ class _Case:
         known = said.has(*_HARMLESS, "label", "called", "trait") or (self._setting.lookup and said.personal)
         if self._number:
             return values.long <= 0.5 or (self._understood and self._is_amount())
-        if self._flag or (self._words and values.repeats and (known or values.name_like < 0.5)):
+        if self._flag or (
+            self._words and values.repeats and (known or max(values.handles, values.coded) > 0.8)
+        ):
             return True
         if self._document and not values.count:
             return False
         titled = said.has("label", "called", "thing", "region") or said.personal or said.has("trait")
-        if titled and (
-            self._understood or values.name_like <= 0.8 or (values.distinct >= 20 and not values.named)
-        ):
+        if titled and (self._understood or values.prose > 0.8 or values.worded < 0.2):
             return values.long <= 0.5
         plain = values.name_like < 0.5 and values.handles < 0.8 and not values.long
         return (bool(known) and plain and self._understood) or (

@@ -1,8 +1,8 @@
 """Lets long work in Python run in a thread without holding up the queries on the event loop.
 
 Two things would: waiting for the GIL, and the cycle collector, which stops every thread for as long as it
-takes to walk a large policy and its views. So what such work has built is put out of the collector's reach,
-and is freed by its reference counts.
+takes to walk a large policy, or a view of all its tables. So what such work has built is put out of the
+collector's reach, and is freed by its reference counts.
 """
 
 import gc

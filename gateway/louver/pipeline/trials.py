@@ -54,7 +54,7 @@ class _Table:
         self.words = self._words.keys()
         self._kind = stored and stored.kind
         primary = [index.columns for index in stored.indexes if index.primary] if stored else []
-        people = [(type(way), self.column(way.column)) for _, way in sorted(rule.kinds.items())]
+        people = [(type(way).__name__, self.column(way.column)) for _, way in sorted(rule.kinds.items())]
         self.row_key = number((*people, *(self.column(name or "") for key in primary for name in key)))
 
     def column(self, name: str) -> int | str:

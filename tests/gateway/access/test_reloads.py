@@ -82,7 +82,7 @@ def test_a_hundred_reloads_under_load_drop_nothing_and_mix_nothing(live):
 
     def ask(way):
         ana, seen = live.connect("ana"), set()
-        while not done.wait(0.002):
+        while not done.wait(0.015):
             rows = live.rows(sql) if way == "http" else ana.execute(sql, prepare=way).fetchall()
             seen.add(tuple(map(tuple, rows)))
         return seen

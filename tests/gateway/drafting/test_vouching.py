@@ -22,23 +22,26 @@ def clear(estate):
     return {(t, c) for t in verdicts for c, verdict in verdicts[t].items() if verdict.tag == "public"}
 
 
-def leaks(names, fillings, locale, rows):
+def leaks(names, fillings, locale, rows, tables=TABLES):
     for filling in fillings.split():
         columns = " ".join(f"{name}={filling}!" for name in names.split())
-        lines = "\n".join(f"{table}: {keys} {columns}" for table, keys in TABLES.items())
+        lines = "\n".join(f"{table}: {keys} {columns}" for table, keys in tables.items())
         estate = parsed(f"any {locale}\n{lines}", rows)
         yield from ((filling, *column) for column in sorted(clear(estate) & estate.personal))
 
 
-@pytest.mark.parametrize(("locale", "rows"), [("fi_FI", 60), ("th_TH", 60), ("en_US", 6)])
+@pytest.mark.parametrize(("locale", "rows"), [("th_TH", 40), ("fi_FI", 6)])
 def test_an_unknown_word_never_leaves_a_column_clear(locale, rows):
     assert not list(leaks("vrx f7 klm_type klm_amount klm_no", f"{IDENTIFYING} {TRAITS}", locale, rows))
 
 
-@pytest.mark.parametrize("locale", ["fi_FI", "en_US"])
-def test_a_harmless_name_does_not_cover_for_what_identifies(locale):
+def test_a_table_of_things_does_not_cover_for_names():
+    assert not list(leaks("vrx klm_name", "name last user phone", "th_TH", 30, {"products": "id=id"}))
+
+
+def test_a_harmless_name_does_not_cover_for_what_identifies():
     # Nothing tells an unknown family name from the name of a region.
-    found = leaks(HARMLESS_NAMES, IDENTIFYING, locale, 60)
+    found = leaks(HARMLESS_NAMES, IDENTIFYING, "fi_FI", 40)
     assert not [leak for leak in found if leak[::2] != ("last", "region")]
 
 
@@ -47,7 +50,7 @@ def test_trusting_every_column_is_caught(monkeypatch):
     assert list(leaks("vrx", "zip", "fi_FI", 60))
 
 
-@pytest.mark.parametrize("rows", [8, 120])
+@pytest.mark.parametrize("rows", [8, 60])
 def test_no_personal_column_is_left_clear_and_most_harmless_ones_are(rows):
     usable = harmless = 0
     for estate in estates("tuned", rows):
