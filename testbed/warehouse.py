@@ -7,6 +7,10 @@ has 20 columns, a third of them tagged. Every role reads all tables, under masks
 from collections.abc import Iterator
 from typing import Final
 
+import psycopg
+
+from testbed.postgres import Postgres
+
 PER_SCHEMA: Final = 50
 COLUMNS: Final = {
     "id": ("integer", "public"), "parent_id": ("integer", "public"), "store": ("integer", "store"),
@@ -32,6 +36,14 @@ def sql(tables: int) -> Iterator[str]:
         "select n, 0, 'Person ' || n, 'p' || n || '@example.org' from generate_series(1, 1000) n;"
         "analyze s0.people"
     )
+
+
+def database(store: Postgres, tables: int) -> str:
+    """Its URL."""
+    with psycopg.connect(url := store.database(), autocommit=True) as owner:
+        for statements in sql(tables):
+            owner.execute(statements.encode())
+    return url
 
 
 def policy(url: str, tables: int, roles: int) -> str:

@@ -14,39 +14,35 @@ from pathlib import Path
 import psycopg
 
 from benchmarks.figures import Figure
+from benchmarks.policy.size import ROLES, TABLES
 from testbed import warehouse
 from testbed.gateway import Served, write_policy
-from testbed.postgres import Postgres
 
-TABLES, ROLES = 2000, 200
 # Longer than this, a person notices.
 STALL_MS = 100
 
 
-def run(quick: bool) -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory() as folder, Postgres() as store:
-        with psycopg.connect(url := store.database(), autocommit=True) as owner:
-            for statements in warehouse.sql(TABLES):
-                owner.execute(statements.encode())
-        with (
-            Served(write_policy(Path(folder), warehouse.policy(url, TABLES, ROLES))) as gateway,
-            psycopg.connect(gateway.dsn("u0", "key-of-u0", "big"), autocommit=True) as client,
-        ):
+def run(url: str) -> Iterator[Figure]:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Served(write_policy(Path(folder), warehouse.policy(url, TABLES, ROLES))) as gateway,
+        psycopg.connect(gateway.dsn("u0", "key-of-u0", "big"), autocommit=True) as client,
+    ):
 
-            def ask() -> object:
-                return client.execute("select * from s0.people where id = 1", prepare=True).fetchall()
+        def ask() -> object:
+            return client.execute("select * from s0.people where id = 1", prepare=True).fetchall()
 
-            ask()
-            at_rest, reloading, seconds = _waits(ask, 3), [], []
-            for turn in range(1, 2 if quick else 6):
-                began = time.perf_counter()
-                gateway.process.send_signal(signal.SIGHUP)
-                while gateway.log().count('"policy reloaded"') < turn:
-                    if '"policy not reloaded"' in gateway.log():
-                        raise RuntimeError(gateway.log())
-                    reloading += _waits(ask, 0.1)
-                seconds.append(time.perf_counter() - began)
-                reloading += _waits(ask, 1)
+        ask()
+        at_rest, reloading, seconds = _waits(ask, 3), [], []
+        for turn in range(1, 6):
+            began = time.perf_counter()
+            gateway.process.send_signal(signal.SIGHUP)
+            while gateway.log().count('"policy reloaded"') < turn:
+                if '"policy not reloaded"' in gateway.log():
+                    raise RuntimeError(gateway.log())
+                reloading += _waits(ask, 0.1)
+            seconds.append(time.perf_counter() - began)
+            reloading += _waits(ask, 1)
     yield Figure("reload of 2,000 tables and 200 roles, under load", statistics.median(seconds), "s")
     yield Figure("longest wait of a query, at rest", max(at_rest), "ms")
     yield Figure("longest wait of a query, during reloads", max(reloading), "ms", at_most=STALL_MS)

@@ -18,22 +18,17 @@ import psycopg
 from benchmarks.figures import Figure, least_seconds
 from testbed import warehouse
 from testbed.gateway import Served, louver, write_policy
-from testbed.postgres import Postgres
 
 TABLES, ROLES = 2000, 200
 _QUERY: Final = "select id, name, email, born from s0.people where id = 7"
 
 
-def run(store: Postgres, quick: bool) -> Iterator[Figure]:
+def run(url: str, small_url: str, quick: bool) -> Iterator[Figure]:
     with ExitStack() as stack:
-        policies, urls = [], []
-        for tables, roles in (TABLES, ROLES), (1, 1):
-            with psycopg.connect(url := store.database(), autocommit=True) as owner:
-                for statements in warehouse.sql(tables):
-                    owner.execute(statements.encode())
-            urls.append(url)
+        policies = []
+        for store, tables, roles in (url, TABLES, ROLES), (small_url, 1, 1):
             folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-            policies.append(write_policy(folder, warehouse.policy(url, tables, roles)))
+            policies.append(write_policy(folder, warehouse.policy(store, tables, roles)))
         large = policies[0]
         yield Figure(
             "check of 2,000 tables, 40,000 columns and 200 roles",
@@ -46,8 +41,11 @@ def run(store: Postgres, quick: bool) -> Iterator[Figure]:
             other.write_text(large.read_text().replace("name: {default: redact}", "name: {default: hidden}"))
             yield Figure("diff, where every table of every role changes", _seconds("diff", large, other), "s")
             empty = large.parent / "draft" / "louver.yaml"
-            yield Figure("init on those 2,000 tables", _seconds("init", urls[0], "--policy", empty), "s")
+            yield Figure("init on those 2,000 tables", _seconds("init", url, "--policy", empty), "s")
         sides = [_ways(stack.enter_context(Served(policy)), stack) for policy in policies]
+        began = time.perf_counter()
+        sides[0]["on the SQL port"]()
+        yield Figure("a role's first query under it", (time.perf_counter() - began) * 1000, "ms")
         for way in sides[0]:
             count = 40 if "new" in way else 300
             times = least_seconds(*(_repeated(side[way], count) for side in sides), rounds=3 if quick else 9)

@@ -135,10 +135,7 @@ def test_other_stores_tell_their_functions_types(servers, serve, kind):
 
 @pytest.fixture(scope="module")
 def big(postgres):
-    with psycopg.connect(url := postgres.database(), autocommit=True) as owner:
-        for statements in warehouse.sql(60):
-            owner.execute(statements)
-    return url
+    return warehouse.database(postgres, 60)
 
 
 def test_a_query_fits_only_the_tables_that_it_names(big, tmp_path, monkeypatch):
