@@ -1,4 +1,4 @@
-"""Masked rows and a private count through every interface, on every store, each beside the same with no gateway."""
+"""Masked rows and private counts by every interface on every store, beside the same with no gateway."""
 
 import datetime as dt
 import itertools
@@ -19,10 +19,16 @@ from testbed import stores
 from testbed.gateway import Served, write_policy
 
 _COLUMNS: Final = {
-    "id": "integer", "name": "text", "phone": "text", "joined": "date", "balance": "numeric(12, 2)", "country": "text",
-}  # fmt: skip
+    "id": "integer",
+    "name": "text",
+    "phone": "text",
+    "joined": "date",
+    "balance": "numeric(12, 2)",
+    "country": "text",
+}
 _COUNTRIES: Final = ["BR", "DE", "IN", "NG", "US"]
 _SELECT: Final = f"SELECT {', '.join(_COLUMNS)} FROM members"
+_COUNTS: Final = "SELECT country, count(*) AS n FROM members WHERE id <> {} GROUP BY country"
 # A tool's result may not be larger than 256 KB.
 _MOST_FOR_AGENTS: Final = 1000
 
@@ -54,11 +60,10 @@ def _on(gateway: Served, kind: str, url: str, size: int, seconds: float) -> Iter
             )
     with ways(gateway, "ben", url) as by_name:
         for name, pair in by_name.items():
-            counts = "SELECT country, count(*) AS n FROM members WHERE id <> {} GROUP BY country".format
             yield _timed(
                 f"{kind}, {name}: private counts",
                 pair,
-                lambda: counts(next(numbers)),
+                lambda: _COUNTS.format(next(numbers)),
                 len(_COUNTRIES),
                 seconds,
             )

@@ -1,4 +1,4 @@
-"""Each way to ask Louver, beside the same way with no gateway. Each reads the whole answer, and counts its rows."""
+"""Each way to ask Louver, beside the same with no gateway. Each reads the whole answer, and counts rows."""
 
 import http.client
 import json
