@@ -96,7 +96,7 @@ class Repeat:
         self._deliver, self._hand_over = express.deliver, express.hand_over
         self._templates, self._template, self._binary, self._fetcher = templates, template, binary, fetcher
         self._meter, exposure = session.meter, template.reading.exposure
-        self._show = exposure and showing_at_once(session, exposure)
+        self._show = None if exposure is None else showing_at_once(session, exposure)
         self._write = session.gateway.state.audit.write
         self._of_one_row = Raw(json.encode(session.query_record(template.recorded, 1, None)))
         self._cursor: PromptCursor | None = None

@@ -216,9 +216,7 @@ class Session:
                 template = await asyncio.to_thread(templates.make, sql, declared)
             except Refusal as refusal:
                 # The name may be one that the store has had for less time than a catalog is kept.
-                missing = (
-                    refusal.sqlstate in ("42P01", "42703", FORBIDDEN) and templates.planning.view.met
-                )
+                missing = refusal.sqlstate in ("42P01", "42703", FORBIDDEN) and templates.planning.view.met
                 if not missing or await self.open_source.refresh() is templates.planning.view.catalog:
                     raise
                 return await self.template(sql, declared)

@@ -71,7 +71,9 @@ _FORMAT_2: Final = (
     )""",
     "CREATE INDEX alerts_by_subject ON alerts (subject, raised)",
     "ALTER TABLE api_keys ADD COLUMN expires BIGINT",
-    "CREATE TABLE console_sessions (digest BYTEA PRIMARY KEY, sealed BYTEA NOT NULL, expires BIGINT NOT NULL)",
+    """CREATE TABLE console_sessions (
+        digest BYTEA PRIMARY KEY, sealed BYTEA NOT NULL, expires BIGINT NOT NULL
+    )""",
     "ALTER TABLE state ADD COLUMN restored BIGINT",
 )
 
