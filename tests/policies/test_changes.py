@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from louver.cli import main
+from louver_policies.grants import Grants
 
 POLICY = """\
 sources:
@@ -124,6 +125,11 @@ def test_what_is_gained_by_way_of_something_else(diff, written, old, new, line):
     status, output = diff(text, edited := text.replace(old, new))
     assert (status, line in output) == (1, True), output
     assert written or "token, which it can turn back" in diff(edited, text)[1]
+
+
+def test_no_grant_is_written_out(diff, monkeypatch):
+    monkeypatch.delattr(Grants, "grant")
+    assert "loses sight" in diff(POLICY, POLICY.replace("{default: redact}", "{default: hidden}"))[1]
 
 
 def test_layout_and_place_make_no_difference(diff):

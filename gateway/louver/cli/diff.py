@@ -1,5 +1,6 @@
 """`louver diff`."""
 
+import gc
 import json
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -36,6 +37,9 @@ def command(old: Path, new: Path, format: str, fail_on: str) -> None:
 
     The exit status is 1 if anyone gains anything, and 0 otherwise.
     """
+    # Two large policies are a million objects, and none of them is garbage.
+    gc.disable()
+    click.get_current_context().call_on_close(gc.enable)
     policies = [load_policy(path, secrets=False) for path in (old, new)]
     found = list(changes(*policies))
     if format == "json":

@@ -87,7 +87,8 @@ def _coming_or_going(old: Any, new: Any) -> _Findings:
 
 
 def _differences(name: str, old: Any, new: Any, leaning: Effect | None, *, secret: bool) -> _Findings:
-    if old == new:
+    # Comparing roles whole would write out each one's grants, which run to millions.
+    if not isinstance(old, Role | Source) and old == new:
         return
     if is_dataclass(old) and type(old) is type(new) and not isinstance(old, Rate):
         yield from _fields(name, old, new)

@@ -12,6 +12,8 @@ from louver_policies.model import Filter, Filters, Inherited, Person, Policy, Ro
 from louver_policies.ranking import branches, is_pseudonym, is_reversible, within
 
 _Finding = tuple[Effect, str]
+# A column's tags before and after, where it is listed.
+_Tags = tuple[tuple[str, ...] | None, tuple[str, ...] | None]
 _VERBS = {"gain": "gains", "loss": "loses", "neither": "keeps"}
 
 
@@ -19,6 +21,8 @@ class Sights:
     def __init__(self, old: Policy, new: Policy) -> None:
         both = old.sources.keys() & new.sources.keys()
         self._edited = {name: _edited(old.sources[name], new.sources[name]) for name in both}
+        self._old, self._new = old, new
+        self._alike: dict[tuple[str, str], dict[_Tags, list[str]]] = {}
 
     def changes(self, who: str, old: Role | None, new: Role | None) -> Iterator[Change]:
         places: dict[_Finding, list[str]] = defaultdict(list)
@@ -26,9 +30,26 @@ class Sights:
         for source in sorted(sources):
             comparison = _Comparison(_Access(old, source), _Access(new, source))
             for table in sorted(comparison.suspects(self._edited.get(source, set()))):
-                for finding, column in comparison.findings(table):
-                    places[finding].append(f"{source}.{table}{column and f'.{column}'}")
+                for finding in comparison.of_table(table):
+                    places[finding].append(f"{source}.{table}")
+                for finding, columns in comparison.of_columns(table, self._columns(source, table)):
+                    places[finding] += columns
         return (Change(who, effect, what, tuple(where)) for (effect, what), where in places.items())
+
+    def _columns(self, source: str, table: str) -> dict[_Tags, list[str]]:
+        """A table's columns, by their tags. They are the same for every role."""
+        if (source, table) not in self._alike:
+            rules = (
+                p.sources[source].tables.get(table) if source in p.sources else None
+                for p in (self._old, self._new)
+            )
+            before, after = (
+                {c.name: c.tags for c in rule.columns.values()} if rule else {} for rule in rules
+            )
+            alike = self._alike[source, table] = {}
+            for name in before | after:
+                alike.setdefault((before.get(name), after.get(name)), []).append(f"{source}.{table}.{name}")
+        return self._alike[source, table]
 
 
 class _Access:
@@ -39,16 +60,16 @@ class _Access:
         self.counted = role.statistics.get(source) if role else None
         self.reveals = role.reveals | role.looks_up if role else frozenset()
 
-    def of(self, table: str) -> tuple[Grants, str] | None:
-        if self.rows and table in self.rows:
+    def of(self, table: str) -> tuple[Grants | None, str]:
+        if self.rows is not None and table in self.rows.outlines:
             return self.rows, "rows"
-        return (self.counted, "statistics") if self.counted and table in self.counted else None
+        return (self.counted, "statistics") if self.counted and table in self.counted else (None, "")
 
 
 class _Comparison:
     def __init__(self, old: _Access, new: _Access) -> None:
         self._old, self._new = old, new
-        self._columns: dict[tuple[int, int], _Finding | None] = {}
+        self._columns: dict[tuple[int, int], dict[_Tags, _Finding | None]] = defaultdict(dict)
         self._rows: dict[tuple[int, int], _Finding | None] = {}
 
     def suspects(self, edited: set[str]) -> set[str]:
@@ -65,36 +86,40 @@ class _Comparison:
             ):
                 suspects.update(new)
             for tags in old.shown.keys() | new.shown.keys():
-                if self._column(old.shown.get(tags), new.shown.get(tags)):
+                if _column(old.shown.get(tags), new.shown.get(tags), self._new.reveals):
                     suspects.update(new.source.tagged.get(tags, ()))
         return suspects
 
-    def findings(self, table: str) -> Iterator[tuple[_Finding, str]]:
-        """Each with its column, or '' for the whole table."""
-        (old, before), (new, after) = (access.of(table) or (None, "") for access in (self._old, self._new))
+    def of_table(self, table: str) -> Iterator[_Finding]:
+        old, before = self._old.of(table)
+        new, after = self._new.of(table)
         if before != after:
             if before == "rows" or not after:
-                yield ("loss", f"loses {before}{', but keeps statistics,' * bool(after)} of"), ""
+                yield "loss", f"loses {before}{', but keeps statistics,' * bool(after)} of"
             else:
-                yield ("gain", f"gains {after} of"), ""
+                yield "gain", f"gains {after} of"
+        if new is not None and (finding := self._filters(table, old, new)):
+            yield finding
+        counted = before == after == "statistics"
+        if counted and old and new and _ways(old.source, table) != (ways := _ways(new.source, table)):
+            protected = "other people are" if ways else "nobody is"
+            yield "gain", f"may gain, as {protected} now protected in statistics of"
+
+    def of_columns(self, table: str, alike: dict[_Tags, list[str]]) -> Iterator[tuple[_Finding, list[str]]]:
+        old, before = self._old.of(table)
+        new, after = self._new.of(table)
         if new is None:
             return
-        rule, earlier = new.source.tables[table], old.source.tables[table] if old is not None else None
-        if finding := self._filters(table, old, new):
-            yield finding, ""
         if old is not None and before == after == "statistics":
-            yield from _statistics(old.source, new.source, table)
-        known = earlier.columns if earlier else {}
-        for name in {**known, **rule.columns}:
-            was = old.shown.get(known[name].tags) if old is not None and name in known else None
-            now = new.shown.get(rule.columns[name].tags) if name in rule.columns else None
-            if finding := self._column(was, now):
-                yield finding, name
-
-    def _column(self, old: Shown | None, new: Shown | None) -> _Finding | None:
-        if (pair := (id(old), id(new))) not in self._columns:
-            self._columns[pair] = _column(old, new, self._new.reveals)
-        return self._columns[pair]
+            for finding, name in _bounds(old.source.tables[table], new.source.tables[table]):
+                yield finding, [f"{new.source.name}.{table}.{name}"]
+        known = self._columns[id(old), id(new)]
+        for tags, columns in alike.items():
+            if tags not in known:
+                was = old.shown.get(tags[0] or ()) if old is not None else None
+                known[tags] = _column(was, new.shown.get(tags[1] or ()), self._new.reveals)
+            if found := known[tags]:
+                yield found, columns
 
     def _filters(self, table: str, old: Grants | None, new: Grants) -> _Finding | None:
         outline = old.outlines[table] if old is not None else None
@@ -126,12 +151,9 @@ def _ways(source: Source, table: str) -> dict[str, list[Person | Via]]:
     return ways
 
 
-def _statistics(old: Source, new: Source, table: str) -> Iterator[tuple[_Finding, str]]:
-    if _ways(old, table) != (ways := _ways(new, table)):
-        protected = "other people are" if ways else "nobody is"
-        yield ("gain", f"may gain, as {protected} now protected in statistics of"), ""
-    for name, now in new.tables[table].columns.items():
-        was = old.tables[table].columns.get(name, now)
+def _bounds(old: TableRule, new: TableRule) -> Iterator[tuple[_Finding, str]]:
+    for name, now in new.columns.items():
+        was = old.columns.get(name, now)
         if was.values and not (now.values and set(now.values) <= set(was.values)):
             yield ("gain", "gains groups, beyond the values that were listed, in statistics of"), name
         elif (set(was.values or ()), was.between) != (set(now.values or ()), now.between):

@@ -166,6 +166,13 @@ def test_a_scan_follows_the_authors_files_tags_and_filters(run, alter, tmp_path)
     assert "zz is left out" in run("scan")
 
 
+def test_a_scan_of_postgres_samples_the_new_columns(run, postgres):
+    run("init", url := postgres.database("create table orders as select 1 as id"))
+    with psycopg.connect(url) as owner:
+        owner.execute("alter table orders add status text default 'ada@example.org'")
+    assert "+          status: email" in run("scan")
+
+
 def test_the_record_of_version_1_opens(tmp_path):
     (tmp_path / "louver.seen").write_text('{"version": 1, "sources": {"s": {"t": ["a"]}}}')
     assert read_seen(tmp_path / "louver.yaml") == {"s": {"t": ["a"]}}
