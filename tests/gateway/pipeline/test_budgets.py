@@ -151,7 +151,7 @@ RENAMINGS = [
 def test_no_renaming_resets_spending(state, renamed):
     pool = "all_users_epsilon: 3, all_users_delta: 1e-6"
     Desk(state, f"{ORDINARY}, {pool}").ask(spend=3)
-    with State.open(state.path) as restarted:
+    with State.open(state.place) as restarted:
         desk = Desk(restarted, f"{ORDINARY}, {pool}", **renamed, POOL=pool)
         assert (desk.left("ana"), desk.left("cem")) == ([1, 1, 4], [1])
 
@@ -200,7 +200,7 @@ def test_the_same_question_is_free_until_it_expires(state, clock):
     desk = Desk(state)
     first = desk.ask("ana", b"q", spend=2)
     desk.ask(spend=2)
-    with State.open(state.path) as restarted:
+    with State.open(state.place) as restarted:
         clock.append(clock[0] + timedelta(seconds=3599))
         for spend in (2, 1):
             again = Desk(restarted).ask("ana", b"q", spend=spend)
@@ -231,7 +231,7 @@ def test_identical_questions_at_once_are_charged_once(state):
     async def together(desks):
         return await asyncio.gather(*(desk.asking("ana", b"q") for desk in desks * 5))
 
-    with State.open(state.path) as other:
+    with State.open(state.place) as other:
         paid = asyncio.run(together([Desk(state), Desk(other)]))
     assert len({each.answer for each in paid}) == 1
     assert sum(each.spent for each in paid) == 1
@@ -240,7 +240,7 @@ def test_identical_questions_at_once_are_charged_once(state):
 
 def test_the_charge_is_on_disk_before_the_work_and_is_not_refunded(state):
     async def fail(cost):
-        with State.open(state.path) as other:
+        with State.open(state.place) as other:
             assert Desk(other).left()[0] == 3
         raise Fault("58000", "the store is down")
 
@@ -266,6 +266,7 @@ def test_no_work_is_done_if_the_ledger_cannot_be_written(state):
     assert desk.costs == []
 
 
+@pytest.mark.sqlite
 def test_processes_that_race_and_are_killed_never_overspend(state):
     numbers = "epsilon: 3, queries: 60, all_users_epsilon: 3, all_users_delta: 1e-6"
     program = f"""
