@@ -5,8 +5,8 @@ import pytest
 
 from louver_policies import masks
 from louver_policies.loading import load_policy
-from louver_policies.reading import MOST_BYTES
 from louver_policies.problems import PolicyError
+from louver_policies.reading import MOST_BYTES
 
 SMALL = """\
 sources:

@@ -150,7 +150,7 @@ class Reloader(Collector):
             return
         for path in self._watch.in_place & reading.files.keys():
             if stops_short(self._served.files.get(path) or "", reading.files[path] or ""):
-                why = f"{path} ends inside a line, and so gives someone more; if that is meant, send SIGHUP"
+                why = f"{path} has lost its end, and so gives someone more; if that is meant, send SIGHUP"
                 raise _Unfinished(why, math.inf)
         if (quiet_for := monotonic() - self._watch.moved_at) < CAUTION_SECONDS:
             raise _Unfinished("", CAUTION_SECONDS - quiet_for)

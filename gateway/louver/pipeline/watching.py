@@ -6,7 +6,9 @@ like any other. Everything here waits for the disk.
 
 import signal
 import sys
+from collections import Counter
 from contextlib import suppress
+from itertools import takewhile
 from pathlib import Path
 from time import monotonic
 from typing import NamedTuple
@@ -88,9 +90,17 @@ def is_open_for_writing(path: Path) -> bool:
 
 
 def stops_short(before: str, after: str) -> bool:
-    """Whether a text ends inside one of its former lines, as when its writer died or the disk filled up."""
-    last, lines = after.rpartition("\n")[2].rstrip(), {line.rstrip() for line in before.splitlines()}
-    return bool(last) and last not in lines and any(line.startswith(last) for line in lines)
+    """Whether more lines are gone from the end of a text than have taken their place."""
+    old, new = _lines(before), _lines(after)
+    missing, added = Counter(old) - Counter(new), Counter(new) - Counter(old)
+    gone = sum(1 for _ in takewhile(missing.__contains__, reversed(old)))
+    fresh = sum(1 for _ in takewhile(added.__contains__, reversed(new)))
+    half_a_line = bool(fresh) and any(line.startswith(new[-1]) for line in missing)
+    return gone > fresh - half_a_line
+
+
+def _lines(text: str) -> list[str]:
+    return [line.rstrip() for line in text.splitlines() if line.strip()[:1] not in ("", "#")]
 
 
 def _stamp(path: Path) -> _Stamp | None:

@@ -218,19 +218,14 @@ def test_a_file_that_is_still_being_written_is_not_served_even_on_sighup(live):
     assert (live.rows(COUNTRIES), live.rows(PERSON)) == ([["DE"]], [["Name 2", "City 2"]])
 
 
-def test_a_file_that_ends_inside_a_line_waits_for_sighup(live):
-    cut = live.policy.removesuffix(FILTER) + "    rows:"
+def test_a_file_that_has_lost_its_end_waits_for_sighup(live):
+    cut = live.policy.removesuffix(FILTER)
     line = live.outcome(lambda: live.path.write_text(cut), "policy not reloaded yet")
-    while "ends inside a line" not in line["cause"]:
+    while "lost its end" not in line["cause"]:
         time.sleep(0.05)
         line = live.events()[-1]
     assert live.rows(COUNTRIES) == [["DE"]]
     live.outcome(live.hang_up)
-    assert live.rows(COUNTRIES) == [["DE"], ["FR"]]
-
-
-def test_whole_lines_removed_from_the_end_in_place_are_an_edit(live):
-    live.outcome(lambda: live.path.write_text(live.policy.removesuffix(FILTER)))
     assert live.rows(COUNTRIES) == [["DE"], ["FR"]]
 
 
@@ -248,10 +243,10 @@ def test_a_lost_end_that_only_takes_away_is_served(live):
 @pytest.mark.parametrize(
     ("after", "short"),
     [
-        ("a: 1\nb: 2\n", False),
+        ("a: 1\nb: 2\n", True),
         ("a: 1\nb: 2\nc: 3", True),
-        ("a: 1\nb:", True),
-        ("a: 1\nb: 2", False),
+        ("a: 9\n", True),
+        ("", True),
         ("a: 1\nb: 2\nc: 40\n", False),
         ("a: 1\nc: 30\n", False),
         ("a: 1\r\nb: 2\r\nc: 30\r\nd: 4", False),
