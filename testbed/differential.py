@@ -24,8 +24,8 @@ from louver.sql.binding import bind
 from louver.sql.dialects.duckdb import DuckDbWriter
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.parsing import parse
+from louver.sql.stored import StoreNames
 from louver.sql.tree import Local, Node, Scan
-from louver.sql.view import StoreNames
 from louver.sql.walk import rewrite
 from louver_connectors.batches import from_texts
 from louver_connectors.duckdb.local import LocalEngine, LocalRows

@@ -15,7 +15,7 @@ from louver.masks.columns import Misfit, mask_column
 from louver.pipeline.checking import repeats
 from louver.pipeline.faults import shown_error
 from louver.pipeline.spill import Spill
-from louver.sql.view import StoreNames, key_of
+from louver.sql.stored import StoreNames, key_of
 from louver_connectors.catalog import StoreColumn, StoreTable
 from louver_connectors.opening import open_store
 from louver_connectors.store import QueryFailed, Store, StoreError

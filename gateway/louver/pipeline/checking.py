@@ -15,10 +15,12 @@ from louver.pipeline.sources import OpenSource
 from louver.pipeline.trials import Trials
 from louver.sql.dialects import writer_for
 from louver.sql.dialects.writer import Untranslatable
+from louver.sql.fitting import authored_sql
 from louver.sql.parsing import parse_expression
 from louver.sql.respelling import ATTRIBUTE
+from louver.sql.stored import StoreNames, key_of, store_names
 from louver.sql.tree import Aggregate, Call, Constant, Scan, Select
-from louver.sql.view import StoreNames, authored_sql, key_of, listing_problems, store_names
+from louver.sql.view import listing_problems
 from louver.sql.walk import TRUE, new_id
 from louver_connectors.catalog import Catalog
 from louver_connectors.store import DialectName, Layout, Store, StoreError, StoreQuery

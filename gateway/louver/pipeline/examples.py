@@ -22,10 +22,11 @@ from louver.pipeline.bugs import shown
 from louver.pipeline.faults import shown_error
 from louver.pipeline.running import Runner
 from louver.pipeline.session import Session
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.plan import Plan
+from louver.sql.stored import key_of
 from louver.sql.templates import Template, Templates
 from louver.sql.tree import Column, Expr, Select, SortKey, Visible, Window
-from louver.sql.view import VisibleColumn, VisibleTable, key_of
 from louver.sql.walk import new_id
 from louver.statistics.arithmetic import tame
 from louver.statistics.features import Examples, Feature, Kind, numbers_of

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Final
 
+from louver.sql.fitting import VisibleColumn
 from louver.sql.tree import (
     Aggregate,
     Call,
@@ -21,7 +22,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.view import View, VisibleColumn
+from louver.sql.view import View
 from louver.sql.walk import children, walk
 from louver_connectors.types import NUMBERS
 

@@ -23,8 +23,9 @@ from louver.pipeline.examples import table_meant
 from louver.pipeline.faults import shown_error
 from louver.pipeline.running import Runner
 from louver.pipeline.session import Session
+from louver.sql.fitting import VisibleColumn, VisibleTable
+from louver.sql.stored import key_of
 from louver.sql.tree import Column, Query, Scan, Select, Visible
-from louver.sql.view import VisibleColumn, VisibleTable, key_of
 from louver.sql.walk import new_id
 from louver_connectors.batches import ArrowBatch
 from louver_connectors.catalog import StoreTable

@@ -20,9 +20,9 @@ from louver.masks.keyring import Keyring
 from louver.pipeline.faults import shown_error
 from louver.pipeline.running import Runner
 from louver.sql.binding.operators import call
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.literals import canonical
 from louver.sql.tree import Column, Constant, Select, Visible
-from louver.sql.view import VisibleColumn, VisibleTable
 from louver.sql.walk import TRUE, new_id
 from louver.state import State
 from louver_connectors.store import StoreError

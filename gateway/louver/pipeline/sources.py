@@ -16,11 +16,12 @@ from louver.sql.binding.overloads import signatures
 from louver.sql.dialects import writer_for
 from louver.sql.own_functions import with_functions
 from louver.sql.plan import Planning
+from louver.sql.stored import store_names
 from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.relations import keywords
 from louver.sql.system.visible import visible_tables
 from louver.sql.templates import Templates
-from louver.sql.view import View, store_names
+from louver.sql.view import View
 from louver_connectors.catalog import Catalog
 from louver_connectors.opening import open_store
 from louver_connectors.store import Store, StoreError

@@ -12,9 +12,11 @@ from functools import cache
 from msgspec.structs import astuple
 
 from louver.errors import Refusal
+from louver.sql.fitting import authored_sql, is_authored, is_per_row
 from louver.sql.plan import Planning
+from louver.sql.stored import key_of, store_names
 from louver.sql.tree import Column, Constant, Parameter, Select, Visible
-from louver.sql.view import View, authored_sql, is_authored, is_per_row, key_of, store_names
+from louver.sql.view import View
 from louver.sql.walk import TRUE, new_id
 from louver_connectors.catalog import Catalog, StoreTable
 from louver_connectors.store import DialectName

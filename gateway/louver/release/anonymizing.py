@@ -33,7 +33,8 @@ from louver.release.regrouping import regrouped
 from louver.release.scales import Cells, Scale, scales_of
 from louver.release.writing import BATCH_ROWS, WRITERS, format_of, origin
 from louver.reports.page import Page, percent
-from louver.sql.view import View, VisibleTable
+from louver.sql.fitting import VisibleTable
+from louver.sql.view import View
 from louver_connectors.batches import ArrowBatch
 from louver_connectors.store import Layout
 

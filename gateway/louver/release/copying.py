@@ -19,7 +19,8 @@ from louver.release.profiles import Profile, copy_sections
 from louver.release.sampling import Sample, Sieve, sample
 from louver.release.writing import WRITERS, Format, Write, origin
 from louver.reports.page import Page
-from louver.sql.view import View, VisibleTable
+from louver.sql.fitting import VisibleTable
+from louver.sql.view import View
 from louver_connectors.batches import ArrowBatch
 from louver_connectors.store import Batch
 

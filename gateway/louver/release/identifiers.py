@@ -11,7 +11,9 @@ from louver.release.columns import Column, column_of
 from louver.release.criteria import People
 from louver.release.scales import ANYTHING
 from louver.release.writing import spelled
-from louver.sql.view import View, VisibleTable, key_of
+from louver.sql.fitting import VisibleTable
+from louver.sql.stored import key_of
+from louver.sql.view import View
 from louver_connectors.types import TEXT
 from louver_policies import masks
 from louver_policies.model import PUBLIC, Person, Via

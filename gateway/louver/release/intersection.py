@@ -20,8 +20,8 @@ from louver.release.columns import Column, classes_of, column_of, shuffled
 from louver.release.criteria import People, Tally
 from louver.release.scales import ANYTHING, Scale, meaning
 from louver.reports.page import Section, percent
+from louver.sql.fitting import VisibleTable
 from louver.sql.literals import canonical
-from louver.sql.view import VisibleTable
 
 _MOST_TRIED, _FEWEST_TRIED, _ROWS_LOOKED_AT = 1000, 200, 200_000_000
 _RANGE: Final = re.compile(r"\[(.+), (.+)\]")

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from louver.sql.view import View, VisibleColumn, VisibleTable, key_of
+from louver.sql.fitting import VisibleColumn, VisibleTable
+from louver.sql.stored import key_of
+from louver.sql.view import View
 from louver_policies.model import Via
 
 

@@ -13,7 +13,7 @@ from louver.release import Progress
 from louver.release.columns import Column, column_of
 from louver.release.criteria import People
 from louver.release.writing import format_of
-from louver.sql.view import VisibleColumn, VisibleTable
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver_connectors.duckdb.csv_rows import Unreadable
 from louver_connectors.types import TEXT
 from louver_policies.model import Person, Via

@@ -12,7 +12,8 @@ from louver.release.exposure import exposure
 from louver.release.identifiers import declared_identifiers, keys_of
 from louver.release.plots import COMMON, MOST_PLOTS, marginal
 from louver.reports.page import Plot, Section, percent
-from louver.sql.view import View, VisibleTable
+from louver.sql.fitting import VisibleTable
+from louver.sql.view import View
 from louver_connectors.store import Batch
 from louver_policies.masks import Plain
 

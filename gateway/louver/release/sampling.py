@@ -16,7 +16,7 @@ from louver.errors import BAD_VALUE, Refusal
 from louver.pipeline.releases import Keys, Reading, positions
 from louver.release import Flags, Integers, Progress
 from louver.release.links import Link, stored_names
-from louver.sql.view import VisibleTable
+from louver.sql.fitting import VisibleTable
 
 
 class Sieve(NamedTuple):

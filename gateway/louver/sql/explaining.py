@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from louver.sql.dialects.writer import HOLE
+from louver.sql.fitting import VisibleTable, is_authored
 from louver.sql.plan import Plan, Written
 from louver.sql.tree import Parameter
-from louver.sql.view import VisibleTable, is_authored
 from louver_policies.grants import filter_text
 from louver_policies.mask_syntax import spell
 

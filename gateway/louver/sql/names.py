@@ -7,9 +7,10 @@ from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
 from louver.sql.binding.coercion import settle
 from louver.sql.binding.scope import Named
 from louver.sql.respelling import TypeName
+from louver.sql.stored import TableKey
 from louver.sql.system.catalog import SystemCatalog
 from louver.sql.tree import Call, Column, Expr, Visible
-from louver.sql.view import TableKey, View
+from louver.sql.view import View
 from louver.sql.walk import new_id, walk
 from louver_connectors.types import FLOAT8, UNKNOWN, SqlType
 

@@ -19,13 +19,14 @@ from louver.sql.collations import state_collations
 from louver.sql.dialects import writer_for
 from louver.sql.dialects.writer import HOLE, OWN, Untranslatable, Writer
 from louver.sql.failure import can_fail
+from louver.sql.fitting import VisibleTable
 from louver.sql.indexes import mark_scans
 from louver.sql.masking import apply_masks
 from louver.sql.placement import Placement
 from louver.sql.simplify import drop_unused_columns, inline_ctes
 from louver.sql.tokens import LooksInside, defer_masks
 from louver.sql.tree import Call, Constant, Local, Node, Parameter, Query, Scan, Select, Visible, With
-from louver.sql.view import View, VisibleTable
+from louver.sql.view import View
 from louver.sql.walk import substitute, walk
 from louver_connectors.store import StoreQuery
 from louver_connectors.types import SqlType

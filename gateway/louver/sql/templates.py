@@ -15,6 +15,7 @@ from msgspec import Struct
 from louver.errors import UNSUPPORTED, Refusal
 from louver.sql.attributes import Attributes, attribute_text
 from louver.sql.binding import BoundQuery, bind
+from louver.sql.fitting import VisibleTable
 from louver.sql.lexing import MAX_STATEMENT, Lexeme, lex
 from louver.sql.lifting import Shape, constant_starts, lift, value_of, without_constants
 from louver.sql.names import LOOK_UPS, MARGIN, RoleNames
@@ -24,7 +25,6 @@ from louver.sql.reading import Reading, readings
 from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.erasing import erase
 from louver.sql.tree import Call, Constant, Parameter, Query
-from louver.sql.view import VisibleTable
 from louver.sql.walk import walk
 from louver_connectors.types import TEXT, SqlType
 

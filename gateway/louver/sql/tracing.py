@@ -13,6 +13,7 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from louver.sql.binding.coercion import cast
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.marks import (
     Mark,
     Marks,
@@ -50,7 +51,7 @@ from louver.sql.tree import (
     With,
 )
 from louver.sql.uses import Uses, is_exposed, is_key, is_public
-from louver.sql.view import View, VisibleColumn, VisibleTable
+from louver.sql.view import View
 from louver.sql.walk import N, id_of, is_volatile, new_id, outer_columns, rewrite, walk
 from louver_connectors.types import BOOL, INT4, INTEGERS, TEXT
 

@@ -7,6 +7,7 @@ for NULL, counting it, and matching it to a key that holds the same kind of valu
 from collections import defaultdict
 from collections.abc import Iterator
 
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.tree import (
     Aggregate,
     Call,
@@ -26,7 +27,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.view import View, VisibleColumn, VisibleTable
+from louver.sql.view import View
 from louver.sql.walk import children, walk
 from louver_connectors.types import INTEGERS, STRINGS
 from louver_policies.masks import CLEAR, Mask, When

@@ -8,8 +8,8 @@ from typing import Final
 
 from msgspec.structs import replace
 
+from louver.sql.fitting import VisibleColumn
 from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Scan, Subquery, Window
-from louver.sql.view import VisibleColumn
 from louver.sql.walk import substitute, walk
 from louver.statistics.arithmetic import LARGEST, Safe, unknown
 from louver.statistics.knowledge import Known, known_of

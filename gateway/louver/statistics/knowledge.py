@@ -9,8 +9,8 @@ from decimal import ROUND_FLOOR, Decimal
 from msgspec import Struct
 
 from louver.errors import Refusal
+from louver.sql.fitting import VisibleColumn
 from louver.sql.literals import canonical
-from louver.sql.view import VisibleColumn
 from louver_connectors.types import NUMBERS, NUMERIC, SqlType
 from louver_policies.masks import Bucket, Generalize, Truncate
 

@@ -9,8 +9,10 @@ from collections.abc import Iterable
 from typing import Final, NamedTuple
 
 from louver.errors import FORBIDDEN, Refusal
+from louver.sql.fitting import VisibleTable
+from louver.sql.stored import key_of
 from louver.sql.tree import Aggregate, Cast, Column, Expr, Join, Relation, Scan, Select
-from louver.sql.view import View, VisibleTable, key_of
+from louver.sql.view import View
 from louver.sql.walk import new_id
 from louver.statistics.arithmetic import as_double, unknown
 from louver.statistics.terms import holds, subquery

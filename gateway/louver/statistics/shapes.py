@@ -14,6 +14,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Final, Literal, NamedTuple
 
+from louver.sql.fitting import VisibleTable
 from louver.sql.tree import (
     Call,
     Cast,
@@ -28,7 +29,7 @@ from louver.sql.tree import (
     Subquery,
     Visible,
 )
-from louver.sql.view import View, VisibleTable
+from louver.sql.view import View
 from louver.sql.walk import conjuncts, id_of, leaves, outer_columns, walk
 from louver.statistics.people import PERSON, links_of
 from louver.statistics.terms import T, refuse

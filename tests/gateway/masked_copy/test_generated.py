@@ -1,5 +1,7 @@
 """A share of what `python -m testbed.oracle` runs, on each store."""
 
+from copy import copy
+
 import pytest
 from msgspec.structs import replace
 
@@ -66,8 +68,9 @@ def drop_row_filters(monkeypatch):
     apply_masks = plan.apply_masks
 
     def unfiltered(query, view):
-        view.tables["public", "reviews"] = replace(view.tables["public", "reviews"], filter=None)
-        return apply_masks(query, view)
+        planted, key = copy(view), ("public", "reviews")
+        planted.tables = {**view.tables, key: replace(view.tables[key], filter=None)}
+        return apply_masks(query, planted)
 
     monkeypatch.setattr(plan, "apply_masks", unfiltered)
 

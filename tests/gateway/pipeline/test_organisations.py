@@ -11,7 +11,7 @@ from click.testing import CliRunner
 
 from louver.cli import main
 from louver.pipeline import trials
-from louver.sql import view
+from louver.sql import fitting
 from testbed import mariadb, warehouse
 from testbed.embedded import Embedded
 from testbed.gateway import write_policy
@@ -139,9 +139,9 @@ def big(postgres):
 
 
 def test_a_query_fits_only_the_tables_that_it_names(big, tmp_path, monkeypatch):
-    fitted, fit = [], view._Fitting.table
+    fitted, fit = [], fitting.Fitting.table
     monkeypatch.setattr(
-        view._Fitting, "table", lambda *given: fitted.append(given[1].rule.name) or fit(*given)
+        fitting.Fitting, "table", lambda *given: fitted.append(given[1].rule.name) or fit(*given)
     )
     with closing(Embedded(tmp_path, warehouse.policy(big, 60, 1))) as gateway:
         user = gateway.session("u0")

@@ -21,7 +21,7 @@ from louver.release.delivery import EXISTS, OVERWRITE
 from louver.release.identifiers import words_of
 from louver.release.links import Link, described, visible
 from louver.release.writing import Write
-from louver.sql.view import VisibleColumn, VisibleTable
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver_connectors.catalog import Index
 from louver_connectors.duckdb.holding import identifier
 from louver_connectors.store import Batch

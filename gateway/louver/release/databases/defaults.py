@@ -8,8 +8,8 @@ from contextlib import suppress
 from typing import Final
 
 from louver.errors import Refusal
+from louver.sql.fitting import VisibleColumn
 from louver.sql.literals import canonical
-from louver.sql.view import VisibleColumn
 
 _NOW: Final = re.compile(
     r"(now|curdate|(get_)?current_(timestamp|date)|localtimestamp|date(time)?)(\((\d|'now')?\))?",

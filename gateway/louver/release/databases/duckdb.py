@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from louver.release.databases.building import Database
 from louver.release.delivery import Delivery
-from louver.sql.view import VisibleColumn, VisibleTable
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver_connectors.duckdb.holding import held_as
 from louver_connectors.store import Batch
 

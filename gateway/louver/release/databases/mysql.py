@@ -10,7 +10,7 @@ import pymysql
 from louver.errors import BAD_VALUE, STORE_DOWN, Fault, Refusal
 from louver.release.databases.building import MARK, Database, python_values, require_new, same_server, sized
 from louver.release.delivery import Delivery
-from louver.sql.view import VisibleColumn, VisibleTable
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver_connectors.addresses import CONNECT_SECONDS, Address, read_address
 from louver_connectors.mysql.store import tls_of
 from louver_connectors.store import Batch, Unreachable

@@ -14,7 +14,7 @@ from louver.errors import BAD_VALUE, STORE_DOWN, Fault, Refusal
 from louver.release.databases.building import MARK, Database, require_new, same_server, sized
 from louver.release.delivery import Delivery
 from louver.reports.lines import lines
-from louver.sql.view import VisibleColumn, VisibleTable
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver_connectors.store import Batch
 from louver_connectors.types import Enumeration
 from louver_connectors.values.columns import joined

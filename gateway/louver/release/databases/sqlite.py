@@ -10,7 +10,7 @@ from typing import Final
 from louver.errors import BAD_VALUE, Refusal
 from louver.release.databases.building import Database, python_values, sized
 from louver.release.delivery import Delivery
-from louver.sql.view import VisibleColumn, VisibleTable
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver_connectors.store import Batch
 
 # SQLite takes any quoted text as the name of a type.

@@ -5,8 +5,10 @@ A key or index shows only if it is still true of the masked columns, and under a
 
 from collections.abc import Sequence
 
+from louver.sql.fitting import VisibleColumn, VisibleTable, is_authored
+from louver.sql.stored import TableKey
 from louver.sql.tree import Constant
-from louver.sql.view import TableKey, View, VisibleColumn, VisibleTable, is_authored
+from louver.sql.view import View
 from louver.sql.walk import walk
 from louver_connectors.catalog import ForeignKey, Index, StoreColumn, StoreTable
 

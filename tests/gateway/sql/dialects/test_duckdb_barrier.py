@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from louver.sql.binding import bind
 from louver.sql.dialects.duckdb import DuckDbWriter
 from louver.sql.parsing import parse
+from louver.sql.stored import StoreNames
 from louver.sql.tree import Derived
-from louver.sql.view import StoreNames
 from louver.sql.walk import rewrite
 from louver_connectors.duckdb.store import open_store
 from louver_connectors.store import Layout, StoreQuery

@@ -18,8 +18,8 @@ from louver.sql.binding import bind
 from louver.sql.dialects import writer_for
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.parsing import parse
+from louver.sql.stored import StoreNames
 from louver.sql.tree import Constant, Derived, Scan, Values
-from louver.sql.view import StoreNames
 from louver.sql.walk import rewrite
 from louver_connectors.opening import open_store
 from louver_connectors.store import Layout, StoreQuery
