@@ -64,7 +64,7 @@ def test_json_within_a_text_is_read_under_its_keys_and_stays_as_written(text, ex
 def test_a_second_finder_joins_in_and_clear_hides_nothing_from_it():
     finders = finding(r"(Greta L)"), finding(r"(Lindqvist)", "customer name"), finding(r"(.+)", "place")
     assert covered(["Greta Lindqvist", "a Lindqvist"], *finders, actions={"place": "clear"}) == [
-        "NAME",
+        "NAME VALUE",
         "a VALUE",
     ]
 
