@@ -41,8 +41,13 @@ class Pool(Generic[C]):
         self._closed = False
 
     def take(self) -> C | None:
-        """An idle connection, the one used last, whose caches are warmest. Nobody waits while one is idle."""
-        return self._idle.pop() if self._idle else None
+        """An idle connection. Nobody waits while one is idle.
+
+        It is the last but one to be used: its caches are warm, and its server has gone to sleep. The last
+        one's may still be waiting for the very core that the gateway is on.
+        """
+        idle = self._idle
+        return idle.pop(-2 if len(idle) > 1 else 0) if idle else None
 
     def request(self) -> asyncio.Future[C]:
         """A place in the queue, for when `take` gave nothing. It is given up through `withdraw`."""

@@ -11,7 +11,7 @@ from collections.abc import Callable, Sequence
 from time import perf_counter
 from typing import Final
 
-from msgspec import Raw, json
+from msgspec import json
 
 from louver.guard.detectors import Answered
 from louver.pipeline.answers import Answer, Listed
@@ -98,7 +98,7 @@ class Repeat:
         self._meter, exposure = session.meter, template.reading.exposure
         self._show = None if exposure is None else showing_at_once(session, exposure)
         self._write = session.gateway.state.audit.write
-        self._of_one_row = Raw(json.encode(session.query_record(template.recorded, 1, None)))
+        self._of_one_row = json.encode(session.query_record(template.recorded, 1, None))
         self._cursor: PromptCursor | None = None
         self._error: Exception | None = None
 

@@ -11,12 +11,13 @@ import threading
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
+from time import time_ns
 from typing import Final
 
-from msgspec import Raw, Struct, json, structs
+from msgspec import Struct, json, structs
 
 from louver.errors import STATE_FAILED, Fault
-from louver.state.chain import RECORD_FORMAT, SUFFIX, Head, Record, Signer
+from louver.state.chain import SUFFIX, Head, Signer, record_form
 from louver.state.database import Database, unusable
 from louver.state.ledger import hold_budgets
 
@@ -44,6 +45,7 @@ class AuditLog:
         self._database = database
         self._signer = signer
         self._encode = json.Encoder().encode
+        self._millisecond, self._form = 0, b""
         self._lock = threading.Lock()
         self._closing = threading.Event()
         self._chain: _Chain | None = None
@@ -53,13 +55,18 @@ class AuditLog:
         self._hindrance = "the audit log cannot be written: its file is being replaced"
         self._syncers: list[threading.Thread] = []
 
-    def write(self, event: Struct | Raw | dict[str, object]) -> None:
-        """Raises a `Fault` if the record cannot be written, and the request must then be refused."""
+    def write(self, event: Struct | dict[str, object] | bytes) -> None:
+        """Raises a `Fault` if the record cannot be written, and the request must then be refused.
+
+        Bytes are an event that is JSON already. Records of one millisecond have the time of its first.
+        """
         if self._database.down:
             raise unusable(self._database.down)
         with self._lock:
             chain = self._chain or self._begin()
-            record = self._encode(Record(RECORD_FORMAT, chain.records + 1, datetime.now(UTC), event))
+            if (now := time_ns() // 1_000_000) != self._millisecond:
+                self._millisecond, self._form = now, record_form(datetime.now(UTC))
+            record = self._form % (chain.records + 1, event if type(event) is bytes else self._encode(event))
             line, mac = self._signer.line(chain.mac, record)
             try:
                 written = os.write(chain.file, line)

@@ -8,7 +8,7 @@ import hashlib
 from datetime import datetime
 from typing import Any, Final
 
-from msgspec import Struct
+from msgspec import Struct, json
 
 RECORD_FORMAT: Final = 1
 SUFFIX: Final = ".jsonl"
@@ -59,6 +59,11 @@ class Signer:
         hashed = self._heads.copy()
         hashed.update(f"{head.number} {head.name} {head.records} {head.mac} {head.closed}".encode())
         return hashed.hexdigest()
+
+
+def record_form(at: datetime) -> bytes:
+    """A `Record` as JSON, with places for its number and its event."""
+    return b'{"v":%d,"n":%%d,"at":%b,"event":%%b}' % (RECORD_FORMAT, json.encode(at))
 
 
 def mac_of(line: bytes) -> bytes:
