@@ -17,7 +17,15 @@ from louver.guard.models.alarms import Alarm
 from louver.guard.models.history import Array, History
 from louver.guard.models.nearness import Nearness, weigh
 from louver.guard.models.probing import hugs_boundary, run_of_copies
-from louver.guard.models.usual import FEWEST_ROWS, ROWS, Usual, evenly_chosen, looks_uniform, only_noise
+from louver.guard.models.usual import (
+    FEWEST_ROWS,
+    ROWS,
+    Usual,
+    evenly_chosen,
+    looks_uniform,
+    one_thread,
+    only_noise,
+)
 
 MOST_BYTES: Final = 128 << 20
 MOST_FEATURES: Final = 128
@@ -66,7 +74,8 @@ class _Crowd:
             if one.originals >= FEWEST_ROWS or rows < ROWS:
                 chosen.append(one)
                 rows += one.originals
-        groups = (Usual(clients) for clients in (chosen[::2], chosen[1::2]) if clients)
+        with one_thread():
+            groups = [Usual(clients) for clients in (chosen[::2], chosen[1::2]) if clients]
         self.groups = [group for group in groups if group.enough]
         self.due = self.added + min(max(self.added // 4, 16), 2 * ROWS if self.groups else FEWEST_ROWS)
 
@@ -85,14 +94,19 @@ class _Crowd:
             history.weighed = history.added + min(history.added // 8 + 1, 32)
         return usual if history.comparable else None
 
-    def strangeness(self, history: History, usual: Usual, row: Array) -> float:
-        """Less that of the other clients' rows just now, so that a change in all of them alarms no one."""
-        strangeness, own = usual.strangeness(row, history.rows[-1]), id(history)
-        if any(own in group.clients for group in self.groups):
+    def strangeness(self, history: History, usual: Usual, row: Array, closest: float) -> float:
+        """From -1 to 1, less that of others' rows just now, so that a change in all of them alarms no one."""
+        own = id(history)
+        # Inputs of another kind are still like each other. Random ones are not.
+        apart, member = closest > 0.8 * usual.spacing, any(own in group.clients for group in self.groups)
+        strangeness = usual.strangeness(row, history.rows[-1]) if apart or member else -1
+        if member:
             self.lately.append((own, strangeness))
+        if not apart:
+            return -1
         if strangeness > 0 and len(others := [level for one, level in self.lately if one != own][-15:]) > 2:
             strangeness -= max(median(others) + 1, 0)
-        return strangeness
+        return min(max(strangeness, -1), 1)
 
 
 class ClassifierWatch:
@@ -110,7 +124,9 @@ class ClassifierWatch:
         """Rows that the model answered. `margins` are by how much each row's top class led."""
         crowd, history = self._find(model, rows.shape[1], user)
         before, alarms = history.nbytes, []
-        watched = np.minimum(np.maximum(rows[:, crowd.watched], -_LARGEST), _LARGEST).astype(np.float32)
+        watched = np.minimum(np.maximum(rows.take(crowd.watched, axis=1), -_LARGEST), _LARGEST).astype(
+            np.float32
+        )
         leads = [math.nan] * len(rows) if margins is None else margins.tolist()
         with np.errstate(all="ignore"):
             for row, label, margin in zip(watched, labels.tolist(), leads, strict=True):
@@ -174,9 +190,7 @@ def _weights(
     halving = nearness.halves()
     tying, strangeness, doubt = 1.0 if usual and margin < usual.thin_margin else -0.4, -0.05, None
     if usual and (sampled or of_strangeness.level > 0):
-        strangeness = crowd.strangeness(history, usual, row)
-        # Inputs of another kind are still like each other. Random ones are not.
-        strangeness = min(max(strangeness, -1), 1) if nearness.closest > 0.8 * usual.spacing else -1
+        strangeness = crowd.strangeness(history, usual, row, nearness.closest)
         # The others may be the narrow ones, so rows with a structure of their own are not random.
         if strangeness > 0 and of_strangeness.level > 5:
             strangeness = strangeness if only_noise(history.rows[-min(of_strangeness.seen, 48) :]) else -1

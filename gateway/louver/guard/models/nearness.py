@@ -5,6 +5,7 @@ Each of those is told apart here from the ways in which inputs are made up.
 """
 
 import math
+from functools import cache, partial
 from typing import Final
 
 import numpy as np
@@ -37,24 +38,41 @@ def weigh(history: History, usual: Usual | None) -> None:
     history.weights = (1 / spread).astype(np.float32)
 
 
+_ones = cache(partial(np.ones, dtype=np.float32))
+
+
+def _sums(rows: Array) -> Array:
+    """Of each row. A product is several times quicker than `sum` along so short an axis."""
+    sums: Array = rows.dot(_ones(rows.shape[1]))
+    return sums
+
+
 class Nearness:
     """For a history that is not empty. `closest` is the distance to its nearest row."""
 
     def __init__(self, history: History, usual: Usual | None, row: Array, label: int) -> None:
         self._history, self._usual, self._row = history, usual, row
-        self._offsets = (history.rows - row) * history.weights
-        self._distances = distances = np.sqrt(np.einsum("ij,ij->i", self._offsets, self._offsets))
+        # Broadcasting would start its loop afresh for each short row.
+        repeated = row[None].repeat(len(history.rows), axis=0)
+        self._moves = np.subtract(history.rows, repeated, out=repeated)
+        self._squares = np.square(self._moves)
+        self._distances = distances = np.sqrt(self._squares.dot(np.square(history.weights)))
         self._order = distances.argsort()
         self._nearest = int(self._order[0])
         self.closest = float(distances[self._nearest])
         self._unrelated = math.sqrt(2 * len(row))
-        others = history.notes["label"][self._order] != label
-        self._across = int(self._order[others.argmax()])
-        self._beside = int(self._order[others.argmin()])
-        self._gap = float(distances[self._across]) if others[others.argmax()] else math.inf
+        others = (history.notes["label"] != label).take(self._order)
+        self._across = self._order.item(first := others.argmax())
+        self._beside = self._order.item(others.argmin())
+        self._gap = float(distances[self._across]) if others[first] else math.inf
         self.near = self.closest >= _SAME and self._near()
-        edited = np.count_nonzero(self._offsets[self._nearest]) <= min(len(row) // 4, 2)
+        edited = int(np.count_nonzero(self._moves[self._nearest])) <= min(len(row) // 4, 2)
         self.original = not (self.near or edited)
+
+    def _offsets(self, at: int | slice | list[int]) -> Array:
+        """The way to those rows, in deviations. Most inputs need it for only a few."""
+        offsets: Array = self._moves[at] * self._history.weights
+        return offsets
 
     def repeats(self, shows_scores: bool) -> bool:
         """A little jitter teaches nothing, unless scores are shown or the label turns on it."""
@@ -73,7 +91,7 @@ class Nearness:
         # Chance puts one row in 20 this near, if rows are even within the reach of its nearest few.
         few = min(len(distances) // 4, 12)
         share = closest / distances[self._order[few]]
-        features = min(np.count_nonzero(self._offsets[self._order[few]]), 6)
+        features = min(int(np.count_nonzero(self._moves[self._order[few]])), 6)
         if few * share**features > 0.05:
             return False
         if share < 0.1:
@@ -92,7 +110,7 @@ class Nearness:
 
     def _fresh(self) -> bool:
         """Whether it has values that the client never sent. On a coarse grid, rows are near by chance."""
-        return bool(np.count_nonzero(self._offsets.all(axis=0)) >= 2)
+        return bool(np.count_nonzero(self._moves.all(axis=0)) >= 2)
 
     def probes(self) -> bool:
         """Whether it is one more of many noisy copies of a row."""
@@ -100,8 +118,8 @@ class Nearness:
             return False
         if self._edits(self._nearest) or self._edits(-1):
             # Tiny differences, taken feature after feature, give a gradient.
-            tiny = self.closest < 2 * _FINE and np.count_nonzero(self._offsets[self._nearest]) == 1
-            return bool(tiny and np.count_nonzero(self._offsets[-2:].any(axis=0)) > 1)
+            tiny = self.closest < 2 * _FINE and np.count_nonzero(self._moves[self._nearest]) == 1
+            return bool(tiny and np.count_nonzero(self._moves[-2:].any(axis=0)) > 1)
         company = np.flatnonzero(self._distances < 2.2 * self.closest)
         follows = company[-1] == self._nearest and self._distances[self._order[1]] > 1.15 * self.closest
         return not follows
@@ -113,18 +131,18 @@ class Nearness:
         """
         history, earlier = self._history, self._history.steps
         # The step may be even in the features' own units, and so very uneven in deviations.
-        moves = self._row - history.rows
-        parents = [*self._order[:3].tolist(), np.einsum("ij,ij->i", moves, moves).argmin()]
+        moves = self._moves
+        parents = [*self._order[:3].tolist(), _sums(self._squares).argmin()]
         if len(moves) > 2 and len(self._row) <= _FEW_FEATURES:
             # With few features the parent is seldom nearest, but it follows the previous row's parent.
             unlike = np.abs(np.abs(moves[1:-1]) - np.abs(moves[:-2] - moves[-1])) @ history.weights
             if unlike.min() < 1e-3 * self.closest:
                 parents.insert(0, unlike.argmin() + 1)
-        moves = moves[parents]
+        moves = -moves.take(parents, axis=0)
         sizes = np.abs(moves)[:, None]
         alike = np.abs(sizes - np.abs(earlier)) < 2e-3 * sizes
-        counts, best, found = alike.sum(axis=2), 0, False
-        if counts.size and counts.max() >= (fewest := min(max(0.4 * len(self._row), 2), 16)):
+        best, found, fewest = 0, False, min(max(0.4 * len(self._row), 2), 16)
+        if int(np.count_nonzero(alike)) >= fewest and (counts := alike.sum(axis=2)).max() >= fewest:
             best = int(counts.max(axis=1).argmax())
             # Clipping to a range spoils the step in some features.
             changed = np.count_nonzero(moves[best])
@@ -138,7 +156,7 @@ class Nearness:
             # Rounding moves equal values equally too, and so does chance on a coarse grid.
             long = self._distances[parents[best]] > _FINE * self._unrelated / 2
             most, shared = counts[best].max(), alike[best, counts[best].argmax()]
-            fresh = np.count_nonzero(self._offsets[:, shared].all(axis=0)) >= max(most / 4, 2)
+            fresh = np.count_nonzero(self._moves[:, shared].all(axis=0)) >= max(most / 4, 2)
             many = max(0.4 * len(self._row), 0.75 * changed, min(len(self._row), 12), 7)
             found = bool(turned and long and (fresh or most >= many))
         history.steps = np.concatenate([earlier[1 - _STEPS :], moves[best, None]])
@@ -159,33 +177,34 @@ class Nearness:
 
     def midway(self) -> bool:
         """Whether it is the very middle of any two recent rows of two labels, however many lie between."""
-        offsets, labels = self._offsets[-_RECENT:], self._history.notes["label"][-_RECENT:]
+        offsets, labels = self._offsets(slice(-_RECENT, None)), self._history.notes["label"][-_RECENT:]
         # Two such rows are opposite in any one direction, so sorting finds them.
-        along = offsets.sum(axis=1)
+        along = _sums(offsets)
         order, slack = along.argsort(), 1e-4 * self.closest
-        partners = order[np.searchsorted(along[order], -along - slack).clip(max=len(order) - 1)]
-        found = (np.abs(offsets + offsets[partners]).sum(axis=1) < slack) & (labels != labels[partners])
+        partners = order.take(along.searchsorted(-slack - along, sorter=order), mode="clip")
+        opposite = _sums(np.abs(offsets + offsets.take(partners, axis=0))) < slack
+        found = np.count_nonzero(opposite) and (opposite & (labels != labels[partners])).any()
         # On a coarse grid, that happens by chance.
-        return bool(found.any() and self._fresh() and (self._row != self._row.round(2)).any())
+        return bool(found and self._fresh() and (self._row != self._row.round(2)).any())
 
     def halves(self) -> float:
         """The log odds that it splits the latest rows of two labels, which is what any bisection does.
 
         It holds for categories and rounded values too, as chance is judged from the client's own rows.
         """
-        labels, offsets = self._history.notes["label"], self._offsets
+        labels, moves = self._history.notes["label"], self._moves
         other = len(labels) - 1 - int((labels[::-1] != labels[-1]).argmax())
-        if other == len(labels) - 1 or (offsets[-1] * offsets[other]).max() > 0:
+        if other == len(labels) - 1 or np.count_nonzero(moves[-1] * moves[other] > 0):
             return -0.7
         # Nothing lies between neighbouring whole numbers, such as a flag's 0 and 1.
         parted = np.abs(self._history.rows[-1] - self._history.rows[other]) != 1
-        near, far = sorted(np.linalg.norm(offsets[[-1, other]] * (parted | ~parted.any()), axis=1))
+        near, far = sorted(np.linalg.norm(self._offsets([-1, other]) * (parted | ~parted.any()), axis=1))
         if far > 3 * near:
             return -0.7
-        low, high = np.minimum(offsets[-1], offsets[other]), np.maximum(offsets[-1], offsets[other])
+        low, high = np.minimum(moves[-1], moves[other]), np.maximum(moves[-1], moves[other])
         if np.count_nonzero(high - low) < 2:
             return 0.0
-        inside = np.count_nonzero(((offsets >= low) & (offsets <= high)).all(axis=1)) - 2
+        inside = np.count_nonzero(((moves >= low) & (moves <= high)).all(axis=1)) - 2
         return min(math.log(0.5 * (len(labels) + 4) / (inside + 1)), 2.5)
 
     def _between(self) -> bool:
@@ -193,7 +212,10 @@ class Nearness:
         beside = float(self._distances[self._beside])
         if self._beside == self._across or not 0.25 * self._gap < beside < 4 * self._gap:
             return False
-        one, other = self._offsets[self._across], self._offsets[self._beside]
+        one, other = self._offsets(self._across), self._offsets(self._beside)
+        # Most often the two lie to the same side of it.
+        if one.dot(other) > 0:
+            return False
         span = one - other
         # With many features, chance does not come close even to a line that clipping has bent.
         close = np.count_nonzero(span) >= 6 and self._gap + beside < 1.01 * math.sqrt(span @ span)
@@ -201,7 +223,7 @@ class Nearness:
 
     def _in_line(self, one: Array, span: Array) -> bool:
         """Whether it is the same share of the way in every feature, but for rounding."""
-        if (one * (one - span)).max() > 0:
+        if np.count_nonzero(one * (one - span) > 0):
             return False
         moved = span != 0
         row, shares = self._row[moved], one[moved] / span[moved]
@@ -213,6 +235,6 @@ class Nearness:
 
     def _edits(self, at: int) -> bool:
         """Whether it differs from that row in a feature or two. A jump counts half: a category takes two."""
-        sizes = np.abs(self._offsets[at])
-        changed = np.count_nonzero(sizes > _SAME) - np.count_nonzero(sizes > 1.5) / 2
-        return bool(changed <= most_edited(len(sizes)))
+        sizes = np.abs(self._offsets(at))
+        changed, most = int(np.count_nonzero(sizes > _SAME)), most_edited(len(sizes))
+        return changed <= 2 * most and changed - int(np.count_nonzero(sizes > 1.5)) / 2 <= most

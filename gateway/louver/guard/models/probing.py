@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from louver.guard.models.history import Array, History
-from louver.guard.models.usual import Usual, independent, most_edited
+from louver.guard.models.usual import Usual, independent, moments, most_edited
 
 _WINDOW: Final = 6
 _FEWEST_BEFORE: Final = 5
@@ -42,25 +42,29 @@ def run_of_copies(history: History, usual: Usual | None) -> Run | None:
 def _cloud(history: History, usual: Usual | None, noisy: Array) -> Run | None:
     rows, labels = history.rows[-128:, noisy], history.notes["label"][-128:]
     # A few odd features cannot end a run.
-    away = np.minimum(np.square(_standardised(rows, rows[-_WINDOW:])), 40).mean(axis=1)
+    away = np.minimum(np.square(_standardised(rows, rows[-_WINDOW:])), 40).sum(axis=1) / rows.shape[1]
     length = _length(away < 6 + 24 / rows.shape[1])
     before, run = rows[:-length], rows[-length:]
     if length < (_WINDOW if len(before) >= _FEWEST_BEFORE else _LONG):
         return None
-    width, tight, among = run.shape[1], _tightness(run), 0.0
+    width, among, (mean, noise) = run.shape[1], 0.0, moments(run)
+    if usual and _visited((usual.rows[:, noisy] - mean) / noise):
+        return None
     if len(before) >= _FEWEST_BEFORE:
-        others = _standardised(before, run)
+        others = (before - mean) / noise
         # A run begins with a jump, which a thing that is followed over time does not make.
-        if _visited(others) or _typical(np.abs(others[-1] - _standardised(run[0], run))) < 2.5:
+        if _visited(others) or _typical(np.abs(others[-1] - (run[0] - mean) / noise)) < 2.5:
             return None
-        tight = max(tight if length >= _LONG else 0, _typical(np.median(np.abs(others), axis=0)))
+        tight = max(_tightness(run) if length >= _LONG else 0, _typical(np.median(np.abs(others), axis=0)))
         among = max(_typical(others.std(axis=0)), min(_tightness(before), 5))
+    else:
+        tight = _tightness(run)
     centred = length >= _LONG and _surrounds_first(run)
     if max(tight, among) < _TIGHT and not centred:
         return None
     # Things that are followed over time move little by little.
     wanders = np.median(np.diff(run, axis=0).var(axis=0) / run.var(axis=0)) < 2 - 3.5 / math.sqrt(length + 9)
-    if wanders or not independent(run) or (usual and _visited(_standardised(usual.rows[:, noisy], run))):
+    if wanders or not independent(run):
         return None
     whole_class = (labels[-length:] == labels[-1]).all() and labels[-1] not in labels[:-length]
     # Two narrow features alone may be a place on a map.
@@ -69,7 +73,8 @@ def _cloud(history: History, usual: Usual | None, noisy: Array) -> Run | None:
 
 
 def _standardised(rows: Array, run: Array) -> Array:
-    return np.asarray((rows - run.mean(axis=0)) / run.std(axis=0))
+    mean, deviation = moments(run)
+    return np.asarray((rows - mean) / deviation)
 
 
 def _length(within: Array) -> int:
@@ -79,7 +84,7 @@ def _length(within: Array) -> int:
 
 def _visited(others: Array) -> bool:
     """Whether other rows lie in the cloud too, which makes it a cluster of the data."""
-    return bool((np.square(others).mean(axis=1) < 2.5).mean() > 0.06)
+    return bool(np.count_nonzero(np.square(others).sum(axis=1) / others.shape[1] < 2.5) / len(others) > 0.06)
 
 
 def _typical(sizes: Array) -> float:
@@ -89,10 +94,11 @@ def _typical(sizes: Array) -> float:
 
 def _tightness(run: Array) -> float:
     """From the run alone: noise is small beside each value, or is alike in all and small beside them."""
-    mean, noise = run.mean(axis=0), run.std(axis=0)
+    mean, noise = moments(run)
     times = 0.4 * float(np.sort(np.abs(mean) / noise)[len(mean) // 2 if len(mean) > 4 else len(mean) // 4])
-    if noise.std() < 0.4 * noise.mean():
-        times = max(times, float(mean.std(ddof=1) / noise.mean()))
+    level, unevenness = moments(noise)
+    if unevenness < 0.4 * level:
+        times = max(times, float(mean.std(ddof=1) / level))
     # Counts and categories, blurred.
     whole = (noise < 0.25) & (np.abs(mean - mean.round()) < 3 * noise / math.sqrt(len(run)))
     mixed = ((noise >= 0.25) & (mean > 0) & (mean < 1)).any()

@@ -2,9 +2,12 @@
 
 import math
 from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from functools import cache
 from typing import Final
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from louver.guard.models.history import Array, History
 
@@ -72,12 +75,29 @@ class Usual:
 
     def _widths(self, differences: Array) -> Array:
         """Means of logarithms, which a few odd features cannot carry."""
-        sizes = np.abs(differences @ self._axes)
+        sizes = np.abs(differences.dot(self._axes))
         plain = sizes[:, : len(self._axes)]
-        swelling = np.sqrt(np.einsum("ij,ij->i", plain, plain) / len(self._axes))
+        swelling = np.sqrt(np.vecdot(plain, plain) / len(self._axes))
         logs = np.log(sizes / np.minimum(np.maximum(swelling, 1), _SWELLING)[:, None] + _BLUR)
         widths: Array = logs.reshape(len(logs), 2, -1).sum(axis=2) / len(self._axes)
         return widths
+
+
+def one_thread() -> AbstractContextManager[object]:
+    """For products of matrices. Once woken, BLAS's other threads spin for far longer than ours take."""
+    limit: AbstractContextManager[object] = _blas().limit(limits=1)
+    return limit
+
+
+@cache
+def _blas() -> ThreadpoolController:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def moments(rows: Array) -> tuple[Array, Array]:
+    """Each feature's mean and deviation, in half the time that numpy's own methods take on so few rows."""
+    mean = np.add.reduce(rows) / len(rows)
+    return mean, np.sqrt(np.add.reduce(np.square(rows - mean)) / len(rows))
 
 
 def most_edited(width: int) -> int:
@@ -90,7 +110,7 @@ def spread_of(rows: Array) -> Array:
     ordered, wild = np.sort(rows, axis=0).astype(np.float64), (len(rows) + 12) // 16
     low, high = ordered[wild], ordered[-1 - wild]
     reach = np.where(high > low, high - low, np.inf)
-    spread = np.minimum(np.maximum(ordered, low - reach), high + reach).std(axis=0)
+    spread = moments(np.minimum(np.maximum(ordered, low - reach), high + reach))[1]
     varying = np.sort(spread[spread > 0])
     # A feature that is nearly constant must not outweigh the others when it does vary.
     floor = varying[len(varying) // 2] / 2 if len(varying) else 1.0
@@ -101,7 +121,8 @@ def spread_of(rows: Array) -> Array:
 def independent(rows: Array) -> bool:
     """Whether the features, which all vary, are no more correlated than chance makes them."""
     count, width = rows.shape
-    correlation = ((np.corrcoef(rows.T) ** 2).sum() - width) / (width * (width - 1))
+    with one_thread():
+        correlation = ((np.corrcoef(rows.T) ** 2).sum() - width) / (width * (width - 1))
     return bool(correlation * (count - 1) < 1.2 + 6 / width)
 
 
@@ -113,19 +134,19 @@ def only_noise(rows: Array) -> bool:
 
 def looks_uniform(rows: Array, fewest: int = 3) -> bool:
     """Whether the features are independent and each is even over its range, which measurements never are."""
-    count, ordered = len(rows), np.sort(rows, axis=0).astype(np.float64)
-    fine = np.count_nonzero(np.diff(ordered, axis=0), axis=0) >= 8
-    if (width := int(fine.sum())) < fewest:
+    count, ordered = len(rows), np.sort(rows, axis=0)
+    fine = _rises(ordered) >= 8
+    if (width := int(np.count_nonzero(fine))) < fewest:
         return False
-    ordered = ordered[:, fine]
-    ordered = (ordered - ordered[0]) / (ordered[-1] - ordered[0])
+    ordered = ordered.compress(fine, axis=1).astype(np.float64)
+    ranges = ordered[-1] - ordered[0]
     # The logarithm of how much likelier the rows are if uniform than if normal.
-    ratio = count * np.log(ordered.std(axis=0) * math.sqrt(2 * math.pi * math.e)).sum() - 2 * width
+    ratio = count * np.log(moments(ordered)[1] / ranges * math.sqrt(2 * math.pi * math.e)).sum() - 2 * width
+    if ratio < max(6 * fewest - 4 * (fewest < 3), 0.08 * count * width):
+        return False
     # Cramér and von Mises's statistic, which is about 1/6 for uniform values.
-    unevenness = ((ordered - np.linspace(0, 1, count)[:, None]) ** 2).sum() / width
-    if ratio < max(6 * fewest - 4 * (fewest < 3), 0.08 * count * width) or unevenness > 0.2 + 0.5 / math.sqrt(
-        width
-    ):
+    unevenness = (((ordered - ordered[0]) / ranges - np.linspace(0, 1, count)[:, None]) ** 2).sum() / width
+    if unevenness > 0.2 + 0.5 / math.sqrt(width):
         return False
     return independent(rows[:, fine]) and not _clumped(rows[:, fine] / np.ptp(rows[:, fine], axis=0))
 
@@ -141,15 +162,20 @@ def _clumped(rows: Array) -> bool:
 
 def evenly_chosen(rows: Array) -> bool:
     """Whether most features are categories, independent, and each as often one value as another."""
-    excess, freedom, chosen = 0.0, 0, []
-    for feature, column in enumerate(rows.T):
+    rises = _rises(np.sort(rows, axis=0))
+    chosen = (rises > 0) & (rises + 1 <= len(rows) / 4)
+    categories, freedom, excess = rows[:, chosen], int(rises[chosen].sum()), 0.0
+    if categories.shape[1] < max(3, 0.7 * rows.shape[1]) or freedom < 8 or not independent(categories):
+        return False
+    for column in categories.T:
         counts = np.unique(column, return_counts=True)[1]
-        if 1 < len(counts) <= len(rows) / 4:
-            # A uniform number that is rounded has half the chance of being the least or the greatest.
-            rounded = np.r_[0.5, np.ones(len(counts) - 2), 0.5] / (len(counts) - 1)
-            expected = len(rows) * np.array([np.full(len(counts), 1 / len(counts)), rounded])
-            excess += ((counts - expected) ** 2 / expected).sum(axis=1).min()
-            freedom += len(counts) - 1
-            chosen.append(feature)
-    enough = len(chosen) >= max(3, 0.7 * rows.shape[1]) and freedom >= 8
-    return enough and excess < freedom + 2 * math.sqrt(2 * freedom) and independent(rows[:, chosen])
+        # A uniform number that is rounded has half the chance of being the least or the greatest.
+        rounded = np.r_[0.5, np.ones(len(counts) - 2), 0.5] / (len(counts) - 1)
+        expected = len(rows) * np.array([np.full(len(counts), 1 / len(counts)), rounded])
+        excess += ((counts - expected) ** 2 / expected).sum(axis=1).min()
+    return bool(excess < freedom + 2 * math.sqrt(2 * freedom))
+
+
+def _rises(ordered: Array) -> Array:
+    """For each sorted feature, one less than its number of distinct values."""
+    return np.asarray((ordered[1:] != ordered[:-1]).sum(axis=0))

@@ -3,6 +3,7 @@ from functools import cache
 
 import numpy as np
 import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
 
 from louver.guard.models import classifiers
 from louver.guard.models.classifiers import ClassifierWatch
@@ -214,3 +215,19 @@ def test_memory_is_bounded_with_10_000_users():
     used, _ = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert 2_000_000 < used < 4_000_000
+
+
+@pytest.mark.parametrize("product", ["cov", "corrcoef"])
+def test_fitting_wakes_no_blas_threads_and_leaves_them_to_other_work(monkeypatch, product):
+    def threads():
+        """The fewest, as libraries that load later bring a BLAS of their own."""
+        pools = [pool for pool in threadpool_info() if pool["user_api"] == "blas"]
+        return min((pool["num_threads"] for pool in pools), default=None)
+
+    if threads() is None:
+        pytest.skip("needs a numpy built with OpenBLAS or MKL")
+    seen, original = set(), getattr(np, product)
+    monkeypatch.setattr(np, product, lambda rows: seen.add(threads()) or original(rows))
+    with threadpool_limits(2):
+        show(among(2), "eve", stream_of(ATTACKS["membership probing"], 50))
+        assert (seen, threads()) == ({1}, 2)
