@@ -17,6 +17,7 @@ from msgspec.structs import replace
 
 from louver.sql.tree import (
     Aggregate,
+    Call,
     Cast,
     Column,
     Constant,
@@ -166,8 +167,10 @@ def _band(norm: Expr) -> Expr:
     return compute("ceil", compute("-", position, 1e-9))
 
 
-def _sum_on_grid(value: Expr) -> Expr:
-    return Cast(INT8, Aggregate(EXACT, "sum", (Cast(INT8, compute("trunc", value)),)))
+def _sum_on_grid(value: Expr, times: Sequence[Expr] = ()) -> Expr:
+    """`times` has the number of people whom a row stands for, unless that is one."""
+    term: Expr = Cast(INT8, compute("trunc", value))
+    return Cast(INT8, Aggregate(EXACT, "sum", (Call(INT8, "*", (term, *times)) if times else term,)))
 
 
 def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: int | None = None) -> Query:
@@ -192,8 +195,8 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
     if any(len(measure) > 1 for measure in measures):
         person, *parts = level.then(person, *map(_roomy, parts))
     sizes: list[Expr] = [compute("abs", part) for part in parts]
+    counts = [all(total.type == INT8 and factor == Factor(1) for total, factor in m) for m in measures]
     if rows.keys:
-        counts = [all(total.type == INT8 and factor == Factor(1) for total, factor in m) for m in measures]
         parts, sizes = _with_norms(level, counts, pure)
     position: Expr = whole(0)
     if len(measures) > 1:
@@ -206,13 +209,18 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
         )
 
     position, part, norm = level.then(position, chosen(parts), chosen(sizes))
+    people: list[Column] = []
+    if all(counts):
+        # Most people share their counts with many others, and what follows is the same for all of those.
+        position, part, norm, *people = level.total((position, part, norm), Aggregate(INT8, "count", ()))
     unit = compute("trunc", compute("*", compute("/", part, compute("nullif", norm, 0)), GRID))
-    position, part, norm, band, by_norm = level.then(
-        position, part, norm, _band(norm), unit, where=holds("<>", part, 0)
+    position, part, norm, band, by_norm, *people = level.then(
+        position, part, norm, _band(norm), unit, *people, where=holds("<>", part, 0)
     )
     edge = compute("greatest", compute("power", 2, compute("/", band, BANDS_PER_OCTAVE)), norm)
     share = compute("abs", by_norm) if pure else compute("/", compute("*", by_norm, by_norm), GRID)
-    on_grid = map(_sum_on_grid, (compute("*", compute("/", part, edge), GRID), by_norm, share))
+    by_edge = compute("*", compute("/", part, edge), GRID)
+    on_grid = (_sum_on_grid(value, people) for value in (by_edge, by_norm, share))
     position, band, _, by_norm, _ = level.total((position, band), *on_grid)
     if voters is None:
         return level.query
