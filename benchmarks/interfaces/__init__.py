@@ -34,8 +34,9 @@ _MOST_FOR_AGENTS: Final = 1000
 
 
 def run(quick: bool) -> Iterator[Figure]:
-    size = 20_000 if quick else 100_000
     for kind in stores.KINDS[: 1 if quick else None]:
+        # Trino is loaded by statements that spell out each row, which is slow.
+        size = 10_000 if quick or kind == "trino" else 100_000
         with stores.server(kind) as server, tempfile.TemporaryDirectory() as folder:
             url = server.load([_members(size)])
             with Served(write_policy(Path(folder), _policy(url))) as gateway:
