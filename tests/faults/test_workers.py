@@ -95,12 +95,12 @@ def test_a_new_worker_keeps_the_counts_and_the_policy_that_was_served(gateway):
     gateway.policy.write_text(whole)
     until(lambda: gateway.log().count('"policy reloaded"') == 2)
     gateway.policy.write_text(whole.replace("{default: redact}", "{default: clear}").removesuffix("sed\n"))
-    until(lambda: gateway.log().count("ends inside a line") == 2)
+    until(lambda: gateway.log().count("has lost its end") == 2)
     before = metric(gateway, ANSWERED)
     replace_one(gateway)
     assert [ask(gateway, ONE_ROW)[1]["rows"] for _ in range(2)] == [[["XXXX"]]] * 2
     assert metric(gateway, ANSWERED) == before + 3
-    until(lambda: gateway.log().count("ends inside a line") == 3)
+    until(lambda: gateway.log().count("has lost its end") == 3)
     gateway.process.send_signal(signal.SIGHUP)
     until(lambda: gateway.log().count('"policy reloaded"') == 4)
     assert [ask(gateway, ONE_ROW)[1]["rows"] for _ in range(2)] == [[["Person 1"]]] * 2

@@ -58,15 +58,18 @@ class AuditLog:
     def write(self, event: Struct | dict[str, object] | bytes) -> None:
         """Raises a `Fault` if the record cannot be written, and the request must then be refused.
 
-        Bytes are an event that is JSON already. Records of one millisecond have the time of its first.
+        Bytes are an event that is JSON already. Such a record may bear a time up to a millisecond early.
         """
         if self._database.down:
             raise unusable(self._database.down)
         with self._lock:
             chain = self._chain or self._begin()
-            if (now := time_ns() // 1_000_000) != self._millisecond:
+            now = time_ns() // 1_000_000
+            if type(event) is not bytes:
+                event, self._millisecond = self._encode(event), 0
+            if now != self._millisecond:
                 self._millisecond, self._form = now, record_form(datetime.now(UTC))
-            record = self._form % (chain.records + 1, event if type(event) is bytes else self._encode(event))
+            record = self._form % (chain.records + 1, event)
             line, mac = self._signer.line(chain.mac, record)
             try:
                 written = os.write(chain.file, line)
