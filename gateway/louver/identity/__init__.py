@@ -16,19 +16,16 @@ from dataclasses import fields, replace
 from functools import cached_property, lru_cache, partial
 from typing import Any, Final
 
-from scramp import ScramException
-from scramp.utils import saslprep
-
 from louver.errors import BAD_LOGIN, FORBIDDEN, Refusal
 from louver.identity import claims
-from louver.identity.callers import Caller, Login
+from louver.identity.callers import Caller, CallerRecord, Login
 from louver.identity.provider import Provider, is_token
 from louver.identity.scram import ScramExchange
 from louver.state import State
 from louver.state.api_keys import ApiKeys, Verifier
 from louver_policies.model import Policy, Role, User
 
-__all__ = ["Caller", "Identity", "Login", "ScramExchange"]
+__all__ = ["Caller", "CallerRecord", "Identity", "Login", "ScramExchange"]
 
 _REMEMBERED_LOGINS: Final = 16_384
 
@@ -107,6 +104,10 @@ class Identity:
         others = tuple(policy.roles[name] for name in acts_for)
         return Caller(user, active, attributes, roles, login, acted_by, others, ends)
 
+    def caller_again(self, caller: Caller, role: str | None) -> Caller:
+        """An earlier caller as this policy has them now. Raises if their access, or `role`, has ended."""
+        return self.caller(caller.login or caller.user, role, caller.user if caller.acted_by else None)
+
     def holds_until(self, caller: Caller) -> float:
         """Until when, by `monotonic`, nothing but another policy can end the caller's login."""
         key = caller.login and caller.login.key
@@ -162,6 +163,9 @@ class Identity:
 
 def _derive(users: Mapping[str, User], keys: ApiKeys, user: str) -> tuple[Login, Verifier]:
     """A name with no key in the policy gets one that nobody knows, and so takes as long."""
+    from scramp import ScramException
+    from scramp.utils import saslprep
+
     known = users.get(user)
     key = (known and known.api_key) or secrets.token_hex(32)
     login = Login(user, keys.digest(key).hex())

@@ -25,6 +25,15 @@ class Login(Struct, frozen=True):
     expires: float | None = None
 
 
+class CallerRecord(Struct, tag_field="kind", omit_defaults=True):
+    """The fields that open the audit record of any request. `login` is the one that acted for `user`."""
+
+    user: str
+    role: str
+    address: str | None = None
+    login: str | None = None
+
+
 @dataclass(frozen=True, slots=True)
 class Caller:
     """`user` is the one whom filters, budgets and limits follow, and a filter's `:user`.
@@ -53,3 +62,7 @@ class Caller:
             for source, tables in (*role.tables.items(), *role.statistics.items())
             if tables
         }
+
+    def recorded(self, address: str | None = None) -> tuple[str, str, str | None, str | None]:
+        """The fields of a `CallerRecord`, in order."""
+        return self.user, self.role.name, address, self.acted_by
