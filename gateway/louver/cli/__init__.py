@@ -37,9 +37,25 @@ _COMMANDS = {
     "tokens": "Turn tokens back, or erase them from the vault.",
     "audit": "Verify or show the audit log.",
 }
+# These never use pandas, but pyarrow imports it wherever it is installed, which takes a fifth of a second.
+_WITHOUT_PANDAS = {"query", "explain", "check", "tokens", "keys"}
+
+
+class _NoPandas:
+    """An import hook that makes pandas look as if it were not installed."""
+
+    def find_spec(self, name: str, *_: Any) -> None:
+        if name == "pandas":
+            raise ModuleNotFoundError("this command does without pandas", name=name)
 
 
 class _Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """Runs as a program, so no other code shares the process."""
+        if _WITHOUT_PANDAS.intersection(sys.argv[1:2]):
+            sys.meta_path.insert(0, _NoPandas())
+        return self.main(*arguments, **options)
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(_COMMANDS)
 

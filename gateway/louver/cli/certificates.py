@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import Final
 
 import click
-import structlog
 
 from louver.cli.addresses import tls_context
+from louver.logs import log
 from louver.pgwire.login import presented_by
 from louver.pipeline.watching import is_open_for_writing
 
@@ -69,7 +69,7 @@ class Certificate:
             self._load()
         except (click.UsageError, OSError, ValueError) as error:
             self.stale = True
-            structlog.get_logger().error("certificate not reloaded", cause=str(error))
+            log().error("certificate not reloaded", cause=str(error))
         else:
             self.stale = False
-            structlog.get_logger().info("certificate reloaded")
+            log().info("certificate reloaded")

@@ -119,7 +119,7 @@ async def open_doors(
 ) -> AsyncIterator[Doors]:
     """What has not been drained by the end is cut off."""
     sql, http = pgwire.Server(gateway, cancel_elsewhere), await http_server.serve(gateway)
-    gateway.tallies.add(doors := Doors(sql, http, certificate))
+    gateway.metrics.add(doors := Doors(sql, http, certificate))
     try:
         yield doors
     finally:

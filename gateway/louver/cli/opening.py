@@ -1,22 +1,24 @@
 """Opens a gateway for one command, and closes it however the command ends."""
 
+from __future__ import annotations
+
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
 from typing import Any
 
-from louver.cli.logs import start_logging
+from louver import pipeline
 from louver.cli.options import Asker, Home
-from louver.pipeline import Gateway, Session
+from louver.logs import log_for_libraries
 from louver.state import State
 from louver_policies.loading import load_policy
 from louver_policies.model import Policy
 
 
 def run(work: Coroutine[Any, Any, None]) -> None:
-    start_logging()
     import uvloop
 
+    log_for_libraries()
     uvloop.run(work)
 
 
@@ -34,10 +36,10 @@ async def beside(*works: Coroutine[Any, Any, object]) -> AsyncIterator[list[asyn
 
 
 @asynccontextmanager
-async def open_gateway(policy: Policy, state: State) -> AsyncIterator[Gateway]:
+async def open_gateway(policy: Policy, state: State) -> AsyncIterator[pipeline.Gateway]:
     """Closes `state` too."""
     with state:
-        gateway = Gateway(policy, state)
+        gateway = pipeline.Gateway(policy, state)
         try:
             yield gateway
         finally:
@@ -45,7 +47,7 @@ async def open_gateway(policy: Policy, state: State) -> AsyncIterator[Gateway]:
 
 
 @asynccontextmanager
-async def open_session(home: Home, asker: Asker, spend: str | None = None) -> AsyncIterator[Session]:
+async def open_session(home: Home, asker: Asker, spend: str | None = None) -> AsyncIterator[pipeline.Session]:
     policy = load_policy(home.policy)
     user = asker.user_in(policy)
     async with open_gateway(policy, State.open(home.state)) as gateway:

@@ -8,7 +8,8 @@ from collections.abc import Iterable, Sequence
 import click
 from rich.cells import cell_len
 
-from louver.errors import FORBIDDEN, SPENT, WRITE, LouverError
+from louver.errors import FORBIDDEN, SPENT, WRITE
+from louver.pipeline.bugs import shown
 from louver_policies.problems import PolicyError
 
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -30,13 +31,7 @@ def report(error: Exception) -> None:
     if isinstance(error, OSError) and error.errno:
         notice(f"error: {os.strerror(error.errno)}")
         return
-    if not isinstance(error, LouverError):
-        # Only a bug is worth loading the pipeline for.
-        from louver.cli.logs import start_logging
-        from louver.pipeline.bugs import shown
-
-        start_logging()
-        error = shown(error)
+    error = shown(error)
     label = "refused" if error.sqlstate in (FORBIDDEN, SPENT, WRITE) else "error"
     notice(f"{label}: {error.message} (SQLSTATE {error.sqlstate})")
     if error.hint:

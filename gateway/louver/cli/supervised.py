@@ -46,10 +46,10 @@ async def work(plug: socket.socket, arrivals: socket.socket) -> None:
             os.environ[SHARES_VARIABLE] = shares
         try:
             async with serving(setup, orders, partial(line.ask, "cancel", seconds=2 * PATIENCE)) as service:
-                tallies = service.gateway.tallies
-                tallies.of_all = Rationed(partial(line.ask, "metrics", seconds=2 * PATIENCE))
+                metrics = service.gateway.metrics
+                metrics.of_all = Rationed(partial(line.ask, "metrics", seconds=2 * PATIENCE))
                 service.reloader.applied = partial(line.tell, "serving")
-                line.calls = {**line.calls, "cancel": service.doors.sql.cancel, "metrics": tallies.families}
+                line.calls = {**line.calls, "cancel": service.doors.sql.cancel, "metrics": metrics.families}
                 arrivals.setblocking(False)
                 loop.add_reader(arrivals, _receive, arrivals, service.doors)
                 line.tell("ready", service.warnings)

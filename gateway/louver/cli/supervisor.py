@@ -17,7 +17,6 @@ from dataclasses import dataclass, field, replace
 from typing import Final
 
 import click
-import structlog
 from prometheus_client import ProcessCollector
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 
@@ -26,6 +25,7 @@ from louver.cli.lines import Line
 from louver.cli.opening import beside
 from louver.cli.printing import notice
 from louver.cli.serving import CLOSING_SECONDS, DRAIN_SECONDS, Orders, Setup, first_of
+from louver.logs import log
 from louver.pipeline.metrics import added_up, as_text
 from louver.state import State
 from louver.state.master import SHARES_VARIABLE
@@ -89,7 +89,7 @@ class Supervisor:
                 self._orders.stop.set()
             if not self._orders.stop.is_set():
                 self._restarts += 1
-                structlog.get_logger().error("a worker ended, and is being replaced", cause=cause)
+                log().error("a worker ended, and is being replaced", cause=cause)
                 pause = 0 if served else min(2 * pause + 0.25, _LONGEST_PAUSE)
                 await first_of(asyncio.sleep(pause), self._orders.stop.wait())
 

@@ -67,8 +67,8 @@ async def _ready(request: web.Request) -> web.Response:
 
 
 async def _metrics(request: web.Request) -> web.Response:
-    tallies = gateway_of(request).tallies
+    metrics = gateway_of(request).metrics
     # One worker's own figures would look like counters that had gone down.
-    if (text := await tallies.of_all() if tallies.of_all else tallies.text()) is None:
+    if (text := await metrics.of_all() if metrics.of_all else metrics.text()) is None:
         raise Fault(STORE_DOWN, "the workers' metrics cannot be gathered")
     return web.Response(body=text, headers={"Content-Type": CONTENT_TYPE_LATEST})

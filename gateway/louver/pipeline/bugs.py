@@ -4,9 +4,8 @@ import secrets
 from pathlib import Path
 from traceback import walk_tb
 
-import structlog
-
 from louver.errors import LouverError
+from louver.logs import log
 
 
 def shown(error: Exception) -> LouverError:
@@ -15,7 +14,5 @@ def shown(error: Exception) -> LouverError:
         return error
     reference = secrets.token_hex(4)
     places = [f"{Path(frame.f_code.co_filename).name}:{line}" for frame, line in walk_tb(error.__traceback__)]
-    structlog.get_logger().error(
-        "bug", reference=reference, type=type(error).__name__, at=" ".join(places[-12:])
-    )
+    log().error("bug", reference=reference, type=type(error).__name__, at=" ".join(places[-12:]))
     return LouverError("XX000", "internal error", f"The gateway's log has it as {reference}.")

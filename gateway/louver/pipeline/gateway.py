@@ -1,13 +1,16 @@
 """All that the sessions under one policy share.
 
 A `Gateway` keeps its policy for life, so no request sees two. A reload makes another from it, which
-rebuilds what depends on the policy and is handed the rest.
+rebuilds what depends on the policy and is handed the rest. Parts that a command seldom needs, and that
+take long to import, are made on first use.
 """
 
 from __future__ import annotations
 
 import asyncio
+from collections import defaultdict
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 from louver.errors import Fault, Refusal
 from louver.guard import Guard
@@ -15,18 +18,22 @@ from louver.identity import Identity, Login
 from louver.masks.keyring import Keyring
 from louver.pipeline.budgets import Budgets
 from louver.pipeline.checking import check_policy, scrubs
-from louver.pipeline.classifiers import Classifiers
 from louver.pipeline.holds import Holds
-from louver.pipeline.language_models import LanguageModels
-from louver.pipeline.metrics import Metrics
 from louver.pipeline.rationing import Rationed
 from louver.pipeline.session import Session
 from louver.pipeline.sources import OpenSource
 from louver.pipeline.spill import Spill
-from louver.pipeline.workers import Workers
+from louver.pipeline.tallies import Tally
 from louver.state import State
-from louver_connectors.duckdb.local import LocalEngine
 from louver_policies.model import Policy
+
+if TYPE_CHECKING:
+    from louver.pipeline.classifiers import Classifiers
+    from louver.pipeline.language_models import LanguageModels
+    from louver.pipeline.metrics import Metrics
+    from louver.pipeline.upstreams import Upstreams
+    from louver.pipeline.workers import Workers
+    from louver_connectors.duckdb.local import LocalEngine
 
 
 class _Line:
@@ -36,13 +43,22 @@ class _Line:
         self.latest = first
         self.open: set[Gateway] = set()
         self.spill = Spill()
+        self.tallies = defaultdict[tuple[str, str], Tally](Tally)
         state = first.state
         self.check_state = Rationed(lambda: asyncio.to_thread(state.check))
         self.ready = Rationed(lambda: self.latest._is_ready())
 
     @cached_property
     def engine(self) -> LocalEngine:
+        from louver_connectors.duckdb.local import LocalEngine
+
         return LocalEngine(self.spill.path)
+
+    @cached_property
+    def metrics(self) -> Metrics:
+        from louver.pipeline.metrics import Metrics
+
+        return Metrics(self.latest)
 
     async def close(self) -> None:
         if "engine" in self.__dict__:
@@ -53,7 +69,8 @@ class _Line:
 class Gateway:
     """Connects to nothing until it is asked to. The caller still owns `state`, and closes it.
 
-    The doors keep in `serving` the requests and connections that use it, so that it is not closed on them.
+    `tallies` are by source and door. The doors keep in `serving` the requests and connections that use it,
+    so that it is not closed on them.
     """
 
     def __init__(self, policy: Policy, state: State, previous: Gateway | None = None) -> None:
@@ -71,16 +88,10 @@ class Gateway:
             name: OpenSource(source, self._line.spill.path, previous.sources.get(name) if previous else None)
             for name, source in policy.sources.items()
         }
-        self.tallies: Metrics = (
-            previous.tallies
-            if previous
-            else Metrics(self.guard.excesses, self._reachable, self.guard.ladder.steps)
-        )
-        self.models: LanguageModels = LanguageModels(self, previous.models if previous else None)
-        self.classifiers: Classifiers = Classifiers(policy, previous.classifiers if previous else None)
-        self.workers = Workers(self)
-        if not previous:
-            self.tallies.add(self.models.metrics)
+        self.tallies = self._line.tallies
+        self._upstreams: Upstreams | None = None
+        if previous and previous._upstreams:
+            self._open_upstreams(previous._upstreams)
         self._line.open.add(self)
 
     @property
@@ -91,6 +102,28 @@ class Gateway:
     @property
     def engine(self) -> LocalEngine:
         return self._line.engine
+
+    @property
+    def metrics(self) -> Metrics:
+        return self._line.metrics
+
+    @property
+    def models(self) -> LanguageModels:
+        return (self._upstreams or self._open_upstreams()).models
+
+    @property
+    def classifiers(self) -> Classifiers:
+        return (self._upstreams or self._open_upstreams()).classifiers
+
+    @property
+    def workers(self) -> Workers:
+        return (self._upstreams or self._open_upstreams()).workers
+
+    def _open_upstreams(self, previous: Upstreams | None = None) -> Upstreams:
+        from louver.pipeline.upstreams import Upstreams
+
+        self._upstreams = Upstreams(self, previous)
+        return self._upstreams
 
     @cached_property
     def salt(self) -> str:
@@ -128,7 +161,8 @@ class Gateway:
         """
         if scrubs(self.policy):
             await asyncio.to_thread(self.keyring.detector.load)
-        return await check_policy(self.policy, self.sources) + await self.models.check()
+        lines = await check_policy(self.policy, self.sources)
+        return lines + await self.models.check() if self.policy.models or self.policy.classifiers else lines
 
     async def check_state(self) -> None:
         """Raises a `Fault` unless the state can be written."""
@@ -146,9 +180,6 @@ class Gateway:
                 raise result
         return not any(isinstance(result, Fault) for result in results)
 
-    def metrics(self) -> bytes:
-        return self.tallies.text()
-
     def take_over(self) -> None:
         """Becomes the latest, in one step of the event loop."""
         for source in self.latest.sources.values():
@@ -162,14 +193,10 @@ class Gateway:
     async def retire(self) -> None:
         """Closes what no other gateway of its line uses."""
         self._line.open.discard(self)
-        await asyncio.gather(
-            self.models.close(),
-            self.classifiers.close(),
-            self.workers.close(),
-            *(source.close() for source in self.sources.values()),
-        )
-        # These point back at it, and a large policy is out of the cycle collector's reach.
-        del self.models, self.workers
+        parts = [*self.sources.values(), self._upstreams]
+        await asyncio.gather(*(part.close() for part in parts if part))
+        # They point back at it, and a large policy is out of the cycle collector's reach.
+        self._upstreams = None
 
     async def close(self) -> None:
         """Closes its whole line."""
@@ -181,6 +208,3 @@ class Gateway:
     def _connections(self, source: str) -> int:
         known = self.latest.policy.sources.get(source)
         return known.connections if known else 0
-
-    def _reachable(self) -> dict[str, bool]:
-        return {name: source.reachable for name, source in self.latest.sources.items()}

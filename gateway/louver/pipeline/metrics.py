@@ -1,11 +1,9 @@
 """Prometheus metrics. They name sources, roles and doors, and never a user or a value.
 
-A query costs a few additions here; the metric objects are built only when they are scraped.
+The metric objects are built only when they are scraped, from counts that are kept elsewhere.
 """
 
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterable, Iterator
 from itertools import accumulate
 from operator import add
 
@@ -13,7 +11,9 @@ from prometheus_client import CollectorRegistry, ProcessCollector, generate_late
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-_BOUNDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60)
+from louver.pipeline.gateway import Gateway
+from louver.pipeline.tallies import BOUNDS
+
 # How the gauges of several processes come to one. All else is summed.
 _JOINED: dict[str, Callable[[float, float], float]] = {
     "louver_source_up": min,
@@ -24,45 +24,16 @@ _JOINED: dict[str, Callable[[float, float], float]] = {
 }
 
 
-class Tally:
-    """The queries of one door on one source."""
-
-    __slots__ = ("buckets", "outcomes", "planned", "rows", "seconds")
-
-    def __init__(self) -> None:
-        self.outcomes = dict.fromkeys(("answered", "abandoned", "refused", "failed"), 0)
-        self.buckets = [0] * (len(_BOUNDS) + 1)
-        self.seconds = 0.0
-        self.rows = 0
-        self.planned = 0
-
-    def add(self, outcome: str, rows: int, seconds: float) -> None:
-        self.outcomes[outcome] += 1
-        self.rows += rows
-        self.seconds += seconds
-        self.buckets[bisect_left(_BOUNDS, seconds)] += 1
-
-
 class Metrics(Collector):
     """Of one process. A worker has `of_all`, which gives the text for the whole gateway."""
 
-    def __init__(
-        self,
-        excesses: Counter[tuple[str, str]],
-        reachable: Callable[[], Mapping[str, bool]],
-        steps: Counter[tuple[str, str, str]],
-    ) -> None:
+    def __init__(self, first: Gateway) -> None:
         self.of_all: Callable[[], Awaitable[bytes | None]] | None = None
-        self._steps = steps
-        self._excesses = excesses
-        self._reachable = reachable
-        self._tallies: dict[tuple[str, str], Tally] = {}
+        self._first = first
         self._registry = CollectorRegistry()
-        self._registry.register(self)
+        self.add(self)
+        self.add(first.latest.models.metrics)
         ProcessCollector(registry=self._registry)
-
-    def tally(self, source: str, door: str) -> Tally:
-        return self._tallies.setdefault((source, door), Tally())
 
     def add(self, collector: Collector) -> None:
         self._registry.register(collector)
@@ -74,7 +45,7 @@ class Metrics(Collector):
         return list(self._registry.collect())
 
     def collect(self) -> Iterator[Metric]:
-        by = ["source", "door"]
+        gateway, by = self._first.latest, ["source", "door"]
         queries = CounterMetricFamily(
             "louver_queries", "Queries, by how they ended.", labels=[*by, "outcome"]
         )
@@ -85,30 +56,30 @@ class Metrics(Collector):
         seconds = HistogramMetricFamily(
             "louver_query_duration_seconds", "From request to last row.", labels=by
         )
-        for labels, tally in list(self._tallies.items()):
+        for labels, tally in list(gateway.tallies.items()):
             for outcome, count in tally.outcomes.items():
                 queries.add_metric([*labels, outcome], count)
             rows.add_metric(labels, tally.rows)
             planned.add_metric(labels, tally.planned)
-            bounds = [*map(str, map(float, _BOUNDS)), "+Inf"]
+            bounds = [*map(str, map(float, BOUNDS)), "+Inf"]
             seconds.add_metric(
                 labels, list(zip(bounds, accumulate(tally.buckets), strict=True)), tally.seconds
             )
         limits = CounterMetricFamily(
             "louver_limits_reached", "Times that a limit was reached.", labels=["role", "limit"]
         )
-        for labels, count in list(self._excesses.items()):
+        for labels, count in list(gateway.guard.excesses.items()):
             limits.add_metric(labels, count)
         steps = CounterMetricFamily(
             "louver_guard_steps", "Steps taken on the guard's ladder.", labels=["role", "detector", "step"]
         )
-        for step, count in list(self._steps.items()):
+        for step, count in list(gateway.guard.ladder.steps.items()):
             steps.add_metric(step, count)
         up = GaugeMetricFamily(
             "louver_source_up", "Whether the source answered when last asked.", labels=["source"]
         )
-        for source, reachable in self._reachable().items():
-            up.add_metric([source], reachable)
+        for name, source in gateway.sources.items():
+            up.add_metric([name], source.reachable)
         yield from (queries, rows, planned, seconds, limits, steps, up)
 
 

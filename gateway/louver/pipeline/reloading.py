@@ -12,11 +12,11 @@ from pathlib import Path
 from time import monotonic
 from typing import Final
 
-import structlog
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from louver.errors import Fault
+from louver.logs import log
 from louver.pipeline.bugs import shown
 from louver.pipeline.gateway import Gateway
 from louver.pipeline.pacing import giving_way, sweep
@@ -57,7 +57,7 @@ class Reloader(Collector):
         self._vouched_at = -math.inf
         self._outcomes = Counter({"applied": 0, "refused": 0})
         self._held_back: str | None = None
-        gateway.tallies.add(self)
+        gateway.metrics.add(self)
 
     def ask(self) -> None:
         """Reloads now, and takes the asker's word that files which nobody has open are complete."""
@@ -94,7 +94,7 @@ class Reloader(Collector):
                 await self._replace()
         except _Unfinished as unfinished:
             if unfinished.why and unfinished.why != self._held_back:
-                structlog.get_logger().warning("policy not reloaded yet", cause=unfinished.why)
+                log().warning("policy not reloaded yet", cause=unfinished.why)
             self._held_back = unfinished.why or self._held_back
             return unfinished.again
         except PolicyError as error:
@@ -131,7 +131,7 @@ class Reloader(Collector):
         self._watch.in_place.clear()
         self._outcomes["applied"] += 1
         warnings = [str(warning) for warning in policy.warnings[:_MOST_PROBLEMS]]
-        structlog.get_logger().info("policy reloaded", version=policy.version, warnings=warnings)
+        log().info("policy reloaded", version=policy.version, warnings=warnings)
 
     def _read(self) -> tuple[Policy, Reading]:
         reading = Reading()
@@ -159,7 +159,7 @@ class Reloader(Collector):
         self._outcomes["refused"] += 1
         self._held_back = problems[0]
         serving = self._first.latest.policy.version
-        structlog.get_logger().error("policy not reloaded", serving=serving, problems=problems)
+        log().error("policy not reloaded", serving=serving, problems=problems)
 
 
 async def _check(old: Gateway, new: Gateway) -> None:

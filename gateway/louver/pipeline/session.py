@@ -63,7 +63,7 @@ class Session:
         self.last_read: int | None = None
         self.source = _source_for(caller, source)
         self.open_source = gateway.sources[self.source]
-        self.tally = gateway.tallies.tally(self.source, door)
+        self.tally = gateway.tallies[self.source, door]
         self._first_role = caller.role.name if caller.roles[:1] not in ((), (caller.role.name,)) else None
         self._become(caller)
         self.settings.record("session_authorization", caller.acted_by or caller.user)

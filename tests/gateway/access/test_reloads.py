@@ -152,7 +152,7 @@ def test_a_store_that_is_down_holds_up_no_removal_and_lets_no_change_of_its_own_
         second = weakref.ref(gateway.latest.policy)
         write_policy(tmp_path, text.replace("id: public", "id: public, name: public"))
         reloader.ask()
-        await until(lambda: b"louver_policy_stale 1" in gateway.metrics())
+        await until(lambda: b"louver_policy_stale 1" in gateway.metrics.text())
         assert gateway.latest.policy is second()
         (tmp_path / "away").rename(store)
         await until(lambda: gateway.latest.policy is not second())

@@ -1,7 +1,6 @@
 import logging
 
 import pytest
-import structlog
 from click.testing import CliRunner
 
 from louver.cli import main
@@ -57,8 +56,7 @@ def run(home, monkeypatch):
         return done
 
     monkeypatch.setattr(logging.root, "handlers", [])
-    yield run
-    structlog.reset_defaults()
+    return run
 
 
 @pytest.fixture

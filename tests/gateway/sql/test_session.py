@@ -59,7 +59,7 @@ def test_a_prepared_statement_follows_a_change_of_role(shop):
 def test_metrics_count_outcomes_and_name_no_user(shop):
     shop.ana.rows("select 1")
     shop.ana.outcome("select ssn from people")
-    text = shop.embedded.gateway.metrics().decode()
+    text = shop.embedded.gateway.metrics.text().decode()
     assert 'louver_queries_total{door="cli",outcome="refused",source="shop"} 0' not in text
     assert 'louver_source_up{source="shop"} 1.0' in text
     assert '"ana"' not in text
