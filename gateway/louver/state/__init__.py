@@ -56,7 +56,7 @@ class State:
             make_master(folder)
             master, salt = read_master(folder), secrets.token_bytes(16)
             make_tables(database, int(time.time()), salt)
-            # Each part makes its data key, and those prove the master key from then on.
+            # This stores the first data keys, by which a wrong master key is recognised from now on.
             cls(folder, database, Keys(database, master, salt))
         return cls.open(place)
 

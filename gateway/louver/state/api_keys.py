@@ -52,7 +52,7 @@ class ApiKeys:
         self._key = keys.data_key("api keys")
         self._leases: dict[str, float] = {}
         self._found: dict[bytes, ApiKey] = {}
-        # The unrevoked keys when `renew` last looked, the counts that it saw, and until when that holds.
+        # From the last `renew`: the ids that were not revoked, the table's counts, and when that lease ends.
         self._renewed: tuple[frozenset[str], object, float] = frozenset(), None, 0.0
 
     def issue(self, user: str, expires: datetime | None = None) -> tuple[ApiKey, str]:
@@ -83,7 +83,7 @@ class ApiKeys:
         time.sleep(LEASE_SECONDS)
 
     def find(self, key: str) -> ApiKey | None:
-        """Unless it has been revoked or has expired."""
+        """None for a key that is unknown, revoked or expired."""
         digest, now = self.digest(key), time.monotonic()
         rows = self._database.run(
             f"SELECT {_RECORD} FROM api_keys WHERE digest = ? AND {_LIVE}", (digest, int(time.time()))
@@ -95,7 +95,7 @@ class ApiKeys:
         return found
 
     def found_lately(self, key: str) -> ApiKey | None:
-        """What `find` gave, while that may be relied on. It never waits."""
+        """What `find` last gave for this key, if its lease still runs. It does not read the state."""
         found = self._found.get(self.digest(key))
         ended = found and found.ends is not None and found.ends <= time.time()
         return found if found and not ended and time.monotonic() < self._lease(found.id) else None

@@ -50,7 +50,7 @@ class AuditLog:
         self._closing = threading.Event()
         self._chain: _Chain | None = None
         self._beginning = threading.Lock()
-        # Set by one who calls `begin` again and again, so that `write` never waits for the state.
+        # A server sets this and calls `begin` from a thread. `write` then refuses rather than start a chain.
         self.tended = False
         self._hindrance = "the audit log cannot be written: its file is being replaced"
         self._syncers: list[threading.Thread] = []
@@ -83,7 +83,7 @@ class AuditLog:
             chain.mac = mac
 
     def begin(self) -> None:
-        """Starts this process's chain if it has none. It waits for the state, and `write` not for it."""
+        """Starts this process's chain if it has none. `write` is not held up while this waits."""
         with self._beginning:
             with self._lock:
                 if self._chain:

@@ -8,7 +8,7 @@ import hashlib
 from datetime import datetime
 from typing import Any, Final
 
-from msgspec import Struct, json
+from msgspec import DecodeError, Struct, json
 
 RECORD_FORMAT: Final = 1
 SUFFIX: Final = ".jsonl"
@@ -25,6 +25,9 @@ class Record(Struct, frozen=True, gc=False):
     n: int
     at: datetime
     event: Any
+
+
+_decode: Final = json.Decoder(Record).decode
 
 
 class Head(Struct, frozen=True):
@@ -68,3 +71,12 @@ def record_form(at: datetime) -> bytes:
 
 def mac_of(line: bytes) -> bytes:
     return line[-2 * _MAC_BYTES - 3 : -3]
+
+
+def record_of(line: bytes) -> Record | None:
+    """None if the line is damaged so that it is no record. Its hash is not checked."""
+    try:
+        record = _decode(line)
+    except (ValueError, RecursionError, DecodeError):
+        return None
+    return record if record.at.tzinfo else None

@@ -28,7 +28,8 @@ class Database(ABC):
     def run(self, sql: str, parameters: Sequence[object] = ()) -> list[Any]: ...
 
     @abstractmethod
-    def run_each(self, sql: str, rows: Sequence[Sequence[object]]) -> None: ...
+    def run_each(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
+        """Runs a statement once for each row, in one transaction."""
 
     def run_among(self, sql: str, parameters: Sequence[object], members: Sequence[object]) -> list[Any]:
         """Runs a query whose `{}` stands for a list of `members`, however long."""

@@ -3,20 +3,18 @@
 Both work while gateways write. What a crash leaves after a chain's recorded head is no damage.
 """
 
+import glob
 import heapq
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from pathlib import Path
 
-import msgspec
 from msgspec import Struct, structs
 
 from louver.errors import STATE_FAILED, Fault
 from louver.state.audit import save_head
-from louver.state.chain import PRUNED, SUFFIX, Head, Record, Signer, mac_of
+from louver.state.chain import PRUNED, SUFFIX, Head, Record, Signer, mac_of, record_of
 from louver.state.database import Database
-
-_decode = msgspec.json.Decoder(Record).decode
 
 
 class Damage(Struct, frozen=True):
@@ -66,7 +64,7 @@ class History:
 
     def verify(self, others: Sequence[Path] = (), only_present: bool = False) -> Verdict:
         """`others` are more folders with files of this log: an archive, or those of other machines."""
-        # In this order, as a chain has its head before its first line, and its lines before their head.
+        # Files first, then heads: a chain that begins meanwhile is in the state before it has a line.
         unknown = {path for path in self._files(*others) if next(_lines(path), None)}
         heads, damage, records, last, elsewhere, pruned = self._heads(), [], 0, 0, 0, 0
         for head, sealed in heads:
@@ -91,11 +89,12 @@ class History:
         return Verdict(len(heads) - elsewhere - pruned, records, damage, elsewhere, pruned)
 
     def outruns_state(self) -> bool:
-        """Whether the newest chain here is one that the state has forgotten, as it is now an older copy."""
-        for path in sorted(self._files(), reverse=True):
-            if line := next(_lines(path), None):
-                known = self._database.run("SELECT 1 FROM audit_chains WHERE name = ?", (path.name,))
-                return not known and self._signer.follows(path.name.encode(), line)
+        """Whether the state lacks the newest chain here, as when it was put back to an older copy."""
+        # Every command does this and leaves one more file, so no `Path` is made for each of them.
+        for name in sorted(glob.iglob(f"*{SUFFIX}", root_dir=self._folder), reverse=True):  # noqa: PTH207
+            if line := next(_lines(self._folder / name), None):
+                known = self._database.run("SELECT 1 FROM audit_chains WHERE name = ?", (name,))
+                return not known and self._signer.follows(name.encode(), line)
         return False
 
     def ended_before(self, moment: datetime) -> list[Head]:
@@ -127,16 +126,14 @@ class History:
             unsynced = expected > head.records and not head.closed
             if unsynced and (not line.endswith(b"\n") or b"\0" in line):
                 break
+            record = record_of(line)
             if self._signer.follows(previous, line):
                 sound += 1
-                expected = _decode(line).n + 1
-            else:
-                record = _record(line)
-                # A line cannot be checked if the hash before it is damaged, so it is not blamed too.
-                if blamed != place - 1:
-                    damage.append(Damage(path, place, _diagnose(line, record, expected)))
-                    blamed = place
-                expected = record.n + 1 if record else expected + 1
+            # A line cannot be checked if the hash before it is damaged, so it is not blamed too.
+            elif blamed != place - 1:
+                damage.append(Damage(path, place, _diagnose(line, record, expected)))
+                blamed = place
+            expected = record.n + 1 if record else expected + 1
             previous = mac_of(line)
         if expected <= head.records:
             lost = _span(expected, head.records)
@@ -169,13 +166,5 @@ def _lines(path: Path) -> Iterator[bytes]:
         raise Fault(STATE_FAILED, f"cannot read {path}: {error.strerror}") from None
 
 
-def _record(line: bytes) -> Record | None:
-    try:
-        record = _decode(line)
-    except (ValueError, RecursionError, msgspec.DecodeError):
-        return None
-    return record if record.at.tzinfo else None
-
-
 def _records(path: Path) -> Iterator[Record]:
-    return filter(None, map(_record, _lines(path)))
+    return filter(None, map(record_of, _lines(path)))

@@ -1,12 +1,13 @@
 """Data keys, stored only wrapped under the master key. A key's bytes never change; its wrapping may.
 
-A running process cannot learn a new master key, yet may need a data key that it has not read. So a rotation
-leaves the new wrapping key sealed under a data key, which the process holds and the old master key no longer
-opens. Nothing is wrapped but under the write lock, and under the key that the stored ones then have.
+A running gateway is not told a new master key, but may still need to read or make a data key. So a rotation
+stores the new wrapping key encrypted under a data key that every gateway already holds: the handover.
+Keys are wrapped only under the write lock, so all of them are always under the same wrapping key.
 """
 
 import hmac
 import os
+import re
 import secrets
 import time
 from collections.abc import Collection, Mapping, Sequence
@@ -22,10 +23,17 @@ from louver.state.database import Database
 
 _SEALED_FORMAT: Final = b"\x01"
 _NONCE: Final = 12
-# The purpose of the key that hands a rotation over. Its version 0 is what is handed over.
+# Version 0 of this purpose is the encrypted wrapping key. Later versions are keys that encrypt it.
 _HANDOVER: Final = "handover"
 # A destroyed key leaves its row, so that its version is never given to another.
 _DESTROYED: Final = b""
+# Marks a master key that holds 256 random bits, in base64. Any other text may be a person's choice.
+_RANDOM_MARK: Final = "louver-key-1."
+_RANDOM_MASTER: Final = re.compile(rf"{re.escape(_RANDOM_MARK)}[\w+/-]{{43}}=?".encode())
+
+
+def new_master() -> bytes:
+    return f"{_RANDOM_MARK}{secrets.token_urlsafe(32)}".encode()
 
 
 class Seal:
@@ -57,18 +65,18 @@ class WrongMaster(Fault):
 
 
 class Keys:
-    """Threads may share it. All but `data_key` of a key that it holds may wait for the disk."""
+    """Threads may share it. Any method may wait for the disk, except `data_key` for a key that is loaded."""
 
     def __init__(self, database: Database, master: bytes, salt: bytes) -> None:
         self._database, self._salt = database, salt
-        self._seal = Seal(self._stretched(master))
+        self._seal = Seal(self._wrapping_key(master))
         # Unwrapping all of them proves the master key, and spares requests a read.
         if (stored := self._stored(self._seal)) is None:
             raise WrongMaster
         self._keys = {purpose: key for (purpose, _), key in stored.items()}
 
     def data_key(self, purpose: str) -> bytes:
-        """The newest 32 bytes for `purpose` when this process first had any. They are made if need be."""
+        """The 32-byte key for `purpose`, made if there is none. A process keeps the version it first read."""
         if purpose not in self._keys:
             with self._database.writing():
                 stored = {name: key for (name, _), key in self._present().items()}
@@ -77,7 +85,7 @@ class Keys:
         return self._keys[purpose]
 
     def versions(self, purpose: str) -> dict[int, bool]:
-        """All that it has had, each with whether it still exists."""
+        """Every version that `purpose` has had, and whether it still exists."""
         rows = self._database.run(
             "SELECT version, wrapped FROM data_keys WHERE purpose = ? ORDER BY 1", (purpose,)
         )
@@ -88,7 +96,7 @@ class Keys:
             return self._present().get((purpose, version))
 
     def renew(self, purposes: Collection[str]) -> int | None:
-        """Gives a new key to those that have one, and returns its version."""
+        """Gives a new key to each of `purposes` that has one already, and returns their common version."""
         with self._database.writing():
             self._present()
             newest = {purpose: max(had) for purpose in purposes if (had := self.versions(purpose))}
@@ -105,25 +113,29 @@ class Keys:
         self._database.scrub()
 
     def opens(self, master: bytes) -> bool:
-        return self._stored(Seal(self._stretched(master))) is not None
+        return self._stored(Seal(self._wrapping_key(master))) is not None
 
     def rewrap(self, master: bytes, leaked: bool = False) -> None:
-        """Wraps every key under `master`, at once. If the old one has `leaked`, a holder of the data keys
-        is told nothing, and so neither are running processes."""
+        """Wraps every key under `master`, in one transaction.
+
+        If the old one has `leaked`, the handover gets a new key, which running gateways lack too.
+        """
         with self._database.writing():
             stored = self._present()
             if leaked:
                 version = max(self.versions(_HANDOVER), default=0) + 1
                 stored[_HANDOVER, version] = self._add(_HANDOVER, version)
-            seal = Seal(stretched := self._stretched(master))
+            seal = Seal(wrapping_key := self._wrapping_key(master))
             self._put([(seal.close(key, _place(*name)), *name) for name, key in stored.items()])
             handover = _handover({purpose: key for (purpose, _), key in stored.items()})
             self._database.run("DELETE FROM data_keys WHERE purpose = ? AND version = 0", (_HANDOVER,))
-            self._insert(_HANDOVER, 0, handover.close(stretched, _HANDOVER.encode()))
+            self._insert(_HANDOVER, 0, handover.close(wrapping_key, _HANDOVER.encode()))
         self._seal = seal
 
-    def _stretched(self, master: bytes) -> bytes:
-        """Since a person may have chosen it."""
+    def _wrapping_key(self, master: bytes) -> bytes:
+        """A passphrase is stretched, to make guessing it slow. A random key cannot be guessed."""
+        if _RANDOM_MASTER.fullmatch(master):
+            return hmac.digest(self._salt, master, "sha256")
         return Scrypt(self._salt, length=32, n=2**14, r=8, p=1).derive(master)
 
     def _stored(self, seal: Seal) -> dict[tuple[str, int], bytes] | None:
@@ -143,7 +155,7 @@ class Keys:
         return None if damage else keys
 
     def _present(self) -> dict[tuple[str, int], bytes]:
-        """As `_stored`, following any rotation. It belongs in a transaction."""
+        """As `_stored`, but takes up the handover after a rotation. Call it inside a transaction."""
         if (stored := self._stored(self._seal)) is not None:
             return stored
         left = self._database.run(
@@ -177,5 +189,5 @@ def _place(purpose: str, version: int) -> bytes:
 
 
 def _handover(keys: Mapping[str, bytes]) -> Seal:
-    """Every process holds the audit log's key, which serves until a leak calls for another."""
+    """Every process holds the audit log's key, so that serves until `rewrap` is told of a leak."""
     return Seal(hmac.digest(keys.get(_HANDOVER) or keys["audit"], _HANDOVER.encode(), "sha256"))

@@ -7,7 +7,6 @@ until then. So wherever a rotation stops, one of the two files opens the state.
 import getpass
 import os
 import re
-import secrets
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext, suppress
@@ -17,7 +16,7 @@ from typing import Final
 from louver.errors import BAD_VALUE, STATE_FAILED, Fault, Refusal
 from louver.state.audit import sync_folder
 from louver.state.database import Database
-from louver.state.keys import Keys, WrongMaster
+from louver.state.keys import Keys, WrongMaster, new_master
 from louver.state.shares import PREFIX, combine, lacking, shares_in
 from louver_policies.reading import Unreadable, read_text
 
@@ -30,10 +29,6 @@ CUSTODY_FILE: Final = "master.shared"
 _SHORTEST: Final = 16
 
 
-def new_master() -> bytes:
-    return secrets.token_urlsafe(32).encode()
-
-
 def make_master(folder: Path) -> None:
     """Writes a master key into `folder`, unless the environment has one."""
     if MASTER_VARIABLE not in os.environ:
@@ -41,7 +36,7 @@ def make_master(folder: Path) -> None:
 
 
 def write_secret(file: Path, line: bytes) -> None:
-    """To a new file, which is on disk when this returns."""
+    """Writes a new file that only its owner can read. It is on disk when this returns."""
     file.touch(0o600, exist_ok=False)
     with file.open("wb") as out:
         out.write(line + b"\n")
@@ -65,7 +60,7 @@ def read_master(folder: Path) -> bytes:
 
 
 def masters(folder: Path) -> Iterator[bytes]:
-    """Each key that may be the present one. There is at least one."""
+    """The candidates for the master key: one, or more if a rotation was interrupted."""
     if (place := master_place(folder)) == MASTER_VARIABLE:
         yield strong(os.fsencode(os.environ[MASTER_VARIABLE]), place)
     elif place == MASTER_FILE:

@@ -27,9 +27,7 @@ _UNREACHABLE: Final = "its server does not answer"
 _SETTINGS: Final = b"""SET search_path = louver; SET synchronous_commit = on; SET lock_timeout = '3s';
     SET default_transaction_isolation = 'read committed'; SET idle_in_transaction_session_timeout = '30s';
     SET statement_timeout = 0; SET extra_float_digits = 3; SET client_min_messages = error"""
-_LOCKED: Final = f"BEGIN; SELECT pg_advisory_xact_lock({int.from_bytes(b'louver')})"
-# Once a wait for the lock has failed, nobody waits long until it has been had again.
-_LOCKED_IF_FREE: Final = _LOCKED.replace(";", "; SET LOCAL lock_timeout = '50ms';")
+_LOCK: Final = f"SELECT pg_advisory_xact_lock({int.from_bytes(b'louver')})"
 
 
 class _Link:
@@ -94,7 +92,7 @@ class PostgresDatabase(Database):
             return cursor.fetchall() if cursor.description else []
 
     def run_each(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        with _reporting():
+        with self.writing(), _reporting():
             self._link().connection.cursor().executemany(_numbered(sql), rows)
 
     def stream(self, sql: str) -> Iterator[Any]:
@@ -102,15 +100,13 @@ class PostgresDatabase(Database):
             yield from self._link().connection.cursor().stream(sql.encode())
 
     def reading(self) -> AbstractContextManager[None]:
-        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ")
+        return self._transaction("BEGIN ISOLATION LEVEL REPEATABLE READ", locks=False)
 
     def writing(self) -> AbstractContextManager[None]:
-        return self._transaction(_LOCKED_IF_FREE if self._stuck else _LOCKED)
+        return self._transaction("BEGIN", locks=True)
 
     def counting(self) -> AbstractContextManager[None]:
-        return self._transaction(
-            f"{_LOCKED_IF_FREE if self._stuck else _LOCKED}; SET LOCAL synchronous_commit = off"
-        )
+        return self._transaction("BEGIN; SET LOCAL synchronous_commit = off", locks=True)
 
     def tables(self) -> list[str]:
         return [name for (name,) in self.run("SELECT tablename FROM pg_tables WHERE schemaname = 'louver'")]
@@ -132,7 +128,7 @@ class PostgresDatabase(Database):
             self._links.popitem()[1].close()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
+    def _transaction(self, begin: str, locks: bool) -> Iterator[None]:
         with _reporting():
             link = self._link()
         if link.in_transaction:
@@ -140,7 +136,7 @@ class PostgresDatabase(Database):
             return
         link.in_transaction = True
         try:
-            self._begin(link, begin)
+            self._begin(link, begin, locks)
             yield
             # COMMIT would roll back a transaction in which an error was passed over, and say nothing.
             if link.connection.info.transaction_status != TransactionStatus.INTRANS:
@@ -153,14 +149,18 @@ class PostgresDatabase(Database):
         finally:
             link.in_transaction = False
 
-    def _begin(self, link: _Link, begin: str) -> None:
+    def _begin(self, link: _Link, begin: str, locks: bool) -> None:
+        if locks:
+            # Once a wait for the lock has failed, nobody waits long until someone has got it again.
+            begin += f"; SET LOCAL lock_timeout = '50ms'; {_LOCK}" if self._stuck else f"; {_LOCK}"
         with _reporting():
             try:
                 link.connection.execute(begin.encode())
             except psycopg.errors.LockNotAvailable:
                 self._stuck = True
                 raise
-        self._stuck &= "advisory" not in begin
+        if locks:
+            self._stuck = False
 
     def _link(self) -> _Link:
         if self._closing.is_set():
@@ -176,7 +176,7 @@ class PostgresDatabase(Database):
             try:
                 self._links[thread] = link = _Link(self._url)
             except psycopg.errors.ConnectionTimeout:
-                # Or the next in line would begin to wait just before the watcher gives up.
+                # The watcher may not have noticed yet, and the next caller must not wait as long again.
                 self.down = _UNREACHABLE
                 raise
             link.connection.execute(_SETTINGS)

@@ -12,7 +12,7 @@ from typing import Final
 from louver.errors import BAD_VALUE, Refusal
 from louver.state import State
 from louver.state.audit import sync_folder
-from louver.state.keys import WrongMaster
+from louver.state.keys import WrongMaster, new_master
 from louver.state.master import (
     CUSTODY_FILE,
     MASTER_FILE,
@@ -21,7 +21,6 @@ from louver.state.master import (
     SHARES_VARIABLE,
     master_place,
     masters,
-    new_master,
     strong,
     write_secret,
 )
@@ -64,7 +63,7 @@ def hand_to_custodians(
     new: bool,
     leaked: bool = False,
 ) -> bool:
-    """Returns whether the key is a `new` one. It is if custodians held it before, to void their shares."""
+    """Returns whether the key was replaced. It always is if custodians held it, to void their shares."""
     note = state.path / CUSTODY_FILE
     with reporting(state.path):
         with state.database.writing():
@@ -108,7 +107,7 @@ def _finish(state: State, record: dict[str, object]) -> None:
 
 
 def _settle(state: State) -> None:
-    """Leaves the folder with the present master key or none. It belongs under the write lock."""
+    """Clears up after a rotation: no file keeps a key that is out of date. Call it under the write lock."""
     file, following = state.path / MASTER_FILE, state.path / NEXT_FILE
     if following.exists() and state.keys.opens(following.read_bytes().strip()):
         following.replace(file)

@@ -2,7 +2,6 @@
 
 import heapq
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
 from typing import Any, Final
@@ -10,11 +9,10 @@ from typing import Any, Final
 import msgspec
 
 from louver.errors import STATE_FAILED, Fault
-from louver.state.chain import SUFFIX, Record
+from louver.state.chain import SUFFIX, record_of
 
 # Every chain has one block in memory, and there is a chain for each command that was ever run.
 _BLOCK: Final = 64 << 10
-_decode: Final = msgspec.json.Decoder(Record).decode
 
 
 def search(folder: Path, words: Sequence[str], since: datetime) -> Iterator[tuple[datetime, dict[str, Any]]]:
@@ -31,13 +29,12 @@ def search(folder: Path, words: Sequence[str], since: datetime) -> Iterator[tupl
 def _found(path: Path, needles: list[bytes], since: datetime) -> Iterator[tuple[datetime, dict[str, Any]]]:
     for block in _blocks(path):
         for line in reversed(block.splitlines()) if _holds(block, needles) else ():
-            # A line's number and hash are not what it says.
-            if _holds(line.partition(b'"event":')[2].rpartition(b',"mac":')[0], needles):
-                with suppress(ValueError, TypeError, RecursionError, msgspec.DecodeError):
-                    record = _decode(line)
-                    if record.at < since:
-                        return
-                    yield record.at, dict(record.event)
+            # Words must not match in the line's number, time or hash.
+            event = line.partition(b'"event":')[2].rpartition(b',"mac":')[0]
+            if _holds(event, needles) and (record := record_of(line)) and isinstance(record.event, dict):
+                if record.at < since:
+                    return
+                yield record.at, record.event
 
 
 def _blocks(path: Path) -> Iterator[bytes]:

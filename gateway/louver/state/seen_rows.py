@@ -48,7 +48,7 @@ class SeenRows:
         )
 
     def add(self, user: str, digests: Digests, now: float) -> None:
-        """Belongs in the transaction that found them unseen."""
+        """Call it in the transaction that found them unseen."""
         if len(digests):
             [(last,)] = self._database.run("SELECT max(number) FROM seen_rows WHERE user_name = ?", (user,))
             # From the clock, so that no number is used again once the entries before it have expired.

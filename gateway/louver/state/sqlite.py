@@ -40,7 +40,7 @@ class SqliteDatabase(Database):
             return self._after_others(sql, parameters, error)
 
     def _after_others(self, sql: str, parameters: Sequence[object], error: sqlite3.Error) -> list[Any]:
-        """Waits for the lock for as long as those ahead keep committing."""
+        """Retries a statement that found the lock taken, for as long as other writers keep committing."""
         began = moved = time.monotonic()
         version = None
         while _is_busy(error) and not self._stuck:
@@ -70,10 +70,10 @@ class SqliteDatabase(Database):
             raise unusable(error) from None
 
     def reading(self) -> AbstractContextManager[None]:
-        return self._transaction("BEGIN")
+        return self._transaction(locks=False)
 
     def writing(self) -> AbstractContextManager[None]:
-        return self._transaction("BEGIN IMMEDIATE")
+        return self._transaction(locks=True)
 
     @contextmanager
     def counting(self) -> Iterator[None]:
@@ -109,12 +109,13 @@ class SqliteDatabase(Database):
             self._connections.popitem()[1].close()
 
     @contextmanager
-    def _transaction(self, begin: str) -> Iterator[None]:
+    def _transaction(self, locks: bool) -> Iterator[None]:
         if self._in_transaction():
             yield
             return
-        self.run(begin)
-        self._stuck &= begin == "BEGIN"
+        self.run("BEGIN IMMEDIATE" if locks else "BEGIN")
+        if locks:
+            self._stuck = False
         try:
             yield
             self.run("COMMIT")

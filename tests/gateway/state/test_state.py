@@ -6,11 +6,12 @@ from contextlib import ExitStack, closing
 from fractions import Fraction
 from pathlib import Path
 from subprocess import PIPE, Popen
+from unittest.mock import Mock
 
 import pytest
 
 from louver.errors import Fault, LouverError, Refusal
-from louver.state import State
+from louver.state import State, keys
 from louver.state.ledger import Spending
 
 MASTER = "a master key that only tests use"
@@ -131,6 +132,41 @@ def test_the_master_key_comes_from_the_environment(tmp_path, monkeypatch):
     monkeypatch.delenv("LOUVER_MASTER_KEY")
     with pytest.raises(Fault, match="master key is missing"):
         State.open(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("master", "stretched"),
+    [
+        (None, False),
+        ("louver-key-1.h+Xk/3VnqL0aUQx0m7yT2cW9sR4eB6jD1fG8oZ5uKpE=", False),
+        ("h-Xk_3VnqL0aUQx0m7yT2cW9sR4eB6jD1fG8oZ5uKpE", True),
+        ("louver-key-1.my own words", True),
+    ],
+)
+def test_only_a_master_key_that_is_marked_as_random_is_not_stretched(
+    tmp_path, monkeypatch, master, stretched
+):
+    if master:
+        monkeypatch.setenv("LOUVER_MASTER_KEY", master)
+    State.create(tmp_path).close()
+    monkeypatch.setattr(keys, "Scrypt", scrypt := Mock(wraps=keys.Scrypt))
+    State.open(tmp_path).close()
+    assert scrypt.called == stretched
+
+
+def test_keys_that_were_stored_under_a_random_master_key_still_open(tmp_path, monkeypatch):
+    """The sample is never to be regenerated."""
+    monkeypatch.setenv("LOUVER_MASTER_KEY", "louver-key-1.h-Xk_3VnqL0aUQx0m7yT2cW9sR4eB6jD1fG8oZ5uKpE")
+    State.create(tmp_path).close()
+    edit(tmp_path, "DELETE FROM data_keys")
+    edit(tmp_path, "UPDATE state SET salt = x'000102030405060708090a0b0c0d0e0f'")
+    wrapped = (
+        "010b6c0e5dd01bff7e5d2e3fc18f594c5ed4329da9170db58cbe2e6100922c"
+        "12ee56a9480a4744a76b740f85f5c9079e8b5ded932f08ac8aa38bc642e5"
+    )
+    edit(tmp_path, f"INSERT INTO data_keys VALUES ('sample', 1, x'{wrapped}', 0)")
+    with State.open(tmp_path) as state:
+        assert state.keys.data_key("sample") == bytes(range(32))
 
 
 @pytest.mark.parametrize("master", ["", "short"])
