@@ -1,7 +1,7 @@
 """Turns a large, regular CSV file of numbers into Parquet, a block at a time, with no Python for a cell.
 
-It gives the very table that `csv_rows` and `csv_types` would. A file about which there could be any doubt
-is declined, and so is every faulty one: they alone decide what is odd and word the errors.
+It gives the same table as `csv_rows` and `csv_types` would. It declines any file that is faulty or in
+doubt, and leaves it to them, so that only they decide what odd cells mean and word the errors.
 """
 
 import os
@@ -36,14 +36,15 @@ from louver_connectors.duckdb.csv_types import (
 )
 
 Result = TypeVar("Result")
+Counts = NDArray[np.int32]
 
 _BLOCK: Final = 8 * 2**20
 _SAMPLE_ROWS: Final = 200
 _THREADS: Final = min(os.cpu_count() or 1, 4)
 _NULLS: Final = ["", *(spell(word) for word, spell in product(MISSING, (str.lower, str.upper, str.title)))]
-_NUMBER: Final = r"-?(?:0|[1-9]\d*)(?:\.\d+)?(?:[eE][-+]\d\d)?|" + "|".join(
-    map(re.escape, sorted(set(_NULLS)))
-)
+# An exponent with no sign needs a point before it, as 12E3 may be a code.
+_PLAIN: Final = r"-?(?:0|[1-9]\d*)(?:\.\d+(?:[eE][-+]?\d\d?)?|[eE][-+]\d\d?)?"
+_NUMBER: Final = "|".join([_PLAIN, *map(re.escape, sorted(set(_NULLS)))])
 
 
 class _Irregular(Exception):
@@ -158,7 +159,7 @@ class _Conversion:
 
 
 def _digits(column: pa.BinaryArray, bare: NDArray[np.bool_]) -> tuple[int, int, int]:
-    """As `number_type` takes them. Clears `bare` in the rows that have a number."""
+    """The arguments of `number_type` for this column. Clears `bare` in the rows that have a number."""
     _, offsets, data = column.buffers()
     ends, text = np.frombuffer(offsets, np.int32, len(column) + 1), np.frombuffer(data or b" ", np.uint8)
     starts, ends = ends[:-1], ends[1:]
@@ -167,11 +168,8 @@ def _digits(column: pa.BinaryArray, bare: NDArray[np.bool_]) -> tuple[int, int, 
     bare &= ~present
     points = pc.find_substring(column, ".").to_numpy()[present]
     starts, ends = starts[present], ends[present]
-    raised = (ends - starts > 4) & (text.take(ends - 4, mode="clip") | 32 == ord("e"))
-    sign, tens, units = (text[ends[raised] - back].astype(np.int32) for back in (3, 2, 1))
-    exponents = np.zeros(len(ends), np.int32)
-    exponents[raised] = np.where(sign == ord("-"), -1, 1) * (10 * tens + units - 11 * ord("0"))
-    lengths = ends - starts - 4 * raised
+    tails, exponents = _exponents(text, starts, ends)
+    lengths, raised = ends - starts - tails, tails > 0
     wholes = np.where(points < 0, lengths, points) - (text[starts] == ord("-"))
     if (wholes[points < 0] > WHOLE_DIGITS).any():
         raise _Irregular
@@ -179,7 +177,20 @@ def _digits(column: pa.BinaryArray, bare: NDArray[np.bool_]) -> tuple[int, int, 
     long = np.flatnonzero(present)[~raised & (wholes + fractions > DOUBLE_DIGITS)]
     kept = pc.ascii_ltrim(column.take(long).view(pa.string()), "-0.")
     significant = pc.binary_length(kept).to_numpy() - (pc.find_substring(kept, ".").to_numpy() >= 0)
-    return (wholes + exponents).max(initial=-99), fractions.max(initial=0), significant.max(initial=0)
+    whole = (wholes + exponents.clip(0)).max(initial=0)
+    return whole, fractions.max(initial=0), significant.max(initial=0)
+
+
+def _exponents(text: NDArray[np.uint8], starts: Counts, ends: Counts) -> tuple[Counts, Counts]:
+    """For each number, the length of its exponent with the e, and its value. Both are 0 if it has none."""
+    tails, exponents = np.zeros((2, len(ends)), np.int32)
+    for length in (2, 3, 4):
+        tails[(ends - starts > length) & (text.take(ends - length, mode="clip") | 32 == ord("e"))] = length
+    raised = np.flatnonzero(tails)
+    tens, units = (text[ends[raised] - back] - ord("0") for back in (2, 1))
+    signs = np.where(text[ends[raised] - tails[raised] + 1] == ord("-"), -1, 1)
+    exponents[raised] = signs * (10 * np.where(tens < 10, tens, 0) + units)
+    return tails, exponents
 
 
 def _arrow_type(whole: int, scale: int, significant: int) -> pa.DataType:

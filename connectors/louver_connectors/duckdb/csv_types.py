@@ -39,7 +39,8 @@ class Reading(NamedTuple):
     doubt: str = ""
 
 
-def _number(mark: str, group: str) -> Reading:
+def _numbers(mark: str, group: str) -> list[Reading]:
+    """Plain numbers, which are much quicker to convert, and then all the ways that people write them."""
     gaps = f"[{group} '\u2019\xa0\u202f]"
     # Without decimals, digits between plain spaces could as well be a phone number.
     grouped = rf"[1-9]\d{{0,2}}(({gaps.replace(' ', '')}\d{{3}}){{1,5}}|({gaps}\d{{3}})+[{mark}]\d+)"
@@ -49,7 +50,11 @@ def _number(mark: str, group: str) -> Reading:
     digits = f"translate({{0}}, '{mark}\u2212({group}) ''\u2019\xa0\u202f', '.--')"
     sql = f"(CASE WHEN suffix({{0}}, '-') THEN '-' || rtrim({digits}, '-') ELSE {digits} END)"
     doubt = "numbers whose comma or point could mark decimals or thousands; write them like 1234.50"
-    return Reading("NUMBER", pattern + "|(?i:nan|-?inf(inity)?)", sql, mark, doubt)
+    plain = rf"-?({_WHOLE}([eE][-+]\d+)?|{decimal}([eE][-+]?\d+)?)"
+    return [
+        Reading("NUMBER", plain, "{0}" if mark == "." else "replace({0}, ',', '.')", mark, doubt),
+        Reading("NUMBER", pattern + "|(?i:nan|-?inf(inity)?)", sql, mark, doubt),
+    ]
 
 
 def _dates(pattern: str, *orders: str, habit: str = "") -> list[Reading]:
@@ -66,8 +71,8 @@ def _dates(pattern: str, *orders: str, habit: str = "") -> list[Reading]:
 _READINGS: Final = (
     Reading("BIGINT", f"-?{_WHOLE}", "{0}"),
     Reading("BOOLEAN", "(?i:true|false)", "{0}"),
-    _number(".", ","),
-    _number(",", "."),
+    *_numbers(".", ","),
+    *_numbers(",", "."),
     Reading("DATE", _ISO, "TRY_CAST({0} AS DATE)"),
     Reading("TIMESTAMP", f"{_ISO}([ T]{_CLOCK})?", "TRY_CAST({0} AS TIMESTAMP)"),
     Reading("TIMESTAMPTZ", rf"{_ISO}[ T]{_CLOCK}(Z|[-+]\d\d(:?\d\d)?| UTC)", "TRY_CAST({0} AS TIMESTAMPTZ)"),
@@ -89,12 +94,13 @@ class _Column(NamedTuple):
 
 
 def trimmed(cell: str) -> str:
+    """SQL for the cell in NFC with no spaces around it, or NULL if that is empty."""
     return f"nullif(nfc_normalize(trim({cell}, e' \\t\xa0')), '')"
 
 
 def has_decimal_commas(sql: str) -> bool:
-    """Of a column, as `typed_columns` gives it."""
-    return "',\u2212" in sql
+    """Whether a column's SQL from `typed_columns` turns commas into decimal points."""
+    return ", '," in sql
 
 
 def typed_columns(
@@ -151,6 +157,11 @@ def _present(cell: str) -> str:
     return f"lower({cell}) NOT IN ('" + "', '".join(MISSING) + "')"
 
 
+def _are_rivals(one: Reading, other: Reading) -> bool:
+    """Whether a value could mean one thing in the first and another in the second, as 1.234 can."""
+    return bool(one.habit and other.habit) and one.habit != other.habit and one.type == other.type
+
+
 def _examine(connection: DuckDBPyConnection, cell: str, first_line: int) -> _Column:
     found = connection.sql(f"SELECT line, {cell} FROM cells WHERE {_present(cell)} LIMIT 2").fetchall()
     if not found:
@@ -158,7 +169,7 @@ def _examine(connection: DuckDBPyConnection, cell: str, first_line: int) -> _Col
     fitting: list[Reading] = []
     below: list[Reading] = []
     for reading in _READINGS:
-        if fitting and not (fitting[0].habit and reading.habit and reading.type == fitting[0].type):
+        if not all(_are_rivals(one, reading) for one in fitting):
             continue
         if not re.fullmatch(reading.pattern, found[-1][1], re.ASCII):
             continue
@@ -200,22 +211,28 @@ def _conversion(connection: DuckDBPyConnection, cell: str, reading: Reading) -> 
 
 
 def _number_type(connection: DuckDBPyConnection, cell: str, value: str) -> str:
-    [(finite, whole, scale, significant)] = connection.sql(rf"""
-        SELECT bool_and(part.whole || part.fraction <> ''),
-            max(length(part.whole) + exponent), greatest(max(length(part.fraction) - exponent), 0),
-            max(if(part['exponent'] = '', length(ltrim(part.whole || part.fraction, '0')), 0))
+    # NaN and infinity have an n in them. DuckDB needs room for the digits before a point even where a
+    # negative exponent moves them behind it. Significant digits are counted only where there may be too many.
+    [(finite, whole, scale, significant)] = connection.sql(f"""
+        SELECT NOT bool_or(contains(number, 'n')),
+            max(point - 1 - signed + greatest(exponent, 0)),
+            greatest(max(greatest(size - point, 0) - exponent), 0),
+            max(if(mark = 0 AND size - signed > {DOUBLE_DIGITS},
+                length(ltrim(replace(number, '.', ''), '-+0')), 0))
         FROM (
-            SELECT regexp_extract({value}, '^[-+]?(\d*)\.?(\d*)[eE]?([-+]?\d*)',
-                    ['whole', 'fraction', 'exponent']) AS part,
-                coalesce(TRY_CAST(part['exponent'] AS DOUBLE), 0) AS exponent
-            FROM cells WHERE {_present(cell)})""").fetchall()
+            SELECT number, instr(number, 'e') AS mark, if(mark > 0, mark - 1, strlen(number)) AS size,
+                coalesce(nullif(instr(number, '.'), 0), size + 1) AS point,
+                (prefix(number, '-') OR prefix(number, '+'))::INT AS signed,
+                if(mark > 0, number[mark + 1:]::DOUBLE, 0) AS exponent
+            FROM (SELECT lower({value}) AS number FROM cells WHERE {_present(cell)}))""").fetchall()
     return number_type(whole, scale, significant) if finite else "DOUBLE"
 
 
 def number_type(whole: float, scale: float, significant: int) -> str:
-    """For numbers with at most that many digits before the point and after it, and in one with no exponent.
+    """The type for numbers with at most `whole` digits before the point, and `scale` after it.
 
-    The type is exact wherever it can be, but for doubles printed in full, which are slow as wide decimals.
+    It is exact wherever it can be, except for doubles printed in full, which are slow as wide decimals.
+    Those are told by `significant`, the most significant digits in a number that has no exponent.
     """
     if whole + scale > 38 or (whole + scale > 18 and scale >= 15 and significant <= DOUBLE_DIGITS):
         return "DOUBLE"
