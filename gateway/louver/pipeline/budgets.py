@@ -17,7 +17,6 @@ from msgspec import Struct, json
 from louver.errors import BAD_VALUE, FORBIDDEN, SPENT, Fault, Refusal
 from louver.identity import Caller
 from louver.noise.accounting import Cost, epsilon_of, total_of
-from louver.pipeline.results import BudgetStatus
 from louver.state import State
 from louver.state.ledger import Account, Spending, Totals
 from louver.state.replays import CLAIM_SECONDS, Claim
@@ -29,6 +28,16 @@ _MONTHS: Final = {"monthly": 1, "quarterly": 3, "yearly": 12}
 # Gaussian answers have no pure epsilon. Against a pure budget they count as they would at this delta.
 _PAST_DELTA: Final = Fraction(1, 10**9)
 _NOTHING: Final = Spending(Fraction(0), Fraction(0), Fraction(0))
+
+
+class BudgetStatus(Struct, frozen=True):
+    """`renews` is the date on which spending starts anew, in ISO form, or None for never."""
+
+    name: str
+    queries_left: int
+    epsilon_used: float
+    epsilon: float
+    renews: str | None
 
 
 class Paid(Struct, frozen=True):
