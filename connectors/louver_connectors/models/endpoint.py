@@ -53,9 +53,13 @@ class Response:
         return piece
 
     async def read(self) -> bytes:
-        pieces = [await self.piece()]
-        while not self._body.at_eof():
-            pieces.append(await self.piece())
+        """All that is left. It closes the response, however it ends."""
+        try:
+            pieces = [await self.piece()]
+            while not self._body.at_eof():
+                pieces.append(await self.piece())
+        finally:
+            self.close()
         return b"".join(pieces)
 
 
@@ -80,7 +84,7 @@ class Endpoint:
         )
 
     async def post(self, path: str, body: bytes, headers: Mapping[str, str] | None) -> Response:
-        """To `path` under the base URL. The caller closes the response."""
+        """To `path` under the base URL. The caller reads the response whole, or closes it."""
         return await self._send("POST", path, body, headers)
 
     async def get(self, path: str) -> Response:

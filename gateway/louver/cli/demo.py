@@ -24,7 +24,7 @@ from louver.cli.serve import HTTP_ADDRESS, SQL_ADDRESS, listening, until_stopped
 from louver.errors import FORBIDDEN, Refusal
 from louver.inference.language.routes import ROUTES
 from louver.pipeline import Gateway
-from louver.pipeline.model_calls import ModelCall
+from louver.pipeline.models.language_calls import ModelCall
 from louver.state import State
 from louver_policies.loading import load_policy
 

@@ -76,28 +76,35 @@ class Gathering:
         self._kinds: dict[str, int] = {}
         self._parts: list[tuple[Hashes, ...]] = []
 
-    def add(self, kind: str, values: Iterable[str]) -> None:
+    def add(self, kinds: Iterable[str], values: Iterable[str]) -> None:
+        """Each of `values` is of all these kinds."""
         stored = [words for value in values if _telling(words := PIECES.findall(Plain(value).text))]
         split = [form for words in stored for form in _forms(words)]
-        kinds = np.full(len(split), self._kinds.setdefault(kind, len(self._kinds)), np.uint64)
         lengths = np.array([1 << len(words) for words in split], np.uint64)
-        firsts = _hashes(words[0].casefold() for words in split)
-        self._parts.append((_hashes(map(_spelling, split)), kinds, firsts, lengths))
+        hashes, firsts = _hashes(map(_spelling, split)), _hashes(words[0].casefold() for words in split)
+        for kind in kinds:
+            numbers = np.full(len(split), self._kinds.setdefault(kind, len(self._kinds)), np.uint64)
+            self._parts.append((hashes, numbers, firsts, lengths))
         self.count += len(stored)
 
     def done(self) -> "KnownValues | None":
         if not self.count:
             return None
         values, kinds, firsts, lengths = map(np.concatenate, zip(*self._parts, strict=True))
-        values, first_seen = np.unique(values, return_index=True)
+        order = np.lexsort((kinds, values))
+        values, kinds = values[order], kinds[order].astype(np.uint16)
+        distinct = np.r_[True, (values[1:] != values[:-1]) | (kinds[1:] != kinds[:-1])]
         firsts, positions = np.unique(firsts, return_inverse=True)
         spans = np.zeros(len(firsts), np.uint64)
         np.bitwise_or.at(spans, positions, lengths)
-        return KnownValues(values, kinds[first_seen].astype(np.uint16), list(self._kinds), firsts, spans)
+        return KnownValues(values[distinct], kinds[distinct], list(self._kinds), firsts, spans)
 
 
 class KnownValues:
-    """`lengths` has, for each of the first words, a bit for each length that a value so begun has."""
+    """`values` are sorted, and hold a value once for each of its `kinds`, which index `names`.
+
+    `firsts` are the values' first words. Bit n of `lengths` says that a value of n words begins so.
+    """
 
     def __init__(
         self, values: Hashes, kinds: NDArray[np.uint16], names: Sequence[str], firsts: Hashes, lengths: Hashes
@@ -134,7 +141,12 @@ class KnownValues:
 
 
 def _among(known: Hashes, asked: Hashes) -> list[tuple[int, int]]:
-    """The position of each of `asked` that is known, with its position in `known`, which is sorted."""
-    rows = np.searchsorted(known, asked).clip(max=len(known) - 1)
-    hits = np.flatnonzero(known[rows] == asked)
-    return list(zip(hits.tolist(), rows[hits].tolist(), strict=True))
+    """Each pair of positions at which `asked` and `known`, which is sorted, hold the same hash."""
+    starts = known.searchsorted(asked)
+    hits = np.flatnonzero(known.take(starts, mode="clip") == asked)
+    ends = known.searchsorted(asked[hits], "right")
+    return [
+        (hit, row)
+        for hit, end in zip(hits.tolist(), ends.tolist(), strict=True)
+        for row in range(starts[hit], end)
+    ]

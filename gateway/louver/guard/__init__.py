@@ -12,8 +12,6 @@ from time import time
 from typing import Final
 from weakref import WeakValueDictionary
 
-import structlog
-
 from louver.errors import Fault
 from louver.guard import webhook
 from louver.guard.detectors import with_volume
@@ -22,6 +20,7 @@ from louver.guard.ladder import Alarm, Ladder
 from louver.guard.leases import Leases, Slots
 from louver.guard.meter import Caller, Meter, Watch
 from louver.guard.new_rows import NewRows
+from louver.logs import log
 from louver.state import State
 from louver.state.standings import Standing
 from louver_policies.model import Policy
@@ -142,7 +141,7 @@ class Guard:
                 # Requests fail by themselves once their leases are used up.
                 if not failing:
                     cause = error.message if isinstance(error, Fault) else type(error).__name__
-                    structlog.get_logger().warning("the guard cannot keep up with the state", cause=cause)
+                    log().warning("the guard cannot keep up with the state", cause=cause)
                 failing = True
 
     async def _tidy(self, everything: bool) -> None:

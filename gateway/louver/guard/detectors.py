@@ -50,6 +50,8 @@ class Answered(NamedTuple):
 
 
 class Finding(NamedTuple):
+    """An alarm. `evidence` is a sentence with no value in it, and `most` the highest step it may lead to."""
+
     detector: str
     evidence: str
     most: Step = "block"

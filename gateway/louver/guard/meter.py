@@ -18,7 +18,7 @@ from louver.guard.doors import subject_of
 from louver.guard.ladder import Alarm
 from louver.guard.leases import Lease, Need, try_again
 from louver.state.allowances import Limit
-from louver.state.standings import Step
+from louver.state.standings import Standing, Step
 from louver_policies.model import Limits, Rate, Role
 
 if TYPE_CHECKING:
@@ -146,17 +146,18 @@ class Meter:
     async def admitted(self) -> None:
         """Counts one request, or raises `Throttled`."""
         if not self.admit_at_once():
-            await self.taken(self._for_request())
+            self.refuse_if_blocked()
+            slowed = [self.lease(_SLOWED, SLOW, held.subject) for held in self._held() if self.role.enforced]
+            await self.taken([(lease, 1) for lease in (*self._requests, *slowed)])
 
-    def _for_request(self) -> list[Need]:
-        needs: list[Need] = [(lease, 1) for lease in self._requests]
-        for subject in self._subjects:
-            if (standing := self._holds.get(subject)) and standing.ends > time():
-                if standing.step == "block":
-                    raise try_again(f"the guard has blocked {subject}", standing.ends)
-                if self.role.enforced:
-                    needs.append((self.lease(_SLOWED, SLOW, subject), 1))
-        return needs
+    def refuse_if_blocked(self) -> None:
+        for held in self._held() if self._holds else ():
+            if held.step == "block":
+                raise try_again(f"the guard has blocked {held.subject}", held.ends)
+
+    def _held(self) -> list[Standing]:
+        """The steps of the ladder that are in force against the user and the address."""
+        return [held for held in map(self._holds.get, self._subjects) if held and held.ends > time()]
 
     # Rows
 
@@ -184,8 +185,7 @@ class Meter:
 
     async def counted(self, rows: int, nbytes: int) -> None:
         """Counts rows that are about to leave, or raises `Throttled`. A block ends an answer under way."""
-        if self._holds:
-            self._for_request()
+        self.refuse_if_blocked()
         if not self.count_at_once(rows, nbytes):
             needs = [*((lease, rows) for lease in self._rows), *((lease, nbytes) for lease in self._bytes)]
             await self.taken(needs)

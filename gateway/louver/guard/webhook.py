@@ -4,7 +4,7 @@ import asyncio
 from collections import deque
 from typing import Final
 
-import structlog
+from louver.logs import log
 
 _SECONDS: Final = 5
 _PAUSES: Final = (0, 0.5, 2)
@@ -32,7 +32,5 @@ async def tell(url: str, events: deque[dict[str, object]]) -> None:
                     # Its text would hold the URL, which is often the secret.
                     cause = type(error).__name__
             else:
-                structlog.get_logger().warning(
-                    "the guard's webhook failed", cause=cause, lost=len(events) + 1
-                )
+                log().warning("the guard's webhook failed", cause=cause, lost=len(events) + 1)
                 events.clear()

@@ -8,18 +8,17 @@ from typing import Final
 from aiohttp import web
 
 from louver.errors import BAD_VALUE, Refusal
-from louver.http.problems import Rejected, status_of
+from louver.http.problems import Rejected, status_of, with_hint
 from louver.http.replies import as_json
 from louver.http.requests import address_of, caller_of, gateway_of, read_body
 from louver.inference.classifiers.hardening import described
 from louver.inference.classifiers.tensors import read_request, write_reply
 from louver.inference.offloading import aside
 from louver.pipeline.bugs import shown
-from louver.pipeline.classifier_calls import ClassifierCall
+from louver.pipeline.models.classifier_calls import ClassifierCall
 
 _Handler = Callable[[web.Request], Awaitable[web.Response]]
 
-_JSON: Final = {"Content-Type": "application/json", "Cache-Control": "no-store"}
 _JSON_SIZE: Final = "Inference-Header-Content-Length"
 
 
@@ -41,12 +40,7 @@ async def _in_own_shape(handler: _Handler, request: web.Request) -> web.Response
         return await handler(request)
     except Exception as cause:
         error = shown(cause)
-        status, headers = status_of(error)
-        response = as_json(
-            {"error": f"{error.message}. {error.hint}" if error.hint else error.message}, status
-        )
-        response.headers.update(headers)
-        return response
+        return as_json({"error": with_hint(error)}, *status_of(error))
 
 
 async def _infer(request: web.Request) -> web.Response:
@@ -64,7 +58,7 @@ async def _infer(request: web.Request) -> web.Response:
         reply = await aside(
             sum(answer.nbytes for answer in answers.values()), write_reply, name, batch, answers
         )
-        return web.Response(body=reply, headers=_JSON)
+        return as_json(reply)
 
 
 async def _metadata(request: web.Request) -> web.Response:

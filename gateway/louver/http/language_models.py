@@ -5,19 +5,18 @@ from contextlib import aclosing, suppress
 from functools import partial
 from typing import Any, Final
 
-import msgspec
 from aiohttp import web
 
 from louver.errors import FORBIDDEN, Refusal
-from louver.http.problems import status_of
+from louver.http.problems import status_of, with_hint
+from louver.http.replies import as_json
 from louver.http.requests import address_of, caller_of, gateway_of, read_body
 from louver.inference.language.failures import UpstreamFault
 from louver.inference.language.routes import ROUTES, Route
 from louver.inference.language.streams import framed
 from louver.pipeline.bugs import shown
-from louver.pipeline.model_calls import ModelCall
+from louver.pipeline.models.language_calls import ModelCall
 
-_JSON: Final = {"Content-Type": "application/json", "Cache-Control": "no-store"}
 # The last keeps nginx from gathering a stream before it passes it on.
 _EVENTS: Final = {"Content-Type": "text/event-stream", "Cache-Control": "no-store", "X-Accel-Buffering": "no"}
 _TYPES: Final = {
@@ -47,7 +46,7 @@ async def _relay(route: Route, request: web.Request) -> web.StreamResponse:
             body = await read_body(request, caller.role.limits.prompt_size)
             betas = request.headers.get("anthropic-beta", "") if route.api == "anthropic" else ""
             if (reply := await call.send(body, betas)) is not None:
-                return web.Response(body=reply, headers=_JSON)
+                return as_json(reply)
             stream = web.StreamResponse(headers=_EVENTS)
             await stream.prepare(request)
             await _pass_on(call.events(), stream)
@@ -83,12 +82,12 @@ async def _models(request: web.Request) -> web.Response:
     listed = {one: {"id": one, "display_name": one, **fixed} for one in names}
     ends = {"first_id": min(names, default=None), "last_id": max(names, default=None)}
     body = listed[name] if name else {"object": "list", "data": [*listed.values()], "has_more": False, **ends}
-    return web.Response(body=msgspec.json.encode(body), headers=_JSON)
+    return as_json(body)
 
 
 def _error_response(cause: Exception, api: str) -> web.Response:
     status, body, headers = _error(cause, api)
-    return web.Response(status=status, body=msgspec.json.encode(body), headers=_JSON | headers)
+    return as_json(body, status, headers)
 
 
 def _error(cause: Exception, api: str) -> tuple[int, dict[str, Any], dict[str, str]]:
@@ -104,7 +103,7 @@ def _error(cause: Exception, api: str) -> tuple[int, dict[str, Any], dict[str, s
     kind = details.get("type") or _TYPES.get(
         status, "api_error" if status >= 500 else "invalid_request_error"
     )
-    message = f"{error.message}. {error.hint}" if error.hint else error.message
+    message = with_hint(error)
     if api == "anthropic":
         return status, {"type": "error", "error": {"type": kind, "message": message}}, headers
     return (

@@ -12,9 +12,8 @@ import secrets
 import time
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import fields, replace
 from functools import cached_property, lru_cache, partial
-from typing import Any, Final
+from typing import Final
 
 from louver.errors import BAD_LOGIN, FORBIDDEN, Refusal
 from louver.identity import claims
@@ -23,6 +22,7 @@ from louver.identity.provider import Provider, is_token
 from louver.identity.scram import ScramExchange
 from louver.state import State
 from louver.state.api_keys import ApiKeys, Verifier
+from louver_policies.limits import DEFAULT_LIMITS
 from louver_policies.model import Policy, Role, User
 
 __all__ = ["Caller", "CallerRecord", "Identity", "Login", "ScramExchange"]
@@ -122,7 +122,7 @@ class Identity:
         return self._policy.users[login.name].administrator
 
     def _ends(self, login: Login) -> float:
-        """Raises if it has."""
+        """When the login will end, in seconds since 1970. Raises if it has ended."""
         now, oidc, known = time.time(), self._policy.oidc, self._policy.users.get(login.name)
         if login.claims is not None:
             if not oidc or claims.name_in(login.claims, oidc) != login.name:
@@ -142,15 +142,14 @@ class Identity:
 
     @cached_property
     def _no_role(self) -> Role:
-        """For a login that only acts for others. All that a role grants is in collections or a budget."""
-        model = next(iter(self._policy.roles.values()))
-        values = {field.name: getattr(model, field.name) for field in fields(model)}
-        emptied: dict[str, Any] = {
-            name: {} if isinstance(value, Mapping) else type(value)()
-            for name, value in values.items()
-            if isinstance(value, Mapping | frozenset | tuple) and name != "place"
-        }
-        return replace(model, **emptied, name="none", budget=None, enforced=True)
+        """Grants nothing. For a login that only administers, or acts for others and has named nobody."""
+        limits = next((role.limits for role in self._policy.roles.values()), DEFAULT_LIMITS)
+        nothing = frozenset[str]()
+        return Role(
+            name="none", tables={}, statistics={}, budget=None, reveals=nothing, looks_up=nothing,
+            models=nothing, assesses=nothing, workers=nothing, limits=limits, enforced=True,
+            place=next(iter(self._policy.users.values())).place, sees={},
+        )  # fmt: skip
 
     def _verifiers(self, user: str) -> list[tuple[Login, Verifier]]:
         issued = [(Login(user, key.id, None, key.ends), one) for key, one in self._issued.verifiers(user)]

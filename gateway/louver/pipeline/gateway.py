@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING
 
 from louver.errors import Fault, Refusal
 from louver.guard import Guard
-from louver.identity import Identity, Login
+from louver.identity import Caller, Identity, Login
 from louver.masks.keyring import Keyring
-from louver.pipeline.budgets import Budgets
+from louver.pipeline.budgets import Budgets, BudgetStatus
 from louver.pipeline.checking import check_policy, scrubs
 from louver.pipeline.holds import Holds
 from louver.pipeline.rationing import Rationed
@@ -28,16 +28,16 @@ from louver.state import State
 from louver_policies.model import Policy
 
 if TYPE_CHECKING:
-    from louver.pipeline.classifiers import Classifiers
-    from louver.pipeline.language_models import LanguageModels
     from louver.pipeline.metrics import Metrics
+    from louver.pipeline.models.classifiers import Classifiers
+    from louver.pipeline.models.language import LanguageModels
     from louver.pipeline.upstreams import Upstreams
     from louver.pipeline.workers import Workers
     from louver_connectors.duckdb.local import LocalEngine
 
 
-class _Line:
-    """What a gateway shares with all that follow it."""
+class _Shared:
+    """What lasts from one policy to the next. `open` holds the gateways that are not yet closed."""
 
     def __init__(self, first: Gateway) -> None:
         self.latest = first
@@ -77,7 +77,7 @@ class Gateway:
         self.policy = policy
         self.state = state
         self.serving: set[object] = set()
-        self._line: _Line = previous._line if previous else _Line(self)
+        self._shared: _Shared = previous._shared if previous else _Shared(self)
         self.identity: Identity = Identity(policy, state, previous.identity if previous else None)
         self.budgets = Budgets(policy, state)
         same_keyring = previous and previous.policy.ner == policy.ner and previous.keyring
@@ -85,27 +85,29 @@ class Gateway:
         self.guard: Guard = previous.guard if previous else Guard(state, lambda: self.latest.policy)
         self.holds: Holds = previous.holds if previous else Holds(self._connections)
         self.sources: dict[str, OpenSource] = {
-            name: OpenSource(source, self._line.spill.path, previous.sources.get(name) if previous else None)
+            name: OpenSource(
+                source, self._shared.spill.path, previous.sources.get(name) if previous else None
+            )
             for name, source in policy.sources.items()
         }
-        self.tallies = self._line.tallies
+        self.tallies = self._shared.tallies
         self._upstreams: Upstreams | None = None
         if previous and previous._upstreams:
             self._open_upstreams(previous._upstreams)
-        self._line.open.add(self)
+        self._shared.open.add(self)
 
     @property
     def latest(self) -> Gateway:
         """The one that new requests go to."""
-        return self._line.latest
+        return self._shared.latest
 
     @property
     def engine(self) -> LocalEngine:
-        return self._line.engine
+        return self._shared.engine
 
     @property
     def metrics(self) -> Metrics:
-        return self._line.metrics
+        return self._shared.metrics
 
     @property
     def models(self) -> LanguageModels:
@@ -154,6 +156,9 @@ class Gateway:
     ) -> Session:
         return Session(self, self.identity.caller(user, role, end_user), source, door, address)
 
+    async def budgets_of(self, caller: Caller) -> list[BudgetStatus]:
+        return await asyncio.to_thread(self.budgets.status, caller.user, caller.roles)
+
     async def check(self) -> list[str]:
         """Fits the policy to the stores, and gives lines that say what each role sees.
 
@@ -166,11 +171,11 @@ class Gateway:
 
     async def check_state(self) -> None:
         """Raises a `Fault` unless the state can be written."""
-        await self._line.check_state()
+        await self._shared.check_state()
 
     async def ready(self) -> bool:
         """Whether the state can be written and every store answers."""
-        return await self._line.ready()
+        return await self._shared.ready()
 
     async def _is_ready(self) -> bool:
         checks = [self.check_state(), *(source.refresh() for source in self.sources.values())]
@@ -184,26 +189,26 @@ class Gateway:
         """Becomes the latest, in one step of the event loop."""
         for source in self.latest.sources.values():
             source.supersede()
-        self._line.latest = self
+        self._shared.latest = self
 
     def outdated(self) -> list[Gateway]:
         """Those that are open, but are not the latest and serve nothing any longer."""
-        return [one for one in self._line.open if one is not self.latest and not one.serving]
+        return [one for one in self._shared.open if one is not self.latest and not one.serving]
 
     async def retire(self) -> None:
-        """Closes what no other gateway of its line uses."""
-        self._line.open.discard(self)
+        """Closes what no gateway of another policy uses."""
+        self._shared.open.discard(self)
         parts = [*self.sources.values(), self._upstreams]
         await asyncio.gather(*(part.close() for part in parts if part))
         # They point back at it, and a large policy is out of the cycle collector's reach.
         self._upstreams = None
 
     async def close(self) -> None:
-        """Closes its whole line."""
+        """Closes the gateways of all earlier and later policies too."""
         await self.guard.close()
-        while self._line.open:
-            await next(iter(self._line.open)).retire()
-        await self._line.close()
+        while self._shared.open:
+            await next(iter(self._shared.open)).retire()
+        await self._shared.close()
 
     def _connections(self, source: str) -> int:
         known = self.latest.policy.sources.get(source)

@@ -2,9 +2,9 @@
 
 import asyncio
 
-from louver.pipeline.classifiers import Classifiers
 from louver.pipeline.gateway import Gateway
-from louver.pipeline.language_models import LanguageModels
+from louver.pipeline.models.classifiers import Classifiers
+from louver.pipeline.models.language import LanguageModels
 from louver.pipeline.workers import Workers
 
 

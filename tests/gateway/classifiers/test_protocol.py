@@ -12,7 +12,7 @@ from aiohttp import web
 from louver.errors import Refusal
 from louver.inference.classifiers.tensors import batch_of
 from louver.pipeline import Gateway
-from louver.pipeline.classifier_calls import classify
+from louver.pipeline.models.classifier_calls import classify
 from testbed.classifying import tensor
 from testbed.kserve import kserve_python
 from testbed.streams import Client, boundary_search

@@ -130,3 +130,8 @@ def test_a_caller_has_one_of_their_own_roles(identity):
     for role in "admin", "absent", "":
         assert refusal(identity.caller, "ana", role) == (FORBIDDEN, f'permission denied to set role "{role}"')
     assert refusal(identity.caller, "eve", None)[0] == BAD_LOGIN
+
+
+def test_a_login_with_no_role_is_granted_nothing_even_where_the_policy_has_no_roles(policy_of, state):
+    caller = Identity(policy_of("users: {root: {administrator: true}}"), state).caller("root")
+    assert (caller.role.name, caller.sources, caller.role.models) == ("none", set(), set())

@@ -98,8 +98,8 @@ def test_nobody_else_can_tell_who_is_a_customer(shop, upstream, user):
 
 def test_a_new_customer_becomes_known_and_a_store_that_is_down_refuses(tmp_path, monkeypatch):
     monkeypatch.setenv("URL", "http://127.0.0.1:1/v1")
-    monkeypatch.setattr("louver.pipeline.known_values.FRESH_SECONDS", 0)
-    monkeypatch.setattr("louver.pipeline.known_values._REST", 0)
+    monkeypatch.setattr("louver.pipeline.models.known_values.FRESH_SECONDS", 0)
+    monkeypatch.setattr("louver.pipeline.models.known_values._REST", 0)
     embedded = Embedded(tmp_path, POLICY)
     gateway = embedded.gateway
 
@@ -138,9 +138,33 @@ def test_neighbouring_values_get_a_placeholder_each(shop, upstream, text, expect
     assert kinds(upstream.received[-1].body["messages"][0]["content"]) == expected
 
 
+def test_the_strictest_of_a_values_tags_decides(tmp_path):
+    (tmp_path / "shop").mkdir()
+    (tmp_path / "shop" / "cases.csv").write_text("a,b,c\nqwzzk,vrrnk,vrrnk\nxqzt,brrnt,zzyrk\n")
+    embedded = Embedded(
+        tmp_path,
+        """
+        sources: {shop: {url: shop, tables: {cases: {columns: {a: [code, health], b: code, c: secret}}}}}
+        tags: {code: {default: clear}, health: {default: clear}, secret: {default: clear}}
+        detection: {ner: none}
+        models: {chat: {api: openai, url: "http://127.0.0.1:1", prompts: {code: clear, secret: redact}}}
+        roles: {support: {reads: [shop.*], models: [chat]}}
+        users: {ana: {roles: [support]}, app: {acts_for: [support]}}
+        """,
+    )
+
+    async def covered(user):
+        shield = await embedded.gateway.models.shield_for_all(embedded.gateway.identity.caller(user))
+        return kinds((await shield.cover(["qwzzk; vrrnk; brrnt"]))[0])
+
+    assert embedded.runner.run(covered("ana")) == "HEALTH; REDACTED_SECRET; brrnt"
+    assert embedded.runner.run(covered("app")) == "qwzzk; vrrnk; brrnt"
+    embedded.close()
+
+
 def test_only_whole_and_telling_values_are_found():
     gathering = Gathering()
-    gathering.add("name", ["Ann Lee", "Ann Lee-Park", "X", "42", "東京太郎", "IN", "no", "user"])
+    gathering.add(["name"], ["Ann Lee", "Ann Lee-Park", "X", "42", "東京太郎", "IN", "no", "user"])
     text = "😀 ann lee-park, Joann Lee, Ann Leeds, X in 42 IN 東京太郎さん ANN\nLEE, no user"
     assert [text[start:end] for start, end, _ in merged(gathering.done().find(text))] == [
         "ann lee-park", "IN", "東京太郎", "ANN\nLEE",
@@ -156,7 +180,9 @@ def test_only_whole_and_telling_values_are_found():
 )  # fmt: skip
 def test_a_value_is_found_whatever_signs_part_its_words(written):
     gathering = Gathering()
-    gathering.add("name", ["Xqzt Vrrnk", "Mary-Jo Qwzzk Jr.", "ZX-99-4411", "(415) 555-0132", "A-1", "Al Ex"])
+    gathering.add(
+        ["name"], ["Xqzt Vrrnk", "Mary-Jo Qwzzk Jr.", "ZX-99-4411", "(415) 555-0132", "A-1", "Al Ex"]
+    )
     text = f"a 1, alex or al. Ex: see {written} now"
     assert [text[start:end] for start, end, _ in merged(gathering.done().find(text))] == [written]
 

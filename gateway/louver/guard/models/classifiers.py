@@ -13,7 +13,7 @@ from typing import Final
 
 import numpy as np
 
-from louver.guard.models.alarms import Alarm
+from louver.guard.detectors import Finding
 from louver.guard.models.history import Array, History
 from louver.guard.models.nearness import Nearness, weigh
 from louver.guard.models.probing import hugs_boundary, run_of_copies
@@ -120,7 +120,7 @@ class ClassifierWatch:
 
     def observe(
         self, model: str, user: str, rows: Array, labels: Array, margins: Array | None, shows_scores: bool
-    ) -> list[Alarm]:
+    ) -> list[Finding]:
         """Rows that the model answered. `margins` are by how much each row's top class led."""
         crowd, history = self._find(model, rows.shape[1], user)
         before, alarms = history.nbytes, []
@@ -136,13 +136,13 @@ class ClassifierWatch:
                 if doubt and history.added >= history.quiet_until:
                     history.quiet_until = history.added + _QUIET_ROWS
                     name, what = doubt
-                    alarms.append(Alarm(name, f"its latest inputs to model {model} {what}", "observe"))
+                    alarms.append(Finding(name, f"its latest inputs to model {model} {what}", "observe"))
                 for (name, threshold, what), suspicion, weight in zip(
                     _DETECTORS, history.suspicions, weights, strict=False
                 ):
                     if suspicion.passes(weight, threshold):
                         counted = f"{suspicion.hits:,} of its last {suspicion.seen:,} distinct inputs"
-                        alarms.append(Alarm(name, f"{counted} to model {model} {what}"))
+                        alarms.append(Finding(name, f"{counted} to model {model} {what}"))
                         crowd.distrust(history)
         self.nbytes += history.nbytes - before
         while self.nbytes > self._most_bytes and len(self._by_age) > 1:

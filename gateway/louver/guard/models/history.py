@@ -5,7 +5,7 @@ from typing import Any, Final
 import numpy as np
 from numpy.typing import NDArray
 
-from louver.guard.models.alarms import Suspicion
+from louver.guard.models.suspicion import Suspicion
 
 Array = NDArray[Any]
 

@@ -10,7 +10,8 @@ from array import array
 from collections import OrderedDict, deque
 from typing import Final
 
-from louver.guard.models.alarms import Alarm, Suspicion
+from louver.guard.detectors import Finding
+from louver.guard.models.suspicion import Suspicion
 
 MOST_USERS: Final = 10_000
 
@@ -47,7 +48,7 @@ class PromptWatch:
     def __init__(self) -> None:
         self._askers: OrderedDict[str, _Asker] = OrderedDict()
 
-    def observe(self, model: str, user: str, prompt: str, covered: bool) -> Alarm | None:
+    def observe(self, model: str, user: str, prompt: str, covered: bool) -> Finding | None:
         """With `covered`, values in it were kept from the model, which then cannot confirm a guess."""
         if (asker := self._askers.get(user)) is None:
             asker = self._askers[user] = _Asker()
@@ -86,7 +87,7 @@ class PromptWatch:
                     else "went through one value after another"
                 )
                 evidence = f"{counted} filled in one template, and {what}"
-                return Alarm("prompt_enumeration", evidence, "block" if fishes else "observe")
+                return Finding("prompt_enumeration", evidence, "block" if fishes else "observe")
         return None
 
 

@@ -1,4 +1,4 @@
-"""The policy's language models, open: their connections, their detectors, and each user's keys for them."""
+"""The policy's language models: their connections and detectors, and each user's keys for them."""
 
 from __future__ import annotations
 
@@ -19,8 +19,8 @@ from louver.inference.language.restoring import Canaries
 from louver.inference.language.routes import Route
 from louver.inference.language.scanning import Scanner
 from louver.inference.language.shield import Rules, Shield
-from louver.pipeline.known_values import KnownSets
-from louver.pipeline.model_metrics import ModelMetrics
+from louver.pipeline.models.known_values import KnownSets
+from louver.pipeline.models.metrics import ModelMetrics
 from louver_connectors.models.endpoint import Endpoint
 from louver_policies.model import Action, LanguageModel
 
@@ -36,20 +36,20 @@ class OpenModel:
         self.rule = rule
         self.detector = Detector(rule.kinds, rule.allow, ner)
         self.canaries = Canaries(rule.canaries) if rule.canaries else None
-        headers, url = {}, urlsplit(rule.url)
-        if rule.api == "anthropic":
-            headers = {"anthropic-version": "2023-06-01"} | (
-                {"x-api-key": rule.api_key} if rule.api_key else {}
-            )
-        elif rule.api_key:
-            headers = {"Authorization": f"Bearer {rule.api_key}"}
+        url = urlsplit(rule.url)
         url = url._replace(path=url.path.rstrip("/") or "/v1")
         self.place = url.netloc + url.path
-        self.endpoint = Endpoint(url.geturl(), headers, rule.timeout)
+        self.endpoint = Endpoint(url.geturl(), _headers(rule), rule.timeout)
+
+
+def _headers(rule: LanguageModel) -> dict[str, str]:
+    if rule.api == "anthropic":
+        return {"anthropic-version": "2023-06-01"} | ({"x-api-key": rule.api_key} if rule.api_key else {})
+    return {"Authorization": f"Bearer {rule.api_key}"} if rule.api_key else {}
 
 
 class LanguageModels:
-    """Counts are handed on from `previous`. Findings are not, as another policy may look for other things."""
+    """Metrics and the guard's watch carry over from `previous`. Scans do not: a new policy may find more."""
 
     def __init__(self, gateway: Gateway, previous: LanguageModels | None) -> None:
         self.metrics: ModelMetrics = previous.metrics if previous else ModelMetrics()

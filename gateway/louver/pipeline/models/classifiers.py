@@ -1,10 +1,9 @@
-"""The policy's classifiers, open. Nothing that an upstream says of itself or of an error is passed on."""
+"""Connections to the policy's classifiers. No upstream's error text, id or header is passed on."""
 
 from __future__ import annotations
 
 import asyncio
 import re
-from collections.abc import Awaitable
 from contextlib import suppress
 from functools import cached_property
 from typing import Final
@@ -18,7 +17,7 @@ from louver.identity import Caller
 from louver.inference.classifiers.constraints import Constraints
 from louver.inference.classifiers.tensors import BYTES_A_VALUE, Array, Batch, Described, read_scores
 from louver.inference.offloading import aside
-from louver_connectors.models.endpoint import Endpoint, EndpointError, Response
+from louver_connectors.models.endpoint import Endpoint, EndpointError
 from louver_policies.classifiers import Classifier
 from louver_policies.model import Policy
 
@@ -48,7 +47,8 @@ class OpenClassifier:
 
     async def scores(self, batch: Batch) -> Array:
         body = await aside(batch.size * BYTES_A_VALUE, batch.body, self.rule.scores)
-        status, reply = await _whole(self.endpoint.post("infer", body, None))
+        response = await self.endpoint.post("infer", body, None)
+        status, reply = response.status, await response.read()
         if status in _REQUESTS_FAULT:
             hint = "Check the names, shapes and datatypes of the inputs."
             raise Refusal(BAD_VALUE, f"model {self.rule.name} refused the request", hint)
@@ -58,15 +58,17 @@ class OpenClassifier:
 
     async def inputs(self) -> list[Described]:
         """Their names, types and shapes, which callers need. Empty where the upstream does not tell."""
-        status, reply = await _whole(self.endpoint.get(""))
+        response = await self.endpoint.get("")
+        reply = await response.read()
         with suppress(msgspec.DecodeError, UnicodeError, RecursionError):
-            if status == 200:
+            if response.status == 200:
                 return msgspec.json.decode(reply, type=_Metadata).inputs or []
         return []
 
     async def ready(self) -> bool:
-        status, reply = await _whole(self.endpoint.get("ready"))
-        return status == 200 and not re.search(rb'"ready"\s*:\s*false', reply)
+        response = await self.endpoint.get("ready")
+        reply = await response.read()
+        return response.status == 200 and not re.search(rb'"ready"\s*:\s*false', reply)
 
 
 class Classifiers:
@@ -87,11 +89,3 @@ class Classifiers:
 
     async def close(self) -> None:
         await asyncio.gather(*(model.endpoint.close() for model in self._open.values()))
-
-
-async def _whole(sent: Awaitable[Response]) -> tuple[int, bytes]:
-    response = await sent
-    try:
-        return response.status, await response.read()
-    finally:
-        response.close()

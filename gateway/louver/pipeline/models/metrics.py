@@ -1,12 +1,13 @@
 """Metrics of calls to models. They name models, routes and kinds, never a user or a value."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
+from typing import Final
 
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-_FAMILIES = {
+_FAMILIES: Final = {
     "calls": ("Calls to models, by how they ended.", ["model", "route", "outcome"]),
     "call_seconds": ("Time from request to the end of the reply.", ["model"]),
     "predictions": ("Rows that classifiers answered.", ["model"]),
@@ -20,8 +21,7 @@ class ModelMetrics(Collector):
     """`counts` is by family, then its labels."""
 
     def __init__(self) -> None:
-        self.counts: defaultdict[str, Counter[tuple[str, ...]]] = defaultdict(Counter)
-        self.seconds: defaultdict[tuple[str, ...], float] = defaultdict(float)
+        self.counts = {name: defaultdict[tuple[str, ...], float](float) for name in _FAMILIES}
         self.open = 0
         self.scanned = 0
 
@@ -31,9 +31,7 @@ class ModelMetrics(Collector):
     def collect(self) -> Iterator[Metric]:
         for name, (meaning, labels) in _FAMILIES.items():
             family = CounterMetricFamily(f"louver_model_{name}", meaning, labels=labels)
-            for values, count in list(
-                (self.seconds if name == "call_seconds" else self.counts[name]).items()
-            ):
+            for values, count in list(self.counts[name].items()):
                 family.add_metric(values, count)
             yield family
         yield GaugeMetricFamily("louver_model_calls_open", "Calls that have not ended.", self.open)

@@ -53,7 +53,7 @@ class KnownSets:
 
     async def of(self, caller: Caller) -> KnownValues | None:
         """Raises a `Fault` if they have never been read and cannot be; later, the last reading serves."""
-        sources, role = self._sources[caller.role.name], caller.role.name
+        sources, role = self._sources.get(caller.role.name), caller.role.name
         if not sources:
             return None
         key = (role, caller.user if any(sources.values()) else None)
@@ -71,14 +71,13 @@ class KnownSets:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    def _wanted(self, tags: tuple[str, ...], mask: Mask) -> str | None:
-        """The tag under which a column's values are looked for."""
+    def _wanted(self, tags: tuple[str, ...], mask: Mask) -> list[str]:
+        """The tags under which a column's values are looked for: each, as a model may refuse only one."""
         listed = self._gateway.policy.known_tags
-        wanted = (tag for tag in tags if tag != PUBLIC and (listed is None or tag in listed))
-        return min(wanted, default=None) if mask == CLEAR else None
+        return [tag for tag in tags if mask == CLEAR and tag != PUBLIC and (listed is None or tag in listed)]
 
     def _sources_of(self, role: Role) -> dict[str, bool]:
-        """Those with such columns, and whether a filter may give each user other rows of them."""
+        """The sources that have wanted columns, each with whether its rows may differ from user to user."""
         found: dict[str, bool] = {}
         for source, grants in role.tables.items():
             for tags, shown in grants.shown.items():
@@ -102,6 +101,7 @@ class KnownSets:
             return values
 
         task = asyncio.create_task(read())
+        # Nobody waits for a refresh, and asyncio would log its failure as never retrieved.
         task.add_done_callback(lambda task: task.cancelled() or task.exception())
         return task
 
@@ -111,20 +111,19 @@ class KnownSets:
         runner, count = Runner(session, templates, (), ()), gathering.count
         for key, table in templates.planning.view.tables.items():
             for index, column in enumerate(() if table.statistics else table.columns):
-                if (
-                    tag := self._wanted(column.grant.rule.tags, column.grant.mask)
-                ) and column.type.name in _TYPED:
+                tags = self._wanted(column.grant.rule.tags, column.grant.mask)
+                if tags and column.type.name in _TYPED:
                     rows = Visible(new_id(), key)
                     query = Select((cast(Column(column.type, rows.id, index), TEXT),), rows, distinct=True)
-                    await _gather(runner, query, tag, gathering)
+                    await _gather(runner, query, tags, gathering)
         session.record("(known values, kept as hashes)", gathering.count - count, None)
 
 
-async def _gather(runner: Runner, query: Select, tag: str, gathering: Gathering) -> None:
+async def _gather(runner: Runner, query: Select, tags: list[str], gathering: Gathering) -> None:
     try:
         with closing(await runner.start(await asyncio.to_thread(runner.plan, query))) as cursor:
             while batch := await cursor.fetch():
-                await asyncio.to_thread(lambda: gathering.add(tag, batch.texts()[0].drop_null().to_pylist()))
+                await asyncio.to_thread(lambda: gathering.add(tags, batch.texts()[0].drop_null().to_pylist()))
                 if gathering.count > MOST_VALUES:
                     hint = "In the policy, list fewer tags under detection.known."
                     raise Fault(TOO_BIG, f"this role sees over {MOST_VALUES:,} tagged values in clear", hint)

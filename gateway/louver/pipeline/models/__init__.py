@@ -1,0 +1,1 @@
+"""Calls to language models and classifiers, each under a user and a role, limited and recorded."""
