@@ -17,7 +17,7 @@ _COMMANDS = {
     "demo": "Take a short tour of a generated shop, then keep serving it.",
     "init": "Draft a policy from your stores, and make the state.",
     "scan": "Add a store's new tables and columns to the policy.",
-    "state": "Make the state: keys, ledger and audit log.",
+    "state": "Make, back up and restore the state: keys, ledger, audit log.",
     "check": "Check the policy, and that it fits its stores.",
     "diff": "Show who gains or loses sight of what between two policies.",
     "schema": "Print the policy's JSON Schema, for editors.",

@@ -5,7 +5,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import AsyncIterator, Coroutine
 from contextlib import asynccontextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from louver import pipeline
 from louver.cli.options import Asker, Home
@@ -14,12 +14,14 @@ from louver.state import State
 from louver_policies.loading import load_policy
 from louver_policies.model import Policy
 
+T = TypeVar("T")
 
-def run(work: Coroutine[Any, Any, None]) -> None:
+
+def run(work: Coroutine[Any, Any, T]) -> T:
     import uvloop
 
     log_for_libraries()
-    uvloop.run(work)
+    return uvloop.run(work)
 
 
 @asynccontextmanager

@@ -11,7 +11,7 @@ from louver.cli.options import DASHED_ARGUMENT, Asker, Home, Question, with_aske
 from louver.cli.printing import Table, notice
 from louver.http.formats import encode
 from louver.pipeline import Session
-from louver.pipeline.results import Result
+from louver.pipeline.results import Result, text_rows
 
 
 @click.command("query", context_settings=DASHED_ARGUMENT)
@@ -54,7 +54,7 @@ async def _print_table(result: Result) -> None:
     )
     margins = iter(result.privacy.margins if result.privacy else ())
     while batch := await result.fetch():
-        rows = zip(*(column.to_pylist() for column in batch.texts()), strict=True)
+        rows = text_rows(batch)
         table.print([_cell(*pair) for pair in zip_longest(row, next(margins, ()))] for row in rows)
     table.print(())
 

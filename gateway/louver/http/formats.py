@@ -11,9 +11,9 @@ import msgspec
 import pyarrow as pa
 
 from louver.errors import Refusal
-from louver.http.json_rows import json_column
-from louver.pipeline.results import Result
-from louver.reports.lines import csv_header, csv_rows, lines
+from louver.http.json_rows import json_column, json_value
+from louver.pipeline.results import Result, text_rows
+from louver.reports.lines import csv_header, csv_row, csv_rows, lines
 from louver_connectors.store import Batch
 from louver_connectors.types import SqlType
 from louver_connectors.values import Unrepresentable
@@ -22,6 +22,8 @@ from louver_connectors.values.columns import as_arrow
 
 # A batch this large takes long enough to encode that other clients should not wait for it.
 _OFF_THE_LOOP: Final = 64 << 10
+# Up to this many rows, plain Python is quicker than starting Arrow's kernels for each column.
+_FEW_ROWS: Final = 24
 
 _NEXT_MESSAGE: Final = b"\xff\xff\xff\xff"
 
@@ -47,9 +49,12 @@ class Json:
         return b'{"columns":%b,"rows":[' % msgspec.json.encode(columns)
 
     def rows(self, batch: Batch) -> bytes:
-        pairs = zip(batch.texts(), self._result.fields, strict=True)
-        cells = [json_column(texts, field.type).fill_null("null") for texts, field in pairs]
-        data = lines(",[", cells, "]", batch.rows)
+        types = [field.type for field in self._result.fields]
+        if batch.rows <= _FEW_ROWS:
+            data = "".join(f",[{','.join(map(json_value, row, types))}]" for row in text_rows(batch)).encode()
+        else:
+            cells = [column.fill_null("null") for column in map(json_column, batch.texts(), types)]
+            data = lines(",[", cells, "]", batch.rows)
         started, self._started = self._started, True
         return data if started else data[1:]
 
@@ -69,7 +74,10 @@ class Csv:
         return csv_header([field.name for field in self._fields])
 
     def rows(self, batch: Batch) -> bytes:
-        return csv_rows(batch.texts(), [field.type for field in self._fields], batch.rows)
+        types = [field.type for field in self._fields]
+        if batch.rows <= _FEW_ROWS:
+            return b"".join(csv_row(row, types) for row in text_rows(batch))
+        return csv_rows(batch.texts(), types, batch.rows)
 
     def tail(self) -> bytes:
         return b""

@@ -7,7 +7,15 @@ import msgspec
 from aiohttp import web
 
 from louver.http.problems import Rejected
-from louver.http.requests import BODY_LIMIT, address_of, caller_of, gateway_of, read_body
+from louver.http.replies import as_json
+from louver.http.requests import (
+    BODY_LIMIT,
+    address_of,
+    caller_of,
+    gateway_of,
+    is_from_another_origin,
+    read_body,
+)
 from louver.http.tools import TOOLS, Agent, encoded, listing
 from louver.pipeline.bugs import shown
 
@@ -31,7 +39,7 @@ class _Failure(Exception):
 
 async def answer(request: web.Request) -> web.Response:
     agent = Agent(gateway_of(request), caller_of(request), address_of(request))
-    if (origin := request.headers.get("Origin")) and origin.partition("://")[2] != request.host:
+    if is_from_another_origin(request):
         raise Rejected(403, "a page from another origin may not call this route")
     try:
         message = msgspec.json.decode(await read_body(request, BODY_LIMIT), type=_Message)
@@ -47,10 +55,7 @@ async def answer(request: web.Request) -> web.Response:
 
 
 def _reply(id: int | str | None, status: int = 200, **outcome: dict[str, Any]) -> web.Response:
-    body = encoded({"jsonrpc": "2.0", "id": id, **outcome})
-    return web.Response(
-        status=status, body=body, content_type="application/json", headers={"Cache-Control": "no-store"}
-    )
+    return as_json(encoded({"jsonrpc": "2.0", "id": id, **outcome}), status)
 
 
 async def _result(agent: Agent, method: str, params: dict[str, Any]) -> dict[str, Any]:

@@ -16,7 +16,9 @@ from louver.http.requests import MEDIA_TYPES
 from louver.http.sql import Question
 from louver.http.tokens import LookUp, Reveal
 from louver.inference.language.routes import ROUTES
-from louver.pipeline.results import BudgetStatus, Privacy
+from louver.pipeline.budgets import BudgetStatus
+from louver.pipeline.results import Privacy
+from louver.pipeline.reveal import LONGEST_REASON
 
 Schema = dict[str, Any]
 
@@ -134,7 +136,13 @@ def document() -> Schema:
     shapes = Question, Reveal, LookUp, Rows, BudgetStatus, Problem
     _, schemas = json.schema_components(shapes, ref_template="#/components/schemas/{name}")
     # msgspec gives a decimal as it would write one, which is as a string.
-    schemas["Question"]["properties"]["spend"] = {"type": ["number", "string", "null"]}
+    schemas["Question"]["properties"]["spend"] = {
+        "type": ["number", "string", "null"],
+        "exclusiveMinimum": 0,
+        "pattern": r"^[0-9]+(\.[0-9]+)?$",
+    }
+    # The pipeline checks a reason, so that a refused one is in the audit log too.
+    schemas["Reveal"]["properties"]["reason"] |= {"minLength": 1, "maxLength": LONGEST_REASON}
     schemas["Question"]["examples"] = [{"sql": "SELECT $1 + 1", "params": [41]}]
     paths: dict[str, Schema] = {}
     for operation in _OPERATIONS:

@@ -59,6 +59,11 @@ def status_of(error: LouverError) -> tuple[int, dict[str, str]]:
     return status, headers
 
 
+def with_hint(error: LouverError) -> str:
+    """For the APIs whose errors are one text."""
+    return f"{error.message}. {error.hint}" if error.hint else error.message
+
+
 def problem(cause: Exception) -> web.Response:
     error = shown(cause)
     status, headers = status_of(error)

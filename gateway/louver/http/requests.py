@@ -1,23 +1,20 @@
 """What a request says: who sent it, its body, and the format it wants. No error quotes a value."""
 
 import asyncio
-from collections.abc import Sequence
 from decimal import Decimal
-from typing import Any, Final, TypeVar
+from typing import Final, TypeVar
 
 import msgspec
 from aiohttp import web
 from aiohttp.http import HttpProcessingError
 from aiohttp.typedefs import Handler
 
-from louver.errors import BAD_LOGIN, BAD_VALUE, LouverError, Refusal
+from louver.errors import BAD_LOGIN, LouverError, Refusal
 from louver.http.problems import Rejected
 from louver.identity import Caller, Login
 from louver.pipeline import Gateway, Session
-from louver_connectors.types import BOOL, INT4, INT8, NUMERIC, SqlType
-from louver_connectors.values.nested import Array, array_text
 
-# The first of its line, whose policy may be long gone: handlers use `gateway_of`.
+# The gateway of the first policy, which may be long gone: handlers use `gateway_of`.
 GATEWAY: Final = web.AppKey("gateway", Gateway)
 BODY_LIMIT: Final = 4 << 20
 BODY_SECONDS: Final = 30.0
@@ -33,8 +30,6 @@ _LOGIN: Final = web.RequestKey[Login | LouverError]("login")
 _ACCEPTED: Final = {"*/*": "json", "application/*": "json", "text/*": "csv"} | {
     MEDIA_TYPES[name].partition(";")[0]: name for name in ("json", "csv", "arrow")
 }
-_MOST_DIMENSIONS: Final = 6
-_ENCODER: Final = msgspec.json.Encoder(decimal_format="number")
 
 
 class Asking(msgspec.Struct, kw_only=True, forbid_unknown_fields=True):
@@ -76,6 +71,12 @@ def address_of(request: web.Request) -> str | None:
     """The client's, behind any trusted proxy. Raises if the policy takes no requests from there."""
     forwarded = request.headers.getall("X-Forwarded-For", ())
     return request.app[GATEWAY].guard.doors.address(request.remote, forwarded)
+
+
+def is_from_another_origin(request: web.Request) -> bool:
+    """Only browsers name the page that a request comes from."""
+    origin = request.headers.get("Origin", "")
+    return bool(origin) and origin.partition("://")[2] != request.host
 
 
 def login_of(request: web.Request) -> Login:
@@ -169,35 +170,3 @@ def format_of(request: web.Request) -> str:
             406, f"Accept must allow one of: {', '.join(name for name in _ACCEPTED if '*' not in name)}"
         )
     return max(offers, key=lambda offer: offer[:2])[2]
-
-
-def type_of(value: Any) -> SqlType | None:
-    """A parameter has the type it would have as a constant, so a string takes its type from its place."""
-    if isinstance(value, bool):
-        return BOOL
-    if isinstance(value, int) and abs(value) < 2**63:
-        return INT4 if abs(value) < 2**31 else INT8
-    return NUMERIC if isinstance(value, int | Decimal) else None
-
-
-def text_of(value: Any, type: SqlType) -> str | None:
-    if isinstance(value, list) and type.element:
-        return array_text(_array(value, type.element))
-    if value is not None and not isinstance(value, str):
-        return _ENCODER.encode(value).decode()
-    if value and "\0" in value:
-        raise Refusal("22021", "text cannot hold the character U+0000")
-    return value
-
-
-def _array(items: Sequence[Any], element: SqlType) -> Array:
-    dimensions = [(len(items), 1)]
-    while element.name not in ("json", "jsonb") and any(isinstance(item, list) for item in items):
-        lengths = {len(item) if isinstance(item, list) else -1 for item in items}
-        if len(lengths) > 1 or len(dimensions) == _MOST_DIMENSIONS:
-            raise Refusal(
-                BAD_VALUE, f"an array must be rectangular, with at most {_MOST_DIMENSIONS} dimensions"
-            )
-        dimensions.append((lengths.pop(), 1))
-        items = [inner for item in items for inner in item]
-    return Array(dimensions, [text_of(item, element) for item in items])

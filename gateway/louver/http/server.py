@@ -1,7 +1,5 @@
 """The routes, and the door that serves them."""
 
-import asyncio
-
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST
 
@@ -44,10 +42,7 @@ async def serve(gateway: Gateway) -> Server:
 
 
 async def _budget(request: web.Request) -> web.Response:
-    caller = caller_of(request)
-    return as_json(
-        {"budgets": await asyncio.to_thread(gateway_of(request).budgets.status, caller.user, caller.roles)}
-    )
+    return as_json({"budgets": await gateway_of(request).budgets_of(caller_of(request))})
 
 
 async def _openapi(request: web.Request) -> web.Response:

@@ -12,8 +12,9 @@ from aiohttp import web
 
 from louver.errors import Refusal
 from louver.http.formats import FORMATS, encode
+from louver.http.parameters import text_of, type_of
 from louver.http.problems import BAD_REQUEST, problem
-from louver.http.requests import MEDIA_TYPES, Asking, format_of, session_of, text_of, type_of
+from louver.http.requests import MEDIA_TYPES, Asking, format_of, session_of
 from louver.pipeline import Session
 from louver.pipeline.results import Result
 from louver.pipeline.standing import confirm

@@ -1,6 +1,6 @@
 """The tools that /mcp offers. What they read from a store passes the prompt rules, as a model reads it."""
 
-import asyncio
+from collections.abc import Iterator
 from contextlib import aclosing, closing
 from decimal import Decimal
 from typing import Annotated, Any, Final, NamedTuple
@@ -19,6 +19,8 @@ MOST_BYTES: Final = 256 << 10
 
 _decode: Final = msgspec.json.Decoder(float_hook=Decimal).decode
 encoded: Final = msgspec.json.Encoder(decimal_format="number").encode
+_NESTED: Final = (list, dict)
+_Place = tuple[Any, int | str]
 _Source = Annotated[str | None, msgspec.Meta(description="Needed only if list_tables shows several.")]
 
 
@@ -88,11 +90,7 @@ class Budget(Tool):
 
     async def use(self, agent: Agent) -> dict[str, Any]:
         await agent.admit()
-        return {
-            "budgets": await asyncio.to_thread(
-                agent.gateway.budgets.status, agent.caller.user, agent.caller.roles
-            )
-        }
+        return {"budgets": await agent.gateway.budgets_of(agent.caller)}
 
 
 TOOLS: Final[dict[str, type[Tool]]] = {
@@ -126,35 +124,56 @@ async def _answer(session: Session, sql: str) -> dict[str, Any]:
     return answer
 
 
-async def _cover(answer: dict[str, Any], outputs: dict[int, Output], shield: Shield) -> None:
-    """Each cell is scanned under its column's name. One that is made of a tagged column is covered whole."""
-    columns, rows = answer["columns"], answer["rows"]
-    noisy = answer.get("privacy", {}).get("margins") or [[None] * len(columns)] * len(rows)
-    cells: list[_Cell] = []
-    for index, column in enumerate(columns):
-        tokens, tags = outputs.get(index, Output())
-        for row, margins in () if tokens else zip(rows, noisy, strict=True):
-            if margins[index] is None:
-                cells += _cells(row, index, column["name"], tags)
-    cells += [_Cell(answer["notices"], index) for index in range(len(answer.get("notices", ())))]
-    cells += [_Cell(column, "name") for column in columns]
-    values = [cell.holder[cell.place] for cell in cells]
-    texts = [value if isinstance(value, str) else encoded(value).decode() for value in values]
-    covered = await shield.cover(texts, [cell.context for cell in cells], [cell.tags for cell in cells])
-    for cell, value, text, new in zip(cells, values, texts, covered, strict=True):
-        if new != text:
-            cell.holder[cell.place] = _decode(new) if isinstance(value, list | dict) else new
+class _Cells(NamedTuple):
+    """Values that are scanned alike. Each place is a list or a dict, and an index or key of it."""
 
-
-class _Cell(NamedTuple):
-    holder: Any
-    place: int | str
+    places: list[_Place]
     context: str = ""
     tags: frozenset[str] = frozenset()
 
 
-def _cells(holder: list[Any], place: int, context: str, tags: frozenset[str]) -> list[_Cell]:
-    value = holder[place]
-    if tags and isinstance(value, list):
-        return [cell for index in range(len(value)) for cell in _cells(value, index, context, tags)]
-    return [] if value is None or type(value) is bool else [_Cell(holder, place, context, tags)]
+async def _cover(answer: dict[str, Any], outputs: dict[int, Output], shield: Shield) -> None:
+    """Each cell is scanned under its column's name. One that is made of a tagged column is covered whole."""
+    groups = list(_groups(answer, outputs))
+    texts = [[_text(holder[at]) for holder, at in group.places] for group in groups]
+    distinct = [dict.fromkeys(some) for some in texts]
+    covered = iter(
+        await shield.cover(
+            [text for some in distinct for text in some],
+            [group.context for group, some in zip(groups, distinct, strict=True) for _ in some],
+            [group.tags for group, some in zip(groups, distinct, strict=True) for _ in some],
+        )
+    )
+    for group, own, some in zip(groups, texts, distinct, strict=True):
+        changed = {text: new for text in some if (new := next(covered)) != text}
+        for (holder, at), text in zip(group.places, own, strict=True) if changed else ():
+            if text in changed:
+                holder[at] = _decode(changed[text]) if type(holder[at]) in _NESTED else changed[text]
+
+
+def _groups(answer: dict[str, Any], outputs: dict[int, Output]) -> Iterator[_Cells]:
+    """All of an answer's text but tokens, noisy numbers, booleans and NULLs."""
+    columns, rows, notices = answer["columns"], answer["rows"], answer.get("notices", ())
+    margins = answer.get("privacy", {}).get("margins")
+    for index, column in enumerate(columns):
+        tokens, tags = outputs.get(index, Output())
+        if not tokens:
+            exact = [row for at, row in enumerate(rows) if not margins or margins[at][index] is None]
+            yield _Cells(_places(exact, index, apart=bool(tags)), column["name"], tags)
+    yield _Cells([(notices, index) for index in range(len(notices))])
+    yield _Cells([(column, "name") for column in columns])
+
+
+def _places(rows: list[list[Any]], index: int, apart: bool) -> list[_Place]:
+    """With `apart`, each item of an array is a value of its own."""
+    places: list[_Place] = []
+    for row in rows:
+        if apart and type(items := row[index]) is list:
+            places += (place for at in range(len(items)) for place in _places([items], at, apart))
+        elif row[index] is not None and type(row[index]) is not bool:
+            places.append((row, index))
+    return places
+
+
+def _text(value: object) -> str:
+    return encoded(value).decode() if type(value) in _NESTED else str(value)

@@ -11,7 +11,7 @@ from louver.errors import Refusal
 from louver.pgwire.sending import Sender
 from louver.pipeline import Session
 from louver.sql.commands.kinds import Copy
-from louver_connectors.batches.cells import framed
+from louver_connectors.batches.cells import contents, framed
 from louver_connectors.store import Batch
 from louver_connectors.wire import backend
 from louver_connectors.wire.frames import INT32, frame
@@ -72,20 +72,28 @@ def _lines(copy: Copy, forced: Sequence[bool], columns: Sequence[pa.Array], rows
 def _replaced(column: pa.Array, escapes: dict[str, str], special: str, escape: str) -> pa.Array:
     """The escape character has to come first in `escapes`, or it would be doubled where it was just put."""
     escapes = escapes | {special: escapes.get(special, escape + special)}
-    if pc.any(pc.match_substring_regex(column, _any_of("".join(escapes)))).as_py():
+    if _may_hold(column, "".join(escapes)):
         for character, replacement in escapes.items():
             column = pc.replace_substring(column, character, replacement)
     return column
 
 
 def _quoted(copy: Copy, column: pa.Array, forced: bool, alone: bool) -> pa.Array:
-    # Alone on a line, \. would be read back as the end of the data.
-    pattern = _any_of(f"{copy.delimiter}{copy.quote}\r\n") + r"|^\\\.$" * alone
-    needed = pc.or_(pc.match_substring_regex(column, "" if forced else pattern), pc.equal(column, copy.null))
-    if not pc.any(needed).as_py():
+    special, needed = f"{copy.delimiter}{copy.quote}\r\n", pc.equal(column, pa.scalar(copy.null, pa.string()))
+    if forced or _may_hold(column, special + "\\" * alone):
+        # Alone on a line, \. would be read back as the end of the data.
+        pattern = "" if forced else _any_of(special) + r"|^\\\.$" * alone
+        needed = pc.or_(needed, pc.match_substring_regex(column, pattern))
+    if not needed.true_count:
         return column
     inside = _replaced(column, {copy.escape: copy.escape * 2}, copy.quote, copy.escape)
     return pc.if_else(needed, pc.binary_join_element_wise(copy.quote, inside, copy.quote, ""), column)
+
+
+def _may_hold(column: pa.Array, characters: str) -> bool:
+    """Looks through the whole column's bytes at once, which is quicker than any of Arrow's kernels."""
+    data = bytes(contents(column.drop_null() if column.null_count else column))
+    return any(character.encode() in data for character in characters)
 
 
 def _any_of(characters: str) -> str:

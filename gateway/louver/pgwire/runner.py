@@ -10,7 +10,7 @@ from louver.pgwire.results import Listed, Paused, Stretch
 from louver.pgwire.sending import Sender
 from louver.pgwire.transaction import Transaction
 from louver.pipeline import Session
-from louver.pipeline.results import Field, Result
+from louver.pipeline.results import Field, Result, text_rows
 from louver.pipeline.standing import Sight
 from louver.sql.commands import kinds
 from louver.sql.commands.grammar import backwards
@@ -299,7 +299,7 @@ class Runner:
         try:
             values: list[str | None] = []
             while len(values) < 2 and (batch := await result.fetch()):
-                values += batch.texts()[0].to_pylist()
+                values += (row[0] for row in text_rows(batch))
         finally:
             result.close()
         if len(values) != 1:

@@ -1,4 +1,4 @@
-"""Gives the pipeline's express the queries that arrive whole while a conversation is at rest.
+"""Answers a repeated point query as its bytes arrive, through `Express`, without waking the conversation.
 
 Whatever is amiss with a message is left for the conversation to find and report.
 """
@@ -36,6 +36,7 @@ class Shortcut:
         self.open = False
         self.owed = b""
         self._channel = channel
+        self._session = session
         self._sender = sender
         self._statements = runner.statements
         self._transaction = runner.transaction
@@ -52,12 +53,9 @@ class Shortcut:
                     form = _new_form(statement, data)
                     if form is None or (texts := form.texts(data)) is None:
                         return False
-                self.owed = form.start
-                if (repeat := form.repeat) is not None:
-                    self._repeat = repeat
-                    if repeat.start(texts):
-                        return True
-                form.repeat = repeat = self._express.of_prepared(form.prepared, form.binary)
+                self.owed, repeat = form.start, form.repeat
+                if repeat is None or repeat.fetchers is not self._session.fetchers:
+                    repeat = form.repeat = self._express.of_prepared(form.prepared, form.binary)
             elif _header(data) == (_QUERY, size - 1) and not data[-1]:
                 repeat, texts = self._express.of_text(data[5:-1].decode()), []
                 self.owed = description(repeat.fields) if repeat else b""

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _MIXED: Final = ("json", "jsonb", "record")
 
 
-class Listed(NamedTuple):
+class AgentTable(NamedTuple):
     source: str
     table: VisibleTable
 
@@ -41,16 +41,16 @@ class Listed(NamedTuple):
         return self.summary() | {"columns": [*map(_column, self.table.columns)]}
 
 
-async def tables_of(gateway: Gateway, caller: Caller) -> list[Listed]:
+async def tables_of(gateway: Gateway, caller: Caller) -> list[AgentTable]:
     role, found = caller.role, []
     for name, source in gateway.sources.items():
         if role.tables.get(name) or role.statistics.get(name):
             view, _ = await source.view(role)
-            found += [Listed(name, table) for table in view.tables.values()]
+            found += [AgentTable(name, table) for table in view.tables.values()]
     return found
 
 
-def table_named(tables: Sequence[Listed], name: str, source: str | None) -> Listed:
+def table_named(tables: Sequence[AgentTable], name: str, source: str | None) -> AgentTable:
     found = [t for t in tables if name in (t.name, f"public.{t.name}") and source in (None, t.source)]
     if len(found) != 1:
         problem = "is in several sources, so name one" if found else "does not exist"

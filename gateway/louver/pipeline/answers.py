@@ -7,10 +7,9 @@ from contextlib import suppress
 from time import perf_counter
 from typing import TYPE_CHECKING
 
-from msgspec import Struct
-
 from louver.errors import Fault, Refusal
 from louver.guard.detectors import Answered
+from louver.identity import CallerRecord
 from louver.pipeline.bugs import shown
 from louver.pipeline.exposures import Showing
 from louver.pipeline.results import Field, Privacy
@@ -20,23 +19,19 @@ if TYPE_CHECKING:
     from louver.pipeline.session import Session
 
 
-class QueryRecord(Struct, tag_field="kind", tag="query", omit_defaults=True):
+class QueryRecord(CallerRecord, tag="query", kw_only=True):
     """`rows` had been let out when this was written.
 
     A query has a second record, marked `continued`, if more rows followed or it then failed.
     """
 
-    user: str
-    role: str
     source: str
     door: str
     sql: str
     rows: int
-    address: str | None = None
     error: str | None = None
     spent: float | None = None
     continued: bool = False
-    login: str | None = None
 
 
 class Listed:

@@ -149,7 +149,7 @@ class Showing:
                 self._decoys.update([table] if any(column) else [])
             elif self._counting:
                 keys = ",".join(filter(None, column)).split(",") if kind == "keys" else column
-                self._names.update(f"{self._prefix}{table}\0{key}" for key in set(keys) if key)
+                self._names.update(map(f"{self._prefix}{table}\0".__add__, filter(None, keys)))
         if self._counting and (exposure.unnamed or exposure.once or exposure.by_size or any(counts or ())):
             self._name_the_rest(batch, counts or [0] * batch.rows)
         return batch

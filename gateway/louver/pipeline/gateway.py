@@ -84,11 +84,9 @@ class Gateway:
         self.keyring: Keyring = same_keyring or Keyring(state, policy.ner)
         self.guard: Guard = previous.guard if previous else Guard(state, lambda: self.latest.policy)
         self.holds: Holds = previous.holds if previous else Holds(self._connections)
+        spill, before = self._shared.spill.path, previous.sources if previous else {}
         self.sources: dict[str, OpenSource] = {
-            name: OpenSource(
-                source, self._shared.spill.path, previous.sources.get(name) if previous else None
-            )
-            for name, source in policy.sources.items()
+            name: OpenSource(source, spill, before.get(name)) for name, source in policy.sources.items()
         }
         self.tallies = self._shared.tallies
         self._upstreams: Upstreams | None = None

@@ -10,7 +10,7 @@ from msgspec import Struct
 from louver.sql.templates import Field
 from louver_connectors.store import Batch
 
-__all__ = ["BudgetStatus", "Field", "Privacy", "Result"]
+__all__ = ["Field", "Privacy", "Result", "text_rows"]
 
 
 class Privacy(Struct, frozen=True):
@@ -23,16 +23,6 @@ class Privacy(Struct, frozen=True):
     spent: float
     queries_left: int
     epsilon_used: float
-
-
-class BudgetStatus(Struct, frozen=True):
-    """`renews` is the date on which spending starts anew, in ISO form, or None for never."""
-
-    name: str
-    queries_left: int
-    epsilon_used: float
-    epsilon: float
-    renews: str | None
 
 
 class Result(Protocol):
@@ -53,3 +43,9 @@ class Result(Protocol):
 
     def close(self) -> None:
         """Ends the query and records how far it got. Safe to repeat."""
+
+
+def text_rows(batch: Batch) -> list[tuple[str | None, ...]]:
+    """Row by row, in PostgreSQL's text form. No column may be binary."""
+    width = len(batch.layout.types)
+    return list(zip(*batch.split(width)[1], strict=True)) if width else [()] * batch.rows

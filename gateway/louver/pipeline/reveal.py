@@ -9,11 +9,12 @@ from __future__ import annotations
 import asyncio
 import re
 from collections.abc import Awaitable, Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Final, Literal
+from typing import TYPE_CHECKING, Final
 
-from msgspec import Struct, structs
+from msgspec import structs
 
 from louver.errors import BAD_VALUE, FORBIDDEN, LouverError, Refusal
+from louver.identity import CallerRecord
 from louver.masks.fit import Misfit, check_fit
 from louver.masks.keyed import KeyedMask
 from louver.masks.keyring import Keyring
@@ -39,20 +40,22 @@ LONGEST_REASON: Final = 500
 LONGEST_VALUE: Final = 10_000
 
 
-class Crossing(Struct, omit_defaults=True):
+class _Crossing(CallerRecord, kw_only=True):
     """`token` is set only where there was one, since what is offered as a token may be a real value."""
 
-    kind: Literal["reveal", "look-up"]
-    user: str
-    role: str
     source: str
     door: str
-    address: str | None = None
     tag: str | None = None
     reason: str | None = None
     token: str | None = None
     version: int | None = None
     error: str | None = None
+
+
+class _Reveal(_Crossing, tag="reveal"): ...
+
+
+class _LookUp(_Crossing, tag="look-up"): ...
 
 
 async def reveal(
@@ -62,7 +65,7 @@ async def reveal(
 
     `version` is that of the key that made the token. It is needed once a tag has had more than one.
     """
-    record = _record("reveal", session, tag)
+    record = _record(_Reveal, session, tag)
     record.version = version
     if reason.strip() and len(reason) <= LONGEST_REASON and _is_text(reason):
         record.reason = reason.replace(token, "?") if token else reason
@@ -100,7 +103,7 @@ def key_version(text: str | None) -> int | None:
 
 async def token_for(session: Session, tag: str, value: str) -> str:
     """What the role sees in place of `value`, in the columns with `tag`."""
-    record = _record("look-up", session, tag)
+    record = _record(_LookUp, session, tag)
 
     async def work() -> str | None:
         await _admit(session, "looks_up", session.caller.role.looks_up, tag, value)
@@ -137,12 +140,14 @@ def erase(state: State, tag: str, tokens: Sequence[str] = (), values: Sequence[s
     return Keyring(state).erase(tag, tokens, values)
 
 
-def _record(kind: Literal["reveal", "look-up"], session: Session, tag: str | None) -> Crossing:
-    caller, known = session.caller, tag if tag in session.gateway.policy.tags else None
-    return Crossing(kind, caller.user, caller.role.name, session.source, session.door, session.address, known)
+def _record(kind: type[_Crossing], session: Session, tag: str | None) -> _Crossing:
+    known = tag if tag in session.gateway.policy.tags else None
+    return kind(
+        *session.caller.recorded(session.address), source=session.source, door=session.door, tag=known
+    )
 
 
-async def _recorded(session: Session, record: Crossing, work: Awaitable[str | None]) -> str | None:
+async def _recorded(session: Session, record: _Crossing, work: Awaitable[str | None]) -> str | None:
     try:
         result = await work
     except LouverError as error:

@@ -17,7 +17,7 @@ from louver.pipeline.bugs import shown
 from louver.pipeline.faults import shown_error
 from louver.pipeline.fetching import Fetcher
 from louver.pipeline.requests import Request
-from louver.pipeline.results import BudgetStatus, Field, Result
+from louver.pipeline.results import Field, Result
 from louver.pipeline.settings import Settings
 from louver.sql.lexing import lex
 from louver.sql.lifting import without_constants
@@ -170,13 +170,10 @@ class Session:
             result.close()
         return lines
 
-    async def budgets(self) -> list[BudgetStatus]:
-        return await asyncio.to_thread(self.gateway.budgets.status, self.caller.user, self.caller.roles)
-
     async def _show_budget(self, binary: tuple[bool, ...], began: float) -> Result:
         rows = [
             [b.name, str(b.queries_left), f"{b.epsilon_used:g}", f"{b.epsilon:g}", b.renews]
-            for b in await self.budgets()
+            for b in await self.gateway.budgets_of(self.caller)
         ]
         batches = (
             [from_texts(rows, Layout(tuple(field.type for field in _BUDGET_FIELDS), binary))] if rows else []
@@ -237,9 +234,10 @@ class Session:
     def query_record(
         self, sql: str, rows: int, error: str | None, spent: float | None = None, continued: bool = False
     ) -> QueryRecord:
-        caller = self.caller
-        asker = caller.user, caller.role.name, self.source, self.door
-        return QueryRecord(*asker, sql, rows, self.address, error, spent, continued, caller.acted_by)
+        return QueryRecord(
+            *self.caller.recorded(self.address), source=self.source, door=self.door,
+            sql=sql, rows=rows, error=error, spent=spent, continued=continued,
+        )  # fmt: skip
 
     def refused(self, sql: str, error: LouverError, began: float | None = None) -> LouverError:
         """Records a request that ended before it had an answer, and gives its error back."""

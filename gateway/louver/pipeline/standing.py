@@ -12,9 +12,7 @@ from louver_policies.version import digest
 
 def caller_now(session: Session, role: str | None) -> Caller:
     """The session's caller as the latest policy has them. Raises if they could not connect any longer."""
-    was = session.caller
-    end_user = was.user if was.acted_by else None
-    caller = session.gateway.latest.identity.caller(was.login or was.user, role, end_user)
+    caller = session.gateway.latest.identity.caller_again(session.caller, role)
     if session.source not in caller.sources:
         raise Refusal(FORBIDDEN, f"role {caller.role.name} reads nothing in source {session.source}")
     return caller

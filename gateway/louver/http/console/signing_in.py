@@ -17,7 +17,7 @@ from aiohttp.typedefs import Handler
 from louver.errors import BAD_LOGIN, FORBIDDEN, Refusal
 from louver.http.console.pages import Visit, go_to, page
 from louver.http.problems import Rejected, status_of
-from louver.http.requests import address_of, gateway_of, login_of, read_body
+from louver.http.requests import address_of, gateway_of, is_from_another_origin, login_of, read_body
 from louver.identity import Login
 from louver.pipeline.bugs import shown
 
@@ -94,8 +94,8 @@ def _admit(request: web.Request, login: Login) -> None:
 
 
 async def _form(request: web.Request) -> dict[str, str]:
-    site, origin = request.headers.get("Sec-Fetch-Site"), request.headers.get("Origin")
-    if site != "same-origin" and (site or (origin and origin.partition("://")[2] != request.host)):
+    site = request.headers.get("Sec-Fetch-Site")
+    if site != "same-origin" and (site or is_from_another_origin(request)):
         raise Rejected(403, "a page from another origin may not send this form")
     body = await read_body(request, FORM_LIMIT)
     try:

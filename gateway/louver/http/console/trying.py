@@ -11,7 +11,7 @@ from louver.http.console.pages import Visit
 from louver.http.requests import address_of
 from louver.identity import Caller
 from louver.pipeline import Session
-from louver.pipeline.results import Field
+from louver.pipeline.results import Field, text_rows
 
 MOST_ROWS: Final = 100
 LONGEST_CELL: Final = 500
@@ -82,7 +82,4 @@ async def _read(session: Session, visit: Visit, answer: _Rows) -> None:
     with closing(await session.run(prepared, ())) as result:
         answer.fields, answer.notices = result.fields, list(result.notices)
         while (wanted := MOST_ROWS + 1 - len(answer.rows)) and (batch := await result.fetch()):
-            columns = batch.slice(0, min(batch.rows, wanted)).texts()
-            answer.rows += zip(*(column.to_pylist() for column in columns), strict=True)
-            if not columns:
-                break
+            answer.rows += text_rows(batch.slice(0, min(batch.rows, wanted)))
