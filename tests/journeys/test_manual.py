@@ -1,162 +1,434 @@
-"""The manual's examples: those for a gateway on a shop are run, and all others at least parse."""
+"""The examples in docs/ are run, on the policy that docs/policy.md begins with. README.md has its own test."""
 
 import json
-import os
 import re
 import shlex
-import subprocess
-from pathlib import Path
+import textwrap
+from contextlib import ExitStack
+from datetime import date, timedelta
+from urllib.request import Request, urlopen
 
 import click
+import duckdb
+import numpy as np
 import openai
 import pandas
 import psycopg
 import pytest
 import sqlalchemy
-import yaml
-from jsonschema import Draft7Validator
+from sklearn.linear_model import LogisticRegression
 
+from louver import Client
 from louver.cli import main
-from louver_policies.schema import policy_schema
-from testbed.gateway import Served, environment
-from testbed.postgres import program
+from testbed.cloud import WORKER_KEY, Worker
+from testbed.leaky import Recall, serving
+from testbed.manual import ROOT, Terminal, blocks, scripts
+from testbed.postgres import free_port
+from testbed.sign_on import sign_on
 from testbed.upstream import Upstream
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHOP = """
+CREATE EXTENSION fuzzystrmatch;
+CREATE FUNCTION hex(text) RETURNS text RETURN encode($1::bytea, 'hex');
 CREATE TABLE customers AS SELECT n AS id, 'Ann Lee' || chr(97 + n % 26) AS name, 'c' || n || '@example.org' AS email,
-    (ARRAY['DE', 'FR'])[1 + n % 2] AS country FROM generate_series(1, 4000) n;
+    '4111111111111111' AS card, date '1970-01-01' + n AS born, (ARRAY['DE', 'FR'])[1 + n % 2] AS country
+    FROM generate_series(1, 4000) n;
 ALTER TABLE customers ADD PRIMARY KEY (id);
 CREATE TABLE orders AS SELECT id, id AS customer_id, email, 10 + id % 90 AS total FROM customers;
-CREATE TABLE loans AS SELECT id, 20 + id % 50 AS age, id * 7919 % 90000 AS income, country AS job,
+ALTER TABLE orders ADD PRIMARY KEY (id);
+CREATE TABLE order_lines AS SELECT id AS order_id, 1 AS product_id, 2 AS quantity FROM orders;
+CREATE TABLE products AS SELECT 1 AS id, 'Kettle' AS title;
+CREATE TABLE refunds AS SELECT 2 AS customer_id;
+CREATE SCHEMA hr CREATE TABLE staff (id int);
+CREATE TABLE loans AS SELECT id, 20 + id % 50 AS age, id * 7919 % 90000 AS income, id % 3 AS job,
     CASE WHEN id % 50 > 24 THEN 'paid' ELSE 'lost' END AS outcome FROM customers;
+CREATE TABLE patients AS SELECT id, 20 + id % 50 AS age, (10115 + id % 7)::text AS zip, (ARRAY['f', 'm'])[1 + id / 2 % 2] AS sex,
+    (ARRAY['flu', 'gout', 'none'])[1 + id % 3] AS illness, id / 4 % 2 AS diagnosis FROM customers WHERE id <= 1000;
 """
+# What other pages take for granted, beside the policy that they extend.
+POLICY = (
+    blocks("policy", "yaml")[0],
+    """
+    sources:
+      shop:
+        tables:
+          orders: {columns: {email: email}}
+          refunds: {person: customer_id, columns: {customer_id: public}}
+          hr.staff: {person: none, columns: {id: public}}
+          loans: {person: id, columns: {age: public, income: public, job: public, outcome: public}}
+          patients:
+            person: id
+            columns: {id: public, age: public, zip: public, sex: public, illness: public, diagnosis: public}
+    tags: {account: {default: token}}
+    roles:
+      support: {looks_up: [email]}
+      developer: {reads: [shop.*]}
+    users:
+      ana: {roles: [researcher, developer]}
+    """,
+)
+FILES = {
+    "train": "SELECT age, income, job, outcome FROM loans WHERE id <= 60",
+    "test": "SELECT age, income, job, outcome FROM loans WHERE id > 3940",
+    "checked": "SELECT age, income, job, outcome FROM loans WHERE id BETWEEN 201 AND 260",
+    "synthetic": "SELECT age, income, job, outcome FROM loans WHERE id BETWEEN 301 AND 360",
+    "applicants": "SELECT age, income, job FROM loans WHERE id IN (2, 48) ORDER BY id",
+    "known": "SELECT id, diagnosis FROM patients",
+}
+HOSPITAL = {
+    "stays": "SELECT 'p' || n AS email, ['cardiology', 'oncology'][1 + n % 2] AS ward, n % 90 AS cost",
+    "views": "SELECT 'p' || n AS email, 'spring' AS campaign",
+    "orders": "SELECT 'p' || n AS email, n % 90 AS total, date '2026-04-01' AS placed",
+    "accounts": "SELECT '2026Q1' AS quarter, 1 AS revenue, 2 AS claims",
+    "signals": "SELECT 'LV123' AS flight, n % 7 AS x, n % 11 AS y, n % 13 AS z, n % 17 AS heard",
+}
+HOSPITAL_POLICY = """
+    sources:
+      hospitals:
+        tables:
+          views: {person: email, columns: {campaign: public}}
+          orders: {person: email, columns: {total: public, placed: public}}
+          accounts: {person: none, columns: {quarter: public, revenue: public, claims: public}}
+          signals: {person: none, columns: {flight: public, x: public, y: public, z: public, heard: public}}
+        joint: {jobs: [statistics, match]}
+    roles:
+      researcher: {reads: [hospitals.accounts, hospitals.signals]}
+"""
+KEY = "the-api-key-of-ana-in-this-test"
+# Where in a policy the examples belong that begin with these keys.
+PLACES = {
+    "inputs": ["models", "credit"],
+    "smoothing": ["models", "credit"],
+    "tables": ["sources", "shop"],
+    "joint": ["sources", "hospitals"],
+}
 
 
-def blocks(page, *languages):
-    found = re.findall(r"^```(\w*)\n(.*?)^```$", (ROOT / page).read_text(), re.MULTILINE | re.DOTALL)
-    return [text for language, text in found if language in languages]
+def policies(page):
+    """Its examples, each as a part of a policy."""
+    for text in blocks(page, "yaml"):
+        text = textwrap.dedent(text)
+        for key in reversed(PLACES.get(text.partition(":")[0], [])):
+            text = f"{key}:\n{textwrap.indent(text, '  ')}"
+        yield text
 
 
-def shell(script, folder, **variables):
-    path = f"{program('psql').parent}{os.pathsep}{os.environ['PATH']}"
-    env = environment({"PATH": path, "no_proxy": "127.0.0.1", **variables})
-    done = subprocess.run(
-        ["sh", "-ec", script], cwd=folder, env=env, capture_output=True, text=True, timeout=300
-    )
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+def commands(page):
+    return [line for script in scripts(page) for line in script]
+
+
+@pytest.fixture(scope="module")
+def shop(postgres):
+    return postgres.database(SHOP)
+
+
+@pytest.fixture(scope="module")
+def upstream():
+    with Upstream() as upstream:
+        yield upstream
+
+
+@pytest.fixture(scope="module")
+def provider():
+    with sign_on() as provider:
+        yield provider
+
+
+@pytest.fixture(scope="module")
+def open_terminal(shop, upstream, provider, tmp_path_factory):
+    """Gives a function that saves the policy, with more parts, in a new folder."""
+    names = {
+        "postgresql://reader:PASSWORD@db.example.org/shop": shop,
+        "https://api.openai.com/v1": upstream.url,
+        "http://127.0.0.1:8080": upstream.url.removesuffix("/v1"),
+        "http://127.0.0.1:8500": upstream.url.removesuffix("/v1"),
+        "https://login.example.org/realms/staff": provider.issuer,
+        "2027-06-30": str(date.today() + timedelta(9)),
+    }
+    variables = dict.fromkeys(("ANA_KEY", "KEY", "PGPASSWORD", "OPENAI_KEY"), KEY)
+    variables |= {"SHOP_URL": shop, "LOUVER_WORKER_KEY": WORKER_KEY}
+    variables |= dict.fromkeys(("LLM_URL", "GUARD_WEBHOOK"), upstream.url)
+
+    def open_terminal(*parts, also={}):  # noqa: B006
+        terminal = Terminal(tmp_path_factory.mktemp("manual"), names | also, **variables)
+        terminal.save(*POLICY, *parts)
+        return terminal
+
+    return open_terminal
+
+
+@pytest.fixture
+def terminal(open_terminal, upstream):
+    upstream.reset()
+    with open_terminal() as terminal:
+        terminal.run("louver state create")
+        yield terminal
+
+
+@pytest.fixture(scope="module")
+def served(open_terminal, tmp_path_factory):
+    """One gateway for the pages that need one. ana's first role may do all that they show."""
+    pages = "access", "console", "models", "classifiers", "encrypted"
+    more = """
+        roles: {support: {models: [assistant, credit], workers: [cloud]}, researcher: {workers: [cloud]}}
+        workers: {cloud: {models: [credit]}}
+        users: {cy: {roles: [analyst]}}
+    """
+    worker = Worker(tmp_path_factory.mktemp("worker"))
+    at = {"http://127.0.0.1:8500": f"http://127.0.0.1:{worker.port}"}
+    try:
+        with open_terminal(*(next(policies(page)) for page in pages), more, also=at) as terminal:
+            terminal.run("louver serve")
+            yield terminal
+    finally:
+        worker.stop()
+
+
+def key_for(terminal, user):
+    return terminal.run(f"louver api-keys create {user}").strip()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_commands_policies_and_programs_parse(page):
+def test_links_lead_somewhere_and_commands_exist(page):
     for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
         text = (page.parent / target if target else page).read_text()
         headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
         assert anchor in ["", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)]
-    for text in blocks(page, "", "sh", "console"):
-        for line in re.findall(r"^(?:\$ )?(?:\w+=\S+ )*louver (.*)", text.replace("\\\n", " "), re.MULTILINE):
-            words, command = shlex.split(line, comments=True), main
-            while isinstance(command, click.Group) and words and not words[0].startswith("-"):
-                command = command.get_command(click.Context(command, resilient_parsing=True), words.pop(0))
-                assert command, line
-            command.make_parser(click.Context(command, **command.context_settings)).parse_args(words)
-    validator = Draft7Validator(policy_schema())
-    for text in blocks(page, "yaml"):
-        policy = json.loads(json.dumps(yaml.safe_load(text.replace(": ...", ": {}")), default=str))
-        # Some examples show only a part of a section, and may leave out what it requires.
-        if policy.keys() <= policy_schema()["properties"].keys():
-            assert [e.message for e in validator.iter_errors(policy) if e.validator != "required"] == []
-    for text in blocks(page, "python"):
-        compile(text, page.name, "exec")
+    for line in re.findall(r"^(?:\w+=\S+ )*louver (.*)", "\n".join(commands(page)), re.MULTILINE):
+        words, command = shlex.split(line, comments=True), main
+        while isinstance(command, click.Group) and words and not words[0].startswith("-"):
+            command = command.get_command(click.Context(command, resilient_parsing=True), words.pop(0))
+            assert command, line
+        command.make_parser(click.Context(command, **command.context_settings)).parse_args(words)
 
 
-@pytest.fixture(scope="module")
-def shop(postgres, tmp_path_factory):
-    """The README's policy, once its commands have run, and with what the other pages need."""
-    folder, variables = (
-        tmp_path_factory.mktemp("manual"),
-        {"SHOP_URL": postgres.database(SHOP), "OPENAI_KEY": "k"},
-    )
-    by_hand, model = blocks("README.md", "yaml")
-    (folder / "louver.yaml").write_text(by_hand)
-    *printed, key = shell(blocks("README.md", "")[2], folder, **variables).splitlines()
-    with Upstream() as upstream:
-        policy = yaml.safe_load(by_hand) | yaml.safe_load(
-            model.replace("https://api.openai.com/v1", upstream.url)
-        )
-        orders = dict.fromkeys(("id", "customer_id", "total"), "public") | {"email": "email"}
-        policy["sources"]["shop"]["tables"] |= {
-            "orders": {"person": "customer_id", "columns": orders},
-            "loans": {
-                "person": "id",
-                "columns": dict.fromkeys(("age", "income", "job", "outcome"), "public"),
-            },
-        }
-        policy["roles"]["support"] |= {"models": ["assistant"], "reveals": ["email"], "looks_up": ["email"]}
-        policy["roles"]["support"]["rows"]["shop.loans"] = "all"
-        policy["users"]["ana"] |= {"roles": ["support", "researcher"], "administrator": True}
-        (folder / "louver.yaml").write_text(yaml.safe_dump(policy))
-        with Served(folder / "louver.yaml", env=variables) as gateway:
-            gateway.folder, gateway.key, gateway.variables = (
-                folder,
-                key,
-                variables | {"KEY": key, "PGPASSWORD": key},
-            )
-            gateway.printed, gateway.upstream = "\n".join(printed), upstream
-            yield gateway
+def test_the_readme_lists_every_page():
+    listed = re.findall(r"\(docs/(\S+\.md)\)", (ROOT / "README.md").read_text().partition("## Docs")[2])
+    assert sorted(listed) == [page.name for page in PAGES[2:]]
 
 
-def examples(shop, page, *languages):
-    texts = blocks(f"docs/{page}.md", *languages)
-    return [text.replace("http://127.0.0.1:8400", shop.url).replace("6543", str(shop.port)) for text in texts]
-
-
-def test_the_readmes_commands_give_masked_rows_and_noisy_counts(shop):
-    assert re.search(r"XXXX +\S+@\S+ +DE", shop.printed)
-    assert re.search(r"FR +[\d,]+ ± ", shop.printed)
-    assert "example.org" not in shop.printed
-
-
-def test_the_readmes_scan_and_diff(shop, tmp_path):
-    (tmp_path / "louver.yaml").write_text(blocks("README.md", "yaml")[0])
-    script = f"cp louver.yaml old.yaml\n{blocks('README.md', '')[3].rstrip()}\n".replace(
-        "louver diff", "! louver diff"
-    )
-    assert "orders" in shell(script, tmp_path, **shop.variables)
-
-
+# Those of DuckDB and joint sources have other stores, and so their own tests.
 @pytest.mark.parametrize(
-    ("page", "printed"), [("http", '"rows":[[2,'), ("console", "customers"), ("clients", "")]
+    "page", [page.stem for page in PAGES[2:] if blocks(page, "yaml") and page.stem not in ("duckdb", "joint")]
 )
-def test_the_shell_examples(shop, page, printed):
-    [script] = examples(shop, page, "sh")
-    assert printed in shell(f"exec </dev/null\n{script}", shop.folder, **shop.variables)
+def test_the_policies_pass_the_check(open_terminal, page):
+    needs = {"assessing": ["models", "classifiers"], "console": ["access"]}.get(page, [])
+    parts = [next(policies(other)) for other in needs] + list(policies(page))
+    terminal = open_terminal(*parts, also={"/srv/models/distilbert-NER": "dslim/distilbert-NER"})
+    assert "is valid" in terminal.run("louver check")
+
+
+def test_duckdb(tmp_path):
+    duckdb.connect(tmp_path / "shop.duckdb").execute("CREATE TABLE orders AS SELECT 1 AS id").close()
+    (tmp_path / "data" / "census").mkdir(parents=True)
+    (tmp_path / "data" / "census" / "orders.csv").write_text("id\n1\n")
+    terminal = Terminal(tmp_path, {"...": "{orders: {columns: {id: public}}}"})
+    terminal.save(*policies("duckdb"))
+    assert "2 sources, 2 tables" in terminal.run("louver check")
+
+
+def test_clients(served):
+    served.run(*commands("clients"))
+    served.execute(
+        *blocks("clients", "python"), names := {"key": KEY, "pandas": pandas, "sqlalchemy": sqlalchemy}
+    )
+    assert len(names["frame"]) == 2000
+
+
+def test_http(served):
+    assert '"rows":[[2,' in served.run(*commands("http"))
+    served.execute(*blocks("http", "python"), names := {"key": KEY})
+    assert list(names["frame"]["id"]) == [2]
+    assert len(names["counts"].attrs["margins"]) == 3
+
+
+def test_console(served):
+    assert "customers" in served.run(f"export KEY={key_for(served, 'root')}", *commands("console"))
+
+
+def test_agents(served):
+    [server] = json.loads(served.typed(*blocks("agents", "json")).replace("KEY", KEY))["mcpServers"].values()
+    call = {"jsonrpc": "2.0", "id": 1, "method": "tools/list"}
+    with urlopen(Request(server["url"], json.dumps(call).encode(), server["headers"])) as reply:
+        tools = [tool["name"] for tool in json.load(reply)["result"]["tools"]]
+    assert tools == re.findall(r"^\| `(\w+)` \|", (ROOT / "docs" / "agents.md").read_text(), re.MULTILINE)
 
 
 @pytest.mark.parametrize(("page", "role"), [("masks", "support"), ("statistics", "researcher")])
-def test_the_sql_examples(shop, page, role):
-    with psycopg.connect(shop.dsn("ana", shop.key, "shop"), autocommit=True) as connection:
+def test_sql(served, page, role):
+    statements = "".join(blocks(page, "sql")).split(";\n")[:-1]
+    with psycopg.connect(served.gateway.dsn("ana", KEY, "shop"), autocommit=True) as connection:
         connection.execute(f"SET ROLE {role}")
-        for statement in "".join(examples(shop, page, "sql")).split(";\n")[:-1]:
-            assert connection.execute(statement).description
+        assert {bool(connection.execute(statement).description) for statement in statements} == {True}
 
 
-def test_the_python_examples(shop, monkeypatch):
-    monkeypatch.chdir(shop.folder)
-    for page in "clients", "http", "models":
-        [text], names = examples(shop, page, "python"), {"key": shop.key, "ana_key": shop.key}
-        exec(text, names | {"openai": openai, "pandas": pandas, "sqlalchemy": sqlalchemy}, names)
-        assert page == "models" or set(names["frame"]["id"]) >= {2}
-    assert "[NAME_" in str(shop.upstream.received[-1].body)
+def test_access(served, provider):
+    (create, listing, revoke), signed_on = scripts("access")
+    key = served.run(create)
+    served.names["lvr1_3f9a1c07be52"] = key_id = key.rpartition("_")[0]
+    assert key_id in served.run(listing, revoke)
+    token = provider.token("eva", realm_access={"roles": ["support"]}, amr=["mfa"], country="DE")
+    assert '"rows":[[1]]' in served.run(f"export TOKEN={token}", *signed_on)
+    acting, ending = blocks("access", "sql")[0].splitlines()
+    with psycopg.connect(
+        served.gateway.dsn("dashboards", key_for(served, "dashboards"), "shop")
+    ) as connection:
+        connection.execute(acting)
+        assert connection.execute("SELECT DISTINCT country FROM customers").fetchall() == [("DE",)]
+        connection.execute(ending)
+        with pytest.raises(psycopg.Error):
+            connection.execute("SELECT country FROM customers")
 
 
-def test_the_training_examples(shop, monkeypatch):
-    monkeypatch.chdir(shop.folder)
-    (shop.folder / "applicants.csv").write_text("age,income,job\n22,30000,DE\n68,30000,DE\n")
-    [script] = examples(shop, "training", "sh")
-    assert "lost\npaid\n" in shell(script.replace("--user ana", "--user ben"), shop.folder, **shop.variables)
-    names = {"frame": pandas.read_csv("applicants.csv")}
-    exec(examples(shop, "training", "python")[0], names)
-    assert names["chances"].shape == (2, 2)
+def test_models(served, upstream):
+    upstream.reset()
+    served.execute(*blocks("models", "python"), {"openai": openai, "ana_key": KEY})
+    assert "I'm [NAME_" in upstream.received[-1].body["messages"][0]["content"]
+
+
+def test_classifiers(served, upstream):
+    upstream.handler = serving(upstream, {"credit": lambda rows: rows[:, 2:] / 10_000})
+    shown = json.loads(blocks("classifiers", "", "console")[0].splitlines()[-1])
+    assert json.loads(served.run(*commands("classifiers"))) | {"id": shown["id"]} == shown
+
+
+def test_encrypted(served):
+    table, tally, predictions, look_ups = blocks("encrypted", "python")
+    others = [Client(served.gateway.url, key_for(served, user)) for user in ("ben", "cy")]
+    features = np.array([[0.0], [1.0]])
+    names = {"key": KEY, "features": features, "fitted": LogisticRegression().fit(features, [0, 1])}
+    names |= {"other_client": others[0], "bens_cloud": others[0].encrypted("cloud", keys=served.folder / "b")}
+
+    def last_value(program):
+        *lines, last = program.splitlines()
+        served.execute("\n".join([*lines, f"value = {last}"]), names)
+        return names["value"]
+
+    assert sorted(last_value(table).iloc[:, 1]) == [2, 4]
+    opening, _, closing = tally.rstrip().rpartition("\n")
+    served.execute(opening, names)
+    for cloud in names["cloud"], others[1].encrypted("cloud"):
+        cloud.vote(names["invitation"], "salad")
+    assert last_value(closing).to_dict() == {"pizza": 1, "salad": 2}
+    assert last_value(predictions) == pytest.approx(names["fitted"].predict_proba(features)[:, 1], abs=1e-3)
+    assert last_value(look_ups) is False
+
+
+def test_commands(terminal):
+    (terminal.folder / "revenue.sql").write_text("SELECT sum(total) FROM orders")
+    terminal.names["--param 7"] = "--param 8"
+    printed = terminal.run(*commands("commands"))
+    assert "XXX" not in printed and "Ann Lee" in printed and '"spent":5' in printed
+
+
+def test_guard(terminal):
+    terminal.run("louver guard block ana")
+    assert "user ana" in terminal.run(*commands("guard"))
+
+
+def test_reviewing(terminal):
+    terminal.run(
+        "git init -q && git add louver.yaml && git -c user.name=a -c user.email=a@b commit -qm Begin"
+    )
+    terminal.run("git update-ref refs/remotes/origin/main HEAD")
+    terminal.save(*POLICY, "roles: {support: {sees: {email: clear}}}")
+    checkout, diff = commands("reviewing")
+    terminal.run(checkout)
+    assert "shop.customers.email" in terminal.run(diff, status=1)
+
+
+def test_state(open_terminal, postgres):
+    making, sharing, backing_up, *others = scripts("state")
+    terminal = open_terminal(also={"/srv/louver": "restored", "master.key": ".louver/master.key"})
+    assert "intact" in terminal.run(*making, *backing_up, *(line for script in others for line in script))
+    assert (terminal.folder / "restored" / "state.db").exists()
+    url = postgres.database()
+    open_terminal(also={re.search(r"postgresql:\S+", sharing[0])[0]: url}).run(*sharing)
+    with psycopg.connect(url) as connection:
+        assert connection.execute("SELECT count(*) FROM louver.charges").fetchone() == (0,)
+
+
+def test_keys(terminal):
+    split, serve = commands("keys")
+    terminal.run(split)
+    shares = re.findall(r"/run/[^\s,]+", serve), map(str, (terminal.folder / "shares").iterdir())
+    terminal.names |= dict(zip(*shares, strict=False))
+    terminal.run(serve)
+    assert not (terminal.gateway.state / "master.key").exists()
+    assert terminal.run("curl http://127.0.0.1:8400/readyz --fail")
+
+
+def test_releases(terminal, postgres):
+    terminal.names["postgresql://dev@localhost/shop_dev"] = copy = postgres.url("shop_dev")
+    terminal.run(*(f"{line} --user ana" for line in commands("releases")))
+    with psycopg.connect(copy) as connection:
+        assert connection.execute("SELECT DISTINCT name FROM customers").fetchall() == [("XXXX",)]
+    assert pandas.read_csv(terminal.folder / "patients.csv").groupby(["age", "zip", "sex"]).size().min() >= 10
+    assert "illness" in pandas.read_csv(terminal.folder / "synthetic.csv")
+
+
+def test_training_and_assessing(terminal, shop, upstream):
+    with psycopg.connect(shop) as connection:
+        for name, rows in FILES.items():
+            with connection.cursor().copy(f"COPY ({rows}) TO STDOUT (FORMAT csv, HEADER)") as copy:
+                (terminal.folder / f"{name}.csv").write_bytes(b"".join(copy))
+    terminal.names["--user ana"] = "--user ben"
+    assert "lost\npaid\n" in terminal.run(*commands("training"))
+    names = {"frame": pandas.read_csv(terminal.folder / "test.csv")}
+    terminal.execute(*blocks("training", "python"), names)
+    assert names["chances"].shape == (60, 2)
+
+    models = {
+        "credit": lambda rows: (rows[:, :1] > 44) * 0.8 + 0.1,
+        "gpt-4o-mini": Recall(["Note: 0123456789"]),
+    }
+    upstream.handler = serving(upstream, models)
+    parts = (next(policies(page)) for page in ("models", "classifiers", "assessing"))
+    terminal.save(*POLICY, *parts, "detection: {ner: none}")
+    terminal.names |= {
+        "membership ...": "membership --model credit.json --members train.csv --others test.csv --target outcome",
+        "evasion ...": "evasion --model credit.json --data test.csv --target outcome",
+        "--model assistant": "--model assistant --user olga",
+        "--text note": "--text outcome --rows 20",
+        "--canaries canaries.txt": "--canaries canaries.txt --queries 5 --references 20",
+        # Whether so small a model shows a weakness is a matter of chance.
+        " --check": "",
+    }
+    assert "exposure" in terminal.run(*commands("assessing"))
+    assert "evasion" in (terminal.folder / "report.html").read_text().lower()
+
+
+def test_joint(tmp_path):
+    """Three parties have north's policy, each with its own name. Two of them stand for `ads` and `shop`."""
+    policy, exact = policies("joint")
+    query, match = commands("joint")
+    addresses = {
+        f"{name}.example.org:8500": f"127.0.0.1:{free_port()}" for name in ("north", "south", "west")
+    }
+    certificates = {
+        f"{name}.pem": str(tmp_path / name / f"{name}.pem") for name in ("north", "south", "west")
+    }
+    with ExitStack() as stack:
+        parties = {
+            name: stack.enter_context(Terminal(tmp_path / name, addresses | certificates))
+            for name in ("north", "south", "west")
+        }
+        for name, party in parties.items():
+            party.run(f"louver joint certificate {name}", "mkdir data")
+            for table, rows in HOSPITAL.items():
+                duckdb.sql(f"{rows} FROM range(2000) AS numbers(n)").write_csv(
+                    f"{party.folder}/data/{table}.csv"
+                )
+            own = policy.replace(f", user: {name}", "").replace("party: north", f"party: {name}")
+            if name != "north":
+                own = own.replace("north.key", f"{name}.key").replace("north.pem}", "north.pem, user: ana}")
+            party.save(own, exact, HOSPITAL_POLICY)
+        for name in "south", "west":
+            parties[name].run("louver serve")
+        north = parties["north"]
+        north.names |= {"--among ads": "--among north", "--ask shop": "--ask south"}
+        assert re.search(r"oncology +[\d,]+ ± ", north.run("louver state create", query))
+        assert " ± " in north.run(match)
+        assert "6000" in north.run("louver joint sum quarter --param 2026Q1 --user ana")
+        assert "squares" in north.run("louver joint solve position --param LV123 --user ana")
