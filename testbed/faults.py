@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import subprocess
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -13,6 +14,7 @@ from typing import Any, Final
 
 import psycopg
 
+from testbed import Unavailable
 from testbed.gateway import Served, children_of, write_policy
 from testbed.postgres import Postgres
 
@@ -132,6 +134,26 @@ def frozen(processes: Sequence[int]) -> Iterator[None]:
         yield
     finally:
         tell(signal.SIGCONT)
+
+
+@contextmanager
+def small_disk(folder: Path) -> Iterator[Callable[[], Path]]:
+    """Mounts a file system of 8 MB at `folder`. Gives a function that fills it, with the file it returns."""
+
+    def fill() -> Path:
+        with suppress(OSError), (folder / "filler").open("ab", buffering=0) as filler:
+            while True:
+                filler.write(bytes(4096))
+        return folder / "filler"
+
+    folder.mkdir()
+    mounting = subprocess.run(["mount", "-t", "tmpfs", "-o", "size=8m", "tmpfs", folder], capture_output=True)
+    if mounting.returncode:
+        raise Unavailable("mounting a small file system takes root, on Linux")
+    try:
+        yield fill
+    finally:
+        subprocess.run(["umount", "--lazy", folder], check=True)
 
 
 def megabytes(process: int, field: str = "VmRSS") -> float:
