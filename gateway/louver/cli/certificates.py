@@ -14,7 +14,7 @@ import click
 from louver.cli.addresses import tls_context
 from louver.logs import log
 from louver.pgwire.login import presented_by
-from louver.pipeline.watching import is_open_for_writing
+from louver.pipeline.reloading.watching import is_open_for_writing
 
 # Files are taken once they have stayed the same from one look to the next.
 LOOK_SECONDS: Final = 0.5

@@ -17,7 +17,7 @@ from louver.errors import Fault, LouverError
 from louver.http.problems import Rejected, problem
 from louver.http.requests import login_of
 from louver.identity.provider import LONGEST_TOKEN
-from louver.pipeline.crowd import STOPPING, Crowd
+from louver.pipeline.clients.crowd import STOPPING, Crowd
 
 HEAD_SECONDS: Final = 30.0
 HEAD_LIMIT: Final = 64 << 10

@@ -16,8 +16,8 @@ from louver.http.parameters import text_of, type_of
 from louver.http.problems import BAD_REQUEST, problem
 from louver.http.requests import MEDIA_TYPES, Asking, format_of, session_of
 from louver.pipeline import Session
+from louver.pipeline.clients.standing import confirm
 from louver.pipeline.results import Result
-from louver.pipeline.standing import confirm
 from louver_connectors.types import TEXT
 
 # This much is held back before the status is sent, so that most errors get their own.

@@ -18,7 +18,7 @@ from louver.pgwire.runner import Runner
 from louver.pgwire.sending import Sender, description, selected
 from louver.pgwire.shortcut import Shortcut
 from louver.pipeline import Prepared, Session
-from louver.pipeline.standing import confirm
+from louver.pipeline.clients.standing import confirm
 from louver.sql.commands import kinds, plain_read, read_commands
 from louver_connectors.types import BY_OID, UNKNOWN
 from louver_connectors.wire import backend, frontend

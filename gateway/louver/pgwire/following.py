@@ -6,7 +6,7 @@ from louver.errors import FORBIDDEN, LouverError, Refusal
 from louver.identity import Caller
 from louver.pgwire.portals import Portals
 from louver.pipeline import Session
-from louver.pipeline.standing import caller_now
+from louver.pipeline.clients.standing import caller_now
 
 
 class Follower:

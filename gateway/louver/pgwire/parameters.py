@@ -8,7 +8,7 @@ from typing import Final
 from louver.errors import Refusal
 from louver.pgwire.sending import description
 from louver.pipeline import Prepared
-from louver.pipeline.express import Repeat
+from louver.pipeline.statements.express import Repeat
 from louver_connectors.types import SqlType
 from louver_connectors.values import parameter_text
 from louver_connectors.wire import backend, frontend

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Final
 
 from louver.errors import LouverError, Refusal
-from louver.pipeline.holds import Holds
+from louver.pipeline.clients.holds import Holds
+from louver.pipeline.clients.standing import Sight
 from louver.pipeline.results import Field, Privacy, Result
-from louver.pipeline.standing import Sight
 from louver_connectors.batches import ArrowBatch, from_texts
 from louver_connectors.store import Batch, Layout
 

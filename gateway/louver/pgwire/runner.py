@@ -10,8 +10,8 @@ from louver.pgwire.results import Listed, Paused, Stretch
 from louver.pgwire.sending import Sender
 from louver.pgwire.transaction import Transaction
 from louver.pipeline import Session
+from louver.pipeline.clients.standing import Sight
 from louver.pipeline.results import Field, Result, text_rows
-from louver.pipeline.standing import Sight
 from louver.sql.commands import kinds
 from louver.sql.commands.grammar import backwards
 from louver.sql.system.parameters import PARAMETERS, parameter

@@ -7,9 +7,9 @@ from typing import Final
 from louver.pgwire.channel import Channel
 from louver.pgwire.reports import margins_by_row
 from louver.pipeline import Session
-from louver.pipeline.holds import Evict
+from louver.pipeline.clients.holds import Evict
+from louver.pipeline.clients.standing import confirm
 from louver.pipeline.results import Field, Result
-from louver.pipeline.standing import confirm
 from louver_connectors.batches import RelayedBatch
 from louver_connectors.store import Batch
 from louver_connectors.wire import backend

@@ -17,7 +17,7 @@ from louver.pgwire.conversation import Conversation
 from louver.pgwire.login import Tls, greet, log_in, with_binding
 from louver.pgwire.reports import error_report
 from louver.pipeline import Gateway
-from louver.pipeline.crowd import STOPPING, Crowd
+from louver.pipeline.clients.crowd import STOPPING, Crowd
 from louver_connectors.wire import backend, frontend
 from louver_connectors.wire.frames import Frames
 

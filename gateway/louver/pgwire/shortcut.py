@@ -14,7 +14,7 @@ from louver.pgwire.portals import Statement
 from louver.pgwire.runner import Runner
 from louver.pgwire.sending import Sender, description, selected
 from louver.pipeline import Session
-from louver.pipeline.express import Express, Repeat
+from louver.pipeline.statements.express import Express, Repeat
 from louver_connectors.store import Batch
 from louver_connectors.wire import backend
 from louver_connectors.wire.frames import HEADER, Violation

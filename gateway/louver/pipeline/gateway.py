@@ -18,7 +18,7 @@ from louver.identity import Caller, Identity, Login
 from louver.masks.keyring import Keyring
 from louver.pipeline.budgets import Budgets, BudgetStatus
 from louver.pipeline.checking import check_policy, scrubs
-from louver.pipeline.holds import Holds
+from louver.pipeline.clients.holds import Holds
 from louver.pipeline.rationing import Rationed
 from louver.pipeline.session import Session
 from louver.pipeline.sources import OpenSource

@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING
 
 from louver.errors import TOO_BIG, UNSUPPORTED, Refusal
-from louver.pipeline.fetching import Fetcher, value
+from louver.pipeline.statements.fetching import Fetcher, value
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.plan import Fetch, Plan, Purpose
 from louver.sql.templates import Templates

@@ -12,13 +12,13 @@ from typing import TYPE_CHECKING
 
 from louver.errors import FORBIDDEN, NO_SOURCE, UNSUPPORTED, Fault, LouverError, Refusal
 from louver.identity import Caller
-from louver.pipeline.answers import Answer, Listed, QueryRecord
 from louver.pipeline.bugs import shown
 from louver.pipeline.faults import shown_error
-from louver.pipeline.fetching import Fetcher
-from louver.pipeline.requests import Request
 from louver.pipeline.results import Field, Result
 from louver.pipeline.settings import Settings
+from louver.pipeline.statements.answers import Answer, Listed, QueryRecord
+from louver.pipeline.statements.fetching import Fetcher
+from louver.pipeline.statements.requests import Request
 from louver.sql.lexing import lex
 from louver.sql.lifting import without_constants
 from louver.sql.templates import MAX_RECORDED, Declared, Template, Templates

@@ -11,7 +11,7 @@ import psycopg
 import pytest
 
 from louver.pipeline import Gateway, reloading
-from louver.pipeline.watching import is_open_for_writing, stops_short
+from louver.pipeline.reloading.watching import is_open_for_writing, stops_short
 from louver.state import State
 from louver_policies.loading import load_policy
 from louver_policies.reading import Reading

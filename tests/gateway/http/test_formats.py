@@ -9,6 +9,8 @@ import psycopg
 import pyarrow as pa
 import pytest
 
+from louver import Client
+
 ARROW = "application/vnd.apache.arrow.stream"
 VALUES = [
     *["1::int2", "9007199254740993", "1.50", "1e-7::float8", "'NaN'::float8", "'-Infinity'::numeric", "true"],
@@ -82,3 +84,43 @@ def test_a_stream_is_whole_or_neither_http_nor_its_parser_takes_it(door, accept)
     assert b"division by zero" in caught.value.partial[-300:]
     with pytest.raises((ValueError, csv.Error, OSError)):
         COUNTERS[accept](caught.value.partial)
+
+
+@pytest.mark.parametrize("accept", ["application/json", "text/csv"])
+def test_a_row_is_written_alike_among_few_and_among_many(door, accept):
+    texts = [
+        "=1",
+        " \f-1",
+        "\v=1",
+        "-5",
+        "-5\n",
+        "-1.5e+3",
+        "-\u0663",
+        "\uff20a",
+        "a;b",
+        "\n",
+        "\x7f\u2028",
+        "N",
+    ]
+    values = ", ".join([*VALUES, "false", *(f"${number}::text" for number in range(1, len(texts) + 1))])
+
+    def body(rows):
+        sql = f"select {values} from people, generate_series(1, {rows}) where id = 2"
+        response = door.send({"sql": sql, "params": texts}, Accept=accept)
+        assert response.status == 200
+        return response.read()
+
+    none, one = body(0), body(1)
+    if accept == "text/csv":
+        assert body(30) == none + one.removeprefix(none) * 30
+    else:
+        head = none.removesuffix(b"]}\n")
+        assert body(30) == head + b",".join([one[len(head) : -3]] * 30) + b"]}\n"
+
+
+@pytest.mark.parametrize("rows", [2, 100])
+def test_rows_without_columns_keep_their_number(door, rows):
+    asked = {"sql": f"select from people limit {rows}"}
+    assert json.load(door.send(asked))["rows"] == [[]] * rows
+    assert door.send(asked, Accept="text/csv").read() == b"\n" * (1 + rows)
+    assert Client(door.served.url, door.key()).sql(asked["sql"]).shape == (rows, 0)

@@ -8,6 +8,7 @@ from jsonschema import validate
 
 from louver.http.openapi import document
 from louver.http.server import create_app
+from testbed.gateway import environment
 
 
 def test_every_route_is_described_and_every_description_is_a_route():
@@ -30,10 +31,35 @@ def test_answers_have_the_described_shape(door, user, sql):
     validate(answer, schema)
 
 
-def test_schemathesis_finds_no_fault(door, tmp_path):
+# No schema can say which texts are SQL or name a source, so these routes may answer 400 to a body that fits.
+SETTINGS = """
+[parameters]
+Louver-Role = "support"
+Louver-User = "ana"
+
+[[operations]]
+include-path = ["/v1/sql", "/v1/tokens/reveal", "/v1/tokens/look-up"]
+checks.positive_data_acceptance.expected-statuses = ["200", "400", "403", "429"]
+"""
+MISSHAPEN = "the body is not as this route expects"
+# But they may not refuse it for its shape, unless it has 1.0 for an integer, which JSON Schema cannot forbid.
+HOOKS = f"""
+import schemathesis
+
+@schemathesis.check
+def what_fits_the_schema_has_the_right_shape(ctx, response, case):
+    if case.meta and case.meta.generation.mode.is_positive:
+        assert {MISSHAPEN!r} not in response.text or "`int | null`, got `float`" in response.text
+"""
+
+
+def test_schemathesis_finds_no_fault_with_all_of_its_checks(door, tmp_path):
+    assert MISSHAPEN in door.sql(7)["detail"]
+    (tmp_path / "schemathesis.toml").write_text(SETTINGS)
+    (tmp_path / "hooks.py").write_text(HOOKS)
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{door.served.url}/openapi.json"]
     command += "--header", f"Authorization: Bearer {door.key()}", "--seed", "1", "--max-examples", "15"
-    # No schema can say which texts are SQL, so a body that fits it may still get 400.
-    command += "--checks", "all", "--exclude-checks", "positive_data_acceptance", "--no-color"
-    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, timeout=600)
+    command += "--checks", "all", "--no-color"
+    env = environment({"SCHEMATHESIS_HOOKS": "hooks"})
+    done = subprocess.run(command, capture_output=True, text=True, cwd=tmp_path, env=env, timeout=600)
     assert done.returncode == 0, done.stdout + done.stderr

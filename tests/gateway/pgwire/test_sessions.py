@@ -12,7 +12,8 @@ from louver.cli.serve import listening
 from louver.pgwire.conversation import MESSAGE_LIMIT
 from louver.pgwire.portals import MOST_PORTALS, MOST_STATEMENTS
 from louver.pgwire.reports import margins_by_row
-from louver.pipeline import Gateway, holds
+from louver.pipeline import Gateway
+from louver.pipeline.clients import holds
 from louver.pipeline.results import Field, Privacy
 from louver_connectors.types import TEXT
 from louver_connectors.wire.frames import INT32, frame

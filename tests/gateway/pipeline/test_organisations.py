@@ -10,7 +10,7 @@ import pytest
 from click.testing import CliRunner
 
 from louver.cli import main
-from louver.pipeline import trials
+from louver.pipeline.checking import trials
 from louver.sql import fitting
 from testbed import mariadb, warehouse
 from testbed.embedded import Embedded

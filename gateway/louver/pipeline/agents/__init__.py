@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Final, NamedTuple
 
 from louver.errors import NO_TABLE, Refusal
 from louver.identity import Caller
-from louver.pipeline.origins import MEASURES, Origins
+from louver.pipeline.agents.origins import MEASURES, Origins
 from louver.sql.fitting import VisibleColumn, VisibleTable, is_authored
 from louver_policies.kinds import KINDS
 from louver_policies.mask_syntax import spell

@@ -14,12 +14,12 @@ from typing import Final
 from msgspec import json
 
 from louver.guard.detectors import Answered
-from louver.pipeline.answers import Answer, Listed
 from louver.pipeline.bugs import shown
-from louver.pipeline.exposures import marked, showing_at_once
-from louver.pipeline.fetching import Fetcher
-from louver.pipeline.requests import Request
 from louver.pipeline.session import Prepared, Session
+from louver.pipeline.statements.answers import Answer, Listed
+from louver.pipeline.statements.exposures import marked, showing_at_once
+from louver.pipeline.statements.fetching import Fetcher
+from louver.pipeline.statements.requests import Request
 from louver.sql.templates import Template, Templates
 from louver_connectors.store import Batch, PromptCursor
 

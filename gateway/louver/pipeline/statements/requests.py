@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 
 from louver.errors import UNSUPPORTED, Refusal
 from louver.guard.detectors import Answered
-from louver.pipeline.answers import Answer, Listed
-from louver.pipeline.exposures import Showing, marked
 from louver.pipeline.faults import is_data_error, may_be_drift, shown_error
 from louver.pipeline.reveal import key_version, reveal, token_for
 from louver.pipeline.running import Runner
+from louver.pipeline.statements.answers import Answer, Listed
+from louver.pipeline.statements.exposures import Showing, marked
 from louver.sql import explaining
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.names import LOOK_UPS

@@ -20,7 +20,7 @@ from louver.logs import log
 from louver.pipeline.bugs import shown
 from louver.pipeline.gateway import Gateway
 from louver.pipeline.pacing import giving_way, sweep
-from louver.pipeline.watching import Watch, is_open_for_writing, stops_short
+from louver.pipeline.reloading.watching import Watch, is_open_for_writing, stops_short
 from louver_policies.changes import changes
 from louver_policies.loading import load_policy
 from louver_policies.model import Policy

@@ -10,9 +10,9 @@ from contextlib import suppress
 from sqlglot import exp
 
 from louver.errors import UNSUPPORTED, Fault, Refusal
+from louver.pipeline.checking.trials import Trials
 from louver.pipeline.faults import shown_error
 from louver.pipeline.sources import OpenSource
-from louver.pipeline.trials import Trials
 from louver.sql.dialects import writer_for
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.fitting import authored_sql
