@@ -21,7 +21,7 @@ class SqliteDatabase(Database):
     """SQLite's messages name tables and causes, never a bound value."""
 
     def __init__(self, file: Path) -> None:
-        self._file = file
+        self._file = file.absolute()
         self._connections: dict[int, sqlite3.Connection] = {}
         self._closed = self._stuck = False
 

@@ -1,3 +1,4 @@
+import os
 import shutil
 import tarfile
 import time
@@ -50,6 +51,14 @@ def test_a_backup_restores_whole_and_spends_nothing_until_resumed(state, backup,
         restored.ledger.resume()
         charge(restored)
         assert [spent.rho for spent in restored.ledger.totals().values()] == [Fraction(2, 3)]
+
+
+def test_paths_may_be_relative(state, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    back_up(state, Path("monday.tar"))
+    restore(Path("monday.tar"), Path("new"), Path(os.path.relpath(state.path / "master.key")))
+    with State.open(Path("new")) as restored:
+        assert restored.keys.data_key("audit") == state.keys.data_key("audit")
 
 
 def test_a_backup_holds_no_master_key_and_overwrites_nothing(state, backup):
