@@ -5,7 +5,9 @@ Where those roles disagree and it says nothing, the policy fails: their order ne
 """
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
+
+from msgspec import Struct
 
 from louver_policies.nodes import Fields, Node
 
@@ -19,8 +21,7 @@ KEYS = ("extends", "reads", "except", "statistics", *_MAPPINGS, *LISTS, "guard")
 Named = dict[str, Node]
 
 
-@dataclass(frozen=True)
-class Terms:
+class Terms(Struct, frozen=True):
     """`counted` are the tables of `statistics`, and `fields` has its `budget` beside the role's keys."""
 
     fields: Fields

@@ -8,13 +8,14 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 
+from msgspec import Struct
+
 from louver_policies.masks import Mask
 from louver_policies.model import ColumnGrant, Filter, Filters, Inherited, Source, TableGrant
 from louver_policies.problems import Place
 
 
-@dataclass(frozen=True)
-class Shown:
+class Shown(Struct, frozen=True):
     """The mask that wins among a column's tags. `place` is None for `public`, which no file defines."""
 
     mask: Mask

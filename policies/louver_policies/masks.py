@@ -2,41 +2,36 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from decimal import Decimal
 from typing import Literal
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Plain:
+
+class Plain(Struct, frozen=True):
     """A mask that takes no argument."""
 
     kind: Literal["clear", "hidden", "blank", "redact", "email", "token", "hash", "vault", "scrub"]
 
 
-@dataclass(frozen=True)
-class Constant:
+class Constant(Struct, frozen=True):
     text: str
 
 
-@dataclass(frozen=True)
-class Keep:
+class Keep(Struct, frozen=True):
     end: Literal["first", "last"]
     count: int
 
 
-@dataclass(frozen=True)
-class Bucket:
+class Bucket(Struct, frozen=True):
     width: Decimal
 
 
-@dataclass(frozen=True)
-class Truncate:
+class Truncate(Struct, frozen=True):
     unit: Literal["year", "month", "day"]
 
 
-@dataclass(frozen=True)
-class Generalize:
+class Generalize(Struct, frozen=True):
     """`ancestors` pairs each value in the hierarchy `file` with its ancestor at `level`."""
 
     file: str
@@ -44,16 +39,14 @@ class Generalize:
     ancestors: tuple[tuple[str, str], ...]
 
 
-@dataclass(frozen=True)
-class Noise:
+class Noise(Struct, frozen=True):
     """Up to `amount` either way; where `relative`, `amount` is a fraction of the value."""
 
     amount: Decimal
     relative: bool
 
 
-@dataclass(frozen=True)
-class Random:
+class Random(Struct, frozen=True):
     low: Decimal
     high: Decimal
 
@@ -63,20 +56,17 @@ FakeKind = Literal[
 ]
 
 
-@dataclass(frozen=True)
-class Fake:
+class Fake(Struct, frozen=True):
     kind: FakeKind
 
 
-@dataclass(frozen=True)
-class When:
+class When(Struct, frozen=True):
     condition: str
     then: Mask
     otherwise: Mask
 
 
-@dataclass(frozen=True)
-class Sql:
+class Sql(Struct, frozen=True):
     expression: str
 
 

@@ -2,6 +2,9 @@
 
 Nothing here depends on a store. Whether the tables exist and the masks fit their columns' types is
 checked against a catalog, in the gateway.
+
+Settings are dataclasses, which `changes` compares field by field; a field that `repr` leaves out is a secret.
+What there is one of for each table or column is a `Struct`, which is quicker to make and to compare.
 """
 
 from __future__ import annotations
@@ -13,6 +16,8 @@ from decimal import Decimal
 from fractions import Fraction
 from functools import cached_property
 from typing import TYPE_CHECKING, Literal
+
+from msgspec import Struct
 
 from louver_policies.masks import Mask
 from louver_policies.problems import Place, Problem
@@ -33,15 +38,13 @@ PUBLIC = "public"
 Action = Literal["placeholder", "redact", "refuse", "clear"]
 
 
-@dataclass(frozen=True)
-class Person:
+class Person(Struct, frozen=True):
     """Whose row this is: the column that holds their identifier."""
 
     column: str
 
 
-@dataclass(frozen=True)
-class Via:
+class Via(Struct, frozen=True):
     """Whose row this is: the person of the row in `table` whose `key` equals this row's `column`."""
 
     column: str
@@ -49,13 +52,11 @@ class Via:
     key: str
 
 
-@dataclass(frozen=True)
-class Nobody:
+class Nobody(Struct, frozen=True):
     """`person: none`: the table is about nobody."""
 
 
-@dataclass(frozen=True)
-class ColumnRule:
+class ColumnRule(Struct, frozen=True):
     name: str
     tags: tuple[str, ...]
     values: tuple[str, ...] | None
@@ -121,8 +122,7 @@ class Source:
         return tagged
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(Struct, frozen=True):
     """A condition in SQL over the table's real values and the user's attributes.
 
     In a filter by tag, `value` stands for `column`.
@@ -133,8 +133,7 @@ class Filter:
     column: str | None = None
 
 
-@dataclass(frozen=True)
-class Inherited:
+class Inherited(Struct, frozen=True):
     """Keep the rows whose `column` equals `key` in a row of `table` that passes all of `filters`."""
 
     column: str
@@ -146,8 +145,7 @@ class Inherited:
 Filters = tuple[Filter | Inherited, ...]
 
 
-@dataclass(frozen=True)
-class ColumnGrant:
+class ColumnGrant(Struct, frozen=True):
     """`tag` is the tag whose mask won, which names the key of a keyed mask; `place` is that mask's."""
 
     rule: ColumnRule
@@ -156,8 +154,7 @@ class ColumnGrant:
     place: Place
 
 
-@dataclass(frozen=True)
-class TableGrant:
+class TableGrant(Struct, frozen=True):
     """A table as a role reads it. Hidden columns are left out, and a row must pass all of `filters`."""
 
     rule: TableRule

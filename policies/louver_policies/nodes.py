@@ -13,6 +13,8 @@ from difflib import get_close_matches
 from pathlib import Path
 from typing import TypeVar
 
+from msgspec import Struct
+
 from louver_policies.problems import Place, Problem
 from louver_policies.reading import Reading
 
@@ -130,8 +132,7 @@ class Node:
         self.fail(f"expected {what}, but found {_SHAPES[type(self.value)]}")
 
 
-@dataclass(frozen=True)
-class Fields:
+class Fields(Struct, frozen=True):
     """The keys that a mapping sets. Asking for one that it lacks is a problem."""
 
     node: Node

@@ -38,7 +38,8 @@ def parse(text: str, file: str, folder: Path, findings: Findings) -> Node:
 def from_events(text: str, file: str, build: Callable[[Iterator[Event]], T]) -> T:
     """What `build` makes of the text.
 
-    libyaml is many times as fast but takes less, so ruamel has the last word on what it turns down.
+    libyaml is many times as fast, but turns down some valid YAML 1.2, such as `[::1, ::/0]`. ruamel then
+    reads the text again, and its errors are the ones reported.
     """
     if yaml.__with_libyaml__:
         with suppress(yaml.YAMLError):

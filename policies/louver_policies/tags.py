@@ -1,6 +1,6 @@
 """Reads tags, and holds every way of seeing one to its ceiling."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from louver_policies.mask_syntax import read_mask, spell
 from louver_policies.masks import CLEAR, Mask
@@ -10,8 +10,7 @@ from louver_policies.problems import Place
 from louver_policies.ranking import within
 
 
-@dataclass(frozen=True)
-class Tag:
+class Tag(Struct, frozen=True):
     name: str
     default: Mask
     at_most: Mask

@@ -2,9 +2,12 @@
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import is_dataclass
 from decimal import Decimal
 from functools import cache
+from typing import Any
+
+from msgspec import Struct
 
 # A URL may hold a password, and a hierarchy is known by its content.
 _LEFT_OUT = frozenset(
@@ -19,7 +22,7 @@ def digest(policy: object) -> str:
     def describe(value: object) -> str:
         if isinstance(value, str):
             return repr(value)
-        if is_dataclass(value):
+        if isinstance(value, Struct) or is_dataclass(value):
             kind: type = type(value)
             # Rules and masks are shared by many grants, and each is described once.
             if id(value) not in known:
@@ -39,8 +42,8 @@ def digest(policy: object) -> str:
 
 
 @cache
-def _counted(kind: type) -> list[str]:
-    return [field.name for field in fields(kind) if field.name not in _LEFT_OUT]
+def _counted(kind: Any) -> list[str]:
+    return [name for name in kind.__match_args__ if name not in _LEFT_OUT]
 
 
 def _field(owner: object, name: str) -> object:

@@ -1,4 +1,4 @@
-"""The column form of a text token, for the ASCII texts that are permuted within their own shape."""
+"""Tokens of a whole column of short ASCII texts at once. They equal what `TextTokens.one` gives singly."""
 
 from functools import cache
 from typing import Final
@@ -16,9 +16,8 @@ LONGEST: Final = 64
 # 2^53, so it is exact in floats, which numpy divides several times faster than integers.
 _GROUP: Final = 4
 _LIMB: Final = 2.0**32
-_QUADS: Final = np.array([list(map(int, f"{number:04}")) for number in range(10_000)], np.uint8).view(
-    np.uint32
-)[:, 0]
+# The four digits of each number below 10,000, a byte each, in one word.
+_QUADS: Final = np.indices((10,) * 4, np.uint8).reshape(4, -1).T.copy().view(np.uint32)[:, 0]
 
 
 @cache
@@ -38,6 +37,7 @@ def _count(chosen: Flags) -> Counts:
     total = words[:, 0].copy()
     for column in words.T[1:]:
         total += column
+    # Each byte now holds a count, and the product has their sum in its highest byte.
     counts: Counts = (total * 0x0101010101010101 >> 56).view(np.int64)
     return counts
 

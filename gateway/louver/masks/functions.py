@@ -1,4 +1,4 @@
-"""What stands between a keyed mask and a column: NULLs, padding, the vault, and the branches of `when`."""
+"""Wraps a keyed mask so that it serves a real column: NULLs, padding, the vault, the branches of `when`."""
 
 import secrets
 from collections.abc import Callable, Sequence
@@ -17,8 +17,9 @@ from louver_connectors.store import ColumnFunction
 from louver_connectors.types import FLOATS, SqlType
 from louver_connectors.values.columns import as_texts
 
-# Under the first, numpy costs more than it saves; over the second, its arrays leave the cache.
+# For fewer values than this, numpy costs more than it saves.
 _FEW: Final = 48
+# For more than this at once, its arrays no longer fit the processor's cache.
 _SLICE: Final = 16_384
 
 

@@ -2,9 +2,9 @@
 
 import hmac
 from collections.abc import Sequence
-from typing import Final
+from functools import cached_property
+from typing import TYPE_CHECKING, Final
 
-from louver.detection import Detector
 from louver.masks.digests import HASHES, StandIns
 from louver.masks.ff1 import Ff1
 from louver.masks.functions import TOKENS, AnyColumn, Branches, Padded, Tokens, Unchanged, VaultTokens
@@ -19,16 +19,24 @@ from louver_connectors.types import FLOATS
 from louver_policies.masks import HASH, SCRUB, TOKEN, VAULT, Fake, Mask, Noise, Plain, Random, When
 from louver_policies.ranking import branches
 
+if TYPE_CHECKING:
+    from louver.detection import Detector
+
 # Noise keeps its key: with a second draw for each value, the two could be averaged.
 _RENEWED: Final = ("token", "hash", "fake")
 
 
 class Keyring:
     def __init__(self, state: State, ner: str | None = None) -> None:
-        self._state = state
-        self.detector = Detector(ner=ner)
+        self._state, self._ner = state, ner
         self._functions: dict[KeyedMask, ColumnFunction] = {}
         self._tokens: dict[tuple[str, str], Tokens] = {}
+
+    @cached_property
+    def detector(self) -> "Detector":
+        from louver.detection import Detector
+
+        return Detector(ner=self._ner)
 
     def function(self, keyed: KeyedMask) -> ColumnFunction:
         """From what the store returns to what the role sees, both in PostgreSQL's text form.

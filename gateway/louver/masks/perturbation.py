@@ -123,6 +123,7 @@ class ExactPerturbation:
         return from_units(min(max(units, self._range[0]), self._range[1]) if self._range else units, scale)
 
     def many(self, values: pa.StringArray) -> pa.StringArray:
+        """In numpy where all of the arithmetic fits 64 bits, and otherwise value by value."""
         scale, singly = self._scale, one_by_one(self.one)
         if scale is None or not 0 <= scale <= _DIGITS or lengths_of(values).max() > LONGEST:
             return singly(values)

@@ -1,8 +1,13 @@
 """The mask `scrub`: free text with each piece of personal data replaced by its kind, as `[name]`."""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import pyarrow as pa
 
-from louver.detection import Detector, Span
+if TYPE_CHECKING:
+    from louver.detection import Detector, Span
 
 
 class Scrubbed:

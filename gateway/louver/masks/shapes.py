@@ -29,8 +29,6 @@ _SCRIPTS: Final = {
     "Hangul": ((0xAC00, 0xD7A3),),
 }
 _PREFIXES: Final = re.compile(f"^(?:{FILLER}++{MARK})++")
-
-
 _REMEMBERED: Final = 1 << 13
 
 

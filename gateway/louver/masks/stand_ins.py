@@ -1,6 +1,6 @@
 """What each kind of `fake` is made of. Changing a list changes the stand-ins that users have seen.
 
-Addresses use domains, and phones numbers, that are set aside for examples.
+Emails and phone numbers lie in the domains and ranges that are set aside for examples.
 """
 
 from collections.abc import Mapping
@@ -10,11 +10,11 @@ from louver_policies.masks import FakeKind
 
 
 def _words(text: str, form: str = "{}") -> tuple[str, ...]:
-    return tuple(form.format(word) for word in text.split())
+    return tuple(map(form.format, text.split()))
 
 
 def _numbers(start: int, stop: int, form: str = "{}") -> tuple[str, ...]:
-    return tuple(form.format(number) for number in range(start, stop))
+    return tuple(map(form.format, range(start, stop)))
 
 
 _FIRST: Final = """

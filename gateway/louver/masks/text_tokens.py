@@ -42,7 +42,7 @@ _SEPARATORS: Final = bytes(code for code in range(128) if not chr(code).isalnum(
 
 
 def _guest(host: str) -> str | None:
-    """The short text that these eight digits stand for: all that follows a leading 1."""
+    """The short text that these eight digits stand for, if any. `042` is enciphered as `00001042`."""
     digits = host.lstrip("0")
     return digits[1:] if digits.startswith("1") and 1 < len(digits) <= _SHORT + 1 else None
 
