@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from louver.errors import FORBIDDEN, Refusal
+from louver.sql.literals import list_text
 from louver.sql.tree import Parameter
-from louver_connectors.values.nested import Array, array_text
 
 Attributes = Mapping[str, str | tuple[str, ...]]
 
@@ -17,7 +17,7 @@ def attribute_text(parameter: Parameter, attributes: Attributes) -> str:
         )
     values = [value] if isinstance(value, str) else list(value)
     if parameter.type.element:
-        return array_text(Array([(len(values), 1)] if values else [], list(values)))
+        return list_text(values)
     if len(values) != 1:
         hint = f"To allow a list, the policy can say: = any(:{parameter.key})"
         raise Refusal(

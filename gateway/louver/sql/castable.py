@@ -1,4 +1,7 @@
-"""Patterns that every engine matches alike, for text that every engine casts alike."""
+"""For each type, a pattern of the texts that every engine casts to the same value without an error.
+
+The patterns use only syntax that all of the engines' regular expressions share.
+"""
 
 from typing import Final
 

@@ -1,13 +1,36 @@
-"""A plan in words."""
+"""EXPLAIN: its syntax, and a plan in words. A role is told nothing that names what it cannot see."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
+from louver.errors import UNSUPPORTED, Refusal
 from louver.sql.dialects.writer import HOLE
 from louver.sql.fitting import VisibleTable, is_authored
+from louver.sql.lexing import Lexeme
 from louver.sql.plan import Plan, Written
 from louver.sql.tree import Parameter
 from louver_policies.grants import filter_text
 from louver_policies.mask_syntax import spell
+
+
+def explain_words(lexemes: Sequence[Lexeme]) -> int:
+    """How many lexemes EXPLAIN and its options take."""
+    if lexemes[0][:2] != ("word", "explain"):
+        return 0
+    words = [lexeme.text for lexeme in lexemes]
+    count = 1
+    if words[1] == "(" and words[2] not in ("select", "with", "values", "table", "(") and ")" in words:
+        count = words.index(")") + 1
+    while words[count] in ("analyze", "analyse", "verbose"):
+        count += 1
+    for word, value in pairwise(words[1 : count + 1]):
+        if word in ("analyze", "analyse") and value not in ("false", "off", "0"):
+            raise Refusal(
+                UNSUPPORTED, "EXPLAIN ANALYZE is not supported", "Plain EXPLAIN shows Louver's plan."
+            )
+        if word == "format" and value != "text":
+            raise Refusal(UNSUPPORTED, "EXPLAIN gives only text")
+    return count
 
 
 def rules(tables: Sequence[VisibleTable], *, for_author: bool) -> list[str]:

@@ -9,7 +9,7 @@ from difflib import get_close_matches
 from functools import cached_property
 
 from msgspec import Struct
-from msgspec.structs import astuple
+from msgspec.structs import astuple, replace
 
 from louver.errors import FORBIDDEN, NO_COLUMN, Refusal
 from louver.masks.columns import Misfit, mask_column
@@ -29,16 +29,7 @@ from louver_connectors.store import DialectName
 from louver_connectors.types import TEXT, UNKNOWN, SqlType
 from louver_policies import masks
 from louver_policies.masks import CLEAR, Mask, Sql, When
-from louver_policies.model import (
-    ColumnGrant,
-    Filter,
-    Inherited,
-    Nobody,
-    Person,
-    Source,
-    TableGrant,
-    Via,
-)
+from louver_policies.model import ColumnGrant, Filter, Inherited, Nobody, Person, Source, TableGrant, Via
 from louver_policies.problems import Place, Problem
 
 # Looking for a near miss costs time in the number of names, so a flood of problems gets none.
@@ -104,13 +95,16 @@ class VisibleTable(Struct, frozen=True):
     @property
     def key(self) -> tuple[int, ...]:
         """The positions of the primary key's columns, if the role can tell rows apart by them."""
+        return self.distinguishing(next((index.columns for index in self.store.indexes if index.primary), ()))
+
+    def distinguishing(self, stored: Sequence[str | None]) -> tuple[int, ...]:
+        """The positions of these columns of the store; none unless each keeps different values different."""
         usable = {
             column.stored.name: position
             for position, column in enumerate(self.columns)
             if column.clear or (column.keyed and column.keyed.keeps_equality)
         }
-        key = next((index.columns for index in self.store.indexes if index.primary), (None,))
-        return tuple(usable[name] for name in key if name) if set(key) <= set(usable) else ()
+        return tuple(usable[name] for name in stored if name) if set(stored) <= usable.keys() else ()
 
 
 class _Unfit(Exception):
@@ -146,6 +140,8 @@ def _parts(mask: Mask) -> Iterator[Mask]:
 
 @dataclass(frozen=True)
 class Fitting:
+    """Fits tables to one source. A column that does not fit is left out, and noted in `problems`."""
+
     source: Source
     names: StoreNames
     dialect: DialectName
@@ -236,13 +232,13 @@ class Fitting:
 
     def masked(self, scan: Scan, real: Column, granted: ColumnGrant, table: TableGrant) -> VisibleColumn:
         stored, name = scan.table.columns[real.index], granted.rule.name
+        clear = VisibleColumn(name, granted, stored, real, False, self.names.collation_may_fail(stored))
         if granted.mask == CLEAR:
-            return VisibleColumn(name, granted, stored, real, False, self.names.collation_may_fail(stored))
+            return clear
         case = (id(granted.mask), granted.tag, *astuple(stored)[1:])
         if case in self._bound:
             other, value = self._bound[case]
-            value = substitute(value, lambda node: real if node == other else None)
-            return VisibleColumn(name, granted, stored, value, False, self.names.collation_may_fail(stored))
+            return replace(clear, value=substitute(value, lambda node: real if node == other else None))
         row_key = self.row_key(scan, table)
         try:
             masked = mask_column(
@@ -269,7 +265,7 @@ class Fitting:
             ) from None
         if not (is_authored(granted.mask) or is_per_row(granted.mask)):
             self._bound[case] = real, value
-        return VisibleColumn(name, granted, stored, value, may_fail, self.names.collation_may_fail(stored))
+        return replace(clear, value=value, may_fail=may_fail)
 
     def capped_in(self, value: Expr, scan: Scan) -> str | None:
         """A column under a ceiling, which a mask of another tag must not hand out."""

@@ -23,7 +23,8 @@ class Lexeme(NamedTuple):
 NUMBER = r"(?:[0-9]+\.?[0-9]*+|\.[0-9]++)(?:[eE][+-]?[0-9]++)?"
 STRING = r"'(?:[^']++|'')*+'"
 QUOTED = r'"(?:[^"]++|"")*+"'
-_LETTER = r"A-Za-z_\x80-\U0010ffff"
+# A-Z, a-z, the underscore and all beyond ASCII. Written as a range up to U+10FFFF, it is slow to compile.
+_LETTER = r"[^\x00-@\[-^`{-\x7f]"
 # Two strings are one if only space with a line break stands between them.
 _BREAK = r"[ \t\f]*+(?:--[^\n\r]*+)?[\n\r](?:[ \t\n\r\f]++|--[^\n\r]*+)*+"
 _ESCAPED = r"'(?:[^'\\]++|''|\\.)*+'"
@@ -34,14 +35,14 @@ _LEXEME = re.compile(
       | (?P<unclosed>[eE]')
       | (?P<unicode>[uU]&['"])
       | (?P<string>[nN]?{STRING}(?:{_BREAK}{STRING})*+)
-      | (?P<word>[{_LETTER}][{_LETTER}0-9$]*+)
-      | (?P<number>(?>{NUMBER}))(?![{_LETTER}])
+      | (?P<word>{_LETTER}(?:{_LETTER}++|[0-9$])*+)
+      | (?P<number>(?>{NUMBER}))(?!{_LETTER})
       | (?P<mark>::|:=|[(),;:\[\]]|\.(?![0-9]))
       | (?P<comment>/\*)
       | (?P<operator>(?:(?!--|/\*)[-+*/<>=~!@\#%^&|`?]){{1,63}})
       | (?P<quoted>{QUOTED})
       | (?P<parameter>\$[0-9]{{1,9}}+)
-      | (?P<dollar>\$(?:[{_LETTER}][{_LETTER}0-9]*+)?\$)
+      | (?P<dollar>\$(?:{_LETTER}(?:{_LETTER}|[0-9])*+)?\$)
       | (?P<end>\Z)
       | (?P<stray>\w+|.)
     )""",
@@ -105,6 +106,17 @@ def lex(sql: str) -> list[Lexeme]:
             raise Refusal(SYNTAX, f'syntax error at or near "{text[:40]}"')
         lexemes.append(Lexeme(kind, text, start, position))
     return [*lexemes, Lexeme("end", "", len(sql), len(sql))]
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def syntax_error(sql: str, lexeme: Lexeme | None) -> Refusal:
+    """At that lexeme, or at the end."""
+    if lexeme is None or lexeme.kind == "end":
+        return Refusal(SYNTAX, "syntax error at end of input")
+    return Refusal(SYNTAX, f'syntax error at or near "{sql[lexeme.start : lexeme.end][:MAX_NAME_BYTES]}"')
 
 
 def _clip(name: str) -> str:

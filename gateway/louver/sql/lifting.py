@@ -11,8 +11,8 @@ from collections.abc import Callable, Sequence
 
 from louver.sql.lexing import NUMBER, QUOTED, STRING, Lexeme
 
-# Larger statements are cached by their exact text.
-MAX_LIFTED = 500
+# Programs commonly look up keys a thousand at a time. Pieces past this many stay part of a statement's text.
+MAX_LIFTED = 2000
 
 # The look-ahead lets the regular expression engine skip quickly to where a piece can begin.
 _PIECE = re.compile(

@@ -21,6 +21,7 @@ WRITES = frozenset(
     """alter analyse analyze call checkpoint cluster comment create delete do drop grant import insert load
     lock merge reassign refresh reindex revoke security truncate update vacuum""".split()  # noqa: SIM905
 )
+_MAY_WRITE = WRITES | {"into", "for"}
 _READS = frozenset({"select", "with", "values", "table", "("})
 _DIALECT = Postgres()
 
@@ -49,9 +50,9 @@ def parse(sql: str, lexemes: Sequence[Lexeme] | None = None) -> Parsed:
 @lru_cache(maxsize=4096)
 def parse_expression(sql: str) -> Parsed:
     """One expression from a policy or from Louver's own code, in which `:name` is a placeholder."""
-    lexemes = lex(sql)
-    refuse_writes([Lexeme("word", "select", 0, 0), *lexemes])
-    select, types = _parse(Respelling(sql, [Lexeme("word", "select", 0, 0), *lexemes], attributes=True))
+    lexemes = [Lexeme("word", "select", 0, 0), *lex(sql)]
+    refuse_writes(lexemes)
+    select, types = _parse(Respelling(sql, lexemes, attributes=True))
     if len(select.expressions) != 1 or sum(map(bool, select.args.values())) != 1:
         raise Refusal(SYNTAX, "one expression is expected here")
     return Parsed(select.expressions[0], types)
@@ -60,19 +61,23 @@ def parse_expression(sql: str) -> Parsed:
 def refuse_writes(lexemes: Sequence[Lexeme]) -> None:
     """Gives writes their own error. They could not be planned anyway, as no tree can express one."""
     words = [";", *(text if kind in ("word", "mark") else "" for kind, text, _, _ in lexemes), ""]
-    for position in range(1, len(words) - 1):
+    for position in (position for position, word in enumerate(words) if word in _MAY_WRITE):
         before, word, after = words[position - 1 : position + 2]
         if before in (".", "as"):
             continue
-        if word in WRITES and (before == ";" or (before in "()" and before and _changes(words, position))):
-            what = word.upper()
+        if word in WRITES and (before == ";" or (before in ("(", ")") and _changes(words, position))):
+            what = word
         elif word == "into":
             what = "SELECT INTO"
         elif word == "for" and (after in ("update", "share") or "key" in words[position + 1 : position + 3]):
             what = "SELECT FOR UPDATE"
         else:
             continue
-        raise Refusal(WRITE, f"cannot execute {what}: Louver only reads")
+        raise refused_write(what)
+
+
+def refused_write(what: str) -> Refusal:
+    return Refusal(WRITE, f"cannot execute {what.upper()}: Louver only reads")
 
 
 def _changes(words: list[str], position: int) -> bool:

@@ -1,40 +1,53 @@
-"""From a bound query to a plan. The order of the steps is written here and nowhere else.
+"""From a bound query to a plan. The order of the steps in `steps/` is written here and nowhere else.
+
+1. `REWRITES` turn the whole query into one over the store's real tables.
+2. The store is offered all of it or, failing that, the parts that `Placement` picks. Each goes through
+   `mark_scans` and `defer_masks`, and is then written in the store's dialect.
+3. What is left goes through `state_collations`, and is written for the embedded engine.
 
 A plan is a frozen value that holds no key and no user's values, so it can be cached and explained.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from msgspec import Struct
 
 from louver.errors import TOO_BIG, UNSUPPORTED, Refusal
 from louver.masks.keyed import KeyedMask
-from louver.sql.barriers import add_barriers
-from louver.sql.binding import MAX_PARAMETERS
-from louver.sql.collations import state_collations
+from louver.sql.binding import MAX_PARAMETERS, refusing_deep_trees
 from louver.sql.dialects import writer_for
 from louver.sql.dialects.writer import HOLE, OWN, Untranslatable, Writer
 from louver.sql.failure import can_fail
 from louver.sql.fitting import VisibleTable
-from louver.sql.indexes import mark_scans
-from louver.sql.masking import apply_masks
-from louver.sql.placement import Placement
-from louver.sql.simplify import drop_unused_columns, inline_ctes
-from louver.sql.tokens import LooksInside, defer_masks
-from louver.sql.tree import Call, Constant, Local, Node, Parameter, Query, Scan, Select, Visible, With
+from louver.sql.steps.add_barriers import add_barriers
+from louver.sql.steps.apply_masks import apply_masks
+from louver.sql.steps.defer_masks import LooksInside, defer_masks
+from louver.sql.steps.drop_unused_columns import drop_unused_columns
+from louver.sql.steps.fill_in_values import fill_in_attributes, fill_in_values, with_values
+from louver.sql.steps.inline_ctes import inline_ctes
+from louver.sql.steps.mark_scans import mark_scans
+from louver.sql.steps.place_parts import Placement
+from louver.sql.steps.state_collations import state_collations
+from louver.sql.steps.task import Known, Purpose, Task
+from louver.sql.tree import Call, Constant, Local, Node, Parameter, Query, Scan, Select, Visible
 from louver.sql.view import View
-from louver.sql.walk import substitute, walk
+from louver.sql.walk import find, walk
 from louver_connectors.store import StoreQuery
 from louver_connectors.types import SqlType
 
-# `rows` is masked SQL. `apart` is the same with each table fetched by itself, so that nothing that
-# can fail runs in the store. `totals` is for a caller whose query cannot fail and shows no row's
-# order, and must run whole in the store.
-Purpose = Literal["rows", "apart", "totals"]
+__all__ = ["Fetch", "Plan", "Planning", "Purpose", "Written", "tables_of", "with_values"]
+
+REWRITES = (
+    fill_in_values,
+    inline_ctes,
+    add_barriers,
+    apply_masks,
+    drop_unused_columns,
+    fill_in_attributes,
+)
 
 
 class Written(Struct, frozen=True):
@@ -88,28 +101,17 @@ class Planning:
             self.timezone, self.view.catalog.collation
         )
 
-    def plan(
-        self,
-        query: Query,
-        purpose: Purpose = "rows",
-        known: Callable[[Parameter], Constant | None] | None = None,
-    ) -> Plan:
-        """`known` gives the values of those parameters that this plan may depend on."""
+    @refusing_deep_trees()
+    def plan(self, query: Query, purpose: Purpose = "rows", known: Known | None = None) -> Plan:
         nodes = walk(query)
         tables = tables_of(nodes, self.view)
         quiet = purpose == "totals" or any(table.fails_on_real_values for table in tables)
         # One of the store's own functions may read any table, and quote it in an error.
         quiet |= any(type(node) is Call and node.name.startswith(OWN) for node in nodes)
         held = tuple({node.name: None for node in nodes if type(node) is Local})
-        if known:
-            query = with_values(query, known)
-        if any(type(node) is With for node in nodes):
-            query = inline_ctes(query)
-        if purpose != "totals" and any(table.hides_rows for table in tables):
-            query = add_barriers(query, self.view, writer_for(self.view.dialect).keeps_order_of_steps)
-        query = drop_unused_columns(apply_masks(query, self.view))
-        if known and self.view.attributes:
-            query = with_values(query, known)
+        task = Task(self.view, purpose, known)
+        for step in REWRITES:
+            query = step(query, task)
         obstacles: list[Exception] = []
 
         def fetch(part: Query) -> Fetch | None:
@@ -128,7 +130,7 @@ class Planning:
         placement = Placement(fetch)
         local = placement.place_parts(query)
         try:
-            if any(type(node) is Scan for node in walk(local)):
+            if find(local, Scan):
                 raise obstacles[-1]
             finish = _written(state_collations(local, placement.fetched), self.writer(local=True))
         except (LooksInside, Untranslatable) as obstacle:
@@ -175,20 +177,11 @@ def _reads_one_table(query: Query) -> bool:
     return isinstance(query, Select) and isinstance(query.source, Scan)
 
 
-def with_values(query: Query, known: Callable[[Parameter], Constant | None]) -> Query:
-    def value(node: Node) -> Node | None:
-        return known(node) if type(node) is Parameter else None
-
-    return substitute(query, value)
-
-
 def _written(query: Query, writer: Writer) -> Written:
     sql = writer.statement(query)
     parameters = tuple(writer.parameters)
     if len(parameters) > MAX_PARAMETERS:
         raise Refusal(TOO_BIG, f"a statement can hold at most {MAX_PARAMETERS:,} tokens and parameters")
     types = tuple(parameter.type for parameter in parameters) if writer.takes_parameters else ()
-    scans = [node for node in walk(query) if type(node) is Scan]
-    return Written(
-        StoreQuery(sql, types, any(s.avoid or s.table.kind == "view" for s in scans)), parameters, query.types
-    )
+    physical_order = any(scan.avoid or scan.table.kind == "view" for scan in find(query, Scan))
+    return Written(StoreQuery(sql, types, physical_order), parameters, query.types)

@@ -15,8 +15,8 @@ from typing import NamedTuple
 from sqlglot.dialects.postgres import Postgres
 from sqlglot.tokenizer_core import Token, TokenType
 
-from louver.errors import SYNTAX, TOO_DEEP, UNSUPPORTED, Refusal
-from louver.sql.lexing import Lexeme
+from louver.errors import TOO_DEEP, UNSUPPORTED, Refusal
+from louver.sql.lexing import Lexeme, syntax_error
 
 MAX_NESTING = 100
 # sqlglot tries both readings of each JOIN that still waits for its ON.
@@ -82,7 +82,7 @@ class _Level:
 
 @dataclass
 class Respelling:
-    """`types` is what the TYPE names count into. With `attributes`, `:name` is a user's attribute."""
+    """The number after TYPE is a position in `types`. With `attributes`, `:name` is a user's attribute."""
 
     sql: str
     lexemes: list[Lexeme]
@@ -123,8 +123,7 @@ class Respelling:
             raise self.error(lexeme)
 
     def error(self, lexeme: Lexeme) -> Refusal:
-        near = f'or near "{self.sql[lexeme.start : lexeme.end][:60]}"'
-        return Refusal(SYNTAX, f"syntax error at {'end of input' if lexeme.kind == 'end' else near}")
+        return syntax_error(self.sql, lexeme)
 
     def _emit(self, kind: TokenType, text: str, lexeme: Lexeme | None = None) -> None:
         """Only a token that stands for exactly its lexeme has a position."""
@@ -150,7 +149,7 @@ class Respelling:
         return not text or text in (")", "]")
 
     def _name(self, lexeme: Lexeme) -> None:
-        word, before, after = self._syntax(-1), self._syntax(-2), self._syntax()
+        word, before, after = self._words[self._at - 1], self._words[self._at - 2], self._words[self._at]
         if before == "." or (before == "as" and word not in ("materialized", "not")):
             word = ""
         if word in ("values", "cube", "rollup") and after != "(":
@@ -260,6 +259,9 @@ class Respelling:
         name = self._type_name()
         if name is None:
             raise self.error(self.lexemes[self._at])
+        self._emit_type(name)
+
+    def _emit_type(self, name: TypeName) -> None:
         self._emit(TokenType.IDENTIFIER, f"{TYPE}{len(self.types)}")
         self.types.append(name)
 
@@ -331,5 +333,4 @@ class Respelling:
     def _typed(self, text: str, name: TypeName, lexeme: Lexeme | None = None) -> None:
         self._emit(TokenType.STRING, text, lexeme)
         self._emit(TokenType.DCOLON, "::")
-        self._emit(TokenType.IDENTIFIER, f"{TYPE}{len(self.types)}")
-        self.types.append(name)
+        self._emit_type(name)

@@ -8,14 +8,12 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from louver.sql.failure import can_fail
-from louver.sql.staging import last_values, map_last_values
+from louver.sql.staging import last_nodes, map_last_values
 from louver.sql.tree import (
     Aggregate,
     Call,
     Cast,
-    Column,
     Constant,
-    Derived,
     Expr,
     Node,
     Parameter,
@@ -25,7 +23,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import new_id, outer_columns, substitute, walk
+from louver.sql.walk import outer_columns, select_all, substitute
 from louver_connectors.types import FLOAT8, FLOATS, INT8, INTEGERS, STRINGS, TEXT, SqlType
 
 # Secret, but no key: the store that receives it holds the real values anyway.
@@ -41,7 +39,8 @@ _HASHED = STRINGS | INTEGERS | {"uuid", "date", "numeric"}
 _TWINNED = FLOATS | {"numeric", "interval", "bpchar", "jsonb", "numrange", "record"}
 _RANDOM = SortKey(Call(FLOAT8, "random", ()))
 
-# Says of a value that the query may have given it twins. Of those, the store keeps the first or last.
+# Whether the query may compute twins of a value: equal values that look different. Which of them a store
+# keeps depends on the order of its rows.
 Twinned = Callable[[Expr], bool]
 
 
@@ -52,8 +51,7 @@ def has_twins(type: SqlType) -> bool:
 
 def depends_on_order(select: Select, twinned: Twinned, sorts_aggregates: bool) -> bool:
     """Whether what a query computes can depend on the order of its input, even once it is `steadied`."""
-    values = (*last_values(select), *([select.having] if select.having else ()))
-    for node in (node for value in values for node in walk(value, subqueries=False)):
+    for node in last_nodes(select):
         by_rows = isinstance(node, Window) and (
             node.name in _POSITIONAL or (node.frame and node.frame.unit == "rows")
         )
@@ -131,10 +129,10 @@ def _identity(select: Select) -> Sequence[Expr]:
 def _around(
     inner: Query, order: Sequence[tuple[int, SortKey]], limits: Select, width: int | None = None
 ) -> Select:
-    source = Derived(new_id(), inner)
-    columns = tuple(Column(type, source.id, index) for index, type in enumerate(inner.types))
+    whole = select_all(inner)
+    columns = whole.outputs
     keys = (*(replace(key, value=columns[position]) for position, key in order), *_keys(columns))
-    return Select(columns[:width], source, order=keys, limit=limits.limit, offset=limits.offset)
+    return Select(columns[:width], whole.source, order=keys, limit=limits.limit, offset=limits.offset)
 
 
 def _keys(values: Sequence[Expr]) -> tuple[SortKey, ...]:

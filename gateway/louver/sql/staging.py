@@ -5,12 +5,29 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from louver.sql.tree import Aggregate, Call, Column, Constant, Derived, Expr, Keyed, Node, Query, Select
-from louver.sql.walk import TRUE, N, conjoin, conjuncts, id_of, leaves, new_id, outer_columns, substitute
+from louver.sql.walk import (
+    TRUE,
+    N,
+    conjoin,
+    conjuncts,
+    id_of,
+    leaves,
+    new_id,
+    outer_columns,
+    substitute,
+    walk,
+)
 
 
 def last_values(select: Select) -> tuple[Expr, ...]:
     """What a SELECT computes once its rows are joined, filtered and grouped."""
     return (*select.outputs, *select.distinct_on, *(key.value for key in select.order))
+
+
+def last_nodes(select: Select) -> list[Node]:
+    """The nodes of its `last_values` and of its HAVING, without those of subqueries."""
+    values = filter(None, (*last_values(select), select.having))
+    return [node for value in values for node in walk(value, subqueries=False)]
 
 
 def map_last_values(select: Select, change: Callable[[Expr], Expr]) -> Select:

@@ -14,9 +14,7 @@ from louver.sql.walk import new_id
 from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
 from louver_connectors.store import DialectName
 from louver_connectors.types import SqlType
-from louver_policies.model import (
-    Source,
-)
+from louver_policies.model import Source
 
 TableKey = tuple[str, str]
 

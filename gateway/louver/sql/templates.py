@@ -1,27 +1,31 @@
-"""A statement that is bound and, where one plan serves for all its values, planned; and a cache of them."""
+"""From a statement's text to a template: lexed, parsed, bound, traced for the guard and then planned.
+
+A template serves every statement that differs from its own only in the constants that it lifted out.
+The cache of them is bounded.
+"""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import pairwise
 from typing import Literal
 
 from msgspec import Struct
 
 from louver.errors import UNSUPPORTED, Refusal
 from louver.sql.attributes import Attributes, attribute_text
-from louver.sql.binding import BoundQuery, bind
+from louver.sql.binding import BoundQuery, bind, refusing_deep_trees
+from louver.sql.explaining import explain_words
+from louver.sql.exposure.readings import Reading, readings
 from louver.sql.fitting import VisibleTable
-from louver.sql.lexing import MAX_STATEMENT, Lexeme, lex
+from louver.sql.lexing import MAX_STATEMENT, lex
 from louver.sql.lifting import Shape, constant_starts, lift, value_of, without_constants
 from louver.sql.names import LOOK_UPS, MARGIN, RoleNames
 from louver.sql.parsing import Parsed, parse
 from louver.sql.plan import Fetch, Plan, Planning, tables_of
-from louver.sql.reading import Reading, readings
 from louver.sql.system.catalog import SystemCatalog
 from louver.sql.system.erasing import erase
 from louver.sql.tree import Call, Constant, Parameter, Query
@@ -32,7 +36,7 @@ from louver_connectors.types import TEXT, SqlType
 MAX_CACHED = 500_000
 MAX_RECORDED = 4000
 
-# What takes rows away, as the gateway's engine is given it. In the store, it makes a fetch smaller.
+# The clauses that drop rows. Each one that is left to the gateway means that more rows are fetched.
 _SHRINKING = re.compile(r"\b(?:WHERE|JOIN|LIMIT)\b")
 
 Declared = tuple[SqlType | None, ...]
@@ -41,6 +45,9 @@ Declared = tuple[SqlType | None, ...]
 class Field(Struct, frozen=True):
     name: str
     type: SqlType
+
+
+_EXPLAINED = (Field("QUERY PLAN", TEXT),)
 
 
 @dataclass(eq=False, slots=True)
@@ -93,11 +100,13 @@ class Templates:
         return self._cached.get((key, *[pieces[number] for number in fixed]) if fixed else key), pieces
 
     def keep(self, sql: str, declared: Declared, template: Template) -> None:
+        if len(sql) > MAX_CACHED // 4:
+            return
         shape, pieces = lift(sql)
         key = (shape, declared)
         fixed = tuple(number for number in range(len(pieces)) if number not in template.lifted)
         # Which pieces are lifted can itself depend on one that is not, such as a quoted name.
-        if self._fixed.setdefault(key, fixed) != fixed or len(sql) > MAX_CACHED // 4:
+        if self._fixed.setdefault(key, fixed) != fixed:
             return
         self._cached[(key, *[pieces[number] for number in fixed]) if fixed else key] = template
         self._size += len(sql)
@@ -106,19 +115,13 @@ class Templates:
             self._fixed.clear()
             self._size = 0
 
+    @refusing_deep_trees()
     def make(self, sql: str, declared: Declared = ()) -> Template:
         lexemes = lex(sql)
-        skipped = _explain_words(lexemes)
-        parsed = parse(sql, lexemes[skipped:])
+        skipped = explain_words(lexemes)
         starts = {} if skipped else constant_starts(sql, lexemes)
-        try:
-            bound = self._bind(parsed, declared, starts)
-        except Refusal:
-            # Two constants that must be equal, as in SELECT and GROUP BY, are not once they are parameters.
-            if not starts:
-                raise
-            bound = self._bind(parsed, declared, {})
-        nodes = list(walk(bound.query))
+        bound = self._bind(parse(sql, lexemes[skipped:]), declared, starts)
+        nodes = walk(bound.query)
         tables = tables_of(nodes, self.planning.view)
         calls = {node.name for node in nodes if type(node) is Call}
         private = any(table.private for table in tables)
@@ -126,58 +129,61 @@ class Templates:
             raise Refusal(
                 UNSUPPORTED, f"{MARGIN} applies only to private statistics, and this query is exact"
             )
-        fields = (
-            tuple(map(Field, bound.names, bound.query.types)) if not skipped else (Field("QUERY PLAN", TEXT),)
-        )
-        lifted = frozenset(
-            int(node.key) for node in nodes if type(node) is Parameter and node.origin == "literal"
-        )
-        recorded = without_constants(sql, lexemes)[:MAX_RECORDED]
-        kind: Literal["rows", "statistics"] = "statistics" if private else "rows"
         ways = readings(bound.query, self.planning.view) if tables and not (private or skipped) else iter(())
-        reading = next(ways, Reading(bound.query))
         template = Template(
-            kind,
-            bool(skipped),
-            declared,
-            bound,
-            fields,
-            tables,
-            recorded,
-            lifted,
-            bool(calls & LOOK_UPS),
-            reading,
+            kind="statistics" if private else "rows",
+            explain=bool(skipped),
+            declared=declared,
+            bound=bound,
+            fields=_EXPLAINED if skipped else tuple(map(Field, bound.names, bound.query.types)),
+            tables=tables,
+            recorded=without_constants(sql, lexemes)[:MAX_RECORDED],
+            lifted=frozenset(int(n.key) for n in nodes if type(n) is Parameter and n.origin == "literal"),
+            looks_up=bool(calls & LOOK_UPS),
+            reading=next(ways, Reading(bound.query)),
         )
-        if not private and not template.looks_up:
-            varies = bool(lifted or bound.parameter_types)
-            if reading.query is not bound.query:
-                with suppress(Refusal):
-                    template.plan = self._general_plan(reading.query, varies)
-                if template.plan is None or template.plan.finish:
-                    template.plan = None
-                    template.reading = self._least_hindering(sql, bound.query, [reading, *ways])
-            template.plan = template.plan or self._general_plan(template.reading.query, varies)
+        if not (private or template.looks_up):
+            self._add_plan(template, sql, ways)
         if (plan := template.plan) and not plan.finish and tables and not skipped:
             template.only_fetch = plan.fetches[""]
         return template
 
     def _bind(self, parsed: Parsed, declared: Declared, starts: Mapping[int, int]) -> BoundQuery:
         names = RoleNames(self.planning.view, self.catalog, self.path)
-        bound = bind(parsed, names, declared, starts)
+        try:
+            bound = bind(parsed, names, declared, starts)
+        except Refusal:
+            # Two constants that must be equal, as in SELECT and GROUP BY, are not once they are parameters.
+            if not starts:
+                raise
+            return self._bind(parsed, declared, {})
         return bound._replace(query=erase(bound.query)) if names.used_catalog else bound
 
+    def _add_plan(self, template: Template, sql: str, other_ways: Iterable[Reading]) -> None:
+        """Where the store cannot run the template's reading whole, one of the `other_ways` may replace it."""
+        query, reading = template.bound.query, template.reading
+        varies = bool(template.lifted or template.bound.parameter_types)
+        if reading.query is not query:
+            with suppress(Refusal):
+                if (plan := self._general_plan(reading.query, varies)) and not plan.finish:
+                    template.plan = plan
+                    return
+            template.reading = self._least_hindering(sql, query, [reading, *other_ways])
+        template.plan = self._general_plan(template.reading.query, varies)
+
     def _general_plan(self, query: Query, varies: bool) -> Plan | None:
-        """With the values known, more may run in the store; so a plan without them must run there whole."""
+        """One plan for all values. None if the gateway would use one, as the store might once it is known."""
         try:
             plan = self.planning.plan(query, known=self.attribute if self.attributes is not None else None)
         except Refusal:
             if varies:
                 return None
             raise
-        return None if varies and plan.finish else plan
+        left = plan.finish.parameters if plan.finish else ()
+        return None if any(each.origin in ("client", "literal") for each in left) else plan
 
     def _least_hindering(self, sql: str, query: Query, ways: Sequence[Reading]) -> Reading:
-        """The first way whose marks keep no work from the store that the query alone would give it."""
+        """The first way that leaves the gateway no more work than the query without marks would."""
         pieces = lift(sql)[1]
 
         def known(parameter: Parameter) -> Constant | None:
@@ -199,23 +205,3 @@ class Templates:
         if parameter.origin != "attribute" or self.attributes is None:
             return None
         return Constant(parameter.type, attribute_text(parameter, self.attributes))
-
-
-def _explain_words(lexemes: Sequence[Lexeme]) -> int:
-    """How many lexemes EXPLAIN and its options take."""
-    if lexemes[0][:2] != ("word", "explain"):
-        return 0
-    words = [lexeme.text for lexeme in lexemes]
-    count = 1
-    if words[1] == "(" and words[2] not in ("select", "with", "values", "table", "(") and ")" in words:
-        count = words.index(")") + 1
-    while words[count] in ("analyze", "analyse", "verbose"):
-        count += 1
-    for word, value in pairwise(words[1 : count + 1]):
-        if word in ("analyze", "analyse") and value not in ("false", "off", "0"):
-            raise Refusal(
-                UNSUPPORTED, "EXPLAIN ANALYZE is not supported", "Plain EXPLAIN shows Louver's plan."
-            )
-        if word == "format" and value != "text":
-            raise Refusal(UNSUPPORTED, "EXPLAIN gives only text")
-    return count

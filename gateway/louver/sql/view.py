@@ -10,22 +10,12 @@ import re
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 
-from louver.sql.fitting import (
-    Fitting,
-    VisibleTable,
-    authored_sql,
-    unreadable,
-)
+from louver.sql.fitting import Fitting, VisibleTable, authored_sql, unreadable
 from louver.sql.lazy import Lazy
 from louver.sql.stored import StoreNames, TableKey, key_of, store_names
 from louver_connectors.catalog import Catalog
 from louver_connectors.store import DialectName
-from louver_policies.model import (
-    Role,
-    Source,
-    TableGrant,
-    TableRule,
-)
+from louver_policies.model import Role, Source, TableGrant, TableRule
 from louver_policies.problems import Problem
 
 _ATTRIBUTE = re.compile(r"(?<!:):(?!:)(\w*)")
@@ -86,7 +76,7 @@ class View:
     @property
     def problems(self) -> Sequence[Problem]:
         """Those of every table. They fail a check."""
-        len(self.tables)
+        len(self.tables)  # Counting the tables fits them all.
         return self.met
 
     @cached_property

@@ -1,4 +1,4 @@
-"""Reading and rebuilding trees, whatever their nodes are."""
+"""Reading and rebuilding trees. A node's children are found from its fields' types, so none can be missed."""
 
 from collections.abc import Callable, Iterable
 from itertools import chain, count
@@ -6,10 +6,23 @@ from operator import is_
 from types import UnionType
 from typing import Any, TypeVar, cast, get_args, get_origin
 
-from msgspec.structs import astuple, fields
+from msgspec.structs import fields, replace
 
-from louver.sql.tree import Call, Column, Constant, Expr, Join, Node, Query, Relation
-from louver_connectors.types import BOOL
+from louver.sql.tree import (
+    Call,
+    Column,
+    Constant,
+    Cte,
+    CteRef,
+    Derived,
+    Expr,
+    Join,
+    Node,
+    Query,
+    Relation,
+    Select,
+)
+from louver_connectors.types import BOOL, SqlType
 
 N = TypeVar("N", bound=Node)
 
@@ -22,17 +35,17 @@ _VOLATILE = frozenset({"random", "gen_random_uuid", "clock_timestamp"})
 new_id = count(1).__next__
 
 
-class _Fields(dict[type[Node], tuple[tuple[int, str, int], ...]]):
-    """For each kind of node, the fields that hold nodes: position, name, and how deep in tuples."""
+class _Fields(dict[type[Node], tuple[tuple[str, int], ...]]):
+    """For each kind of node, the fields that hold nodes, and how deep in tuples each holds them."""
 
-    def __missing__(self, kind: type[Node]) -> tuple[tuple[int, str, int], ...]:
+    def __missing__(self, kind: type[Node]) -> tuple[tuple[str, int], ...]:
         found = []
-        for position, field in enumerate(fields(kind)):
+        for field in fields(kind):
             inner, depth = field.type, 0
             while get_origin(inner) in (tuple, UnionType):
                 inner, depth = get_args(inner)[0], depth + (get_origin(inner) is tuple)
             if isinstance(inner, type) and issubclass(inner, Node):
-                found.append((position, field.name, depth))
+                found.append((field.name, depth))
         self[kind] = tuple(found)
         return self[kind]
 
@@ -42,7 +55,7 @@ _FIELDS = _Fields()
 
 def children(node: Node) -> list[Node]:
     found: list[Node] = []
-    for _, name, depth in _FIELDS[type(node)]:
+    for name, depth in _FIELDS[type(node)]:
         if value := getattr(node, name):
             found += (value,) if not depth else value if depth == 1 else chain.from_iterable(value)
     return found
@@ -52,22 +65,32 @@ def walk(node: Node, *, subqueries: bool = True) -> list[Node]:
     """Every node, parents first. Without `subqueries`, no query below `node` is entered."""
     nodes = [node]
     for current in nodes:
-        if _FIELDS[type(current)]:
+        # Most nodes that have children are calls, so those take a shorter way, here and in `map_children`.
+        if type(current) is Call:
+            nodes += current.args
+        elif _FIELDS[type(current)]:
             below = children(current)
             nodes += below if subqueries else [child for child in below if not isinstance(child, Query)]
     return nodes
 
 
+def find(node: Node, kind: type[N], *, subqueries: bool = True) -> list[N]:
+    """The nodes of exactly this kind that a walk meets."""
+    return [each for each in walk(node, subqueries=subqueries) if type(each) is kind]
+
+
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
     """`node` with `change` applied to each child; the very same object if none changed."""
-    values: list[Any] | None = None
-    for position, name, depth in _FIELDS[type(node)]:
-        if old := getattr(node, name):
-            new = _map(old, change, depth) if depth else change(old)
-            if new is not old:
-                values = values or list(astuple(node))
-                values[position] = new
-    return node if values is None else type(node)(*values)
+    if type(node) is Call:
+        args: tuple[Any, ...] = tuple(map(change, node.args))
+        return node if all(map(is_, node.args, args)) else replace(node, args=args)
+    changed = {}
+    for name, depth in _FIELDS[type(node)]:
+        if (old := getattr(node, name)) and (
+            new := _map(old, change, depth) if depth else change(old)
+        ) is not old:
+            changed[name] = new
+    return replace(node, **changed) if changed else node
 
 
 def _map(old: tuple[Any, ...], change: Callable[[Any], Node], depth: int) -> tuple[Any, ...]:
@@ -133,6 +156,16 @@ def id_of(relation: Relation) -> int:
     return cast(int, cast(Any, relation).id)
 
 
+def columns_of(relation: int, types: Iterable[SqlType]) -> tuple[Column, ...]:
+    return tuple(Column(type, relation, index) for index, type in enumerate(types))
+
+
+def select_all(query: Query) -> Select:
+    """`SELECT * FROM (query)`."""
+    source = Derived(new_id(), query)
+    return Select(columns_of(source.id, query.types), source)
+
+
 def outer_columns(node: Node) -> list[Column]:
     """The columns that `node` uses from relations that are not inside it, each once."""
     inside: set[int] = set()
@@ -143,6 +176,13 @@ def outer_columns(node: Node) -> list[Column]:
         elif isinstance(current, Relation) and type(current) is not Join:
             inside.add(id_of(current))
     return [column for column in used if column.relation not in inside]
+
+
+def is_closed(query: Query) -> bool:
+    """Whether `query` refers to nothing outside itself."""
+    nodes = walk(query)
+    defined = {node.id for node in nodes if type(node) is Cte}
+    return all(node.cte in defined for node in nodes if type(node) is CteRef) and not outer_columns(query)
 
 
 def is_volatile(node: Node) -> bool:

@@ -5,7 +5,8 @@ from copy import copy
 import pytest
 from msgspec.structs import replace
 
-from louver.sql import plan, tokens
+from louver.sql import plan
+from louver.sql.steps import defer_masks as tokens
 from testbed import stores
 from testbed.oracle.comparison import trial
 
@@ -56,8 +57,12 @@ def compare_real_values(monkeypatch):
     monkeypatch.setattr(tokens._Deferring, "_clear", clear)
 
 
+def swap_step(monkeypatch, step, planted):
+    monkeypatch.setattr(plan, "REWRITES", [planted if each is step else each for each in plan.REWRITES])
+
+
 def drop_barriers(monkeypatch):
-    monkeypatch.setattr(plan, "add_barriers", lambda query, *_: query)
+    swap_step(monkeypatch, plan.add_barriers, lambda query, _: query)
 
 
 def use_any_index(monkeypatch):
@@ -65,14 +70,12 @@ def use_any_index(monkeypatch):
 
 
 def drop_row_filters(monkeypatch):
-    apply_masks = plan.apply_masks
+    def unfiltered(query, task):
+        view, key = copy(task.view), ("public", "reviews")
+        view.tables = {**view.tables, key: replace(view.tables[key], filter=None)}
+        return plan.apply_masks(query, task._replace(view=view))
 
-    def unfiltered(query, view):
-        planted, key = copy(view), ("public", "reviews")
-        planted.tables = {**view.tables, key: replace(view.tables[key], filter=None)}
-        return apply_masks(query, planted)
-
-    monkeypatch.setattr(plan, "apply_masks", unfiltered)
+    swap_step(monkeypatch, plan.apply_masks, unfiltered)
 
 
 @pytest.mark.parametrize(

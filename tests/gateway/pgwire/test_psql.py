@@ -29,6 +29,10 @@ def cells(output):
         r"\df",
         r"\dT",
         r"\dD",
+        r"\dD+",
+        r"\dd",
+        r"\dft",
+        r"\dP+",
         r"\dp people",
         r"\d people",
         r"\d orders",
@@ -52,6 +56,16 @@ def test_nothing_hidden_is_listed(shop, either, psql):
     output = psql(either, *commands, r"\d+ public.*")
     assert 'Table "public.people"' in output and "ERROR" not in output
     assert [word for word in (*shop.hidden, "bob", "boss") if word in output] == []
+
+
+DESCRIBING = """d da dA dAc dAf dAo dAp db dc dC dconfig dd ddp dD dE des det deu dew df dfa dfn dfp dft dfw dF dFd
+    dFp dFt dg di dl dL dm dn do dO dp dP dPi dPn dPt drds dRp dRs ds dt dT du dv dx dX dy l"""
+
+
+def test_every_command_that_describes_is_answered(shop, psql):
+    output = psql(shop.dsn, *(f"\\{name}+" for name in DESCRIBING.split()), "\\z")
+    assert "ERROR" not in output and "invalid command" not in output and "List of languages" in output
+    assert [word for word in shop.hidden if word in output] == []
 
 
 def test_databases_and_roles(shop, psql):

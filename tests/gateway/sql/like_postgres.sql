@@ -165,3 +165,9 @@ select (1
 select 1, from people
 selec 1
 select * from people where
+
+-- Grouping sets and windows that refer to others
+select a, b, count(*) from (values (1, 2), (1, 3)) v (a, b) group by rollup (a, a, (a, b)), cube (b, b) order by 1, 2, 3
+select count(*) over w window w as (w)
+select distinct on (a, b) a from (values (1, 2)) v (a, b) order by a, a + b, b
+select distinct on (a, b) a from (values (1, 2)) v (a, b) order by b, b, a, a + b

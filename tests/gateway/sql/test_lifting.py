@@ -1,6 +1,7 @@
 """A cached plan gives what planning afresh would, and no text can make it do otherwise."""
 
 from contextlib import suppress
+from types import SimpleNamespace
 
 import pytest
 from hypothesis import given, settings
@@ -9,6 +10,8 @@ from hypothesis import strategies as st
 from louver.errors import Refusal
 from louver.sql.lexing import lex
 from louver.sql.lifting import constant_starts, lift, value_of, without_constants
+from louver.sql.plan import Planning
+from louver.sql.templates import MAX_CACHED, Templates
 
 FRAGMENTS = [
     *"'\"\\$e.-/*\n 19xb;",
@@ -74,6 +77,31 @@ def test_statements_that_differ_in_constants_share_a_plan(shop):
         "select id from people where id = 45 and city <> '' /* 1 */"
     ) == ["45"]
     assert tally.planned == planned
+
+
+def test_lists_of_a_thousand_tokens_share_a_plan(shop):
+    cards = shop.di.column("select card from people where card is not null order by id")
+    tally, found = shop.di.session.tally, []
+    for listed in cards[:1000], cards[1000:2000]:
+        planned = tally.planned
+        found += shop.di.column(f"select card from people where card in {tuple(listed)} order by id")
+    assert found == cards[:2000] and tally.planned == planned
+
+
+def test_a_query_that_the_gateway_finishes_is_planned_once_unless_it_needs_a_value_there(shop, monkeypatch):
+    cards = shop.di.column("select card from people where id between 10 and 19 order by id")
+    ranged = "select card from people where id between {} and {} order by card"
+    above = "select count(*) from people where id between 10 and 19 and card > '{}'"
+    assert shop.di.column(ranged.format(10, 14)) == sorted(cards[:5])
+    assert [shop.di.column(above.format(card)) for card in sorted(cards)[-2:]] == [["1"], ["0"]]
+    monkeypatch.delattr(Planning, "plan")
+    assert shop.di.column(ranged.format(15, 19)) == sorted(cards[5:])
+
+
+def test_a_statement_too_long_to_cache_leaves_nothing_in_the_cache():
+    cache, sql = Templates(None, None, ()), "select 1" + " " * MAX_CACHED
+    cache.keep(sql, (), SimpleNamespace(lifted=frozenset()))
+    assert not (cache._fixed or cache._cached)
 
 
 @pytest.mark.parametrize(

@@ -138,3 +138,8 @@ def test_explain_names_hidden_columns_only_to_the_policy_s_author(store):
     embedded = store[0]()
     assert "country" in embedded.session("ana", door="cli").explain("select age from people")
     assert "country" not in embedded.session("ana", door="sql").explain("select age from people")
+
+
+def test_a_filter_can_test_a_whole_row_of_an_outer_join(store):
+    unowned = "id in (select p.id from people p left join lines l on l.owner = p.team + 2 where l is null)"
+    assert store[0](filter=unowned).session("ana").column("select id from people") == ["3"]

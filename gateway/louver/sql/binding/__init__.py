@@ -3,28 +3,41 @@
 Only what a function here understands can become part of a tree, so this package is the allow-list.
 """
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NamedTuple
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
 
-from louver.errors import TOO_BIG, Refusal
+from louver.errors import TOO_BIG, TOO_DEEP, Refusal
 from louver.sql.binding.coercion import coerce, converts
 from louver.sql.binding.expressions import bind_expr
 from louver.sql.binding.queries import bind_query
-from louver.sql.binding.scope import Entry, Namespace, Output, Scope, Statement, WholeRow
+from louver.sql.binding.scope import Entry, Namespace, Scope, Statement
 from louver.sql.parsing import Parsed, parse_expression
 from louver.sql.tree import Expr, Node, Parameter, Query
-from louver.sql.walk import rewrite, walk
+from louver.sql.walk import find, rewrite
 from louver_connectors.types import TEXT, UNKNOWN, SqlType
 
 MAX_PARAMETERS = 65535
+
+T = TypeVar("T")
 
 
 class BoundQuery(NamedTuple):
     query: Query
     names: tuple[str, ...]
     parameter_types: tuple[SqlType, ...]
+
+
+@contextmanager
+def refusing_deep_trees() -> Iterator[None]:
+    """Each way to nest has a limit of its own, but together they can still exhaust the stack."""
+    try:
+        yield
+    except RecursionError:
+        raise Refusal(TOO_DEEP, "the statement is nested too deeply", "Split it into smaller ones.") from None
 
 
 def bind(
@@ -47,34 +60,35 @@ def bind(
         return Parameter(types.get(number, UNKNOWN), "client", number)
 
     statement = Statement(namespace, parsed.types, bind_query, parameter=parameter, literals=literals or {})
-    query, names = _bind_marking_rows(parsed, statement)
+    query, names = _with_whole_rows(statement, lambda: bind_query(parsed.tree, Scope(statement)))
     if used - set(types):
         query = _agree_on_parameters(query, types)
     count = max((*used, len(declared)))
     return BoundQuery(query, names, tuple(types.get(number, TEXT) for number in range(1, count + 1)))
 
 
-def _bind_marking_rows(parsed: Parsed, statement: Statement) -> Output:
-    while True:
-        try:
-            return bind_query(parsed.tree, Scope(statement))
-        except WholeRow as needed:
-            statement.whole_rows |= {needed.args[0]}
-            statement.depth = 0
+def _with_whole_rows(statement: Statement, bind_once: Callable[[], T]) -> T:
+    """Binds again if a side of an outer join was used as a value, as FROM must then mark its real rows."""
+    bound = bind_once()
+    while not statement.used_whole <= statement.marked:
+        statement.marked |= statement.used_whole
+        statement.repeated = 0
+        bound = bind_once()
+    return bound
 
 
 def _agree_on_parameters(query: Query, types: dict[int, SqlType]) -> Query:
     """Gives each undeclared parameter the one type from which all of its uses can be had."""
-    uses: dict[int, list[SqlType]] = {}
-    for node in walk(query):
-        if isinstance(node, Parameter) and node.origin == "client" and node.key not in types:
-            uses.setdefault(int(node.key), []).append(TEXT if node.type == UNKNOWN else node.type)
+    uses: dict[int, Counter[SqlType]] = defaultdict(Counter)
+    for node in find(query, Parameter):
+        if node.origin == "client" and node.key not in types:
+            uses[int(node.key)][TEXT if node.type == UNKNOWN else node.type] += 1
     for number, wanted in uses.items():
         # A use that merely fell back to text, as in `$1 IS NULL`, yields to any other.
-        ranked = sorted(
-            wanted, key=lambda type: (type == TEXT, -sum(converts(type, other) for other in wanted))
+        types[number] = max(
+            wanted,
+            key=lambda type: (type != TEXT, sum(n for use, n in wanted.items() if converts(type, use))),
         )
-        types[number] = ranked[0]
 
     def settled(node: Node) -> Node:
         if isinstance(node, Parameter) and node.origin == "client" and int(node.key) in uses:
@@ -98,4 +112,4 @@ def bind_expression(
     scope = Scope(Statement(namespace, types, bind_query, placeholder))
     for entry in entries:
         scope = scope.inner([entry])
-    return bind_expr(tree, scope.within(clause))
+    return _with_whole_rows(scope.statement, lambda: bind_expr(tree, scope.within(clause)))

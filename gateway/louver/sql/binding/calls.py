@@ -2,31 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from difflib import get_close_matches
-from typing import Any, Literal, cast
+from typing import Any, cast
 
 from sqlglot import exp
 
 from louver.errors import FORBIDDEN, NO_FUNCTION, SYNTAX, UNSUPPORTED, Refusal
 from louver.sql.binding import coercion
-from louver.sql.binding.coercion import coerce, condition, settle, unify
+from louver.sql.binding.coercion import condition, settle, unify
 from louver.sql.binding.operators import call
+from louver.sql.binding.ordering import WINDOWING, Bind, bind_window, comparable, sort_key
 from louver.sql.binding.overloads import resolve, signatures
 from louver.sql.binding.scope import Scope, expect, name_of, unsupported
-from louver.sql.tree import Aggregate, Bound, Call, Constant, Expr, Frame, SortKey, Subquery, Window
+from louver.sql.tree import Aggregate, Call, Constant, Expr, SortKey, Subquery, Window
 from louver.sql.walk import outer_columns
 from louver_connectors.types import (
     BOOL,
     BUILTINS,
     DATE,
     FLOAT8,
-    FLOATS,
     INT4,
-    INT8,
-    INTEGERS,
-    INTERVAL,
-    NUMERIC,
     TIME,
     TIMESTAMP,
     TIMESTAMPTZ,
@@ -35,21 +31,19 @@ from louver_connectors.types import (
 )
 
 GROUPING = "42803"
-WINDOWING = "42P20"
 WRONG_KIND = "42809"
 
-Bind = Callable[[exp.Expr, Scope], Expr]
 
 _CLOCKS = {
     "current_date": DATE, "current_time": SqlType("timetz"), "current_timestamp": TIMESTAMPTZ,
     "localtime": TIME, "localtimestamp": TIMESTAMP,
 }  # fmt: skip
 _INTERVAL_FIELDS = ("years", "months", "weeks", "days", "hours", "mins", "secs")
-_UNORDERED = frozenset({"json", "xml", "jsonpath"})
 _KEYWORD_CALLS = {
     exp.Extract: "extract", exp.Substring: "substring", exp.StrPosition: "position",
     exp.Overlay: "overlay", exp.AtTimeZone: "timezone", exp.Overlaps: "overlaps",
 }  # fmt: skip
+_AGGREGATING = ("SELECT", "HAVING", "window function calls", "window definitions")
 _TRIMS = {"LEADING": "ltrim", "TRAILING": "rtrim"}
 # Functions that reach past the rows: files, other servers, the server's state, SQL given as text.
 REACHING = (
@@ -80,29 +74,16 @@ def function_name(node: exp.Expr) -> tuple[str | None, str]:
     return (schema.name or "?" if schema else None), name_of(function.this)
 
 
-def keyword_call_name(node: exp.Expr) -> str | None:
+def keyword_call_name(node: exp.Expr) -> str:
+    """The function behind syntax such as `trim(leading FROM x)`; empty for anything else."""
     if isinstance(node, exp.Trim):
         return _TRIMS.get(str(node.args.get("position")).upper(), "btrim")
-    return _KEYWORD_CALLS.get(cast(Any, type(node)))
+    return _KEYWORD_CALLS.get(cast(Any, type(node)), "")
 
 
 def returns_set(value: object) -> bool:
     return (
         type(value) is Call and (known := signatures().get(value.name)) is not None and known[0].kind == "set"
-    )
-
-
-def comparable(value: Expr, purpose: str) -> Expr:
-    """`value`, if rows can be sorted or grouped by it."""
-    if (value.type.element or value.type).name in _UNORDERED:
-        raise Refusal(NO_FUNCTION, f"could not identify an {purpose} operator for type {value.type.display}")
-    return settle(value)
-
-
-def sort_key(node: exp.Expr, value: Expr) -> SortKey:
-    expect(node, "this", "desc", "nulls_first")
-    return SortKey(
-        comparable(value, "ordering"), bool(node.args.get("desc")), bool(node.args.get("nulls_first"))
     )
 
 
@@ -165,7 +146,9 @@ def bind_call(node: exp.Expr, scope: Scope, bind: Bind) -> Expr:
     if over:
         if distinct or keys or (only and kind == "window"):
             raise Refusal(UNSUPPORTED, "DISTINCT and ORDER BY are not implemented for window functions")
-        return Window(type_, name, converted, only, *_window(over, scope.within("window definitions"), bind))
+        return Window(
+            type_, name, converted, only, *bind_window(over, scope.within("window definitions"), bind)
+        )
     if kind == "window":
         raise Refusal(WRONG_KIND, f"window function {name} requires an OVER clause")
     if ordered:
@@ -175,9 +158,6 @@ def bind_call(node: exp.Expr, scope: Scope, bind: Bind) -> Expr:
         keys = tuple(_distinct_key(key, args, converted) for key in keys)
         converted = tuple(comparable(arg, "equality") for arg in converted)
     return _own(Aggregate(type_, name, converted, distinct, only, keys, ordered), scope)
-
-
-_AGGREGATING = ("SELECT", "HAVING", "window function calls", "window definitions")
 
 
 def _arguments(nodes: Sequence[exp.Expr]) -> tuple[list[exp.Expr], bool, exp.Expr | None]:
@@ -269,70 +249,3 @@ def _unknown(name: str, args: Sequence[Expr]) -> Refusal:
     return Refusal(
         NO_FUNCTION, f"function {name}({', '.join(a.type.display for a in args)}) does not exist", hint
     )
-
-
-def _window(
-    node: exp.Expr, scope: Scope, bind: Bind
-) -> tuple[tuple[Expr, ...], tuple[SortKey, ...], Frame | None]:
-    parts: dict[str, Any] = {}
-    for _ in range(len(scope.windows) + 1):
-        expect(node, "this", "partition_by", "order", "spec", "alias", "over")
-        parts = {key: value for key, value in node.args.items() if value} | parts
-        if not (base := node.args.get("alias")):
-            break
-        if base.name not in scope.windows:
-            raise Refusal("42704", f'window "{base.name}" does not exist')
-        node = scope.windows[base.name]
-    partition = tuple(comparable(bind(key, scope), "equality") for key in parts.get("partition_by", ()))
-    order = tuple(
-        sort_key(key, bind(key.this, scope))
-        for key in (parts["order"].expressions if "order" in parts else ())
-    )
-    for value in (*partition, *(key.value for key in order)):
-        scope.statement.repeat(value)
-    return partition, order, _frame(parts["spec"], order, scope, bind) if "spec" in parts else None
-
-
-def _frame(spec: exp.Expr, order: Sequence[SortKey], scope: Scope, bind: Bind) -> Frame:
-    unit = cast(Literal["rows", "range", "groups"], spec.text("kind").lower() or spec.args["kind"].lower())
-
-    def bound(value: exp.Expr | str | None, side: str | None) -> Bound:
-        if value is None or value == "CURRENT ROW":
-            return Bound("current row")
-        if side is None:
-            raise Refusal(SYNTAX, "a window frame's end needs PRECEDING or FOLLOWING")
-        direction: Literal["preceding", "following"] = "preceding" if side == "preceding" else "following"
-        if isinstance(value, str):
-            return Bound(direction)
-        offset = bind(value, scope.within("window frames"))
-        if outer_columns(offset):
-            raise Refusal("42P10", f"argument of {unit.upper()} must not contain variables")
-        return Bound(
-            direction, _range_offset(offset, order) if unit == "range" else coercion.cast(offset, INT8)
-        )
-
-    start, end = (bound(spec.args.get(end), spec.args.get(f"{end}_side")) for end in ("start", "end"))
-    sides = ("preceding", "current row", "following")
-    if (
-        sides.index(start.side) > sides.index(end.side)
-        or Bound("following") == start
-        or Bound("preceding") == end
-    ):
-        raise Refusal(WINDOWING, "a window frame cannot start after its end")
-    if unit == "groups" and not order:
-        raise Refusal(WINDOWING, "GROUPS mode requires an ORDER BY clause")
-    exclude = spec.text("exclude").lower()
-    return Frame(unit, start, end, None if exclude in ("", "no others") else cast(Any, exclude))
-
-
-def _range_offset(offset: Expr, order: Sequence[SortKey]) -> Expr:
-    if len(order) != 1:
-        raise Refusal(WINDOWING, "RANGE with offset PRECEDING/FOLLOWING requires exactly one ORDER BY column")
-    key = order[0].value.type
-    type = INT8 if key.name in INTEGERS else FLOAT8 if key.name in FLOATS else NUMERIC
-    type = INTERVAL if key.category in "DT" else type
-    if key.category not in "NDT" or not coercion.converts(offset.type, type):
-        raise Refusal(
-            UNSUPPORTED, f"RANGE with an offset of {offset.type.display} is not supported for {key.display}"
-        )
-    return coerce(offset, type)

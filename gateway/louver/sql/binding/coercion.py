@@ -98,9 +98,12 @@ def cast(value: Expr, target: SqlType) -> Expr:
     converted = coerce(value, target)
     if target == target.bare or converted.type == target:
         return converted
-    return Cast(
-        target, converted.operand if converted is not value and type(converted) is Cast else converted
-    )
+    return _recast(value, converted, target)
+
+
+def _recast(value: Expr, converted: Expr, target: SqlType) -> Cast:
+    """One cast of `value` to `target`, in place of any that `coerce` put around it to give `converted`."""
+    return Cast(target, value if type(converted) is Cast else converted)
 
 
 def _casts(source: SqlType, target: SqlType) -> bool:
@@ -117,9 +120,7 @@ def exactly(value: Expr, target: SqlType) -> Expr:
         return converted
     if isinstance(converted, Constant):
         return Constant(target, converted.text)
-    return Cast(
-        target, converted.operand if converted is not value and type(converted) is Cast else converted
-    )
+    return _recast(value, converted, target)
 
 
 def _scale(type: SqlType) -> int | None:

@@ -12,15 +12,12 @@ from louver.errors import NO_COLUMN, SYNTAX, TOO_DEEP, UNSUPPORTED, Refusal
 from louver.sql.binding import calls, operators
 from louver.sql.binding.coercion import MISMATCH, cast, condition, is_row, number, settle, unify
 from louver.sql.binding.operators import COMPARISONS, call, connect, negate, operate
-from louver.sql.binding.scope import Entry, Scope, WholeRow, expect, name_of, unsupported
+from louver.sql.binding.scope import MAX_DEPTH, Entry, Scope, expect, name_of, unsupported
 from louver.sql.binding.typenames import type_named
 from louver.sql.respelling import ATTRIBUTE, OPERATOR, PREFIX, SUBSCRIPT, TYPE, TypeName
 from louver.sql.tree import Call, Constant, Expr, Parameter, Subquery
 from louver.sql.walk import FALSE, TRUE
 from louver_connectors.types import BOOL, INT4, NUMBERS, NUMERIC, TEXT, UNKNOWN, SqlType, array_of
-
-# A chain such as `a + b + c` is as deep as it is long.
-MAX_DEPTH = 500
 
 _SIGNS: dict[type[exp.Expr], str] = {
     exp.EQ: "=", exp.NEQ: "<>", exp.LT: "<", exp.LTE: "<=", exp.GT: ">", exp.GTE: ">=", exp.Add: "+",
@@ -79,8 +76,8 @@ def _whole_row(entry: Entry, scope: Scope) -> Expr:
     if not entry.nullable:
         return row
     if entry.present is None:
-        raise WholeRow(entry.alias)
-    return Call(type, "case", (entry.present, row, Constant(type, None)))
+        scope.statement.used_whole.add(entry.alias)
+    return Call(type, "case", (entry.present or TRUE, row, Constant(type, None)))
 
 
 def starred(node: exp.Expr, scope: Scope) -> Sequence[tuple[str, Expr]] | None:
@@ -316,8 +313,11 @@ def _subscript(node: exp.Bracket, scope: Scope) -> Expr:
     while isinstance(base, exp.Bracket):
         if len(base.expressions) != 2 or _marked(base.expressions[0], SUBSCRIPT) is None:
             raise Refusal(SYNTAX, 'syntax error at or near "["')
-        indexes.insert(0, base.expressions[1])
+        indexes.append(base.expressions[1])
         base = base.this
+    if len(indexes) > MAX_DEPTH:
+        raise Refusal(TOO_DEEP, f"an expression has more than {MAX_DEPTH} subscripts")
+    indexes.reverse()
     value = bind_expr(base, scope)
     if value.type.name == "jsonb":
         for index in indexes:
@@ -369,13 +369,13 @@ def _call(node: exp.Expr, scope: Scope) -> Expr:
     return calls.bind_call(node, scope, bind_expr)
 
 
-def _keyword_call(name: str, *parts: str) -> Callable[[exp.Expr, Scope], Expr]:
+def _keyword_call(*parts: str) -> Callable[[exp.Expr, Scope], Expr]:
     """A call such as `substring(a FROM 1 FOR 2)`, whose arguments sqlglot keeps under `parts`."""
 
     def bind(node: exp.Expr, scope: Scope) -> Expr:
         expect(node, *parts, "position")
         args = [bind_expr(node.args[part], scope) for part in parts if node.args.get(part) is not None]
-        return call(calls.keyword_call_name(node) or name, *args)
+        return call(calls.keyword_call_name(node), *args)
 
     return bind
 
@@ -413,11 +413,11 @@ _BINDERS: dict[type[exp.Expr], Callable[[Any, Scope], Expr]] = {
     exp.Collate: _collate,
     exp.Extract: _extract,
     exp.Overlaps: _overlaps,
-    exp.AtTimeZone: _keyword_call("timezone", "zone", "this"),
-    exp.Substring: _keyword_call("substring", "this", "start", "length"),
-    exp.StrPosition: _keyword_call("position", "this", "substr"),
-    exp.Overlay: _keyword_call("overlay", "this", "expression", "from_", "for_"),
-    exp.Trim: _keyword_call("btrim", "this", "expression"),
+    exp.AtTimeZone: _keyword_call("zone", "this"),
+    exp.Substring: _keyword_call("this", "start", "length"),
+    exp.StrPosition: _keyword_call("this", "substr"),
+    exp.Overlay: _keyword_call("this", "expression", "from_", "for_"),
+    exp.Trim: _keyword_call("this", "expression"),
     **dict.fromkeys(_SIGNS, _binary),
     **dict.fromkeys((exp.And, exp.Or), _connective),
     **dict.fromkeys((exp.Escape, exp.SimilarTo), _escaped),

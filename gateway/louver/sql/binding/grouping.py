@@ -1,14 +1,14 @@
 """Binds GROUP BY, and checks that what follows it uses only what the groups determine."""
 
 from collections.abc import Callable, Iterable, Sequence
-from itertools import combinations, product
+from itertools import chain, combinations, product
 from math import prod
 
 from sqlglot import exp
 
 from louver.errors import TOO_DEEP, Refusal
 from louver.sql.binding.calls import GROUPING
-from louver.sql.binding.scope import Entry, expect
+from louver.sql.binding.scope import Entry, Statement, expect
 from louver.sql.tree import Aggregate, Call, Column, Expr, Node, Query
 from louver.sql.walk import children, outer_columns
 
@@ -17,18 +17,21 @@ MAX_GROUPING_SETS = 4096
 Sets = list[tuple[int, ...]]
 
 
-def bind_group(node: exp.Expr, bind_key: Callable[[exp.Expr], Expr]) -> tuple[list[Expr], Sets | None]:
+def bind_group(
+    node: exp.Expr, bind_key: Callable[[exp.Expr], Expr], statement: Statement
+) -> tuple[list[Expr], Sets | None]:
     """The keys, each once, and the sets of their positions if there are several ways of grouping."""
     expect(node, "expressions", "all")
-    keys: list[Expr] = []
+    keys: dict[Expr, int] = {}
 
     def together(item: exp.Expr) -> tuple[int, ...]:
-        positions = []
-        for value in map(bind_key, item.expressions if isinstance(item, exp.Tuple) else [item]):
-            if value not in keys:
-                keys.append(value)
-            positions.append(keys.index(value))
-        return tuple(positions)
+        values = map(bind_key, item.expressions if isinstance(item, exp.Tuple) else [item])
+        return tuple(keys.setdefault(value, len(keys)) for value in values)
+
+    def union(parts: Iterable[tuple[int, ...]]) -> tuple[int, ...]:
+        positions = list(chain.from_iterable(parts))
+        statement.grow(len(positions))
+        return tuple(dict.fromkeys(positions))
 
     def sets(item: exp.Expr) -> Sets:
         if isinstance(item, exp.GroupingSets):
@@ -36,17 +39,18 @@ def bind_group(node: exp.Expr, bind_key: Callable[[exp.Expr], Expr]) -> tuple[li
         if not isinstance(item, exp.Rollup | exp.Cube):
             return [together(item)]
         parts = [together(part) for part in item.expressions]
+        lengths = range(len(parts), -1, -1)
         if isinstance(item, exp.Rollup):
-            return [sum(parts[:length], ()) for length in range(len(parts), -1, -1)]
+            return [union(parts[:length]) for length in lengths]
         _limit(2 ** len(parts))
-        return [sum(some, ()) for length in range(len(parts), -1, -1) for some in combinations(parts, length)]
+        return [union(some) for length in lengths for some in combinations(parts, length)]
 
     choices = [sets(item) for item in node.expressions]
     _limit(prod(map(len, choices)))
-    combined = [tuple(dict.fromkeys(sum(chosen, ()))) for chosen in product(*choices)]
+    combined = list(map(union, product(*choices)))
     if node.args.get("all") is False:
         combined = list({frozenset(one): one for one in combined}.values())
-    return keys, combined if len(combined) > 1 else None
+    return list(keys), combined if len(combined) > 1 else None
 
 
 def _limit(count: int) -> None:
@@ -58,16 +62,12 @@ def check_grouped(
     values: Iterable[Expr], keys: list[Expr], sets: Sets | None, entries: Sequence[Entry]
 ) -> None:
     """A column that a grouped primary key determines is added to `keys`, and to each of `sets`."""
-    owners = {
-        value: (entry, name)
-        for entry in entries
-        for name, value in entry.columns
-        if type(value) is Column and (entry.alias or entry.unqualified)
-    }
-    owners |= {
-        value: (e, name) for e in entries if e.alias for name, value in e.columns if type(value) is Column
-    }
+    # An entry with an alias comes last, so that an error can name it.
+    named = [*(e for e in entries if e.unqualified and not e.alias), *(e for e in entries if e.alias)]
+    owners = {value: (entry, name) for entry in named for name, value in (*entry.columns, *entry.unlisted)}
     grouped = set(keys)
+    shared = set(range(len(keys))).intersection(*sets or ())
+    everywhere = {keys[position] for position in shared}
 
     def check(node: Node) -> None:
         if isinstance(node, Query):
@@ -91,13 +91,11 @@ def check_grouped(
                 check(child)
 
     def add(column: Column, entry: Entry, name: str) -> None:
-        everywhere = {key for position, key in enumerate(keys) if all(position in one for one in sets or ())}
         if not entry.key or not everywhere.issuperset(entry.key):
             where = "must appear in the GROUP BY clause or be used in an aggregate function"
             raise Refusal(GROUPING, f'column "{entry.alias or "unnamed_subquery"}.{name}" {where}')
-        for position, one in enumerate(sets or ()):
-            assert sets is not None
-            sets[position] = (*one, len(keys))
+        if sets:
+            sets[:] = [(*one, len(keys)) for one in sets]
         keys.append(column)
         grouped.add(column)
 

@@ -3,12 +3,12 @@
 from collections.abc import Sequence
 from typing import Literal, cast
 
-from louver.errors import SYNTAX, UNSUPPORTED, Refusal
+from louver.errors import SYNTAX, TOO_DEEP, UNSUPPORTED, Refusal
 from louver.sql.binding.coercion import MISMATCH, alike, coerce, common_base, is_row, settle
 from louver.sql.binding.overloads import resolve
-from louver.sql.binding.scope import Statement
+from louver.sql.binding.scope import MAX_DEPTH, Statement
 from louver.sql.tree import Call, Cast, Column, Constant, Derived, Expr, Query, Select, Subquery
-from louver.sql.walk import new_id, walk
+from louver.sql.walk import columns_of, find, new_id
 from louver_connectors.types import BOOL, TEXT, SqlType, array_of
 
 COMPARISONS = frozenset({"=", "<>", "<", "<=", ">", ">="})
@@ -43,6 +43,8 @@ def operate(name: str, left: Expr, right: Expr, statement: Statement) -> Expr:
         return call(name, left, right)
     if name in ("=", "<>"):
         return connect("and" if name == "=" else "or", [call(name, *pair) for pair in pairs])
+    if len(pairs) > MAX_DEPTH:
+        raise Refusal(TOO_DEEP, f"rows of more than {MAX_DEPTH} fields can be tested only for equality")
     statement.repeat(left)
     statement.repeat(right)
     result: Expr = call(name, *pairs[-1])
@@ -61,7 +63,7 @@ def distinct_from(left: Expr, right: Expr) -> Expr:
 def among(value: Expr, choices: Sequence[Expr], statement: Statement) -> Expr:
     """`value IN (choices)`."""
     type = common_base([value.type, *(choice.type for choice in choices)])
-    varying = any(isinstance(node, Column) for choice in choices for node in walk(choice))
+    varying = any(find(choice, Column) for choice in choices)
     if len(choices) == 1 or varying or isinstance(type, tuple) or type.name == "record" or type.element:
         statement.repeat(value, len(choices) - 1, once="IN")
         return connect("or", [operate("=", value, choice, statement) for choice in choices])
@@ -119,7 +121,7 @@ def over_query(name: str, quantifier: Literal["any", "all"], value: Expr, query:
         amount = "many" if len(operands) < len(query.types) else "few"
         raise Refusal(SYNTAX, f"subquery has too {amount} columns")
     relation = new_id()
-    columns = [Column(type, relation, index) for index, type in enumerate(query.types)]
+    columns = columns_of(relation, query.types)
     tests = [call(name, operand, column) for operand, column in zip(operands, columns, strict=True)]
     if any(test.type != BOOL for test in tests):
         raise Refusal(MISMATCH, "row comparison operator must yield type boolean")

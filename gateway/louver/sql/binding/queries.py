@@ -2,28 +2,29 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Sequence
-from dataclasses import replace as replace_scope
+from itertools import takewhile
 from typing import Literal
 
 from msgspec.structs import replace
 from sqlglot import exp
 
 from louver.errors import SYNTAX, TOO_DEEP, UNSUPPORTED, Refusal
-from louver.sql.binding.calls import comparable, sort_key
 from louver.sql.binding.coercion import MISMATCH, alike, cast, common_type, condition, exactly, settle
-from louver.sql.binding.expressions import MAX_DEPTH, bind_expr, starred
+from louver.sql.binding.expressions import bind_expr, starred
 from louver.sql.binding.grouping import bind_group, check_grouped
 from louver.sql.binding.headings import heading
-from louver.sql.binding.scope import CteName, Entry, Output, Scope, expect, name_of, unsupported
+from louver.sql.binding.ordering import comparable, sort_key
+from louver.sql.binding.scope import MAX_DEPTH, CteName, Entry, Output, Scope, expect, name_of, unsupported
 from louver.sql.binding.sets import move_sets_to_from
 from louver.sql.binding.sources import bind_from
+from louver.sql.staging import last_nodes, last_values
 from louver.sql.tree import (
     Aggregate,
     Call,
     Column,
     Cte,
-    Derived,
     Expr,
     Query,
     Select,
@@ -32,11 +33,12 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import new_id, outer_columns, walk
+from louver.sql.walk import columns_of, new_id, outer_columns, select_all, walk
 from louver_connectors.types import INT8, NUMBERS, SqlType
 
 MAX_COLUMNS = 1664
 
+_CLAUSES = ("with_", "distinct", "expressions", "from_", "joins", "where", "group", "having", "windows")
 _TAIL = ("order", "limit", "offset")
 _OPERATORS: dict[type[exp.Expr], Literal["union", "intersect", "except"]] = {
     exp.Union: "union", exp.Intersect: "intersect", exp.Except: "except",
@@ -88,9 +90,7 @@ def _values(node: exp.Values, scope: Scope) -> Output:
 
 
 def _outputs(query: Query) -> Sequence[Expr]:
-    return (
-        query.outputs if isinstance(query, Select) else [Column(t, 0, i) for i, t in enumerate(query.types)]
-    )
+    return query.outputs if isinstance(query, Select) else columns_of(0, query.types)
 
 
 def _combine(node: exp.Expr, left: Query, right: Query) -> SetOperation:
@@ -110,40 +110,36 @@ def _converted(query: Query, types: Sequence[SqlType]) -> Query:
     outputs = _outputs(query)
     if all(exactly(output, type) is output for output, type in zip(outputs, types, strict=True)):
         return query
-    if isinstance(query, Select) and not query.distinct:
-        return replace(query, outputs=tuple(map(exactly, outputs, types)))
-    source = Derived(new_id(), query)
-    return Select(
-        tuple(exactly(Column(t, source.id, i), types[i]) for i, t in enumerate(query.types)), source
-    )
+    select = query if isinstance(query, Select) and not query.distinct else select_all(query)
+    return replace(select, outputs=tuple(map(exactly, select.outputs, types)))
 
 
 def _ctes(clause: exp.Expr, scope: Scope) -> tuple[list[Cte], Scope]:
     expect(clause, "expressions", "recursive")
     ctes: list[Cte] = []
-    defined: set[str] = set()
+    defined: dict[str, CteName] = {}
+    scope = replace(scope, ctes=ChainMap(defined, scope.ctes))  # type: ignore[arg-type]
     for node in clause.expressions:
         expect(node, "this", "alias", "materialized")
         name = name_of(node.args["alias"])
         if name in defined:
             raise Refusal("42712", f'WITH query name "{name}" specified more than once')
-        defined.add(name)
         known = CteName(new_id(), (), None)
-        after = replace_scope(scope, ctes={**scope.ctes, name: known})
         body = (
             node.this.unnest()
             if isinstance(node.this, exp.Subquery) and not any(map(node.this.args.get, _TAIL))
             else node.this
         )
-        refers = any(name_of(table) == name and not table.db for table in body.find_all(exp.Table))
-        if clause.args.get("recursive") and refers:
-            query = _recursive(node, body, known, after)
+        names_read = (name_of(table) for table in body.find_all(exp.Table) if not table.db)
+        if clause.args.get("recursive") and name in names_read:
+            defined[name] = known
+            query = _recursive(node, body, known, scope)
         else:
             query, names = bind_query(body, scope)
             known.names, known.types = _renamed(node, names), query.types
             scope.statement.weigh(known.id, query)
+            defined[name] = known
         ctes.append(Cte(known.id, query, known.used, bool(node.args.get("materialized"))))
-        scope = after
     return ctes, scope
 
 
@@ -176,22 +172,10 @@ def _recursive(cte: exp.Expr, body: exp.Expr, known: CteName, scope: Scope) -> Q
 
 
 def _select(node: exp.Select, outer: Scope, untyped: bool) -> Output:
-    expect(
-        node,
-        "expressions",
-        "from_",
-        "joins",
-        "where",
-        "group",
-        "having",
-        "distinct",
-        "windows",
-        "with_",
-        *_TAIL,
-    )
+    expect(node, *_CLAUSES, *_TAIL)
     source = bind_from(node, outer)
     windows = {name_of(window.this): window for window in node.args.get("windows") or ()}
-    scope = replace_scope(outer.inner(source.entries if source else ()), windows=windows)
+    scope = replace(outer.inner(source.entries if source else ()), windows=windows)
     columns: list[tuple[str, Expr]] = []
     for item in node.expressions:
         if (expanded := starred(item, scope)) is not None:
@@ -282,11 +266,10 @@ def _count(node: exp.Expr, scope: Scope, clause: str) -> Expr:
 
 def _ordered(node: exp.Expr, output: Output, scope: Scope) -> Query:
     """ORDER BY and LIMIT on something that is not a plain SELECT."""
-    source = Derived(new_id(), output.query)
-    columns = [(name, Column(output.query.types[i], source.id, i)) for i, name in enumerate(output.names)]
-    select = Select(tuple(value for _, value in columns), source)
+    select = select_all(output.query)
+    columns = list(zip(output.names, select.outputs, strict=True))
     select = _tail(node, select, columns, scope.inner([Entry(None, columns)]))
-    if isinstance(node, exp.SetOperation) and any(key.value not in select.outputs for key in select.order):
+    if isinstance(node, exp.SetOperation) and {key.value for key in select.order} - set(select.outputs):
         hint = "Only result column names can be used, not expressions or functions."
         raise Refusal(UNSUPPORTED, "invalid UNION/INTERSECT/EXCEPT ORDER BY clause", hint)
     return select
@@ -297,7 +280,7 @@ def _distinct(node: exp.Select, select: Select, columns: Sequence[tuple[str, Exp
         return select
     sorted_by = [key.value for key in select.order]
     if not (on := clause.args.get("on")):
-        if any(value not in select.outputs for value in sorted_by):
+        if not set(sorted_by) <= set(select.outputs):
             raise Refusal("42P10", "for SELECT DISTINCT, ORDER BY expressions must appear in select list")
         return replace(
             select, outputs=tuple(comparable(o, "equality") for o in select.outputs), distinct=True
@@ -305,17 +288,15 @@ def _distinct(node: exp.Select, select: Select, columns: Sequence[tuple[str, Exp
     keys = tuple(
         comparable(_reference(key, columns, scope, "DISTINCT ON"), "equality") for key in on.expressions
     )
-    leading = next((n for n, value in enumerate(sorted_by) if value not in keys), None)
-    if leading is not None and not set(keys) <= set(sorted_by[:leading]):
+    leading = list(takewhile(set(keys).__contains__, sorted_by))
+    if len(leading) < len(sorted_by) and set(leading) != set(keys):
         raise Refusal("42P10", "SELECT DISTINCT ON expressions must match initial ORDER BY expressions")
     return replace(select, distinct_on=keys)
 
 
 def _grouped(node: exp.Select, select: Select, columns: Sequence[tuple[str, Expr]], scope: Scope) -> Select:
-    after = [*select.outputs, *(key.value for key in select.order), *select.distinct_on]
-    after += [select.having] if select.having else []
     clause = node.args.get("group")
-    if not (clause or select.having or any(_aggregates(n) for v in after for n in walk(v, subqueries=False))):
+    if not (clause or select.having or any(map(_aggregates, last_nodes(select)))):
         return select
 
     def key(item: exp.Expr) -> Expr:
@@ -326,8 +307,8 @@ def _grouped(node: exp.Select, select: Select, columns: Sequence[tuple[str, Expr
                 raise Refusal(code, f"{kind} functions are not allowed in GROUP BY")
         return value
 
-    keys, sets = bind_group(clause, key) if clause else ([], None)
-    check_grouped(after, keys, sets, scope.entries)
+    keys, sets = bind_group(clause, key, scope.statement) if clause else ([], None)
+    check_grouped(filter(None, (*last_values(select), select.having)), keys, sets, scope.entries)
     return replace(select, group=tuple(keys), grouping_sets=tuple(sets) if sets else None)
 
 

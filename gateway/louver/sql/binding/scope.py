@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import NamedTuple, Protocol
 
+from msgspec import Struct
+from msgspec.structs import replace
 from sqlglot import exp
 
 from louver.errors import NO_COLUMN, NO_TABLE, TOO_BIG, UNSUPPORTED, Refusal
@@ -16,15 +18,21 @@ from louver_connectors.types import SqlType
 
 # Short SQL can stand for a large tree: `*`, BETWEEN, ORDER BY 1 and a subquery's column all repeat something.
 MAX_REPEATED = 200_000
+# A chain such as `a + b + c` is as deep as it is long.
+MAX_DEPTH = 500
 
 
 class Named(NamedTuple):
-    """A table that a name led to. `key` holds the positions of columns that determine the others."""
+    """A table that a name led to. `key` holds the positions of columns that determine the others.
+
+    The relation has the `unlisted` columns after the others. They can be named, but `*` leaves them out.
+    """
 
     relation: Relation
     schema: str
     columns: Sequence[tuple[str, SqlType]]
     key: tuple[int, ...] = ()
+    unlisted: Sequence[tuple[str, SqlType]] = ()
 
 
 class Namespace(Protocol):
@@ -52,11 +60,10 @@ class Output(NamedTuple):
     names: tuple[str, ...]
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     """A relation in FROM. Under a USING or an alias, its columns can be reached only through its name.
 
-    `present` is NULL in the rows that an outer join made up.
+    `present` is NULL in the rows that an outer join made up. `unlisted` is as in `Named`.
     """
 
     alias: str | None
@@ -67,6 +74,7 @@ class Entry:
     nullable: bool = False
     present: Expr | None = None
     scalar: bool = False
+    unlisted: Sequence[tuple[str, Expr]] = ()
 
 
 @dataclass
@@ -79,13 +87,13 @@ class CteName:
     used: bool = False
 
 
-class WholeRow(Exception):
-    """An outer join's side is used as a value, so the statement must be bound again with it marked."""
-
-
 @dataclass
 class Statement:
-    """`literals` numbers, by where they start, the constants that may be made parameters."""
+    """`literals` numbers, by where they start, the constants that may be made parameters.
+
+    `used_whole` are the aliases of outer joins' sides that are used as values. FROM gives those in
+    `marked` a column that tells their real rows from the rows of NULLs that the join makes up.
+    """
 
     namespace: Namespace
     types: Sequence[TypeName]
@@ -93,7 +101,8 @@ class Statement:
     placeholder: Callable[[str], Expr] | None = None
     parameter: Callable[[int], Expr] | None = None
     literals: Mapping[int, int] = field(default_factory=dict)
-    whole_rows: frozenset[str] = frozenset()
+    used_whole: set[str | None] = field(default_factory=set)
+    marked: set[str | None] = field(default_factory=set)
     subquery_names: dict[int, str] = field(default_factory=dict)
     sizes: dict[tuple[int, int], int] = field(default_factory=dict)
     depth: int = 0
@@ -131,15 +140,14 @@ class Statement:
             )
 
 
-@dataclass(frozen=True)
-class Scope:
+class Scope(Struct, frozen=True):
     """`clause` names where an expression stands, which decides whether it may aggregate."""
 
     statement: Statement
     parent: Scope | None = None
     entries: Sequence[Entry] = ()
-    ctes: Mapping[str, CteName] = field(default_factory=dict)
-    windows: Mapping[str, exp.Expr] = field(default_factory=dict)
+    ctes: Mapping[str, CteName] = {}
+    windows: Mapping[str, exp.Expr] = {}
     clause: str = "SELECT"
 
     def inner(self, entries: Sequence[Entry] = ()) -> Scope:
@@ -189,10 +197,13 @@ class Scope:
         found = [value for entry in entries for column, value in entry.columns if column == name]
         if not found and self.statement.namespace.case_blind:
             found = [value for entry in entries for column, value in entry.columns if column.lower() == name]
+        found = found or [value for entry in entries for column, value in entry.unlisted if column == name]
         if len(found) > 1:
             raise Refusal("42702", f'column reference "{name}" is ambiguous')
-        self.statement.grow(sum(map(self.statement.size, found)))
-        return found[0] if found else None
+        if not found:
+            return None
+        self.statement.grow(self.statement.size(found[0]))
+        return found[0]
 
 
 def name_of(node: exp.Expr | str) -> str:

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Literal, NamedTuple
 
+from msgspec.structs import replace
 from sqlglot import exp
 
 from louver.errors import NO_COLUMN, NO_TABLE, SYNTAX, TOO_BIG, UNSUPPORTED, Refusal
@@ -21,12 +21,13 @@ from louver.sql.tree import (
     Derived,
     Expr,
     Join,
+    Node,
     Relation,
     Select,
     Subquery,
     TableFunction,
 )
-from louver.sql.walk import TRUE, conjoin, id_of, new_id, outer_columns, walk
+from louver.sql.walk import TRUE, conjoin, find, id_of, new_id, outer_columns, walk
 from louver_connectors.types import BOOL, INT8, SqlType
 
 MAX_JOINS = 200
@@ -92,9 +93,7 @@ def _join(left: Source, right: Source, node: exp.Expr, scope: Scope) -> Source:
         [replace(e, nullable=True) for e in left.entries] if kind in ("right", "full") else left.entries,
         [replace(e, nullable=True) for e in right.entries] if kind in ("left", "full") else right.entries,
     )
-    if kind in ("right", "full") and any(
-        c.relation in _ids(left.entries) for c in outer_columns(right.relation)
-    ):
+    if kind in ("right", "full") and _reads(right.relation, left.entries):
         raise Refusal("42P10", "the combining JOIN type must be INNER or LEFT for a LATERAL reference")
     on: Expr | None = None
     if node.args.get("on"):
@@ -107,14 +106,12 @@ def _join(left: Source, right: Source, node: exp.Expr, scope: Scope) -> Source:
     )
 
 
-def _ids(entries: Sequence[Entry]) -> set[int]:
-    return {
-        node.relation
-        for e in entries
-        for _, value in e.columns
-        for node in walk(value)
-        if type(node) is Column
-    }
+def _reads(node: Node, entries: Sequence[Entry]) -> bool:
+    """Whether `node` refers to any of these relations, as only a lateral one can."""
+    if not (used := {column.relation for column in outer_columns(node)}):
+        return False
+    values = (value for entry in entries for _, value in entry.columns)
+    return any(column.relation in used for value in values for column in find(value, Column))
 
 
 def _open(entries: Sequence[Entry]) -> Entry:
@@ -210,15 +207,15 @@ def _table(node: exp.Expr, scope: Scope) -> Source:
         )
     if (found := namespace.relation(schema, name)) is None:
         raise Refusal(NO_TABLE, f'relation "{written}" does not exist')
-    columns = _columns(id_of(found.relation), found.columns)
+    columns, listed = _columns(id_of(found.relation), [*found.columns, *found.unlisted]), len(found.columns)
     key = tuple(columns[position][1] for position in found.key)
-    return _named(found.relation, Entry(name, columns, found.schema, key=key), alias, scope)
+    entry = Entry(name, columns[:listed], found.schema, key=key, unlisted=columns[listed:])
+    return _named(found.relation, entry, alias, scope)
 
 
 def _subquery(node: exp.Expr, alias: exp.Expr | None, scope: Scope, before: list[Entry]) -> Source:
     query, names = scope.statement.bind_query(node, scope)
-    lateral = bool(before) and any(column.relation in _ids(before) for column in outer_columns(query))
-    derived = Derived(new_id(), query, lateral)
+    derived = Derived(new_id(), query, lateral=bool(before) and _reads(query, before))
     scope.statement.weigh(derived.id, query)
     return _named(
         derived, Entry(None, _columns(derived.id, list(zip(names, query.types, strict=True)))), alias, scope
@@ -283,12 +280,11 @@ def _named(relation: Relation, entry: Entry, alias: exp.Expr | None, scope: Scop
         entry = replace(
             entry, alias=name_of(alias), schema=None, columns=[*renamed, *entry.columns[len(names) :]]
         )
-    if entry.alias not in scope.statement.whole_rows or isinstance(relation, Join):
+    if entry.alias not in scope.statement.marked or isinstance(relation, Join):
         return Source(relation, [entry])
     values = [value for _, value in entry.columns]
     marked = Derived(new_id(), Select((*values, TRUE), relation), lateral=bool(outer_columns(relation)))
     columns = _columns(marked.id, [(name, value.type) for name, value in entry.columns])
     key = tuple(columns[values.index(part)][1] for part in entry.key)
-    return Source(
-        marked, [replace(entry, columns=columns, key=key, present=Column(BOOL, marked.id, len(values)))]
-    )
+    present = Column(BOOL, marked.id, len(values))
+    return Source(marked, [replace(entry, columns=columns, key=key, present=present, unlisted=())])

@@ -2,9 +2,11 @@
 
 from typing import Final
 
-from louver.errors import BAD_VALUE, FORBIDDEN, SYNTAX, UNSUPPORTED, WRITE, Refusal
+from louver.errors import BAD_VALUE, FORBIDDEN, SYNTAX, UNSUPPORTED, Refusal
 from louver.sql.commands.kinds import Copy
 from louver.sql.commands.words import Words
+from louver.sql.lexing import quoted
+from louver.sql.parsing import refused_write
 
 _TEXT_OPTIONS: Final = ("delimiter", "null", "quote", "escape", "encoding")
 _OPTIONS_OF: Final = {
@@ -14,15 +16,11 @@ _OPTIONS_OF: Final = {
 }
 
 
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def read_copy(words: Words) -> Copy:
     options = {"format": "binary"} if words.take("binary") else {}
     sql = _source(words)
     if words.expect("to", "from") == "from":
-        raise Refusal(WRITE, "cannot execute COPY FROM: Louver only reads")
+        raise refused_write("COPY FROM")
     if not words.take("stdout"):
         if words.kind != "string" and words.peek() != "program":
             raise words.unexpected()

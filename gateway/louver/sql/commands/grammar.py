@@ -5,11 +5,12 @@ from collections.abc import Callable
 from functools import partial
 from typing import Final, Literal
 
-from louver.errors import SYNTAX, UNSUPPORTED, WRITE, Refusal
+from louver.errors import SYNTAX, UNSUPPORTED, Refusal
 from louver.sql.commands import kinds
-from louver.sql.commands.copying import quoted, read_copy
+from louver.sql.commands.copying import read_copy
 from louver.sql.commands.words import Words
-from louver.sql.parsing import WRITES
+from louver.sql.lexing import quoted
+from louver.sql.parsing import WRITES, refused_write
 from louver.sql.system.parameters import ISOLATION_LEVELS
 
 # With the number of arguments that each takes.
@@ -41,10 +42,6 @@ def read_command(words: Words) -> kinds.Command | None:
     if command := _READERS[first](words):
         words.finish()
     return command
-
-
-def refused_write(word: str) -> Refusal:
-    return Refusal(WRITE, f"cannot execute {word.upper()}: Louver only reads")
 
 
 def backwards() -> Refusal:

@@ -1,7 +1,7 @@
 """A statement's lexemes, read from left to right. Whatever is not as expected is a syntax error."""
 
-from louver.errors import SYNTAX, Refusal
-from louver.sql.lexing import Lexeme
+from louver.errors import Refusal
+from louver.sql.lexing import Lexeme, syntax_error
 
 
 class Words:
@@ -79,7 +79,4 @@ class Words:
             raise self.unexpected()
 
     def unexpected(self) -> Refusal:
-        if not self:
-            return Refusal(SYNTAX, "syntax error at end of input")
-        word = self._words[self._at]
-        return Refusal(SYNTAX, f'syntax error at or near "{self._sql[word.start : word.end][:63]}"')
+        return syntax_error(self._sql, self._words[self._at] if self else None)

@@ -8,11 +8,12 @@ from typing import Any, Final
 import pyarrow as pa
 
 from louver.errors import Refusal
+from louver.sql.literals import list_text
 from louver.sql.system import information_schema, pg_catalog
 from louver.sql.system.erasing import plain
 from louver.sql.system.functions import answer
 from louver.sql.system.names import Names
-from louver.sql.system.namespace import SystemNamespace, list_text, local_name
+from louver.sql.system.namespace import SystemNamespace
 from louver.sql.system.objects import Objects
 from louver.sql.system.relations import SystemRelation, relations
 from louver_connectors.batches import ArrowBatch
@@ -59,10 +60,10 @@ class Answers:
         if rows := self._shared.get(name):
             return rows
         relation = _by_local_name()[name]
-        types = tuple(plain(type) for _, type in relation.columns)
+        types = tuple(plain(type) for _, type in (*relation.columns, *relation.unlisted))
         blank = {
             column: _blank(type) if column in relation.required else None for column, type in relation.columns
-        }
+        } | {column: str(relation.oid) for column, _ in relation.unlisted}
         make = _ROWS[relation.schema].get(relation.name)
         texts = [
             [_text(row.get(column, value)) for column, value in blank.items()]
@@ -83,7 +84,7 @@ class Answers:
 
 @cache
 def _by_local_name() -> dict[str, SystemRelation]:
-    return {local_name(*key): relation for key, relation in relations().items()}
+    return {relation.local_name: relation for relation in relations().values()}
 
 
 def _blank(type: SqlType) -> str:

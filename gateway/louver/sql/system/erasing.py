@@ -9,9 +9,7 @@ from louver.sql.tree import (
     Aggregate,
     Call,
     Cast,
-    Column,
     Constant,
-    Derived,
     Expr,
     Node,
     Query,
@@ -19,21 +17,12 @@ from louver.sql.tree import (
     TableFunction,
     With,
 )
-from louver.sql.walk import new_id, rewrite
+from louver.sql.walk import rewrite, select_all
 from louver_connectors.types import INT4, SqlType, array_of
 
 _ONE: Final = Constant(INT4, "1")
 _GIVES_A_SUBSCRIPT: Final = ("array_lower", "array_upper", "array_position")
-_TAKES_ANY_AS_TEXT: Final = (
-    "||",
-    "concat",
-    "format",
-    "quote_",
-    "array_to_",
-    "to_json",
-    "row_to_json",
-    "json",
-)
+_TAKES_ANY_AS_TEXT: Final = ("||", "concat", "format", "quote_", "array_to_", "to_json", "row_to_", "json")
 
 
 def erase(query: Query) -> Query:
@@ -53,12 +42,8 @@ def _with_outputs_spelled(query: Query) -> Query:
         return query
     if isinstance(query, With):
         return replace(query, body=_with_outputs_spelled(query.body))
-    if not isinstance(query, Select):
-        relation = new_id()
-        query = Select(
-            tuple(Column(type, relation, i) for i, type in enumerate(query.types)), Derived(relation, query)
-        )
-    return replace(query, outputs=tuple(map(spelled, query.outputs)))
+    select = query if isinstance(query, Select) else select_all(query)
+    return replace(select, outputs=tuple(map(spelled, select.outputs)))
 
 
 def _by_meaning(node: Node) -> Node:
@@ -66,13 +51,9 @@ def _by_meaning(node: Node) -> Node:
         case Cast(type, operand) if (type.element or type).category == "S" and not (
             type.element and is_vector(operand.type)
         ):
-            return (
-                node
-                if (text := spelled(operand)) is operand
-                else text
-                if text.type == type
-                else Cast(type, text)
-            )
+            if (text := spelled(operand)) is operand:
+                return node
+            return text if text.type == type else Cast(type, text)
         case Cast():
             return looked_up(node)
         case Aggregate(_, name, args) if name.startswith("json"):

@@ -14,7 +14,7 @@ from sqlglot import exp
 from louver.errors import NO_FUNCTION, NO_TABLE, SYNTAX, Refusal
 from louver.sql.binding.scope import Namespace
 from louver.sql.binding.typenames import type_named
-from louver.sql.lexing import lex
+from louver.sql.lexing import lex, quoted
 from louver.sql.parsing import parse_expression
 from louver.sql.system.objects import OWNER, OWNER_NAME, Class, Objects, Type, number_of
 from louver.sql.system.procedures import procedures
@@ -29,11 +29,13 @@ _MISSING: Final = {
     "regproc": (NO_FUNCTION, "function"),
     "regprocedure": (NO_FUNCTION, "function"),
 }
+# No value has these types, but clients compare the results of functions with them.
+_PSEUDO_TYPES: Final = {"void": 2278, "trigger": 2279, "event_trigger": 3838}
 
 
 def quote(name: str) -> str:
     plain = re.fullmatch(r"[a-z_][a-z0-9_]*", name) and keywords().get(name, "U")[0] == "U"
-    return name if plain else '"' + name.replace('"', '""') + '"'
+    return name if plain else quoted(name)
 
 
 def name_parts(text: str) -> list[str]:
@@ -153,5 +155,5 @@ class Names:
         try:
             found = type_named(spelled[0], cast(Namespace, self))
         except Refusal:
-            return None
+            return _PSEUDO_TYPES.get(spelled[0].name) if spelled[0].schema in (None, "pg_catalog") else None
         return found.scale if found in OWN_TYPES.values() else found.oid

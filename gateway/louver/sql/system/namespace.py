@@ -5,6 +5,8 @@ from typing import Final
 
 from louver.sql.binding.coercion import cast, coerce, converts, settle
 from louver.sql.binding.scope import Named
+from louver.sql.binding.typenames import internal_name
+from louver.sql.literals import list_text
 from louver.sql.respelling import TypeName
 from louver.sql.system.functions import BY_NAME, INNER
 from louver.sql.system.names import Names
@@ -14,16 +16,16 @@ from louver.sql.system.relations import OWN_TYPES, REG_TYPES, REGCLASS, REGTYPE,
 from louver.sql.tree import Call, Cast, Constant, Expr, Local, Parameter
 from louver.sql.walk import new_id
 from louver_connectors.types import BOOL, INT4, NAME, OID, TEXT, SqlType, array_of
-from louver_connectors.values.nested import Array, array_text
 
 _KINDS: Final = {type: kind for kind, type in REG_TYPES.items()}
+_PARTITION: Final = {"relid": REGCLASS, "parentrelid": REGCLASS, "isleaf": BOOL, "level": INT4}
 _CATEGORIES: Final = {
     "U": "unreserved",
     "C": "unreserved (cannot be function or type name)",
     "T": "reserved (can be function or type name)",
     "R": "reserved",
 }
-# The domains of `information_schema`, and the types that `relations.txt` replaces.
+# The domains of `information_schema`, and types that no value here has but that clients name.
 _ALIASES: Final = {
     "sql_identifier": "name",
     "character_data": "varchar",
@@ -31,15 +33,8 @@ _ALIASES: Final = {
     "cardinal_number": "int4",
     "pg_node_tree": "text",
     "aclitem": "text",
+    "regoperator": "oid",
 }
-
-
-def local_name(schema: str, name: str) -> str:
-    return f"{schema}_{name}"
-
-
-def list_text(elements: Sequence[str | None]) -> str:
-    return array_text(Array([(len(elements), 1)], list(elements)))
 
 
 def is_vector(type: SqlType) -> bool:
@@ -107,9 +102,9 @@ class SystemNamespace:
     def relation(self, schema: str, name: str) -> Named | None:
         if (found := relations().get((schema, name))) is None:
             return None
-        types = tuple(type for _, type in found.columns)
+        types = tuple(type for _, type in (*found.columns, *found.unlisted))
         key = (0,) if found.columns[0][0] == "oid" else ()
-        return Named(Local(new_id(), local_name(schema, name), types), schema, found.columns, key)
+        return Named(Local(new_id(), found.local_name, types), schema, found.columns, key, found.unlisted)
 
     def type(self, schema: str | None, name: str) -> SqlType | None:
         if schema in (None, "pg_catalog", "information_schema") and name in _ALIASES:
@@ -144,7 +139,9 @@ class SystemNamespace:
                 names, values = (ask(f"{INNER}option_{part}", options) for part in ("names", "values"))
                 return _side_by_side(option_name=names, option_value=values)
             case "pg_catalog", "pg_partition_ancestors", [_]:
-                return Call(REGCLASS, "unnest", (Constant(array_of(REGCLASS), "{}"),))
+                return Call(REGCLASS, "unnest", (_listed(REGCLASS, ()),))
+            case "pg_catalog", "pg_partition_tree", [_]:
+                return _side_by_side(**{field: _listed(type, ()) for field, type in _PARTITION.items()})
             case "pg_catalog", "pg_typeof", [value]:
                 # The value stays in the tree, as an aggregate in it decides how many rows there are.
                 type = Constant(REGTYPE, str(type_oid(value.type)))
@@ -162,13 +159,8 @@ class SystemNamespace:
         if own and to.name in VECTORS and value.type.category in "SX":
             parts = Call(array_of(TEXT), "string_to_array", (coerce(value, TEXT), Constant(TEXT, " ")))
             return Cast(own, cast(parts, own.bare))
-        if (
-            is_vector(value.type)
-            and to.array
-            and to.name in ("int2", "smallint", "int4", "int", "integer", "oid")
-        ):
-            element = SqlType({"smallint": "int2", "int": "int4", "integer": "int4"}.get(to.name, to.name))
-            return Cast(SqlType("array", scale=0, element=element), value)
+        if is_vector(value.type) and to.array and internal_name(to) in ("int2", "int4", "oid"):
+            return Cast(SqlType("array", scale=0, element=SqlType(internal_name(to))), value)
         return Cast(OID, value) if value.type in _KINDS and to.name == "oid" and not to.array else None
 
     def _listed_function(self, name: str, args: Sequence[Expr]) -> Expr | None:

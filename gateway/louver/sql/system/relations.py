@@ -35,6 +35,16 @@ class SystemRelation(NamedTuple):
     columns: tuple[tuple[str, SqlType], ...]
     required: frozenset[str]
 
+    @property
+    def unlisted(self) -> tuple[tuple[str, SqlType], ...]:
+        """The one system column of a table that clients use."""
+        return (("tableoid", OID),) if self.kind == "r" else ()
+
+    @property
+    def local_name(self) -> str:
+        """What its rows are called in the embedded engine."""
+        return f"{self.schema}_{self.name}"
+
 
 def type_written(name: str) -> SqlType:
     return array_of(type_written(name[:-2])) if name.endswith("[]") else OWN_TYPES.get(name) or SqlType(name)

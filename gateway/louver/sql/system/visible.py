@@ -37,8 +37,7 @@ def _nullable(column: VisibleColumn) -> bool:
 
 def _faithful(table: VisibleTable, stored: Sequence[str | None]) -> list[VisibleColumn]:
     """The columns of these names in the store, if the role can tell all of their values apart."""
-    usable = {c.stored.name: c for c in table.columns if c.clear or (c.keyed and c.keyed.keeps_equality)}
-    return [usable[name] for name in stored if name] if set(stored) <= usable.keys() else []
+    return [table.columns[position] for position in table.distinguishing(stored)]
 
 
 def _name(table: VisibleTable, own: str, columns: Sequence[VisibleColumn], ending: str) -> str:

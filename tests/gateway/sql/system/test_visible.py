@@ -60,3 +60,12 @@ def test_twins_that_differ_in_what_is_hidden_have_one_catalog(ana, postgres, gat
     assert "orders_total_idx" in ana.column("select indexname from pg_indexes")
     for schema, name in relations():
         assert ana.rows(f"table {schema}.{name}") == twin.rows(f"table {schema}.{name}"), name
+
+
+def test_a_system_table_has_a_tableoid_that_a_star_leaves_out(ana):
+    sql = """select c.tableoid::regclass::text, n.tableoid from pg_class c
+        left join pg_namespace n on false where relname = 'people'"""
+    assert ana.rows(sql) == [("pg_class", None)]
+    assert "tableoid" not in [field.name for field in ana.outcome("table pg_class").fields]
+    assert ana.outcome("select tableoid, count(*) from pg_class").sqlstate == "42803"
+    assert ana.outcome("select tableoid from people").sqlstate == "42703"

@@ -2,7 +2,7 @@
 
 import pytest
 
-from louver.sql import uses
+from louver.sql.exposure import uses
 from testbed.oracle.comparison import trial
 
 

@@ -3,8 +3,6 @@
 Rows read through an index come in the order of its real values, with no ORDER BY to show for it.
 """
 
-from msgspec.structs import replace
-
 from louver.sql.tree import (
     Call,
     Cast,
@@ -20,23 +18,22 @@ from louver.sql.tree import (
     Subquery,
 )
 from louver.sql.view import View
-from louver.sql.walk import conjuncts, map_children, outer_columns, substitute, walk
+from louver.sql.walk import conjuncts, find, map_children, outer_columns, substitute, walk
 
 
 def mark_scans(query: Query, view: View) -> Query:
     """`query` must go to the store whole, as its conditions are counted on to narrow the scans."""
-    nodes = list(walk(query))
+    nodes = walk(query)
     joins = sum(type(node) is Scan for node in nodes) > 1
     read = {(node.relation, node.index) for node in nodes if type(node) is Column}
-
     nested = any(type(node) is Subquery for node in nodes)
 
     def mark(node: Node) -> Node | None:
         if not nested and isinstance(node, Expr):
             return node
         if isinstance(node, Select) and isinstance(node.source, Scan):
-            rest = map_children(replace(node, source=None), lambda child: substitute(child, mark))
-            return replace(rest, source=marked(node.source, conjuncts(node.where)))
+            scan = marked(node.source, conjuncts(node.where))
+            return map_children(node, lambda child: scan if child is node.source else substitute(child, mark))
         return marked(node, []) if isinstance(node, Scan) else None
 
     def marked(scan: Scan, conditions: list[Expr]) -> Scan:
@@ -48,7 +45,7 @@ def mark_scans(query: Query, view: View) -> Query:
         secret = {index for index, column in enumerate(table.columns) if column.name not in harmless}
         revealing = [index for index in table.indexes if not set(index.columns) <= harmless]
         # A filter's subquery becomes a join, and the rows may then come in the order of what it joins by.
-        joined = (part for part in conditions if any(type(node) is Subquery for node in walk(part)))
+        joined = (part for part in conditions if find(part, Subquery))
         unordered = any(
             c.relation == scan.id and c.index in secret for part in joined for c in outer_columns(part)
         )
@@ -61,7 +58,8 @@ def mark_scans(query: Query, view: View) -> Query:
         if view.dialect == "sqlite" and joins:
             # SQLite builds indexes of its own for a join, sorted by all the columns that it reads.
             unordered |= any((scan.id, index) in read for index in secret)
-        return Scan(scan.id, table, tuple(index.name for index in revealing), unordered)
+        avoid = tuple(index.name for index in revealing)
+        return Scan(scan.id, table, avoid, unordered) if avoid or unordered else scan
 
     return substitute(query, mark)
 

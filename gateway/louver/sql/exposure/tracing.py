@@ -8,13 +8,13 @@ Nothing else about the answer changes. Only tables whose exposed columns are use
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
+from itertools import filterfalse
 
 from msgspec.structs import replace
 
 from louver.sql.binding.coercion import cast
-from louver.sql.fitting import VisibleColumn, VisibleTable
-from louver.sql.marks import (
+from louver.sql.exposure.marks import (
     Mark,
     Marks,
     as_text,
@@ -28,7 +28,8 @@ from louver.sql.marks import (
     when,
     windowed,
 )
-from louver.sql.placement import is_closed
+from louver.sql.exposure.uses import Uses, is_exposed, is_key, is_public
+from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.staging import last_values
 from louver.sql.tree import (
     Aggregate,
@@ -50,9 +51,19 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.uses import Uses, is_exposed, is_key, is_public
 from louver.sql.view import View
-from louver.sql.walk import N, id_of, is_volatile, new_id, outer_columns, rewrite, walk
+from louver.sql.walk import (
+    N,
+    columns_of,
+    find,
+    id_of,
+    is_closed,
+    is_volatile,
+    new_id,
+    outer_columns,
+    rewrite,
+    walk,
+)
 from louver_connectors.types import BOOL, INT4, INTEGERS, TEXT
 
 _FROM_ANOTHER_ROW = frozenset({"lag", "lead", "first_value", "last_value", "nth_value"})
@@ -67,7 +78,7 @@ class Untraceable(Exception):
 class Tracing:
     """`once` counts the rows that the whole statement shows, beyond those of each of its own rows.
 
-    Without `exposures`, only decoys are marked. Without `keys`, no row is named. For `panel`, see `totals`.
+    Without `exposures`, only decoys are marked. Without `keys`, no row is named. For `panel`, see `panels`.
     """
 
     def __init__(self, view: View, uses: Uses, *, exposures: bool, keys: bool, panel: bool) -> None:
@@ -124,17 +135,17 @@ class Tracing:
             node = replace(node, distinct=False, group=tuple(dict.fromkeys(node.outputs)))
         aggregates = _level(node, Aggregate)
         late = _level(Select(last_values(node), having=node.having), Subquery)
-        inside = [each for aggregate in aggregates for each in _level(aggregate, Subquery)]
-        early = [each for each in _level(node, Subquery) if each in inside or each not in late]
+        aggregated = {each for aggregate in aggregates for each in _level(aggregate, Subquery)}
+        late = [each for each in late if each not in aggregated]
+        early = list(filterfalse(set(late).__contains__, _level(node, Subquery)))
         marks = marks.joined(self._subqueries(early, ()))
         # Which of several rows is chosen, or what is missing beside one, can tell of rows that are not there.
         correlated = marks.tested and bool(outer_columns(node))
         telling = marks.tested and (marks.mixed or correlated)
         if node.group is not None:
             marks = self._grouped(node.group, aggregates, marks, telling)
-        late = [each for each in late if each not in inside]
         # A copy of one that is the same for every row would repeat all its keys in each.
-        marks = marks.joined(self._subqueries(late, [s for s in late if not source or outer_columns(s)]))
+        marks = marks.joined(self._subqueries(late, {s for s in late if not source or outer_columns(s)}))
         for added in [self._window(window, marks) for window in windows] if marks.shows else ():
             marks = marks.joined(added)
         if (
@@ -181,7 +192,7 @@ class Tracing:
             return collected(marks, windowed(window))
         return summed_up(marks, [window], windowed(window), self._uses, 0, singly=False)
 
-    def _subqueries(self, subqueries: Sequence[Subquery], copied: Sequence[Subquery]) -> Marks:
+    def _subqueries(self, subqueries: Sequence[Subquery], copied: Collection[Subquery]) -> Marks:
         """One of `copied` may be run a second time for its marks, if it can show any number of rows."""
         found = Marks()
         for subquery in subqueries:
@@ -280,7 +291,7 @@ def _absences(side: Marks) -> Marks:
 
 def _level(node: Node, kind: type[N]) -> list[N]:
     """The nodes of a kind that belong to this query and not to one inside it, each once."""
-    return list({each: None for each in walk(node, subqueries=False) if type(each) is kind})
+    return list(dict.fromkeys(find(node, kind, subqueries=False)))
 
 
 def _bounded(most: int | None) -> int:
@@ -291,7 +302,7 @@ def _bounded(most: int | None) -> int:
 
 def _derived(id: int, query: Query, marks: Marks) -> tuple[Derived, Marks]:
     """A traced query as a relation, and its marks as that relation's last columns."""
-    columns = [Column(type, id, index) for index, type in enumerate(query.types)]
+    columns = columns_of(id, query.types)
     return Derived(id, query), marks.at(columns[len(columns) - len(marks.each) :])
 
 
@@ -309,7 +320,7 @@ def _padded(query: Query, marks: Marks, slots: dict[object, Mark]) -> Query:
         return query
     if not isinstance(query, Select) or query.distinct:
         source, marks = _derived(new_id(), query, marks)
-        query = Select(tuple(Column(type, source.id, i) for i, type in enumerate(query.types)), source)
+        query = Select(columns_of(source.id, query.types), source)
     own = _slots(marks)
     values = (
         own[slot].value if slot in own else Constant(mark.value.type, None) for slot, mark in slots.items()

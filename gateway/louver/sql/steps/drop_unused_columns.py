@@ -1,45 +1,17 @@
-"""Rewrites that change no answer, and let the later steps see through WITH and `SELECT *`."""
+"""Removes the outputs of subqueries that nothing reads, so that no mask is computed for nothing.
 
-from collections import Counter
+SELECT name FROM (SELECT name, left(email, 1) FROM people)
+SELECT name FROM (SELECT name FROM people)
+"""
 
 from msgspec.structs import replace
 
-from louver.sql.tree import Column, Cte, CteRef, Derived, Node, Query, Scan, Select, Subquery, With
-from louver.sql.walk import TRUE, is_volatile, rewrite, walk
+from louver.sql.steps.task import Task
+from louver.sql.tree import Column, Derived, Node, Query, Scan, Select, Subquery
+from louver.sql.walk import TRUE, rewrite, walk
 
 
-def inline_ctes(query: Query) -> Query:
-    """Puts each WITH query that is read once where it is read, as PostgreSQL does."""
-    nodes = list(walk(query))
-    reads = Counter(node.cte for node in nodes if type(node) is CteRef)
-    once = {
-        node.id: node.query
-        for node in nodes
-        if type(node) is Cte
-        and reads[node.id] <= 1
-        and not (node.recursive or node.materialized or is_volatile(node))
-    }
-
-    def inline(node: Node) -> Node:
-        if type(node) is CteRef and node.cte in once:
-            return Derived(node.id, rewrite(once[node.cte], inline))
-        if type(node) is With:
-            kept = tuple(cte for cte in node.ctes if cte.id not in once)
-            return With(kept, node.body) if kept else node.body
-        return node
-
-    def drop(node: Node) -> Node:
-        # Dropping the definitions first keeps the work linear where each WITH query reads the last.
-        if type(node) is With:
-            once.update({cte.id: cte.query for cte in node.ctes if cte.id in once})
-            return inline(node)
-        return node
-
-    return rewrite(rewrite(query, drop), inline) if once else query
-
-
-def drop_unused_columns(query: Query) -> Query:
-    """Removes the outputs of subqueries that nothing reads, so that no mask is computed for nothing."""
+def drop_unused_columns(query: Query, _: Task) -> Query:
     while True:
         used: dict[int, set[int]] = {}
         subqueries: list[Derived] = []

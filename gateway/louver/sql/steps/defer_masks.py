@@ -42,7 +42,7 @@ from louver.sql.tree import (
     Window,
     With,
 )
-from louver.sql.walk import FALSE, TRUE, N, map_children, walk
+from louver.sql.walk import FALSE, TRUE, N, find, map_children, walk
 from louver_connectors.types import BOOL, INTEGERS, SqlType
 from louver_connectors.values.nested import read_array
 
@@ -67,6 +67,8 @@ class Deferred(NamedTuple):
 
 def defer_masks(query: Query, *, hide_order: bool = True, sorts_aggregates: bool = False) -> Deferred:
     """`sorts_aggregates` is the store's, as in `Writer`."""
+    if not any(type(node) is Keyed or (type(node) is Scan and node.unordered) for node in walk(query)):
+        return Deferred(query, (None,) * len(query.types), False)
     deferring = _Deferring(hide_order, sorts_aggregates)
     rows = deferring.query(query)
     return Deferred(deferring.hidden(rows).query, rows.masks, deferring.follows_secrets)
@@ -309,7 +311,7 @@ class _Deferring:
         """Whether it only matches one table to an outer row, whose matches come in no secret order."""
         if not (isinstance(query, Select) and isinstance(source := query.source, Derived)):
             return False
-        nested = any(type(node) is Subquery for node in walk(replace(query, source=None)))
+        nested = find(replace(query, source=None), Subquery)
         return not (nested or query.group or query.distinct or self._relations[source.id].unordered)
 
     def _call(self, node: Call, as_condition: bool = False) -> _Value:

@@ -17,13 +17,14 @@ from msgspec.structs import replace
 
 from louver.sql.binding.operators import COMPARISONS
 from louver.sql.binding.overloads import is_operator
+from louver.sql.dialects import writer_for
 from louver.sql.failure import is_safe
-from louver.sql.staging import last_values, split_conditions
+from louver.sql.staging import last_nodes, last_values, split_conditions
+from louver.sql.steps.task import Task
 from louver.sql.tree import (
     Aggregate,
     Call,
     Cast,
-    Column,
     Constant,
     Derived,
     Expr,
@@ -36,22 +37,35 @@ from louver.sql.tree import (
     With,
 )
 from louver.sql.view import View
-from louver.sql.walk import N, conjuncts, id_of, leaves, map_children, new_id, outer_columns, rewrite, walk
+from louver.sql.walk import (
+    N,
+    columns_of,
+    conjuncts,
+    find,
+    id_of,
+    leaves,
+    map_children,
+    new_id,
+    outer_columns,
+    rewrite,
+    walk,
+)
 from louver_connectors.types import BOOL, INT4
 
 
-def add_barriers(query: Query, view: View, keeps_order_of_steps: bool) -> Query:
-    """`keeps_order_of_steps` is the engine's, as in `Writer`."""
-    fencing = _Fencing(view, keeps_order_of_steps)
-    if not fencing.fails(query):
+def add_barriers(query: Query, task: Task) -> Query:
+    fencing = _Fencing(task.view)
+    if task.purpose == "totals" or not (fencing.hides_rows(query) and fencing.fails(query)):
         return query
-    query = rewrite(query, _without_estimate) if view.dialect == "postgres" else query
+    query = rewrite(query, _without_estimate) if task.view.dialect == "postgres" else query
     return fencing.query(query, exposed=False, last=True)
 
 
 def _without_estimate(node: Node) -> Node:
-    """To estimate a condition, PostgreSQL tries its operator on common values of the whole table, barrier
-    or not. Inside a cast, it is left alone."""
+    """Wraps an operator that can fail in a cast, where PostgreSQL does not estimate it.
+
+    To estimate a condition, it would try the operator on common values of the whole table, barrier or not.
+    """
     if type(node) is not Call or node.type != BOOL or not is_operator(node.name):
         return node
     if node.name.split()[0] in COMPARISONS or is_safe(node):
@@ -60,14 +74,14 @@ def _without_estimate(node: Node) -> Node:
 
 
 class _Fencing:
-    """`exposed` says that something outside can fail. `last` says that nothing is outside."""
+    """`exposed` says that something around a node can fail, and `last` that it is the outermost query."""
 
-    def __init__(self, view: View, keeps_order_of_steps: bool) -> None:
+    def __init__(self, view: View) -> None:
         self._view = view
-        self._trusted = keeps_order_of_steps
+        self._keeps_order_of_steps = writer_for(view.dialect).keeps_order_of_steps
 
     def hides_rows(self, node: Node) -> bool:
-        return any(type(n) is Visible and self._view.tables[n.table].hides_rows for n in walk(node))
+        return any(self._view.tables[each.table].hides_rows for each in find(node, Visible))
 
     def fails(self, node: Node) -> bool:
         tables = self._view.tables
@@ -93,13 +107,12 @@ class _Fencing:
             inner = replace(node, id=new_id())
             real = filter(None, (self._view.stored.column(table.scan, name) for name in node.real))
             types = (*(column.type for column in table.columns), *(column.type for column in real))
-            columns = tuple(Column(type, inner.id, index) for index, type in enumerate(types))
-            return Derived(node.id, Select(columns, inner), barrier=True)
+            return Derived(node.id, Select(columns_of(inner.id, types), inner), barrier=True)
         return self._below(node, exposed)
 
     def _select(self, node: Select, exposed: bool, last: bool) -> Query:
         source_fails = node.source is not None and self.fails(node.source)
-        failing = [part for part in conjuncts(node.where) if self.fails(part)]
+        failing = set(filter(self.fails, conjuncts(node.where)))
         if not (source_fails or failing or any(map(self.fails, self._early(node, last)))):
             return self._below(node, exposed)
         own = {id_of(leaf) for leaf in leaves(node.source)}
@@ -107,7 +120,7 @@ class _Fencing:
         def stays_inside(part: Expr) -> bool:
             # Only PostgreSQL lets a subquery in FROM refer to an outer query.
             return part not in failing and (
-                self._trusted or all(c.relation in own for c in outer_columns(part))
+                self._keeps_order_of_steps or all(c.relation in own for c in outer_columns(part))
             )
 
         outside = [part for part in conjuncts(node.where) if not stays_inside(part)]
@@ -123,15 +136,14 @@ class _Fencing:
     def _early(self, node: Select, last: bool) -> list[Expr]:
         """Besides its conditions, what the engine might compute before all of a query's filters."""
         having = [node.having] if node.having else []
-        if self._trusted and (last or node.group is not None):
+        if self._keeps_order_of_steps and (last or node.group is not None):
             return [*having, *_sort_keys(node)]
         return [*having, *(node.group or ()), *last_values(node)]
 
 
 def _sort_keys(select: Select) -> list[Expr]:
     """What ungrouped rows may be sorted by. A parallel plan may sort a table before filtering it."""
-    values = (*last_values(select), *([select.having] if select.having else ()))
-    parts = [part for value in values for part in walk(value, subqueries=False)]
+    parts = last_nodes(select)
     if select.group is not None:
         # Over all rows, `max(x)` may be found by sorting on `x`.
         extremes = () if select.group else ("min", "max")

@@ -14,7 +14,8 @@ from msgspec.structs import replace
 
 from louver.sql.binding.operators import COMPARISONS
 from louver.sql.failure import can_fail
-from louver.sql.tokens import holds_on_real_values
+from louver.sql.steps.defer_masks import holds_on_real_values
+from louver.sql.steps.task import Task
 from louver.sql.tree import (
     Call,
     Cast,
@@ -32,13 +33,13 @@ from louver.sql.tree import (
     Window,
 )
 from louver.sql.view import View
-from louver.sql.walk import TRUE, N, conjoin, conjuncts, map_children, substitute, walk
+from louver.sql.walk import TRUE, N, conjoin, conjuncts, find, map_children, substitute, walk
 
 _REJECT_NULL = COMPARISONS | {"in", "~~", "~~*", "is not null"}
 
 
-def apply_masks(query: Query, view: View) -> Query:
-    return _Masking(view).below(query)
+def apply_masks(query: Query, task: Task) -> Query:
+    return _Masking(task.view).below(query)
 
 
 class _Masking:
@@ -104,7 +105,7 @@ def _is_plain(select: Select) -> bool:
     """Whether dropping a row of its input drops that row of its output, and changes nothing else."""
     if select.group is not None or select.distinct_on or select.limit or select.offset:
         return False
-    return not any(type(node) is Window for value in select.outputs for node in walk(value, subqueries=False))
+    return not any(find(value, Window, subqueries=False) for value in select.outputs)
 
 
 def _move(
@@ -113,7 +114,7 @@ def _move(
     """The safe conditions on only the `usable` columns of `relation`, over its `values`; and the others."""
     moved, others = [], []
     for part in conditions:
-        nodes = list(walk(part))
+        nodes = walk(part)
         columns = [node for node in nodes if type(node) is Column]
         about = columns and all(column.relation == relation and column.index in usable for column in columns)
         if about and not any(isinstance(node, Query) for node in nodes) and not can_fail(part):

@@ -13,11 +13,13 @@ from louver.sql.tree import (
     Call,
     Cast,
     Column,
+    Constant,
     Cte,
     CteRef,
     Derived,
     Expr,
     Node,
+    Parameter,
     Query,
     Select,
     SetOperation,
@@ -30,15 +32,16 @@ from louver.sql.tree import (
 from louver.sql.view import View
 from louver.sql.walk import children, walk
 from louver_connectors.types import INTEGERS, STRINGS
-from louver_policies.masks import CLEAR, Mask, When
+from louver_policies.masks import CLEAR
 from louver_policies.model import PUBLIC
+from louver_policies.ranking import branches
 
 Stored = tuple[VisibleTable, VisibleColumn]
 
 
 def is_exposed(column: VisibleColumn) -> bool:
     """Whether a column is tagged, and the role sees it in clear in some row or other."""
-    return not is_public(column) and _may_be_clear(column.grant.mask)
+    return not is_public(column) and CLEAR in branches(column.grant.mask)
 
 
 def is_public(column: VisibleColumn) -> bool:
@@ -55,16 +58,10 @@ def is_key(table: VisibleTable, column: VisibleColumn) -> bool:
     return unique or any(way.column == column.name for way in table.grant.rule.kinds.values())
 
 
-def _may_be_clear(mask: Mask) -> bool:
-    return (
-        _may_be_clear(mask.then) or _may_be_clear(mask.otherwise) if isinstance(mask, When) else mask == CLEAR
-    )
-
-
 class Uses:
     """`columns` are by the number of their `Visible`. `tested` are those with an exposed column in a test.
 
-    With `aims`, a key of a table about people is among them.
+    `aims` says that a key of a table about people is among `columns`, so the query may pick out one row.
     """
 
     def __init__(self, query: Query, view: View) -> None:
@@ -79,7 +76,7 @@ class Uses:
         }
         waiting, seen = [(query, True), *self._outputs(query, None, False)], set()
         for node, tested in waiting:
-            if (key := (id(node), tested)) not in seen:
+            if type(node) not in (Constant, Parameter) and (key := (id(node), tested)) not in seen:
                 seen.add(key)
                 waiting += self._below(node, tested)
 
@@ -109,15 +106,16 @@ class Uses:
         return relation.query if isinstance(relation, Derived) else self._ctes[relation.cte]
 
     def _below(self, node: Node, tested: bool) -> Iterator[tuple[Node, bool]]:
-        """A query stands for all of it but its outputs."""
+        """What `node` depends on, and whether as a test. A query's outputs count only where they are read."""
         match node:
             case Column():
                 relation = self._relations.get(node.relation)
                 if isinstance(relation, Visible):
                     table = self._view.tables[relation.table]
                     self.columns[relation.id].append(column := table.columns[node.index])
-                    self.aims |= is_key(table, column) and is_personal(table)
-                    self.tested.update([relation.id] if tested and is_exposed(column) else [])
+                    self.aims = self.aims or (is_key(table, column) and is_personal(table))
+                    if tested and is_exposed(column):
+                        self.tested.add(relation.id)
                 elif relation:
                     yield from self._outputs(self.query_of(relation), node.index, tested)
             case Select():

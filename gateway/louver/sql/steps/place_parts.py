@@ -9,12 +9,11 @@ from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
+from louver.errors import TOO_BIG, Refusal
 from louver.sql.failure import can_fail
 from louver.sql.staging import Stage, last_values, split_conditions, split_select
 from louver.sql.tree import (
     Column,
-    Cte,
-    CteRef,
     Derived,
     Expr,
     Local,
@@ -25,16 +24,24 @@ from louver.sql.tree import (
     Subquery,
     Window,
 )
-from louver.sql.walk import TRUE, conjuncts, id_of, leaves, map_children, new_id, outer_columns, walk
+from louver.sql.walk import (
+    TRUE,
+    columns_of,
+    conjuncts,
+    find,
+    id_of,
+    is_closed,
+    leaves,
+    map_children,
+    new_id,
+    outer_columns,
+    walk,
+)
 
 F = TypeVar("F")
 
-
-def is_closed(query: Query) -> bool:
-    """Whether `query` refers to nothing outside itself."""
-    nodes = list(walk(query))
-    defined = {node.id for node in nodes if type(node) is Cte}
-    return all(node.cte in defined for node in nodes if type(node) is CteRef) and not outer_columns(query)
+# Each part that is offered to the store is written out in full, so a large FROM may be written many times.
+MAX_TRIED_NODES = 2_000_000
 
 
 class Placement(Generic[F]):
@@ -47,13 +54,14 @@ class Placement(Generic[F]):
         self.fetches: dict[str, F] = {}
         self.fetched: dict[int, Query] = {}
         self._fetch = fetch
+        self._tried = 0
 
     def place(self, query: Query) -> Query:
         """An equal query with no `Scan` in it."""
-        if not any(type(node) is Scan for node in walk(query)):
+        if not find(query, Scan):
             return query
         if local := self._fetched(new_id(), query):
-            return Select(tuple(Column(type, local.id, i) for i, type in enumerate(local.types)), local)
+            return Select(columns_of(local.id, local.types), local)
         return self.place_parts(query)
 
     def place_parts(self, query: Query) -> Query:
@@ -79,19 +87,24 @@ class Placement(Generic[F]):
             return local
         if isinstance(node, Scan):
             # Only a policy's own SQL that the store cannot run leaves a table bare.
-            used = {n.index for n in walk(whole) if type(n) is Column and n.relation == node.id}
+            used = {column.index for column in find(whole, Column) if column.relation == node.id}
             columns = (
                 Column(c.type, node.id, i) if i in used else TRUE for i, c in enumerate(node.table.columns)
             )
             return self._fetched(node.id, Select(tuple(columns), node)) or node
         return map_children(node, lambda child: self._part(child, whole))
 
+    def _try(self, query: Query) -> F | None:
+        self._tried += len(walk(query))
+        if self._tried > MAX_TRIED_NODES:
+            raise Refusal(TOO_BIG, "the statement is too complex", "Split it into smaller ones.")
+        return self._fetch(query) if is_closed(query) else None
+
     def _runs(self, query: Query) -> bool:
-        return is_closed(query) and self._fetch(query) is not None
+        return self._try(query) is not None
 
     def _fetched(self, relation: int, query: Query) -> Local | None:
-        reads = any(type(node) is Scan for node in walk(query))
-        if not reads or not is_closed(query) or (fetch := self._fetch(query)) is None:
+        if not find(query, Scan) or (fetch := self._try(query)) is None:
             return None
         name = f"fetch{len(self.fetches) + 1}"
         self.fetches[name], self.fetched[relation] = fetch, query
@@ -127,9 +140,9 @@ class Placement(Generic[F]):
 
     def _after_joins(self, select: Select) -> Select | None:
         own = {id_of(leaf) for leaf in leaves(select.source)}
-        left = [
+        left = {
             part for part in conjuncts(select.where) if not self._runs(Select((TRUE,), select.source, part))
-        ]
+        }
         # Without a condition that joins two tables, the store would send every pair of their rows.
         if any(len({column.relation for column in outer_columns(part)} & own) > 1 for part in left):
             return None

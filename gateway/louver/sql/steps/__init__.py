@@ -1,0 +1,1 @@
+"""One step of planning in each file, named by what it does. `louver.sql.plan` lists their order."""
