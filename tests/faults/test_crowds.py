@@ -11,7 +11,8 @@ from louver.cli.addresses import Address
 from louver.cli.doors import allow_many_sockets
 from louver.cli.serve import listening
 from louver.http import connections
-from louver.pipeline import Gateway, crowd
+from louver.pipeline import Gateway
+from louver.pipeline.clients import crowd
 from louver.pipeline.rationing import Rationed
 from louver_connectors.wire.frames import INT32
 from testbed.faults import ONE_ROW, ask, connect, key_of, megabytes, metric, shop_policy, until
