@@ -2,11 +2,12 @@
 
 PYTHON ?= python3
 TESTS ?= --numprocesses 2 --dist loadfile
+DIST ?= dist
 
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test lint constraints
+.PHONY: demo test lint wheel constraints
 
 demo: .venv/has-louver
 	@$(BIN)/louver demo
@@ -22,6 +23,10 @@ lint: .venv/has-tools
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# A wheel for other machines: its extra `he` names Pyfhel's release, where any other build names a folder here.
+wheel: | $(BIN)/pip
+	LOUVER_PYFHEL=$$(cat packaging/pyfhel/release.txt) $(BIN)/pip wheel --no-deps --wheel-dir "$(DIST)" .
 
 # Pins the newest versions that pyproject.toml allows. Pyfhel's is in packaging/pyfhel.
 constraints:

@@ -9,11 +9,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-RELEASE = "Pyfhel==3.5.0"
+HERE = Path(__file__).resolve().parent
+RELEASE = (HERE / "release.txt").read_text().strip()
 
 
 def build_wheel(wheel_directory, config_settings=None, metadata_directory=None):
-    settings = {"CMAKE_TOOLCHAIN_FILE": str(Path(__file__).with_name("seal.cmake").resolve())}
+    settings = {"CMAKE_TOOLCHAIN_FILE": str(HERE / "seal.cmake")}
     command = [sys.executable, "-m", "pip", "wheel", "--no-deps", "--wheel-dir", wheel_directory, RELEASE]
     if subprocess.run(command, env=settings | dict(os.environ)).returncode:
         sys.exit(

@@ -1,56 +1,67 @@
 """Installed away from the checkout, with nothing but its own dependencies, the demo runs."""
 
+import json
 import subprocess
 import sys
+from importlib.metadata import PathDistribution
 from pathlib import Path
+from zipfile import Path as ZipPath
 
 import pytest
 
+from testbed.cloud import need_pyfhel
 from testbed.gateway import environment
 from testbed.servers import conda_package
 
 ROOT = Path(__file__).parents[2]
+BIN = Path(sys.executable).parent
+WHEELS_ONLY = "--only-binary", ":all:", "--no-binary", "louver", "--constraint", ROOT / "constraints.txt"
+LOAD_EVERY_COMMAND = (
+    "from louver.cli import main; [main.get_command(None, n) for n in main.list_commands(None)]"
+)
 
 
 def run(*command, cwd):
-    done = subprocess.run(
-        command, cwd=cwd, env=environment({"PYTHONPATH": ""}), capture_output=True, text=True
-    )
+    env = environment({"PYTHONPATH": "", "PYTHONDONTWRITEBYTECODE": ""})
+    done = subprocess.run(command, cwd=cwd, env=env, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
 
-@pytest.mark.parametrize(("version", "source"), [("3.11", "git"), ("3.13", "wheel")])
-def test_the_demo_runs_from_an_install(version, source, tmp_path):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("dist")
+    run("make", "wheel", f"BIN={BIN}", f"DIST={folder}", cwd=ROOT)
+    return next(folder.glob("louver-*.whl"))
+
+
+# The second way finds the dependencies there, which saves most of its time. Each way is first once.
+@pytest.mark.parametrize(("version", "ways"), [("3.11", ["git", "wheel"]), ("3.13", ["wheel", "git"])])
+def test_the_demo_runs_from_a_wheel_and_from_a_git_url(version, ways, wheel, tmp_path):
     here = sys.version.startswith(f"{version}.")
-    run(
-        sys.executable if here else conda_package("python", version) / "bin" / "python",
-        "-m",
-        "venv",
-        "venv",
-        cwd=tmp_path,
-    )
-    pip, louver = tmp_path / "venv" / "bin" / "pip", tmp_path / "venv" / "bin" / "louver"
-    if source == "wheel":
-        run(pip, "wheel", "--no-deps", ROOT, cwd=tmp_path)
-    package = next(tmp_path.glob("louver-*.whl"), f"git+{ROOT.as_uri()}")
-    wheels_only = "--only-binary", ":all:", "--no-binary", "louver"
-    run(
-        pip,
-        "install",
-        "--no-compile",
-        *wheels_only,
-        "--constraint",
-        ROOT / "constraints.txt",
-        package,
-        cwd=tmp_path,
-    )
-    assert " ± " in run(louver, "demo", "--no-serve", cwd=tmp_path)
-    # Every command loads with no extra, and every file of the source was installed too.
-    every = "from louver.cli import main; [main.get_command(None, name) for name in main.list_commands(None)]"
-    run(tmp_path / "venv" / "bin" / "python", "-c", every, cwd=tmp_path)
+    python = sys.executable if here else conda_package("python", version) / "bin" / "python"
+    run(python, "-m", "venv", "venv", cwd=tmp_path)
+    python, pip, louver = (tmp_path / "venv" / "bin" / name for name in ("python", "pip", "louver"))
     [packages] = tmp_path.glob("venv/lib/python*/site-packages")
-    files = run(
+    listing = run(
         "git", "ls-tree", "-r", "--name-only", "HEAD", "gateway", "policies", "connectors", cwd=ROOT
-    ).split()
-    assert [file for file in files if not (packages / file.partition("/")[2]).exists()] == []
+    )
+    for way in ways:
+        package = {"wheel": wheel, "git": f"git+{ROOT.as_uri()}"}[way]
+        run(pip, "install", "--no-compile", *WHEELS_ONLY, package, cwd=tmp_path)
+        assert [file for file in listing.split() if not (packages / file.partition("/")[2]).exists()] == []
+        assert " ± " in run(louver, "demo", "--no-serve", cwd=tmp_path)
+        run(python, "-c", LOAD_EVERY_COMMAND, cwd=tmp_path)
+        run(pip, "uninstall", "--yes", "louver", cwd=tmp_path)
+        assert not louver.exists()
+
+
+def test_the_wheel_names_no_folder_and_takes_pyfhel_from_a_wheel_beside_it(wheel, tmp_path):
+    [info] = (entry for entry in ZipPath(wheel).iterdir() if entry.name.endswith(".dist-info"))
+    assert [needed for needed in PathDistribution(info).requires if "file:" in needed] == []
+    # Where Pyfhel is installed, pip has kept the wheel that it built.
+    need_pyfhel()
+    run(BIN / "pip", "wheel", ROOT / "packaging" / "pyfhel", "--no-deps", "-w", wheel.parent, cwd=tmp_path)
+    trial = "--dry-run", "--quiet", "--report", "-", "--no-index", "--find-links", wheel.parent
+    report = json.loads(run(BIN / "pip", "install", *trial, f"{wheel}[all]", cwd=tmp_path))
+    assert [each["metadata"]["name"] for each in report["install"]] == ["louver"]
