@@ -31,6 +31,7 @@ from louver_policies.model import Role, Source
 # A catalog older than the first is read again in the background; one older than the second is not used.
 REFRESH_SECONDS = 2.0
 STALE_SECONDS = 10.0
+RETRY_SECONDS = 5.0
 # Sessions with the same role, time zone and search path share their plans.
 MAX_CACHES = 64
 _TURN_SECONDS = 0.005
@@ -65,6 +66,7 @@ class OpenSource:
         self._names: set[str] = set()
         self._used: set[str] = set()
         self._refreshing: asyncio.Task[Catalog] | None = None
+        self._retry: asyncio.TimerHandle | None = None
         self._views: dict[str, asyncio.Future[tuple[View, SystemCatalog]]] = {}
         self._templates: dict[object, Templates] = {}
 
@@ -91,6 +93,7 @@ class OpenSource:
             catalog = await with_functions(self.store, await self.store.catalog(), self.policy, self.catalog)
         except StoreError as error:
             self.reachable = False
+            self._ask_again_later()
             raise shown_error(error, self.policy.name, quiet=True) from None
         if self.catalog is None or catalog != self.catalog:
             self._names = await asyncio.to_thread(_names_in, catalog)
@@ -98,6 +101,17 @@ class OpenSource:
             self.serving = None if self._superseded else catalog
         self.reachable, self.fresh_until = True, monotonic() + REFRESH_SECONDS
         return self.catalog
+
+    def _ask_again_later(self) -> None:
+        """Otherwise a store that came back would count as down, and raise alerts, until its next query."""
+
+        def ask() -> None:
+            self._retry = None
+            if not (self.reachable or self._superseded):
+                self._refresh()
+
+        if self._retry is None and self in self._link.users:
+            self._retry = asyncio.get_running_loop().call_later(RETRY_SECONDS, ask)
 
     async def current(self) -> Catalog:
         age = monotonic() - self.fresh_until + REFRESH_SECONDS
@@ -155,6 +169,8 @@ class OpenSource:
 
     async def close(self) -> None:
         self._link.users.discard(self)
+        if self._retry:
+            self._retry.cancel()
         if not self._link.users:
             if self._refreshing:
                 self._refreshing.cancel()

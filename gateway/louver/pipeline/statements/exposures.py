@@ -14,9 +14,9 @@ from typing import TYPE_CHECKING, Final
 
 from louver.errors import LouverError, Refusal
 from louver.pipeline.statements.fetching import value
-from louver.sql.marks import ROW_SIZE
-from louver.sql.reading import Exposure
-from louver.sql.totals import without_filters
+from louver.sql.exposure.marks import ROW_SIZE
+from louver.sql.exposure.panels import without_filters
+from louver.sql.exposure.readings import Exposure
 from louver.sql.tree import Parameter
 from louver_connectors.store import Batch
 from louver_connectors.types import INTEGERS

@@ -16,9 +16,9 @@ from louver.pipeline.statements.answers import Answer, Listed
 from louver.pipeline.statements.exposures import Showing, marked
 from louver.sql import explaining
 from louver.sql.dialects.writer import Untranslatable
+from louver.sql.exposure.readings import Exposure
 from louver.sql.names import LOOK_UPS
 from louver.sql.plan import Plan, Purpose, with_values
-from louver.sql.reading import Exposure
 from louver.sql.templates import Template, Templates
 from louver.sql.tree import Call, Cast, Constant, Expr, Node, Parameter, Query
 from louver.sql.walk import substitute, walk
@@ -189,7 +189,7 @@ class Request(Runner):
         query = await self._with_look_ups(self._query) if self._template.looks_up else self._query
         names = self._template.bound.names
         if self.session.open_source.policy.joint:
-            from louver.pipeline.joint_statistics import JointStatistics
+            from louver.pipeline.joint.statistics import JointStatistics
 
             asked = self._sql, self._parameters, self._template
             return await asyncio.to_thread(
