@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Final, NamedTuple
 
 from louver.errors import BAD_VALUE, Refusal
+from louver.files.texts import read_text
 
 FEWEST_DIGITS: Final = 4
 MOST_DIGITS: Final = 18
@@ -40,12 +41,7 @@ def canary_of(text: str, where: str = "a canary") -> Canary:
 
 
 def read_canaries(path: Path) -> list[Canary]:
-    try:
-        lines = path.read_text(encoding="utf-8-sig").split("\n")
-    except OSError as error:
-        raise Refusal(BAD_VALUE, f"{path.name} cannot be opened ({error.strerror})") from None
-    except UnicodeError:
-        raise Refusal(BAD_VALUE, f"{path.name} is not UTF-8 text") from None
+    lines = read_text(path, "list of canaries").splitlines()
     found = [canary_of(text, f"{path.name}: line {at}") for at, text in enumerate(lines, 1) if text.strip()]
     if not 0 < len(found) <= MOST_CANARIES:
         raise Refusal(BAD_VALUE, f"{path.name} must have from 1 to {MOST_CANARIES:,} canaries, one a line")

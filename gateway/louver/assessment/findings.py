@@ -9,6 +9,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from louver.errors import BAD_VALUE, UNSUPPORTED, Refusal
+from louver.files.texts import read_text
 from louver.reports.page import Curves, Page, Section, percent
 
 Cell = bool | int | float | str | None
@@ -81,11 +82,9 @@ class Finding(Struct, frozen=True):
 
 def read_finding(path: Path) -> Finding:
     try:
-        finding = msgspec.json.decode(path.read_text(encoding="utf-8-sig"), type=Finding)
-    except OSError as error:
-        raise Refusal(BAD_VALUE, f"{path.name} cannot be opened ({error.strerror})") from None
+        finding = msgspec.json.decode(read_text(path, "finding"), type=Finding)
     except (ValueError, RecursionError, msgspec.DecodeError):
-        message = f"{path.name} is not what `louver assess ... --format json` prints, in UTF-8"
+        message = f"{path.name} is not what `louver assess ... --format json` prints"
         raise Refusal(BAD_VALUE, message) from None
     if finding.format != FORMAT:
         message = f"{path.name} has format {finding.format}, and this version of Louver reads {FORMAT}"

@@ -13,8 +13,8 @@ from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
 from louver.inference.classifiers.tensors import Array
 from louver.inference.language.failures import broken
 from louver.inference.language.routes import ROUTES
-from louver.pipeline.bare_calls import call_bare
-from louver.pipeline.model_calls import ModelCall
+from louver.pipeline.models.bare_calls import call_bare
+from louver.pipeline.models.language_calls import ModelCall
 from louver_connectors.models.endpoint import EndpointError
 
 Shape = TypeVar("Shape")

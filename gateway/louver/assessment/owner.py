@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from louver.identity import Caller
 from louver.pipeline import Gateway
-from louver.pipeline.bare_calls import refuse_unless_assessed
+from louver.pipeline.models.bare_calls import refuse_unless_assessed
 from louver.state import State
 from louver_policies.model import Policy
 

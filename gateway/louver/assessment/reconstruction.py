@@ -17,8 +17,9 @@ from louver.assessment.findings import Cell, Finding, Measured
 from louver.assessment.tables import FEWEST_ROWS, columns_of, named, read_table, text_of
 from louver.errors import BAD_VALUE, Refusal
 from louver.inference.classifiers.tensors import Array
+from louver.names import column_meant
 from louver.pipeline import Session
-from louver.pipeline.examples import column_meant, table_meant
+from louver.pipeline.jobs import table_meant
 from louver.training.encoding import Category, Number
 
 _COUNTS_A_PERSON: Final = 2

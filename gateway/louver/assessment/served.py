@@ -18,7 +18,7 @@ from louver.inference.classifiers.constraints import Constraints
 from louver.inference.classifiers.hardening import Answers
 from louver.inference.classifiers.smoothing import CHOOSING_COPIES
 from louver.inference.classifiers.tensors import Array, Batch, Described, Tensor
-from louver.pipeline.classifier_calls import ClassifierCall, classify
+from louver.pipeline.models.classifier_calls import ClassifierCall, classify
 from louver.training.encoding import Category
 from louver_policies.classifiers import Classifier
 

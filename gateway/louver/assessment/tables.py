@@ -3,21 +3,18 @@
 from collections.abc import Collection, Sequence
 from pathlib import Path
 from typing import Final, NamedTuple
-from unicodedata import normalize
 
-import duckdb
 import numpy as np
 import pandas as pd
 from msgspec.structs import replace
 
 from louver.assessment.chance import seeded
 from louver.errors import BAD_VALUE, NO_COLUMN, TOO_BIG, Refusal
+from louver.files.tables import open_csv
 from louver.inference.classifiers.tensors import Array
+from louver.names import meant
 from louver.training.encoding import Category, Number
 from louver.training.files import read_columns
-from louver_connectors.duckdb.csv_rows import Unreadable
-from louver_connectors.duckdb.csv_types import typed_columns
-from louver_connectors.duckdb.folder import load_cells, reading
 
 Column = Number | Category
 
@@ -58,20 +55,15 @@ def number(name: str, moment: bool = False) -> Number:
 
 def columns_of(path: Path) -> list[Column]:
     """Each column of a file, as the kind that all its values are."""
-    try:
-        with reading(path), duckdb.connect(config={"temp_directory": ""}) as connection:
-            table = load_cells(connection, path)
-            typed = typed_columns(connection, table.names, table.separator)
-            # A column with no name is a data frame's index.
-            named = {name: sql for name, sql in typed.items() if name in table.names}
-            types = connection.sql(f"SELECT {', '.join(named.values())} FROM cells").types
-            numeric = (
-                f"avg((TRY_CAST({sql}::TEXT AS DOUBLE) IS NOT NULL)::INT) FILTER ({sql} IS NOT NULL)"
-                for sql in named.values()
-            )
-            [shares] = connection.sql(f"SELECT {', '.join(numeric)} FROM cells").fetchall()
-    except Unreadable as cause:
-        raise Refusal(BAD_VALUE, f"{path.name}: {cause}") from None
+    with open_csv(path) as file:
+        # A column with no name is a data frame's index.
+        named = {name: sql for name, sql in file.columns().items() if name in file.rows.names}
+        types = file.database.sql(f"SELECT {', '.join(named.values())} FROM cells").types
+        numeric = (
+            f"avg((TRY_CAST({sql}::TEXT AS DOUBLE) IS NOT NULL)::INT) FILTER ({sql} IS NOT NULL)"
+            for sql in named.values()
+        )
+        [shares] = file.database.sql(f"SELECT {', '.join(numeric)} FROM cells").fetchall()
     return list(map(_column, named, map(str, types), shares))
 
 
@@ -85,8 +77,7 @@ def _column(name: str, type: str, numeric: float | None) -> Column:
 
 
 def place_of(name: str, columns: Sequence[Column]) -> int | None:
-    keys = [normalize("NFC", " ".join(text.split())).lower() for text in (name, *(c.name for c in columns))]
-    return keys.index(keys[0], 1) - 1 if keys[0] in keys[1:] else None
+    return meant(name, {column.name: at for at, column in enumerate(columns)})
 
 
 def named(name: str, columns: Sequence[Column], whose: str) -> Column:
@@ -144,9 +135,7 @@ def text_of(column: Column, cell: float) -> str:
 
 def values_of(column: Column, cells: Array) -> Array:
     """Numbers as they are, and labels as text."""
-    if isinstance(column, Number):
-        return cells
-    return np.array([*column.labels, "\0"], object)[cells.astype(np.int64)]
+    return cells if isinstance(column, Number) else column.labels_at(cells)
 
 
 def spreads_of(rows: Array) -> Array:

@@ -1,19 +1,16 @@
 """`louver demo encrypted`: a real worker and gateway, each a process, and what each side could see."""
 
-import os
-import re
 import secrets
-import subprocess
-import sys
 import tempfile
-from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable
+from contextlib import ExitStack
 from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 import click
 
-from louver.errors import STORE_DOWN, Fault, Refusal
+from louver.cli.demo_stage import listening, started, title
+from louver.errors import Refusal
 from louver.extras import need
 
 if TYPE_CHECKING:
@@ -39,14 +36,14 @@ def command() -> None:
     from louver.state import State
 
     with tempfile.TemporaryDirectory(prefix="louver-demo-") as name, ExitStack() as processes:
-        folder, secret = Path(name), secrets.token_urlsafe()
-        worker = processes.enter_context(_started(folder, secret, "worker", "--state", "worker"))
+        folder, secret = Path(name), {"LOUVER_WORKER_KEY": secrets.token_urlsafe()}
+        worker = listening(processes.enter_context(started(folder, "worker", "--state", "worker", **secret)))
         users = "".join(f"  {user}: {{roles: [staff]}}\n" for user in _USERS)
         (folder / "louver.yaml").write_text(_POLICY.format(url=worker) + users, "utf-8")
         with State.create(folder / ".louver") as state:
             keys = {user: state.api_keys.issue(user)[1] for user in _USERS}
         options = "--policy", "louver.yaml", "--state", ".louver", "--sql", "127.0.0.1:0"
-        gateway = processes.enter_context(_started(folder, secret, "serve", *options))
+        gateway = listening(processes.enter_context(started(folder, "serve", *options, **secret)))
         clouds = {
             user: Client(gateway, key).encrypted("cloud", folder / "ana.keys" if user == "ana" else None)
             for user, key in keys.items()
@@ -58,7 +55,7 @@ def command() -> None:
         _tables(ana, clouds["ben"])
         _tally(ana, list(clouds.values()))
         _prediction_and_look_up(ana)
-        _title("What the others could see")
+        title("What the others could see")
         _show_worker(folder / "worker")
         with State.open(folder / ".louver") as state:
             events = (record.event for record in state.history.records() if isinstance(record.event, dict))
@@ -66,38 +63,20 @@ def command() -> None:
         _say("The gateway", f"passed sealed bodies on, and recorded each job: {query}")
 
 
-@contextmanager
-def _started(folder: Path, secret: str, *arguments: str) -> Iterator[str]:
-    """The URL of a `louver` command that serves HTTP."""
-    command = [sys.executable, "-m", "louver", *arguments, "--http", "127.0.0.1:0"]
-    environment = os.environ | {"LOUVER_WORKER_KEY": secret}
-    with subprocess.Popen(command, cwd=folder, env=environment, stderr=subprocess.PIPE, text=True) as process:
-        try:
-            line = ""
-            for line in process.stderr or ():
-                if found := re.match(r"Listening: .*(http://\S+)", line):
-                    yield found[1]
-                    return
-            raise Fault(STORE_DOWN, f"louver {arguments[0]} did not start: {line.strip()}")
-        finally:
-            process.terminate()
-
-
 def _tables(ana: "Encrypted", ben: "Encrypted") -> None:
     import pandas as pd
 
-    _title("The mean of 1.5 and 2.5, from a worker that cannot decrypt")
+    title("The mean of 1.5 and 2.5, from a worker that cannot decrypt")
     ana.upload("pair", pd.DataFrame({"x": [1.5, 2.5]}), encrypt=["x"])
     _say("ana gets", ana.sql("SELECT avg(x) FROM pair").iloc[0, 0])
-    _title("Salaries are encrypted, and departments are not")
-    click.secho(_BY_DEPT, fg="cyan")
+    title("Salaries are encrypted, and departments are not", _BY_DEPT)
     ana.upload("pay", pd.DataFrame({"dept": _DEPARTMENTS, "salary": _SALARIES}), encrypt=["salary"])
     click.echo(ana.sql(_BY_DEPT).to_string(index=False))
     _refused("ben tries", lambda: ben.sql(_BY_DEPT))
 
 
 def _tally(ana: "Encrypted", voters: "list[Encrypted]") -> None:
-    _title("A secret ballot, which needs three votes")
+    title("A secret ballot, which needs three votes")
     invitation = ana.open_tally("lunch", ["pizza", "salad"], least=3)
     voters[0].vote(invitation, "pizza")
     _refused("ben again", lambda: voters[0].vote(invitation, "pizza"))
@@ -108,10 +87,10 @@ def _tally(ana: "Encrypted", voters: "list[Encrypted]") -> None:
 
 
 def _prediction_and_look_up(ana: "Encrypted") -> None:
-    _title("A logistic model scores an income of 52,000 and 2 late payments, without seeing them")
+    title("A logistic model scores an income of 52,000 and 2 late payments, without seeing them")
     ana.publish_model("credit", [0.00004, -0.9], 0.3, classes=["defaults", "repays"])
     _say("ana gets", f"a chance of repaying of {ana.predict('credit', [52_000, 2])[0]:.4f}")
-    _title("Is a password among 5,000 leaked ones? The worker does not learn which was asked for")
+    title("Is a password among 5,000 leaked ones? The worker does not learn which was asked for")
     ana.publish_list("leaked", (f"hunter{number}" for number in range(5000)))
     for password in "hunter2", "correct horse":
         _say(password, ana.contains("leaked", password))
@@ -133,10 +112,6 @@ def _refused(who: str, attempt: Callable[[], object]) -> None:
         _say(who, attempt())
     except Refusal as refusal:
         _say(who, f"refused: {refusal.message}")
-
-
-def _title(text: str) -> None:
-    click.secho(f"\n{text}", bold=True)
 
 
 def _say(who: str, what: object) -> None:

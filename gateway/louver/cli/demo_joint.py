@@ -5,13 +5,12 @@ This process is the one called north, so what is shown of the traffic is what no
 
 import asyncio
 import math
-import os
 import random
 import shlex
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Mapping, Sequence
-from contextlib import AsyncExitStack, asynccontextmanager, redirect_stderr, suppress
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, AsyncExitStack, redirect_stderr
 from pathlib import Path
 from typing import Any, Final
 
@@ -20,6 +19,7 @@ import numpy as np
 from ruamel.yaml import YAML
 
 from louver.cli.demo_parties import introduce
+from louver.cli.demo_stage import Process, listening, started, title
 from louver.cli.joint import open_to_parties, print_matched, print_opened
 from louver.cli.opening import open_gateway, run
 from louver.cli.options import Question
@@ -30,8 +30,8 @@ from louver.errors import LouverError
 from louver.joint.jobs import WITNESS
 from louver.pipeline import Gateway
 from louver.pipeline.joint import lead
-from louver.pipeline.joint_exact import LEAST_SQUARES, Named
-from louver.pipeline.joint_matches import MATCH, Match
+from louver.pipeline.joint.exact import LEAST_SQUARES, Named
+from louver.pipeline.joint.matches import MATCH, Match
 from louver.state import State
 from louver_policies.loading import load_policy
 
@@ -79,33 +79,33 @@ async def _demo(folder: Path, serve: bool) -> None:
     policies = _write_parties(folder, stays)
     click.echo(f"Five gateways, each with made-up data and its own policy, such as {policies['north']}")
     async with AsyncExitStack() as stack:
-        others = {n: await stack.enter_async_context(_party(p)) for n, p in policies.items() if n != "north"}
+        others = {n: stack.enter_context(_serving(p)) for n, p in policies.items() if n != "north"}
         state = State.create(policies["north"].with_name(".louver"))
         north = await stack.enter_async_context(open_gateway(load_policy(policies["north"]), state))
         await stack.enter_async_context(open_to_parties(north))
-        for name, process in others.items():
-            await _started(name, process)
+        for process in others.values():
+            await asyncio.to_thread(listening, process)
         await _statistics(north, stays, policies["south"])
         await _match(north, stays)
         await _aircraft(north)
         if serve:
             query = f"{shlex.quote(sys.executable)} -m louver query --user ana --source hospitals --policy"
-            _title("Paste this into another terminal. Ctrl-C stops the demo and removes its files.")
+            title("Paste this into another terminal. Ctrl-C stops the demo and removes its files.")
             click.echo(f'{query} {shlex.quote(str(policies["west"]))} "SELECT count(*) FROM stays"')
             await asyncio.Event().wait()
-        _title("West is killed, and the question is asked again")
+        title("West is killed, and the question is asked again")
         others["west"].kill()
-        await others["west"].wait()
+        others["west"].wait()
         await _ask(north, "SELECT count(*) FROM stays")
 
 
 async def _statistics(north: Gateway, stays: Mapping[str, list[_Stay]], south: Path) -> None:
     received: dict[str, bytes] = {}
-    _title("Three hospitals answer as one", _BY_WARD)
+    title("Three hospitals answer as one", _BY_WARD)
     WITNESS.set(received.__setitem__)
     await _ask(north, _BY_WARD)
     WITNESS.set(None)
-    _said("What each side could see")
+    _seen()
     for name, own in stays.items():
         counts = ", ".join(f"{sum(ward == each for _, ward, _ in own):,}" for each in _WARDS)
         click.echo(f"{name} knows its own stays ({counts}), the query and the noisy answer")
@@ -114,12 +114,12 @@ async def _statistics(north: Gateway, stays: Mapping[str, list[_Stay]], south: P
     with State.open(south.with_name(".louver")) as state:
         [budget] = Gateway(load_policy(south), state).budgets.status("north")
     click.echo(f"south charged its own budget, in which north has {budget.queries_left} queries left")
-    _title("West's policy hides the patient's age", sql := "SELECT avg(age) FROM stays")
+    title("West's policy hides the patient's age", sql := "SELECT avg(age) FROM stays")
     await _ask(north, sql)
 
 
 async def _match(north: Gateway, stays: Mapping[str, list[_Stay]]) -> None:
-    _title("How many of north's heart patients did south treat, and at what cost?")
+    title("How many of north's heart patients did south treat, and at what cost?")
     for party, sql in _AMONG, _ASKED:
         click.secho(f"{party}: {sql}", fg="cyan")
     print_matched(
@@ -127,16 +127,16 @@ async def _match(north: Gateway, stays: Mapping[str, list[_Stay]]) -> None:
     )
     hearts = {number for number, ward, _ in stays["north"] if ward == "cardiology"}
     costs = [cost for number, _, cost in stays["south"] if number in hearts]
-    _said("What each side could see")
+    _seen()
     click.echo(f"Nobody learned who they are, or the true {len(costs):,} and {sum(costs):,}")
     click.echo("west compared keyed hashes and decoys, and has no key to tell them apart")
 
 
 async def _aircraft(north: Gateway) -> None:
-    _title("Five sensors find an aircraft by when they heard it, in kilometres")
+    title("Five sensors find an aircraft by when they heard it, in kilometres")
     session = north.session("ana", source="sky", door="cli")
     print_opened(await lead(session, LEAST_SQUARES, Named("position", ["LV123"])))
-    _said("What each side could see")
+    _seen()
     click.echo(f"The solution, but no other sensor's place or time. The aircraft was at {_AIRCRAFT}.")
 
 
@@ -149,42 +149,14 @@ async def _ask(gateway: Gateway, sql: str) -> None:
         report(error)
 
 
-def _title(text: str, sql: str | None = None) -> None:
-    click.secho(f"\n{text}", bold=True)
-    if sql:
-        click.secho(sql, fg="cyan")
+def _seen() -> None:
+    click.secho("\nWhat each side could see:", fg="green")
 
 
-def _said(text: str) -> None:
-    click.secho(f"\n{text}:", fg="green")
-
-
-@asynccontextmanager
-async def _party(policy: Path) -> AsyncIterator[asyncio.subprocess.Process]:
+def _serving(policy: Path) -> AbstractContextManager[Process]:
     State.create(state := policy.with_name(".louver")).close()
-    process = await asyncio.create_subprocess_exec(
-        *(sys.executable, "-m", "louver", "serve", "--policy", str(policy), "--state", str(state)),
-        *("--sql", "127.0.0.1:0", "--http", "127.0.0.1:0"),
-        stdin=asyncio.subprocess.DEVNULL,
-        stderr=asyncio.subprocess.PIPE,
-        env=os.environ | {"TMPDIR": str(policy.parent)},
-    )
-    try:
-        yield process
-    finally:
-        with suppress(ProcessLookupError):
-            process.kill()
-        await process.wait()
-
-
-async def _started(name: str, process: asyncio.subprocess.Process) -> None:
-    assert process.stderr
-    said = b""
-    async for line in process.stderr:
-        if line.startswith(b"Listening"):
-            return
-        said += line
-    raise click.ClickException(f"party {name} did not start: {said.decode(errors='replace')}")
+    options = "--policy", str(policy), "--state", str(state), "--sql", "127.0.0.1:0"
+    return started(policy.parent, "serve", *options)
 
 
 def _write_parties(folder: Path, stays: Mapping[str, list[_Stay]]) -> dict[str, Path]:

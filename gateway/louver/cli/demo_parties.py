@@ -6,7 +6,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
-from louver.joint.credentials import make_certificate
+from louver.joint.credentials import write_certificate
 
 
 def introduce(folder: Path, names: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -20,10 +20,8 @@ def introduce(folder: Path, names: Sequence[str]) -> dict[str, dict[str, Any]]:
             for name in names
         }
     for name in names:
-        if not (key := folder / f"{name}.key").exists():
-            key.touch(0o600)
-            for file, content in zip((key, key.with_suffix(".pem")), make_certificate(name, 30), strict=True):
-                file.write_bytes(content)
+        if not (folder / f"{name}.key").exists():
+            write_certificate(folder, name, 30)
 
     def party(name: str, own: str) -> dict[str, str]:
         listed = {"address": f"127.0.0.1:{ports[name]}", "certificate": str(folder / f"{name}.pem")}

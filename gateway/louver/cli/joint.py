@@ -20,16 +20,16 @@ from louver.pipeline import Gateway
 
 if TYPE_CHECKING:
     from louver.joint.matching import Matched
-    from louver.pipeline.joint_exact import Opened
+    from louver.pipeline.joint.exact import Opened
 
 # What another party may propose. Each is loaded when it first is.
 WORKS: Final[dict[str, Callable[[], Any]]] = {
     kind: partial(resolve_name, place)
     for kind, place in {
-        "statistics": "louver.pipeline.joint_statistics:STATISTICS",
-        "match": "louver.pipeline.joint_matches:MATCH",
-        "sum": "louver.pipeline.joint_exact:SUM",
-        "least squares": "louver.pipeline.joint_exact:LEAST_SQUARES",
+        "statistics": "louver.pipeline.joint.statistics:STATISTICS",
+        "match": "louver.pipeline.joint.matches:MATCH",
+        "sum": "louver.pipeline.joint.exact:SUM",
+        "least squares": "louver.pipeline.joint.exact:LEAST_SQUARES",
         "train": "louver.training.federated:TRAIN",
     }.items()
 }
@@ -64,16 +64,13 @@ def command() -> None:
 )
 def certificate(name: str, days: int) -> None:
     """Write a party's private key to NAME.key, and to NAME.pem the certificate to give the others."""
-    from louver.joint.credentials import make_certificate
+    from louver.joint.credentials import write_certificate
 
     if not re.fullmatch(r"[A-Za-z0-9][\w.-]{0,63}", name, re.ASCII):
         raise click.UsageError("NAME is up to 64 letters, digits, dots, hyphens and underscores.")
-    files = {Path(f"{name}.key"): 0o600, Path(f"{name}.pem"): 0o644}
-    if taken := next(filter(os.path.lexists, files), None):
+    if taken := next(filter(os.path.lexists, (f"{name}.key", f"{name}.pem")), None):
         raise click.ClickException(f"{taken} exists already")
-    for (file, mode), content in zip(files.items(), make_certificate(name, days), strict=True):
-        file.touch(mode, exist_ok=False)
-        file.write_bytes(content)
+    write_certificate(Path(), name, days)
     click.echo(f"Wrote {name}.key, which stays here, and {name}.pem, which every party's policy lists.")
 
 
@@ -89,15 +86,10 @@ def certificate(name: str, days: int) -> None:
 @with_home
 def match(home: Home, asker: Asker, among: tuple[str, str], ask: tuple[str, str], spend: str) -> None:
     """Count the people whom two parties share, and add up one's values over them, with noise."""
-    from louver.pipeline.joint import lead
-    from louver.pipeline.joint_matches import MATCH, Match
-
-    async def ask_parties() -> None:
-        async with open_session(home, asker) as session:
-            print_matched(await lead(session, MATCH, Match(among, ask, spend)))
+    from louver.pipeline.joint.matches import Match
 
     _require_text(*among, *ask, spend)
-    run(ask_parties())
+    print_matched(_lead(home, asker, "match", Match(among, ask, spend)))
 
 
 @command.command("sum")
@@ -141,15 +133,20 @@ def print_opened(opened: Opened) -> None:
 
 
 def _run_named(kind: str, home: Home, asker: Asker, name: str, parameters: tuple[str, ...]) -> None:
-    from louver.pipeline.joint import lead
-    from louver.pipeline.joint_exact import Named
-
-    async def ask_parties() -> None:
-        async with open_session(home, asker) as session:
-            print_opened(await lead(session, WORKS[kind](), Named(name, list(parameters))))
+    from louver.pipeline.joint.exact import Named
 
     _require_text(name, *parameters)
-    run(ask_parties())
+    print_opened(_lead(home, asker, kind, Named(name, list(parameters))))
+
+
+def _lead(home: Home, asker: Asker, kind: str, proposal: object) -> Any:
+    from louver.pipeline.joint import lead
+
+    async def led() -> Any:
+        async with open_session(home, asker) as session:
+            return await lead(session, WORKS[kind](), proposal)
+
+    return run(led())
 
 
 def _require_text(*arguments: str) -> None:

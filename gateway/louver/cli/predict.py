@@ -5,19 +5,19 @@ from pathlib import Path
 
 import click
 
+from louver.cli.job_options import FILE, UNUSED_HOME
 from louver.cli.printing import notice, printable
 
 _AT_ONCE = 50_000
-# So many rows would hardly all have rare labels.
+# In this many rows, a column with no known label is a mistake and not chance.
 _TELLING = 20
 
 
 @click.command("predict")
-@click.argument("model", type=click.Path(dir_okay=False, path_type=Path))
-@click.argument("file", metavar="FILE.csv", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("model", type=FILE)
+@click.argument("file", metavar="FILE.csv", type=FILE)
 @click.option("--scores", is_flag=True, help="Print each class's chance too, after the label and a tab.")
-# A model needs neither, but scripts pass them to every command.
-@click.option("--policy", "--state", hidden=True, multiple=True, expose_value=False)
+@UNUSED_HOME
 def command(model: Path, file: Path, scores: bool) -> None:
     """Print one predicted label for each row of a CSV file. It needs no policy, and costs nothing."""
     from louver.training.encoding import Category

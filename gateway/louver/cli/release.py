@@ -2,21 +2,20 @@
 
 import math
 import re
-import signal
 import sys
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Sequence
 from functools import wraps
 from pathlib import Path
-from time import monotonic
 from typing import Any, Final
 
 import click
 import msgspec
 
+from louver.cli.job_options import FORMAT, SPEND, Option, listed
 from louver.cli.opening import open_session, run
 from louver.cli.options import Asker, Command, Home, with_asker, with_home
 from louver.cli.printing import notice, printable
+from louver.cli.progress import interruptible, showing_progress
 from louver.pipeline import Session
 from louver.release import Progress
 from louver.release.anonymizing import Anonymization, Method, anonymize
@@ -27,8 +26,8 @@ from louver.release.risk import Inquiry, Risk, risk_of_file, risk_of_table
 from louver.release.synthesizing import Synthesis, synthesize
 from louver.release.writing import Format
 from louver.reports.page import Page
+from louver.state.places import folder_of
 
-_QUIET_SECONDS: Final = 2.0
 _FILES: Final = (".csv", ".tsv", ".txt", ".parquet", ".age")
 _COUNT: Final = click.IntRange(1, 10**12)
 _PATH: Final = click.Path(path_type=Path)
@@ -58,17 +57,7 @@ def _pairs(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
-def _columns(name: str, help: str, required: bool = False) -> Callable[[Command], Command]:
-    def split(_: click.Context, __: click.Parameter, lists: Sequence[str]) -> list[str]:
-        names = [own for text in lists for part in text.split(",") if (own := part.strip())]
-        if lists and not names:
-            raise click.BadParameter("name at least one column")
-        return names
-
-    return click.option(name, metavar="A,B", multiple=True, callback=split, required=required, help=help)
-
-
-def _perturbation(name: str, help: str) -> Callable[[Command], Command]:
+def _perturbation(name: str, help: str) -> Option:
     return click.option(name, metavar="COLUMN=N", multiple=True, type=_pairs, help=help)
 
 
@@ -82,7 +71,7 @@ _earlier = click.option(
 )  # fmt: skip
 
 
-def _with_destination(out: str, help: str) -> Callable[[Command], Command]:
+def _with_destination(out: str, help: str) -> Option:
     """Gives the command `destination`."""
 
     def decorate(command: Command) -> Command:
@@ -140,11 +129,11 @@ def copy_(
 
 @command.command("anonymize")
 @click.argument("table")
-@_columns("--quasi", "What others may know of a person; these are generalised.")
+@listed("--quasi", "What others may know of a person; these are generalised.")
 @click.option(
     "--k", type=_COUNT, default=10, show_default=True, help="Each class has at least this many people."
 )
-@_columns("--sensitive", "The secrets, which the next options protect.")
+@listed("--sensitive", "The secrets, which the next options protect.")
 @click.option(
     "--l", "diversity", type=_COUNT, help="Each class has this many distinct values of each secret."
 )
@@ -172,8 +161,8 @@ def copy_(
     show_default=True,
     help="Leave out at most this share of rows.",
 )
-@_columns("--keep", "Write these unchanged, although they could identify people.")
-@_columns("--drop", "Leave these out.")
+@listed("--keep", "Write these unchanged, although they could identify people.")
+@listed("--drop", "Leave these out.")
 @_perturbation("--swap", "Swap values between rows within N ranks, such as 5%.")
 @_perturbation("--add-noise", "Add noise of this deviation; 10% is of the column's own.")
 @_perturbation("--multiply-noise", "Multiply by noise of this deviation around 1, such as 10%.")
@@ -208,9 +197,9 @@ def anonymize_(
 
 @command.command("synthesize")
 @click.argument("table")
-@click.option("--spend", metavar="N", help="Pay N ordinary queries, for less noise. [default: 1]")
+@SPEND
 @click.option("--rows", type=click.IntRange(0, 10**10), help="How many to write. [default: a noisy count]")
-@_columns("--columns", "[default: all but keys]")
+@listed("--columns", "[default: all but keys]")
 @_with_destination("FILE", "A .csv or .parquet file.")
 @with_asker
 @with_home
@@ -229,8 +218,8 @@ def synthesize_(
 
 @command.command("risk")
 @click.argument("table", metavar="TABLE|FILE")
-@_columns("--quasi", "What others may know of a person.", required=True)
-@_columns("--sensitive", "Secrets, to see how many people's are disclosed.")
+@listed("--quasi", "What others may know of a person.", required=True)
+@listed("--sensitive", "Secrets, to see how many people's are disclosed.")
 @click.option("--k", type=_COUNT, default=10, show_default=True, help="A crowd of fewer people is too small.")
 @click.option(
     "--person", metavar="NAME", help="In a file, the column that tells people apart; in a table, their kind."
@@ -238,7 +227,7 @@ def synthesize_(
 @_earlier
 @_hierarchies
 @click.option("--spend", metavar="N", help="For a statistics role: pay N ordinary queries, for less noise.")
-@click.option("--format", "form", type=click.Choice(["text", "json"]), default="text", show_default=True)
+@FORMAT
 @click.option("--report", metavar="FILE", type=_PATH, help="Also write an HTML report.")
 @click.option("--overwrite", is_flag=True, help="Replace the report if it exists.")
 @with_asker
@@ -254,26 +243,28 @@ def risk_(
     **given: Any,
 ) -> None:
     """Count the people who could be singled out, in a table or in a CSV or Parquet file."""
-    asked, found = Inquiry(**_with_paths(given)), list[Risk]()
+    asked = Inquiry(**_with_paths(given))
 
-    async def measure() -> None:
+    async def measured(progress: Progress) -> Risk:
         async with open_session(home, asker, spend) as session:
-            found.append(await risk_of_table(session, table, asked, progress))
+            return await risk_of_table(session, table, asked, progress)
 
-    with _interruptible() as progress, delivering(Destination("", report, overwrite)) as delivery:
+    with (
+        interruptible(),
+        showing_progress() as progress,
+        delivering(Destination("", report, overwrite)) as delivery,
+    ):
         if report:
             delivery.claim_report(report)
-        if table.lower().endswith(_FILES) or re.search(r"[/\\]", table):
-            found.append(risk_of_file(Path(table).expanduser(), asked))
-        else:
-            run(measure())
+        is_file = table.lower().endswith(_FILES) or re.search(r"[/\\]", table)
+        risk = risk_of_file(Path(table).expanduser(), asked) if is_file else run(measured(progress))
         if report:
-            delivery.seal(found[0].page)
+            delivery.seal(risk.page)
             delivery.publish()
     if form == "json":
-        sys.stdout.buffer.write(msgspec.json.encode(found[0].figures) + b"\n")
+        sys.stdout.buffer.write(msgspec.json.encode(risk.figures) + b"\n")
     else:
-        _print(found[0].page)
+        _print(risk.page)
 
 
 def _with_paths(given: dict[str, Any]) -> dict[str, Any]:
@@ -288,49 +279,19 @@ def _release(
     asked: object,
     spend: str | None = None,
 ) -> None:
-    async def release() -> None:
+    async def released(progress: Progress) -> tuple[Page, Path | None]:
         async with open_session(home, asker, spend) as session:
-            stores = [
-                Path(own.url) for own in session.gateway.policy.sources.values() if "://" not in own.url
-            ]
-            with delivering(destination, [home.policy, Path(str(home.state)), *stores]) as delivery:
-                pages.append(await make(session, asked, delivery, progress))
-                reports.append(delivery.report)
+            urls = [source.url for source in session.gateway.policy.sources.values()]
+            protected = [home.policy, folder_of(home.state), *(Path(url) for url in urls if "://" not in url)]
+            with delivering(destination, protected) as delivery:
+                return await make(session, asked, delivery, progress), delivery.report
 
-    pages: list[Page] = []
-    reports: list[Path | None] = []
-    with _interruptible() as progress:
-        run(release())
-    _print(pages[0])
-    notice(f"The release is written. Its report is {reports[0]}")
+    with interruptible(), showing_progress() as progress:
+        page, report = run(released(progress))
+    _print(page)
+    notice(f"The release is written. Its report is {report}")
 
 
 def _print(page: Page) -> None:
     for line in page.summary():
         click.echo(printable(line))
-
-
-@contextmanager
-def _interruptible() -> Iterator[Progress]:
-    """A request to stop unwinds the work at once, as Ctrl-C does. Progress shows once a run is long."""
-    due, live, shown = monotonic() + _QUIET_SECONDS, sys.stderr.isatty(), False
-
-    def progress(text: str) -> None:
-        nonlocal due, shown
-        if monotonic() >= due:
-            due, shown = monotonic() + (0.2 if live else _QUIET_SECONDS), True
-            click.echo(f"\r{printable(text)}\033[K" if live else printable(text), err=True, nl=not live)
-
-    def stop(*_: object) -> None:
-        raise KeyboardInterrupt
-
-    stops = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP") if hasattr(signal, name)]
-    # Under nohup, a hang-up is to be ignored.
-    before = {own: signal.signal(own, stop) for own in stops if signal.getsignal(own) != signal.SIG_IGN}
-    try:
-        yield progress
-    finally:
-        for own, handler in before.items():
-            signal.signal(own, handler)
-        if live and shown:
-            click.echo("\r\033[K", err=True, nl=False)

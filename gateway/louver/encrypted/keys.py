@@ -2,9 +2,7 @@
 
 import hashlib
 import hmac
-import os
 import secrets
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Final
@@ -14,6 +12,7 @@ import msgspec
 from louver.encrypted.envelopes import seal, unseal
 from louver.encrypted.profiles import PROFILES, Cipher
 from louver.errors import BAD_VALUE, Refusal
+from louver.files.saving import create
 
 WRONG_KEY: Final = "39000"
 
@@ -72,20 +71,9 @@ def fingerprint(public: bytes) -> str:
 
 def _create(path: Path) -> None:
     content = seal(_File(secrets.token_bytes(32), {name: _pair(name) for name in PROFILES}))
-    with tempfile.NamedTemporaryFile(dir=path.parent, prefix=f".{path.name}.") as draft:
-        draft.write(content)
-        draft.flush()
-        os.fsync(draft.fileno())
-        # A link appears whole or not at all, and of two programs that start at once the first wins.
-        with suppress(FileExistsError):
-            os.link(draft.name, path)
-    # Tables must not outlast their key in a power cut. Windows cannot sync a folder.
-    with suppress(OSError):
-        folder = os.open(path.parent, os.O_RDONLY)
-        try:
-            os.fsync(folder)
-        finally:
-            os.close(folder)
+    # Another program that began at the same time may have made it, and then its key is used.
+    with suppress(FileExistsError):
+        create(path, content)
 
 
 def _pair(profile: str) -> Pair:

@@ -16,6 +16,7 @@ import msgspec
 import numpy as np
 
 from louver.encrypted.keys import Keys
+from louver.encrypted.messages import CHANGED
 from louver.encrypted.profiles import PROFILES, Cipher, dump
 from louver.errors import BAD_VALUE, TOO_BIG, Refusal
 
@@ -79,7 +80,7 @@ def ask(keys: Keys, index: Index, key: Any) -> Question:
 def answer(listed: List, question: Question) -> list[bytes]:
     """The worker's side."""
     if question.salt != listed.index.salt or not question.rotation:
-        raise Refusal("40001", "the list was replaced during the look-up", "Try again.")
+        raise Refusal(CHANGED, "the list was replaced during the look-up", "Try again.")
     cipher = Cipher(PROFILE, rotation=question.rotation)
     seal, choice = cipher.seal, cipher.load(question.choice)
     words = np.frombuffer(listed.buckets, _WORD).reshape(_BUCKETS, -1).T

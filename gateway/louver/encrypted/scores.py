@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from louver.encrypted.digits import OVERFLOW
 from louver.encrypted.envelopes import damaged
 from louver.encrypted.keys import Keys, fingerprint
+from louver.encrypted.messages import CHANGED
 from louver.encrypted.profiles import PROFILES, Cipher, dump
 from louver.errors import BAD_VALUE, TOO_BIG, Refusal
 
@@ -148,7 +149,7 @@ def score(cipher: Cipher, model: Linear, batch: Batch) -> Batch:
     """The worker's side."""
     card, seal, bits = model.card(), cipher.seal, reach_of(batch.profile).weight_bits
     if batch.model != card.fingerprint:
-        raise Refusal("40001", "the model was replaced during the prediction", "Try again.")
+        raise Refusal(CHANGED, "the model was replaced during the prediction", "Try again.")
     pairs = _paired(np.array(model.weights) / np.array([[scale or 1] for scale in card.scales])).conj()
     if not 0 < batch.rows <= _SLOTS or len(batch.ciphertexts) != -(-len(pairs) // batch.together):
         raise damaged("the batch of features", "its size does not fit the model")

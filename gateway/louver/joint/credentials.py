@@ -17,6 +17,7 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec, padding, rsa
 
 from louver.errors import Fault
+from louver.files.saving import create
 from louver_policies.joint import Joint
 
 MISCONFIGURED: Final = "F0000"
@@ -93,6 +94,13 @@ def make_certificate(name: str, days: int) -> tuple[bytes, bytes]:
     pem = serialization.Encoding.PEM
     secret = key.private_bytes(pem, serialization.PrivateFormat.PKCS8, serialization.NoEncryption())
     return secret, certificate.public_bytes(pem)
+
+
+def write_certificate(folder: Path, name: str, days: int) -> None:
+    """Writes a new NAME.key, which only this account can read, and its NAME.pem."""
+    key, certificate = make_certificate(name, days)
+    create(folder / f"{name}.key", key, 0o600)
+    create(folder / f"{name}.pem", certificate, 0o644)
 
 
 def _scheme(key: object) -> tuple[object, ...]:

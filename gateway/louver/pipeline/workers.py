@@ -24,8 +24,8 @@ from louver.errors import (
     LouverError,
     Refusal,
 )
-from louver.identity import Caller
-from louver.pipeline.model_calls import ending
+from louver.identity import Caller, CallerRecord
+from louver.pipeline.models.calls import ending
 from louver_connectors.models.endpoint import Endpoint, EndpointError
 from louver_policies.model import Policy
 from louver_policies.workers import Worker
@@ -43,17 +43,13 @@ _LONGEST_SILENCE: Final = 86400.0
 _numbers: Final = count(1)
 
 
-class JobRecord(msgspec.Struct, tag_field="kind", tag="encrypted_job", omit_defaults=True):
+class EncryptedRecord(CallerRecord, tag="encrypted_job", kw_only=True):
     """A job that went to the worker has a second record, marked `continued`, with the same `call`.
 
     `name` is that of the table, tally, list or model.
     """
 
     call: int
-    user: str
-    role: str
-    login: str | None
-    address: str | None
     worker: str | None = None
     job: str | None = None
     name: str | None = None
@@ -89,7 +85,7 @@ class Workers:
     ) -> bytes:
         """`body` is read only once the job is admitted."""
         gateway = self._gateway
-        record = JobRecord(next(_numbers), caller.user, caller.role.name, caller.acted_by, address)
+        record = EncryptedRecord(*caller.recorded(address), call=next(_numbers))
         try:
             meter = gateway.guard.meter(caller, address)
             await meter.admitted()
@@ -103,6 +99,10 @@ class Workers:
             record.received = len(reply)
             # What was stored must not be reported as refused.
             if job not in _WRITES:
+                # A job can take long, and the caller's access may have ended meanwhile.
+                latest = gateway.latest
+                caller = latest.identity.caller_again(caller, caller.role.name)
+                _allow(latest.policy, caller, worker, job, name, record)
                 await meter.counted(0, len(reply))
         except BaseException as error:
             record.outcome, record.error = ending(error)
@@ -123,10 +123,7 @@ class Workers:
         try:
             async with asyncio.timeout(seconds := caller.role.limits.timeout):
                 response = await self._endpoints[worker].post(f"v1/jobs/{job}", data, headers)
-                try:
-                    reply = await response.read()
-                finally:
-                    response.close()
+                reply = await response.read()
         except TimeoutError:
             raise Fault(CANCELED, f"worker {worker} passed the timeout of {seconds:g} s", unsure) from None
         except EndpointError as error:
@@ -136,7 +133,7 @@ class Workers:
         return reply
 
 
-def _allow(policy: Policy, caller: Caller, worker: str, job: str, name: str, record: JobRecord) -> None:
+def _allow(policy: Policy, caller: Caller, worker: str, job: str, name: str, record: EncryptedRecord) -> None:
     """Only what is found to be in order is recorded."""
     role = caller.role
     if worker not in role.workers:

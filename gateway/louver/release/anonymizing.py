@@ -12,9 +12,9 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from louver.errors import BAD_VALUE, Refusal
+from louver.names import column_meant
 from louver.pipeline import Session
-from louver.pipeline.examples import column_meant
-from louver.pipeline.releases import releasing
+from louver.pipeline.jobs.releases import releasing
 from louver.pipeline.results import Field
 from louver.release import Integers, Progress
 from louver.release.columns import Column, classes_of, renumbered, shuffled
@@ -31,7 +31,7 @@ from louver.release.mondrian import partition
 from louver.release.perturbing import Perturbation, perturbed
 from louver.release.regrouping import regrouped
 from louver.release.scales import Cells, Scale, scales_of
-from louver.release.writing import BATCH_ROWS, WRITERS, format_of, origin
+from louver.release.writing import BATCH_ROWS, origin, table_file
 from louver.reports.page import Page, percent
 from louver.sql.fitting import VisibleTable
 from louver.sql.view import View
@@ -210,7 +210,7 @@ def _parts(view: View, table: VisibleTable, asked: Anonymization) -> _Parts:
 def _write(columns: Sequence[Column], delivery: Delivery, path: Path, progress: Progress) -> None:
     fields, total = [Field(column.name, column.type) for column in columns], len(columns[0].codes)
     layout = Layout(tuple(column.type for column in columns))
-    with delivery.file(path) as file, WRITERS[format_of(path)](file, fields) as write:
+    with table_file(delivery, path, fields) as write:
         for start in range(0, total, BATCH_ROWS):
             progress(f"writing: {start:,} of {total:,} rows")
             write(

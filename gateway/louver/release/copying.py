@@ -9,7 +9,7 @@ from urllib.parse import quote
 
 from louver.errors import BAD_VALUE, FORBIDDEN, Refusal
 from louver.pipeline import Session
-from louver.pipeline.releases import Reading, releasing
+from louver.pipeline.jobs.releases import Reading, releasing
 from louver.pipeline.results import Field
 from louver.release import Progress
 from louver.release.databases import connector_for, new_database
@@ -17,7 +17,7 @@ from louver.release.delivery import Delivery
 from louver.release.links import Link, described, links_among, survives_masks
 from louver.release.profiles import Profile, copy_sections
 from louver.release.sampling import Sample, Sieve, sample
-from louver.release.writing import WRITERS, Format, Write, origin
+from louver.release.writing import Format, Write, origin, table_file
 from louver.reports.page import Page
 from louver.sql.fitting import VisibleTable
 from louver.sql.view import View
@@ -53,7 +53,7 @@ class _Folder:
         )
         path = Path(self._path, f"{name}.{self._format}{self._delivery.suffix}")
         fields = [Field(column.name, column.type) for column in table.columns]
-        with self._delivery.file(path) as file, WRITERS[self._format](file, fields) as write:
+        with table_file(self._delivery, path, fields) as write:
             yield write
 
     def finish(self, tables: Sequence[VisibleTable], links: Sequence[Link]) -> list[str]:

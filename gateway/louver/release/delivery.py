@@ -13,8 +13,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Final
 
-from louver.errors import BAD_VALUE, FORBIDDEN, STATE_FAILED, Fault, Refusal
-from louver.reports.page import OPENING, Page
+from louver.errors import BAD_VALUE, FORBIDDEN, Refusal
+from louver.files.saving import require_replaceable, writing
+from louver.reports.page import Page, is_page
 
 EXISTS: Final = "42710"
 OVERWRITE: Final = "Choose another place, or add --overwrite."
@@ -81,9 +82,11 @@ class Delivery:
         return folder
 
     def claim_report(self, usual: Path) -> None:
-        """At the usual place, the report of a release that is gone gives way to the new one's."""
+        """Only a report is ever replaced by one. At the `usual` place that needs no --overwrite."""
         self.report = self.destination.report or usual.with_name(usual.name + self.suffix)
         stale = not self.destination.report and _is_report(self.report)
+        if self.report.exists() and self.destination.overwrite:
+            require_replaceable(self.report, "report", lambda path: is_page(path) or is_encrypted(path))
         self._claim(self.report, self.destination.overwrite or stale)
 
     def _claim(self, path: Path, replace: bool) -> None:
@@ -99,7 +102,7 @@ class Delivery:
 
     def _hold_near(self, path: Path) -> None:
         """Also finds out now whether that place can be written."""
-        with _writing(path):
+        with writing(path):
             spool = tempfile.TemporaryFile(dir=_nearest(path))  # noqa: SIM115
         if self._spool:
             spool.close()
@@ -110,14 +113,14 @@ class Delivery:
     def file(self, path: Path) -> Iterator[BinaryIO]:
         """One at a time."""
         assert self._spool
-        with _writing(path):
+        with writing(path):
             start = self._spool.tell()
             yield self._spool
             self._held[path] = start, self._spool.tell()
 
     def named(self, path: Path) -> Path:
         """A hidden name at which to make `path`, for a library that must have one."""
-        with _writing(path):
+        with writing(path):
             hidden = tempfile.TemporaryDirectory(".partial", ".louver-", _nearest(path))
         self._made[path] = Path(self._cleanup.enter_context(hidden), f"release{path.suffix}")
         return self._made[path]
@@ -128,7 +131,7 @@ class Delivery:
         with self.file(self.report) as spool:
             spool.write(page.html())
         for path, (start, stop) in self._held.items():
-            with _writing(path), self.named(path).open("wb") as file:
+            with writing(path), self.named(path).open("wb") as file:
                 spool.seek(start)
                 if self._recipients:
                     import pyrage
@@ -144,7 +147,7 @@ class Delivery:
             for path in self._replaced - self._made.keys():
                 self._put_aside(path, undo)
             for path, made in self._made.items():
-                with _writing(path):
+                with writing(path):
                     for folder in reversed([parent for parent in path.parents if not parent.exists()]):
                         folder.mkdir()
                         undo.callback(folder.rmdir)
@@ -185,20 +188,16 @@ def _nearest(path: Path) -> Path:
     return next(parent for parent in path.absolute().parents if parent.exists())
 
 
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise Fault(STATE_FAILED, f"cannot write {path}: {error.strerror or 'the write failed'}") from None
-
-
 def _is_report(path: Path) -> bool:
-    if not path.is_file():
-        return False
-    with _writing(path), path.open("rb") as file:
-        head = file.read(len(OPENING))
-    return head == OPENING or (path.name.endswith(f"{_REPORT}.age") and head.startswith(_AGE))
+    with writing(path):
+        return path.is_file() and (
+            is_page(path) or (path.name.endswith(f"{_REPORT}.age") and is_encrypted(path))
+        )
+
+
+def is_encrypted(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(len(_AGE)) == _AGE
 
 
 def _keys(given: str) -> list[str]:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from louver.noise.curator import Curator
 from louver.release import Floats, Integers
-from louver.release.numbers import DAY, step_of, texts_of
+from louver.release.numbers import step_of, texts_of, units_of
 from louver.statistics.features import Examples, Feature, numbers_of
 from louver.statistics.surveys import Spread, learn_labels, learn_spreads
 
@@ -93,10 +93,6 @@ def learn_domains(
     ]
 
 
-def _unit(feature: Feature) -> float:
-    return DAY if feature.type.name.startswith("timestamp") else 1
-
-
 def _counted(numbers: Floats) -> dict[str, int]:
     values, counts = np.unique(numbers[np.isfinite(numbers)] + 0.0, return_counts=True)
     return dict(zip(map(repr, values[counts > 1].tolist()), counts[counts > 1].tolist(), strict=True))
@@ -106,7 +102,11 @@ def _edges(feature: Feature, spread: Spread, count: int) -> Floats:
     """`count` intervals, or fewer if the type has no more values there. Finest where people are."""
     if not spread.found:
         return np.zeros(0)
-    step, low, high = step_of(feature.type), spread.low * _unit(feature), spread.high * _unit(feature)
+    step, low, high = (
+        step_of(feature.type),
+        spread.low * units_of(feature.type),
+        spread.high * units_of(feature.type),
+    )
     skewed = spread.mean - spread.low < (spread.high - spread.low) / 5
     places = np.linspace(0, 1, count + 1) ** (2 if skewed else 1)
     if not step:
@@ -127,11 +127,11 @@ def _of_numbers(feature: Feature, numbers: Floats, edges: Floats, common: Mappin
     likeliest = sorted(common, key=lambda text: -common[text])[:_MOST_INTERVALS]
     points = np.unique(numbers_of(likeliest, "number"))
     points = points[np.isfinite(points)]
-    lows = np.concatenate([points * _unit(feature), edges[:-1]])
-    highs = np.concatenate([points * _unit(feature), edges[1:]])
+    lows = np.concatenate([points * units_of(feature.type), edges[:-1]])
+    highs = np.concatenate([points * units_of(feature.type), edges[1:]])
     order = np.lexsort((highs, lows))
     nudge = step_of(feature.type) / 1000
-    within = np.searchsorted(edges[1:-1], numbers * _unit(feature) + nudge, "right")
+    within = np.searchsorted(edges[1:-1], numbers * units_of(feature.type) + nudge, "right")
     cells = np.where(np.isin(numbers, points), np.searchsorted(points, numbers), len(points) + within)
     codes = np.where(np.isnan(numbers), len(lows) + 1, np.append(np.argsort(order), len(lows))[cells])
     return Domain(feature, codes, None, lows[order], highs[order])

@@ -15,6 +15,7 @@ import pyarrow.compute as pc
 from msgspec import Struct
 
 from louver.errors import BAD_VALUE, Refusal
+from louver.names import column_meant, meant
 from louver.release import Flags, Integers, Progress
 from louver.release.columns import Column, classes_of, column_of, shuffled
 from louver.release.criteria import People, Tally
@@ -81,11 +82,11 @@ class Release:
     """A release, read against the table that it was made from."""
 
     def __init__(self, name: str, columns: Mapping[str, Column], scales: Sequence[Scale]) -> None:
-        self._columns = {own.casefold(): column for own, column in columns.items()}
-        self._scales = [scale for scale in scales if scale.column.name.casefold() in self._columns]
+        self._columns = columns
+        self._scales = [scale for scale in scales if meant(scale.column.name, columns)]
         if not self._scales:
             raise Refusal(BAD_VALUE, f"{name} has none of the quasi-identifiers as a column")
-        shown = [self._columns[scale.column.name.casefold()] for scale in self._scales]
+        shown = [column_meant(scale.column.name, columns, name) for scale in self._scales]
         self._classes = classes_of([column.codes for column in shown], len(shown[0].codes))
         firsts = np.unique(self._classes, return_index=True)[1]
         self._cells = [column.codes[firsts] for column in shown]
@@ -95,7 +96,7 @@ class Release:
 
     def secrets(self, secret: Column) -> list[set[object]] | None:
         """Those of each class, if the release has that column."""
-        if (column := self._columns.get(secret.name.casefold())) is None:
+        if (column := meant(secret.name, self._columns)) is None:
             return None
         values = [text and meaning(text.removeprefix("'"), secret.type) for text in column.texts.to_pylist()]
         tally = Tally.of(self._classes, column.codes, len(self._cells[0]), len(values))
@@ -121,13 +122,13 @@ class Release:
 def generalized_in(releases: Iterable[Mapping[str, Column]], table: VisibleTable) -> list[str]:
     """The table's columns of which some release has generalised cells."""
     found = {
-        name.casefold()
+        name: column
         for columns in releases
         for name, column in columns.items()
         if pc.match_substring_regex(column.texts, r"^(\*|\[.+, .+\]|\{.*\|.*\})$").true_count
     }
     columns = (column for column in table.columns if column.type.category in "BDENS")
-    return [column.name for column in columns if column.name.casefold() in found]
+    return [column.name for column in columns if meant(column.name, found)]
 
 
 def intersect(

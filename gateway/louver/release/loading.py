@@ -8,13 +8,14 @@ import numpy as np
 import pyarrow as pa
 
 from louver.errors import BAD_VALUE, Refusal
-from louver.pipeline.releases import Keys, Reading
+from louver.names import meant
+from louver.pipeline.jobs.releases import Keys, Reading
 from louver.release import Progress
 from louver.release.columns import Column, column_of
 from louver.release.criteria import People
+from louver.release.delivery import is_encrypted
 from louver.release.writing import format_of
 from louver.sql.fitting import VisibleColumn, VisibleTable
-from louver_connectors.duckdb.csv_rows import Unreadable
 from louver_connectors.types import TEXT
 from louver_policies.model import Person, Via
 
@@ -61,32 +62,23 @@ async def load_table(
 def load_file(path: Path, numeric: Collection[str] = ()) -> dict[str, Column]:
     """Every column as text. In the `numeric` ones, numbers such as 1.200,5 are written plainly."""
     try:
-        with path.open("rb") as file:
-            if file.read(18) == b"age-encryption.org":
-                raise Unreadable("it is encrypted; decrypt it first")
+        if is_encrypted(path):
+            raise Refusal(BAD_VALUE, f"{path.name}: it is encrypted; decrypt it first")
         parts = _parquet(path) if format_of(path) == "parquet" else _csv(path, numeric)
-    except Unreadable as cause:
-        raise Refusal(BAD_VALUE, f"cannot read {path}: {cause}") from None
     except (OSError, pa.ArrowException) as error:
-        cause_given = getattr(error, "strerror", None) or "it is damaged, or is no Parquet file"
-        raise Refusal(BAD_VALUE, f"cannot read {path}: {cause_given}") from None
+        cause = getattr(error, "strerror", None) or "it is damaged, or is no Parquet file"
+        raise Refusal(BAD_VALUE, f"cannot read {path}: {cause}") from None
     return {name: column_of(name, TEXT, own) for name, own in parts.items() if name}
 
 
 def _csv(path: Path, numeric: Collection[str]) -> dict[str, list[pa.Array]]:
-    import duckdb
+    from louver.files.tables import open_csv
 
-    from louver_connectors.duckdb.csv_types import typed_columns
-    from louver_connectors.duckdb.folder import load_cells, reading
-
-    with reading(path), duckdb.connect(config={"temp_directory": ""}) as connection:
-        table, folded = load_cells(connection, path), {name.casefold() for name in numeric}
-        wanted = [at for at, name in enumerate(table.names) if name.casefold() in folded]
-        typed = typed_columns(connection, table.names, table.separator, wanted)
-        texts = ", ".join(
-            f"nfc_normalize(({sql})::VARCHAR) AS v{at}" for at, sql in enumerate(typed.values())
-        )
-        columns = connection.sql(f"SELECT {texts} FROM cells").to_arrow_table().columns
+    with open_csv(path) as file:
+        places = {name: at for at, name in enumerate(file.rows.names)}
+        typed = file.columns({meant(name, places) for name in numeric})
+        texts = [f"nfc_normalize(({sql})::VARCHAR) AS v{at}" for at, sql in enumerate(typed.values())]
+        columns = file.database.sql(f"SELECT {', '.join(texts)} FROM cells").to_arrow_table().columns
     return {name: own.chunks for name, own in zip(typed, columns, strict=True)}
 
 

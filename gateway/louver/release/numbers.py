@@ -13,8 +13,7 @@ from louver_connectors.types import SqlType
 from louver_connectors.values.arrow import arrow_type
 from louver_connectors.values.columns import as_texts
 
-DAY: Final = 86_400e6
-
+_DAY: Final = 86_400e6
 _YEAR_1, _YEAR_9999 = -719_162, 2_932_896
 _LIMITS: Final = {
     "int2": (-(2**15), 2**15 - 1),
@@ -22,8 +21,8 @@ _LIMITS: Final = {
     "int8": (-(2**63), 2**63 - 1024),
     "float4": (-3.4e38, 3.4e38),
     "date": (_YEAR_1, _YEAR_9999),
-    "timestamp": (_YEAR_1 * DAY, _YEAR_9999 * DAY),
-    "timestamptz": (_YEAR_1 * DAY, _YEAR_9999 * DAY),
+    "timestamp": (_YEAR_1 * _DAY, _YEAR_9999 * _DAY),
+    "timestamptz": (_YEAR_1 * _DAY, _YEAR_9999 * _DAY),
 }
 
 
@@ -32,6 +31,11 @@ def step_of(type: SqlType) -> float:
     if type.name == "numeric":
         return 0 if type.scale is None else 10.0**-type.scale
     return {"timestamp": 1e6, "timestamptz": 1e6, "float4": 0, "float8": 0}.get(type.name, 1)
+
+
+def units_of(type: SqlType) -> float:
+    """How many of its numbers make a day, for a timestamp. For any other type it is 1."""
+    return _DAY if type.name.startswith("timestamp") else 1
 
 
 def texts_of(numbers: Floats, type: SqlType) -> pa.StringArray:

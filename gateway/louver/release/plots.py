@@ -8,7 +8,7 @@ import numpy as np
 
 from louver.release import Flags, Floats
 from louver.release.columns import Column
-from louver.release.numbers import DAY, step_of
+from louver.release.numbers import step_of, units_of
 from louver.release.writing import spelled
 from louver.reports.page import Plot
 
@@ -42,7 +42,7 @@ def marginal(column: Column, rows: Mapping[str, np.ndarray], nameable: Flags) ->
 def _ranges(
     column: Column, numbers: Floats, placed: np.ndarray, rows: Floats
 ) -> tuple[list[str], np.ndarray]:
-    unit = DAY if column.type.name.startswith("timestamp") else 1
+    unit = units_of(column.type)
     ends = np.searchsorted(np.cumsum(rows[placed]) / rows[placed].sum(), [0.02, 0.98])
     low, high = numbers[placed[ends]] / unit
     least = max(high / _BARS - low / _BARS, step_of(column.type) / unit, abs(high) * 1e-9, 1e-300)

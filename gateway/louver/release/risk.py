@@ -16,10 +16,11 @@ from msgspec import to_builtins
 from msgspec.structs import replace
 
 from louver.errors import BAD_VALUE, FORBIDDEN, Refusal
+from louver.names import column_meant
 from louver.noise.curator import Curator
 from louver.pipeline import Session
-from louver.pipeline.examples import column_meant, paid_table
-from louver.pipeline.releases import releasing
+from louver.pipeline.jobs.examples import paid_table
+from louver.pipeline.jobs.releases import releasing
 from louver.release import Progress
 from louver.release.columns import Column, classes_of, column_of
 from louver.release.criteria import People

@@ -13,7 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from louver.errors import BAD_VALUE, Refusal
-from louver.pipeline.releases import Keys, Reading, positions
+from louver.pipeline.jobs.releases import Keys, Reading, positions
 from louver.release import Flags, Integers, Progress
 from louver.release.links import Link, stored_names
 from louver.sql.fitting import VisibleTable

@@ -17,6 +17,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from louver.errors import BAD_VALUE, Refusal
+from louver.names import meant
 from louver.release import Floats, Integers
 from louver.release.columns import Column, column_of
 from louver.release.criteria import Tally, shares_of
@@ -132,13 +133,13 @@ def scales_of(
     columns: Mapping[str, Column], quasi: Sequence[str], hierarchies: Sequence[tuple[str, Path]]
 ) -> list[Scale]:
     """`hierarchies` pairs a column's name, as the user typed it, with a file."""
-    own, files = {name.casefold(): name for name in quasi}, {}
-    for name, path in hierarchies:
-        meant = name if name in quasi else own.get(name.casefold())
-        if meant is None or meant in files:
-            cause = "more than one" if meant else "a hierarchy, but is no quasi-identifier"
-            raise Refusal(BAD_VALUE, f"--hierarchy: {name} is given {cause}")
-        files[meant] = path
+    files: dict[str, Path] = {}
+    for typed, path in hierarchies:
+        name = meant(typed, dict(zip(quasi, quasi, strict=True)))
+        if name is None or name in files:
+            cause = "more than one" if name else "a hierarchy, but is no quasi-identifier"
+            raise Refusal(BAD_VALUE, f"--hierarchy: {typed} is given {cause}")
+        files[name] = path
     return [
         _in_hierarchy(columns[name], files[name]) if name in files else _automatic(columns[name])
         for name in quasi

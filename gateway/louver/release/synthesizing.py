@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from louver.errors import BAD_VALUE, TOO_BIG, Refusal
 from louver.noise.curator import Curator
 from louver.pipeline import Session
-from louver.pipeline.examples import PaidTable, paid_table
+from louver.pipeline.jobs.examples import PaidTable, paid_table
 from louver.pipeline.results import Field
 from louver.release import Floats, Integers, Progress
 from louver.release.columns import Column, shuffled
@@ -24,7 +24,7 @@ from louver.release.domains import learn_domains, share_needed
 from louver.release.marginals import Histogram, fit_mixture, measure_columns
 from louver.release.mixture import Clique, Mixture
 from louver.release.plots import MOST_PLOTS, marginal
-from louver.release.writing import BATCH_ROWS, WRITERS, format_of, origin
+from louver.release.writing import BATCH_ROWS, origin, table_file
 from louver.reports.page import Page, Plot, Section, percent
 from louver.statistics.features import Examples, Feature
 from louver_connectors.batches import ArrowBatch
@@ -115,7 +115,7 @@ async def synthesize(session: Session, asked: Synthesis, delivery: Delivery, pro
         count = model.rows if asked.rows is None else asked.rows
         fields = [Field(own.domain.feature.name, own.domain.feature.type) for own in model.histograms]
         drawn = [np.zeros(own.domain.size) for own in model.histograms]
-        with delivery.file(path) as file, WRITERS[format_of(path)](file, fields) as write:
+        with table_file(delivery, path, fields) as write:
             for start in range(0, count, BATCH_ROWS):
                 progress(f"writing: {start:,} of {count:,} rows")
                 cells, texts = zip(*model.draw(min(BATCH_ROWS, count - start)), strict=True)

@@ -1,6 +1,7 @@
 """Writes rows as CSV or Parquet, a batch at a time."""
 
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -11,6 +12,7 @@ import pyarrow.compute as pc
 
 from louver.pipeline import Session
 from louver.pipeline.results import Field
+from louver.release.delivery import Delivery
 from louver.reports.lines import csv_header, csv_rows
 from louver_connectors.store import Batch
 from louver_connectors.types import SqlType
@@ -41,6 +43,13 @@ def spelled(texts: pa.StringArray, type: SqlType) -> pa.StringArray:
 
 
 @contextmanager
+def table_file(delivery: Delivery, path: Path, fields: Sequence[Field]) -> Iterator[Write]:
+    """Gives a function that adds rows to the file, whose format follows from its name."""
+    with delivery.file(path) as file, _WRITERS[format_of(path)](file, fields) as write:
+        yield write
+
+
+@contextmanager
 def _csv(file: BinaryIO, fields: Sequence[Field]) -> Iterator[Write]:
     types = [field.type for field in fields]
 
@@ -57,9 +66,14 @@ def _parquet(file: BinaryIO, fields: Sequence[Field]) -> Iterator[Write]:
 
     schema = pa.schema([(field.name, _stored_as(field.type)) for field in fields])
     held: list[pa.RecordBatch] = []
+    encoding: Future[None] | None = None
 
     def flush() -> None:
-        writer.write_table(pa.Table.from_batches(held, schema))
+        """Encoding is about half of a copy's work, so a thread does it while the next rows are read."""
+        nonlocal encoding
+        if encoding:
+            encoding.result()
+        encoding = thread.submit(writer.write_table, pa.Table.from_batches(held, schema)) if held else None
         held.clear()
 
     def write(batch: Batch) -> None:
@@ -73,9 +87,9 @@ def _parquet(file: BinaryIO, fields: Sequence[Field]) -> Iterator[Write]:
 
     # A column with many values soon outgrows a small dictionary, and is then written more quickly.
     options = {"store_decimal_as_integer": True, "dictionary_pagesize_limit": 2**16}
-    with pq.ParquetWriter(file, schema, **options) as writer:
+    with pq.ParquetWriter(file, schema, **options) as writer, ThreadPoolExecutor(1) as thread:
         yield write
-        if held:
+        while held or encoding:
             flush()
 
 
@@ -90,4 +104,4 @@ def _stored_as(type: SqlType) -> pa.DataType:
     return pa.decimal128(type.size, usual.scale) if narrow else usual
 
 
-WRITERS: Final = {"csv": _csv, "parquet": _parquet}
+_WRITERS: Final = {"csv": _csv, "parquet": _parquet}

@@ -4,8 +4,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Final, NamedTuple
 
-# How every page begins.
-OPENING: Final = b'<!doctype html>\n<html lang="en">\n<meta name="generator" content="Louver">'
+_OPENING: Final = b'<!doctype html>\n<html lang="en">\n<meta name="generator" content="Louver">'
 
 
 class Plot(NamedTuple):
@@ -52,7 +51,7 @@ class Page(NamedTuple):
 
         pages = Environment(autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
         template = pages.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
-        return OPENING + template.render(page=self, percent=percent).encode(errors="replace")
+        return _OPENING + template.render(page=self, percent=percent).encode(errors="replace")
 
     def summary(self) -> Iterator[str]:
         for section in self.sections:
@@ -60,6 +59,12 @@ class Page(NamedTuple):
                 yield section.title
                 yield from (f"  {what}: {figure}" for what, figure in section.facts.items())
                 yield from (f"  {note}" for note in section.notes if section.told)
+
+
+def is_page(path: Path) -> bool:
+    """Whether that file is a report that Louver wrote."""
+    with path.open("rb") as file:
+        return file.read(len(_OPENING)) == _OPENING
 
 
 def percent(share: float) -> str:

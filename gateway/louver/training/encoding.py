@@ -10,6 +10,7 @@ from unicodedata import normalize
 import numpy as np
 import pandas as pd
 from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
 from louver.errors import BAD_VALUE, NO_COLUMN, Refusal
 from louver.noise.curator import Floats
@@ -103,6 +104,10 @@ class Category(Struct, frozen=True, tag="category", forbid_unknown_fields=True):
         texts = [str(value).removesuffix(".0" * isinstance(value, float)) for value in distinct]
         found = [exact.get(text, loose.get(self._loosely(text), -1)) for text in (*texts, "")]
         return np.array(found, np.int64)[codes]
+
+    def labels_at(self, positions: NDArray[Any]) -> NDArray[np.object_]:
+        """The reverse of `positions`. For -1 it gives a text that is no label."""
+        return np.array([*self.labels, "\0"], object)[positions.astype(np.int64)]
 
     def _loosely(self, text: str) -> str | float:
         text = normalize("NFKC", text).translate(_STRAIGHT).strip().removesuffix(".").casefold()

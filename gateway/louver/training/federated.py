@@ -12,7 +12,7 @@ from msgspec import Struct
 from louver.errors import BAD_VALUE, Refusal
 from louver.joint.jobs import Job
 from louver.noise.curator import Curator
-from louver.pipeline.examples import paid_table
+from louver.pipeline.jobs.examples import paid_table
 from louver.pipeline.joint import Work, lead
 from louver.pipeline.session import Session
 from louver.statistics.features import Feature

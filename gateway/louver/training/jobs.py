@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from louver.errors import BAD_VALUE, TOO_BIG, Refusal
 from louver.noise.accounting import Cost
 from louver.noise.curator import Curator
-from louver.pipeline.examples import PaidTable, paid_table
+from louver.pipeline.jobs.examples import PaidTable, paid_table
 from louver.pipeline.session import Session
 from louver.statistics.features import Feature
 from louver.training import sums

@@ -4,6 +4,7 @@ A file that does not describe a whole, consistent model is refused.
 """
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Final
 
@@ -11,14 +12,14 @@ import msgspec
 import numpy as np
 from msgspec import Struct
 
-from louver.errors import BAD_VALUE, NO_TABLE, TOO_BIG, UNSUPPORTED, Refusal
+from louver.errors import BAD_VALUE, NO_TABLE, UNSUPPORTED, Refusal
+from louver.files.texts import read_text
 from louver.noise.curator import Floats
 from louver.training import layers
 from louver.training.encoding import MAX_WIDTH, Encoding
 from louver.training.recipes import Recipe
 
 FORMAT: Final = 1
-MAX_BYTES: Final = 64 * 2**20
 _LARGEST_WEIGHT: Final = 1e60
 
 
@@ -58,11 +59,9 @@ class Model(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
     classes: tuple[str, ...]
     weights: list[list[list[float]]]
 
-    @property
-    def layers(self) -> list[Floats]:
-        if "layers" not in self.__dict__:
-            self.__dict__["layers"] = [np.array(layer, np.float64) for layer in self.weights]
-        return list(self.__dict__["layers"])
+    @cached_property
+    def layers(self) -> Sequence[Floats]:
+        return [np.array(layer, np.float64) for layer in self.weights]
 
     def linear(self) -> tuple[Floats, Floats]:
         """The weights, by input and output, and the intercepts."""
@@ -72,7 +71,8 @@ class Model(Struct, frozen=True, dict=True, forbid_unknown_fields=True):
 
     def scores(self, inputs: Floats) -> Floats:
         """For encoded rows: the chance of each class, or the one predicted value."""
-        return outcomes(layers.forward(self.layers, layers.with_ones(inputs))[-1], self.classes)
+        outputs = layers.forward(self.layers, layers.with_ones(inputs))[-1]
+        return np.exp(layers.log_chances(outputs)) if self.classes else outputs
 
     def gradients(self, inputs: Floats, mix: Floats) -> Floats:
         """For each encoded row, the gradient at its inputs of the sum of `mix` times its raw outputs."""
@@ -88,27 +88,15 @@ class _Versioned(Struct):
     format: int
 
 
-def outcomes(outputs: Floats, classes: Sequence[str]) -> Floats:
-    """Raw outputs as the chance of each class; a regression's are its values already."""
-    return np.exp(layers.log_chances(outputs)) if classes else outputs
-
-
 def load(path: Path) -> Model:
+    text = read_text(path, "model")
     try:
-        with path.open("rb") as file:
-            content = file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise Refusal(BAD_VALUE, f"model {path.name} cannot be opened ({error.strerror})") from None
-    if len(content) > MAX_BYTES:
-        raise Refusal(TOO_BIG, f"{path.name} is no model: it is larger than {MAX_BYTES // 2**20} MiB")
-    try:
-        text = content.decode("utf-8-sig")
         if (version := msgspec.json.decode(text, type=_Versioned).format) != FORMAT:
             message = f"model {path.name} has format {version}, and this version of Louver reads {FORMAT}"
             raise Refusal(UNSUPPORTED, message)
         return _checked(msgspec.json.decode(text, type=Model))
     except (ValueError, RecursionError, msgspec.DecodeError) as error:
-        cause = "it is not JSON text" if isinstance(error, UnicodeError | RecursionError) else error
+        cause = "it is nested too deeply" if isinstance(error, RecursionError) else error
         message = f"{path.name} is damaged, or is no model from `louver train`: {cause}"
         raise Refusal(BAD_VALUE, message) from None
 

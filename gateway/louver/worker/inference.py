@@ -107,4 +107,4 @@ def _values(column: Number | Category, values: Array) -> Array:
             f"column {column.name} takes text, or a label's position from 0 to {column.width - 1}, or -1"
         )
         raise Refusal(BAD_VALUE, message)
-    return np.array([*column.labels, "\0"], object)[values.astype(np.int64)]
+    return column.labels_at(values)

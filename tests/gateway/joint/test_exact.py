@@ -3,7 +3,7 @@ import pytest
 
 from louver.errors import Fault, Refusal
 from louver.pipeline.joint import lead
-from louver.pipeline.joint_exact import LEAST_SQUARES, SUM, Named
+from louver.pipeline.joint.exact import LEAST_SQUARES, SUM, Named
 from testbed.parties import Stage, joint_policies
 
 CHANCE = np.random.default_rng(1)

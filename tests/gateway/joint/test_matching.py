@@ -8,7 +8,7 @@ import pytest
 from louver.errors import Refusal
 from louver.joint import matching
 from louver.pipeline.joint import lead
-from louver.pipeline.joint_matches import MATCH, Match
+from louver.pipeline.joint.matches import MATCH, Match
 from testbed.parties import Stage
 
 AMONG = "north", "select count(*) from patients where ward = 'a'"

@@ -15,7 +15,7 @@ import pytest
 
 from louver.errors import Refusal
 from louver.pipeline import Gateway
-from louver.pipeline.releases import releasing
+from louver.pipeline.jobs.releases import releasing
 from louver.state import State
 from louver_connectors.opening import open_store
 from louver_policies.loading import load_policy

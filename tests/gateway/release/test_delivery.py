@@ -30,6 +30,15 @@ def test_nothing_is_overwritten_unasked(home):
     assert "cannot write" in home.refusal(ANONYMIZE, "a.csv/b.csv")
 
 
+def test_a_report_replaces_only_a_report(home):
+    (home.clinic().out / "a.csv").write_text("age,pay\n30,1\n")
+    for line in "risk patients --quasi age", "risk a.csv --quasi age", f"{ANONYMIZE} b.csv":
+        for precious in home.url, "../louver.yaml", "a.csv":
+            before = Path(precious).read_bytes()
+            assert "is no report" in home.refusal(line, "--overwrite", "--report", precious)
+            assert Path(precious).read_bytes() == before
+
+
 def test_overwriting_a_folder_replaces_only_an_earlier_copy(home):
     home.clinic().release("copy --format csv --out deep/c")
     home.release("copy --overwrite --out deep/c")
@@ -55,8 +64,8 @@ def test_a_failure_while_files_are_put_in_place_is_undone(home, monkeypatch):
 @pytest.mark.parametrize("how", [signal.SIGTERM, signal.SIGKILL])
 def test_a_signal_leaves_no_partial_file(home, how):
     script = f"""
-import os, louver.cli.release as cli, louver.release.profiles as profiles
-cli._QUIET_SECONDS = 0
+import os, louver.cli.progress as progress, louver.cli.release as cli, louver.release.profiles as profiles
+progress._QUIET_SECONDS = 0
 profiles.Profile.close = lambda self: os.kill(os.getpid(), {int(how)})
 cli.command(["copy", "--policy", "../louver.yaml", "--out", "c"])
 """

@@ -67,7 +67,7 @@ def test_train_then_predict_and_export(tmp_path):
 @pytest.mark.parametrize(
     ("options", "status", "message"),
     [
-        ("--out missing/model", 1, "cannot be written"),
+        ("--out missing/model", 1, "cannot write missing/model"),
         ("--out precious.csv", 1, "exists and is no model"),
         ("--out model.onnx", 2, "louver train export"),
         ("--out m --hidden 0", 2, "--hidden: Expected int >= 1"),

@@ -10,7 +10,7 @@ from unittest.mock import AsyncMock
 import numpy as np
 import pytest
 
-from louver.pipeline.examples import _large_batches, paid_table
+from louver.pipeline.jobs.examples import _large_batches, paid_table
 from louver_connectors.batches.relayed import from_texts
 from louver_connectors.store import Layout
 from louver_connectors.types import TEXT
@@ -25,7 +25,7 @@ COLUMNS = {
 
 def test_small_batches_are_joined_and_no_row_is_lost(monkeypatch):
     batches = [from_texts([[str(n)]], Layout((TEXT,))) for n in range(5)]
-    monkeypatch.setattr("louver.pipeline.examples._BYTES_AT_ONCE", 2 * batches[0].nbytes)
+    monkeypatch.setattr("louver.pipeline.jobs.examples._BYTES_AT_ONCE", 2 * batches[0].nbytes)
 
     async def joined():
         cursor = SimpleNamespace(fetch=AsyncMock(side_effect=[*batches, None]))

@@ -8,24 +8,22 @@ can be refused is refused before the charge. A job may show of them only what it
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager, closing, suppress
-from difflib import get_close_matches
 from fractions import Fraction
-from typing import Final, TypeVar
-from unicodedata import normalize
+from typing import Final
 
-from msgspec import Struct
 from msgspec.structs import replace
 
-from louver.errors import FORBIDDEN, NO_COLUMN, UNSUPPORTED, Fault, Refusal
+from louver.errors import FORBIDDEN, UNSUPPORTED, Fault, Refusal
+from louver.identity import CallerRecord
+from louver.names import column_meant
 from louver.noise.accounting import Cost, epsilon_of, total_of
 from louver.pipeline.bugs import shown
 from louver.pipeline.faults import shown_error
+from louver.pipeline.jobs import table_meant
 from louver.pipeline.running import Runner
 from louver.pipeline.session import Session
 from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.plan import Plan
-from louver.sql.stored import key_of
-from louver.sql.templates import Template, Templates
 from louver.sql.tree import Column, Expr, Select, SortKey, Visible, Window
 from louver.sql.walk import new_id
 from louver.statistics.arithmetic import tame
@@ -43,8 +41,6 @@ from louver_connectors.store import Batch, Cursor, StoreError
 from louver_connectors.types import INT8, INTEGERS, NUMBERS
 from louver_policies import masks
 
-Named = TypeVar("Named")
-
 _BYTES_AT_ONCE: Final = 8 * 2**20
 _KINDS: Final[Mapping[str, Kind]] = {
     **dict.fromkeys(NUMBERS, "number"),
@@ -53,11 +49,9 @@ _KINDS: Final[Mapping[str, Kind]] = {
 }
 
 
-class JobRecord(Struct, tag_field="kind", tag="job", omit_defaults=True):
+class JobRecord(CallerRecord, tag="job", kw_only=True):
     """Written when a job is refused, before it reads a row, and again if it then fails."""
 
-    user: str
-    role: str
     source: str
     door: str
     job: str
@@ -65,7 +59,6 @@ class JobRecord(Struct, tag_field="kind", tag="job", omit_defaults=True):
     columns: tuple[str, ...] = ()
     spent: float | None = None
     error: str | None = None
-    login: str | None = None
 
 
 class PaidTable:
@@ -181,9 +174,7 @@ def _joined(batches: Sequence[Batch]) -> Batch:
 async def paid_table(session: Session, job: str, name: str) -> AsyncIterator[PaidTable]:
     """Opening costs nothing. An error inside is recorded, and leaves with no protected value in it."""
     caller, table = session.caller, None
-    record = JobRecord(
-        caller.user, caller.role.name, session.source, session.door, job, login=caller.acted_by
-    )
+    record = JobRecord(*caller.recorded(session.address), source=session.source, door=session.door, job=job)
     try:
         await session.meter.admitted()
         templates, template = await table_meant(session, name)
@@ -200,30 +191,6 @@ async def paid_table(session: Session, job: str, name: str) -> AsyncIterator[Pai
                 replace(table.record if table else record, error=error.sqlstate)
             )
         raise error from None
-
-
-async def table_meant(session: Session, name: str) -> tuple[Templates, Template]:
-    """A statement that reads the table that a user means by `name`. One that is hidden does not exist."""
-    view, _ = await session.open_source.view(session.caller.role)
-    key = _meant(name, {table.grant.rule.name: key for key, table in view.tables.items()}) or key_of(name)
-    quoted = ".".join('"' + part.replace('"', '""') + '"' for part in key)
-    templates, template, _ = await session.template(f"SELECT 1 FROM {quoted}")
-    return templates, template
-
-
-def column_meant(name: str, columns: Mapping[str, Named], table: str) -> Named:
-    if (column := _meant(name, columns)) is None:
-        near = get_close_matches(name, columns, 1)
-        hint = f'Did you mean "{near[0]}"?' if near else None
-        raise Refusal(NO_COLUMN, f"column {table}.{name} does not exist", hint)
-    return column
-
-
-def _meant(name: str, known: Mapping[str, Named]) -> Named | None:
-    """What has that name, or else is alone in having it in another case."""
-    folded = normalize("NFC", name).casefold()
-    alike = [value for other, value in known.items() if normalize("NFC", other).casefold() == folded]
-    return known.get(name, alike[0] if len(alike) == 1 else None)
 
 
 def _feature(column: VisibleColumn, identifies: bool) -> Feature:

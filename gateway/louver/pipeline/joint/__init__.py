@@ -46,7 +46,7 @@ class Work(Generic[Proposal, T]):
     take_part: Callable[[Session, Job, Proposal], Awaitable[T]]
 
 
-class JobRecord(Struct, omit_defaults=True):
+class JointRecord(Struct, omit_defaults=True):
     """`asker` is the leader's user, on the leader's word. A job is recorded again if it fails."""
 
     kind: Literal["joint"]
@@ -71,7 +71,7 @@ async def lead(
     """Runs a job at all parties, and gives this party's result. `seconds` may bring its deadline forward."""
     joint, user = joint_of(session), session.caller.user
     _allow(joint, work.kind)
-    record = JobRecord("joint", work.kind, user, session.source, joint.party, user, session.address)
+    record = JointRecord("joint", work.kind, user, session.source, joint.party, user, session.address)
     async with _recorded(session.gateway, record):
         return await convene(
             joint,
@@ -161,7 +161,7 @@ class Door:
         self._running[leader] += 1
         try:
             async with _recorded(
-                gateway, JobRecord("joint", kind, user, self._source, leader, hello.asker, link.address)
+                gateway, JointRecord("joint", kind, user, self._source, leader, hello.asker, link.address)
             ):
                 await attend(joint, leader, link, hello, take_part)
         finally:
@@ -174,7 +174,7 @@ def _allow(joint: Joint, kind: str) -> None:
 
 
 @asynccontextmanager
-async def _recorded(gateway: Gateway, record: JobRecord) -> AsyncIterator[None]:
+async def _recorded(gateway: Gateway, record: JointRecord) -> AsyncIterator[None]:
     gateway.state.audit.write(record)
     try:
         yield

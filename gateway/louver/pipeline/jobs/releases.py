@@ -13,14 +13,15 @@ from typing import Final, NamedTuple
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from msgspec import Struct
+from msgspec import field
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from louver.errors import FORBIDDEN, NO_TABLE, Fault, Refusal
+from louver.identity import CallerRecord
 from louver.pipeline.bugs import shown
-from louver.pipeline.examples import table_meant
 from louver.pipeline.faults import shown_error
+from louver.pipeline.jobs import table_meant
 from louver.pipeline.running import Runner
 from louver.pipeline.session import Session
 from louver.sql.fitting import VisibleColumn, VisibleTable
@@ -40,19 +41,17 @@ Keys = NDArray[np.uint64]
 _NO_KEYS: Final = np.zeros(0, np.uint64)
 
 
-class ReleaseRecord(Struct, tag_field="kind", tag="release", omit_defaults=True):
+class ReleaseRecord(CallerRecord, tag="release", kw_only=True):
     """Written before the first row is read, and again before the release is put in its place or if it fails.
 
     `tables` gives the columns that are read of each. `terms` are the release's own, such as k.
     """
 
-    user: str
-    role: str
     source: str
     door: str
     release: str
-    tables: dict[str, list[str]] = {}
-    terms: dict[str, object] = {}
+    tables: dict[str, list[str]] = field(default_factory=dict)
+    terms: dict[str, object] = field(default_factory=dict)
     rows: int | None = None
     error: str | None = None
 
@@ -172,7 +171,7 @@ class Reading:
 async def releasing(session: Session, release: str) -> AsyncIterator[Reading]:
     """Whatever ends the release early is recorded, and an error leaves with no protected value in it."""
     caller, reading = session.caller, None
-    record = ReleaseRecord(caller.user, caller.role.name, session.source, session.door, release)
+    record = ReleaseRecord(*caller.recorded(None), source=session.source, door=session.door, release=release)
     try:
         if session.door != "cli":
             raise Refusal(FORBIDDEN, "releases are made only on the command line")

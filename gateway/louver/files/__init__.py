@@ -1,0 +1,1 @@
+"""Local files that users give to a command, or get from one."""
