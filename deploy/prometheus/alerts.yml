@@ -35,6 +35,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} serves an older policy than its files hold. Run louver check."
+      - alert: LouverCertificateEnds
+        expr: louver_certificate_expiry_timestamp_seconds - time() < 7 * 86400
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The certificate that {{ $labels.instance }} serves ends within a week."
       - alert: LouverGuardThrottles
         # A counter first appears with the value 1, which increase() alone would miss.
         expr: |

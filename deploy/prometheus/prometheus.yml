@@ -4,5 +4,7 @@ global:
 rule_files: [alerts.yml]
 scrape_configs:
   - job_name: louver
+    # For a gateway with a certificate, use https, and for a private authority add tls_config: {ca_file: FILE}.
+    scheme: http
     static_configs:
       - targets: ["louver:8400"]

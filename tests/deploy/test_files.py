@@ -1,29 +1,44 @@
-"""Each file under deploy/ goes through its own validator. No container engine, cluster or Grafana runs."""
+"""Each file in deploy/ goes through its own validator, and Prometheus runs. Docker, Kubernetes and Grafana do not."""
 
 import json
 import os
 import re
 import shutil
+import ssl
 import subprocess
 import sys
+from contextlib import ExitStack, suppress
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from urllib.request import urlopen
+from urllib.error import HTTPError
+from urllib.parse import quote
+from urllib.request import Request, urlopen
 
 import kubernetes_validate
 import psycopg
 import pytest
+import trustme
 import yaml
 
 from louver.cli import serve
 from testbed import Unavailable
+from testbed.faults import SHOP, key_of, shop_policy, until
 from testbed.gateway import Served, louver
-from testbed.postgres import Postgres, program
-from testbed.servers import conda_package
+from testbed.manual import merged
+from testbed.postgres import Postgres, free_port, program
+from testbed.servers import child, conda_package
+from testbed.upstream import Upstream
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 SECRETS = dict.fromkeys(
     ("POSTGRES_PASSWORD", "LOUVER_PASSWORD", "LOUVER_MASTER_KEY", "GRAFANA_PASSWORD"), "0123456789abcdef0123"
 )
+DECOY = 77
+WATCHED = f"""
+sources: {{shop: {{tables: {{people: {{decoys: {{id: [{DECOY}]}}}}}}}}}}
+detection: {{ner: none}}
+roles: {{thief: {{reads: [shop.people], limits: {{requests: 1/hour}}}}}}
+"""
 
 
 def run(*command, env={}, **options):  # noqa: B006
@@ -64,11 +79,15 @@ def serve_takes(arguments):
     return arguments[0] == "serve" and context.params["sql"].port == 6543
 
 
-def expressions():
-    [group] = yaml.safe_load((DEPLOY / "prometheus" / "alerts.yml").read_text())["groups"]
-    panels = json.loads((DEPLOY / "grafana" / "louver.json").read_text())["panels"]
-    targets = [target for panel in panels for target in panel["targets"]]
-    return [each["expr"].replace("$__rate_interval", "5m") for each in group["rules"] + targets]
+def read(file):
+    return yaml.safe_load(file.read_text())
+
+
+def panels():
+    targets = [
+        target for panel in read(DEPLOY / "grafana" / "louver.json")["panels"] for target in panel["targets"]
+    ]
+    return [target["expr"].replace("$__rate_interval", "5m") for target in targets]
 
 
 def test_the_dockerfile_lints_and_does_not_run_as_root():
@@ -107,15 +126,12 @@ def test_the_chart_and_compose_have_no_unsafe_default():
     assert "set it in .env" in compose(SECRETS | {"LOUVER_MASTER_KEY": ""}).stderr
 
 
-def test_the_alerts_fire_and_the_dashboard_parses(tmp_path):
+def test_the_alerts_fire_in_their_time():
     output(promtool(), "check", "config", DEPLOY / "prometheus" / "prometheus.yml")
     output(promtool(), "test", "rules", Path(__file__).with_name("alerts_test.yml"))
-    rules = [{"record": f"panel:{n}", "expr": expression} for n, expression in enumerate(expressions())]
-    (tmp_path / "rules.yml").write_text(json.dumps({"groups": [{"name": "panels", "rules": rules}]}))
-    output(promtool(), "check", "rules", tmp_path / "rules.yml")
 
 
-def test_what_compose_would_start_works_and_has_every_metric_that_is_named(tmp_path):
+def test_what_compose_would_start_works(tmp_path):
     services = json.loads(compose(SECRETS).stdout)["services"]
     mounts = [volume for service in services.values() for volume in service["volumes"]]
     assert all(Path(mount["source"]).exists() for mount in mounts if mount["type"] == "bind")
@@ -147,11 +163,87 @@ def test_what_compose_would_start_works_and_has_every_metric_that_is_named(tmp_p
             assert urlopen(f"{gateway.url}/readyz?only=state").status == 200
             metrics = urlopen(f"{gateway.url}/metrics").read().decode()
     output(promtool(), "check", "metrics", input=metrics)
-    named = {
-        name.removesuffix("_bucket")
-        for each in expressions()
-        for name in re.findall(r"\b(?:louver|process)_\w+", each)
-    }
-    assert len(named) >= 10
-    assert named <= set(re.findall(r"^# TYPE (\w+)", metrics, re.MULTILINE))
-    assert '"ana"' not in metrics
+    assert "louver_queries_total" in metrics and '"ana"' not in metrics
+
+
+def test_grafana_and_prometheus_are_told_where_compose_puts_things():
+    services = json.loads(compose(SECRETS).stdout)["services"]
+    mounted = {volume["target"]: Path(volume["source"]) for volume in services["grafana"]["volumes"]}
+    [provider] = read(mounted["/etc/grafana/provisioning/dashboards/louver.yaml"])["providers"]
+    assert mounted[provider["options"]["path"]] == DEPLOY / "grafana"
+    [source] = read(mounted["/etc/grafana/provisioning/datasources/prometheus.yaml"])["datasources"]
+    [job] = read(DEPLOY / "prometheus" / "prometheus.yml")["scrape_configs"]
+    doors = {f"{name}:{port['target']}" for name, each in services.items() for port in each.get("ports", ())}
+    assert {source["url"].removeprefix("http://"), *job["static_configs"][0]["targets"]} <= doors
+
+
+def test_in_prometheus_every_panel_has_data_and_every_alert_is_raised_by_its_fault(postgres, tmp_path):
+    authority, pair, port = trustme.CA(), tmp_path / "pair.pem", free_port()
+    authority.cert_pem.write_to_path(trusted := tmp_path / "authority.pem")
+    ending = authority.issue_cert("127.0.0.1", not_after=datetime.now(UTC) + timedelta(1))
+    ending.private_key_and_cert_chain_pem.write_to_path(pair)
+    shop = postgres.database(SHOP, name="watched")
+
+    def found(expression):
+        with (
+            suppress(OSError),
+            urlopen(f"http://127.0.0.1:{port}/api/v1/query?query={quote(expression)}") as reply,
+        ):
+            return [each for each in json.load(reply)["data"]["result"] if each["value"][1] != "NaN"]
+        return []
+
+    def raised():
+        return {each["metric"]["alertname"] for each in found("ALERTS")}
+
+    def work(user="ana", person=1):
+        chat = {"model": "chat", "messages": [{"role": "user", "content": "Mail ann@example.org"}]}
+        for path, body in {
+            "sql": {"sql": f"SELECT id FROM people WHERE id = {person}"},
+            "chat/completions": chat,
+        }.items():
+            request = Request(
+                f"{gateway.url}/v1/{path}",
+                json.dumps(body).encode(),
+                {"Authorization": f"Bearer {key_of(user)}"},
+            )
+            with suppress(HTTPError):
+                urlopen(request, context=ssl.create_default_context(cafile=trusted)).close()
+
+    with ExitStack() as stack:
+        model = stack.enter_context(Upstream())
+        policy = shop_policy(tmp_path, model=model.url)
+        watched = merged(read(policy), yaml.safe_load(WATCHED))
+        watched["users"]["bo"]["roles"] = ["thief"]
+        policy.write_text(json.dumps(watched))
+        gateway = stack.enter_context(
+            Served(policy, "--tls-cert", pair, "--tls-key", pair, env={"SHOP": shop})
+        )
+        settings = read(DEPLOY / "prometheus" / "prometheus.yml")
+        settings["global"] = dict.fromkeys(settings["global"], "500ms")
+        settings["rule_files"] = [str(DEPLOY / "prometheus" / file) for file in settings["rule_files"]]
+        settings["scrape_configs"][0] |= {"scheme": "https", "tls_config": {"ca_file": str(trusted)}}
+        settings["scrape_configs"][0]["static_configs"] = [
+            {"targets": [gateway.url.removeprefix("https://")]}
+        ]
+        (tmp_path / "prometheus.yml").write_text(json.dumps(settings))
+        command = [
+            debians("prometheus", "prometheus"),
+            "--config.file=prometheus.yml",
+            "--storage.tsdb.path=data",
+        ]
+        stack.enter_context(child([*command, f"--web.listen-address=127.0.0.1:{port}"], tmp_path / "log"))
+
+        until(lambda: work() or raised())
+        assert raised() <= {"LouverCertificateEnds", "LouverDown"}
+        until(lambda: work("bo", DECOY) or work() or all(map(found, panels())))
+
+        model.script = None
+        policy.write_text("no policy")
+        with psycopg.connect(postgres.url(), autocommit=True) as server:
+            server.execute("DROP DATABASE watched WITH (FORCE)")
+        [group] = read(DEPLOY / "prometheus" / "alerts.yml")["groups"]
+        until(lambda: work() or raised() >= {rule["alert"] for rule in group["rules"]} - {"LouverDown"})
+        postgres.database(SHOP, name="watched")
+        until(lambda: "LouverSourceDown" not in (alerts := raised()) and "LouverPolicyStale" in alerts)
+        gateway.stop()
+        until(lambda: "LouverDown" in raised())

@@ -1,6 +1,5 @@
 """Installed away from the checkout, with nothing but its own dependencies, the demo runs."""
 
-import json
 import subprocess
 import sys
 from importlib.metadata import PathDistribution
@@ -28,6 +27,14 @@ def run(*command, cwd):
     return done.stdout
 
 
+def source_files():
+    """Those that both ways install: the wheel is built from the folder, and git gives the last commit."""
+    listing = run(
+        "git", "ls-tree", "-r", "--name-only", "HEAD", "gateway", "policies", "connectors", cwd=ROOT
+    )
+    return [file.partition("/")[2] for file in listing.split() if (ROOT / file).exists()]
+
+
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
     folder = tmp_path_factory.mktemp("dist")
@@ -43,25 +50,19 @@ def test_the_demo_runs_from_a_wheel_and_from_a_git_url(version, ways, wheel, tmp
     run(python, "-m", "venv", "venv", cwd=tmp_path)
     python, pip, louver = (tmp_path / "venv" / "bin" / name for name in ("python", "pip", "louver"))
     [packages] = tmp_path.glob("venv/lib/python*/site-packages")
-    listing = run(
-        "git", "ls-tree", "-r", "--name-only", "HEAD", "gateway", "policies", "connectors", cwd=ROOT
-    )
     for way in ways:
         package = {"wheel": wheel, "git": f"git+{ROOT.as_uri()}"}[way]
         run(pip, "install", "--no-compile", *WHEELS_ONLY, package, cwd=tmp_path)
-        assert [file for file in listing.split() if not (packages / file.partition("/")[2]).exists()] == []
+        assert [file for file in source_files() if not (packages / file).exists()] == []
         assert " ± " in run(louver, "demo", "--no-serve", cwd=tmp_path)
         run(python, "-c", LOAD_EVERY_COMMAND, cwd=tmp_path)
         run(pip, "uninstall", "--yes", "louver", cwd=tmp_path)
         assert not louver.exists()
 
 
-def test_the_wheel_names_no_folder_and_takes_pyfhel_from_a_wheel_beside_it(wheel, tmp_path):
+def test_the_wheels_extras_name_no_folder_and_are_met_by_the_pyfhel_that_we_build(wheel, tmp_path):
     [info] = (entry for entry in ZipPath(wheel).iterdir() if entry.name.endswith(".dist-info"))
     assert [needed for needed in PathDistribution(info).requires if "file:" in needed] == []
-    # Where Pyfhel is installed, pip has kept the wheel that it built.
     need_pyfhel()
-    run(BIN / "pip", "wheel", ROOT / "packaging" / "pyfhel", "--no-deps", "-w", wheel.parent, cwd=tmp_path)
-    trial = "--dry-run", "--quiet", "--report", "-", "--no-index", "--find-links", wheel.parent
-    report = json.loads(run(BIN / "pip", "install", *trial, f"{wheel}[all]", cwd=tmp_path))
-    assert [each["metadata"]["name"] for each in report["install"]] == ["louver"]
+    trial = run(BIN / "pip", "install", "--dry-run", "--no-index", f"{wheel}[all]", cwd=tmp_path)
+    assert "already satisfied: pyfhel==" in trial.lower()

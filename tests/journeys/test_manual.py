@@ -339,10 +339,14 @@ def test_reviewing(terminal):
 
 
 def test_state(open_terminal, postgres):
-    making, sharing, backing_up, *others = scripts("state")
+    making, sharing, backing_up, keying, verifying = scripts("state")
     terminal = open_terminal(also={"/srv/louver": "restored", "master.key": ".louver/master.key"})
-    assert "intact" in terminal.run(*making, *backing_up, *(line for script in others for line in script))
+    assert "intact" in terminal.run(*making, *backing_up, *verifying)
     assert (terminal.folder / "restored" / "state.db").exists()
+    terminal.run(*keying, "louver state create --state keyed")
+    assert {file.name for file in (terminal.folder / "keyed").iterdir()} & {"state.db", "master.key"} == {
+        "state.db"
+    }
     url = postgres.database()
     open_terminal(also={re.search(r"postgresql:\S+", sharing[0])[0]: url}).run(*sharing)
     with psycopg.connect(url) as connection:
