@@ -81,8 +81,9 @@ def _seen(run: Run) -> str:
 
 def moved(first: Release, second: Release) -> float:
     noise = first.noise
-    if (vars(noise), first.weights) != (vars(second.noise), second.weights):
-        raise Leak(f"the data chose the noise: {vars(noise)} against {vars(second.noise)}")
+    one, other = ((r.noise.cost, r.noise.sensitivity, r.noise.scale, r.weights) for r in (first, second))
+    if one != other:
+        raise Leak(f"the data chose the noise: {one} against {other}")
     if first.weights:
         either = first.totals | second.totals
         alone = [either[key] for key in first.totals.keys() ^ second.totals.keys()]

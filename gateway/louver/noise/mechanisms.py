@@ -49,6 +49,7 @@ class Noise:
             sensitivity / (float(cost.amount) if cost.pure else math.sqrt(2 * cost.amount)) * _UPWARDS
         )
         self.share = self.scale
+        self._ready: list[int] = []
         if cost.parties:
             self.share = cost.parties.share(self.scale, cost.pure)
             self.scale = self.share * math.sqrt(cost.parties.count)
@@ -60,9 +61,14 @@ class Noise:
         """At least the noise's standard deviation, and close to it unless the scale is under 1."""
         return self.scale * math.sqrt(2) if self.cost.pure else self.scale
 
+    def draw_ahead(self, count: int) -> None:
+        """Spares the next `add` the time of that many draws. No draw serves twice."""
+        self._ready += _draw(self.share, self.cost.pure, max(count - len(self._ready), 0))
+
     def add(self, totals: Mapping[Cell, int]) -> dict[Cell, int]:
         """Which cells there are, and their order, must not depend on people."""
-        drawn = _draw(self.share, self.cost.pure, len(totals))
+        self.draw_ahead(len(totals))
+        drawn, self._ready = self._ready[: len(totals)], []
         noisy = [total + noise for total, noise in zip(totals.values(), drawn, strict=True)]
         if self.cost.parties:
             noisy = self.cost.parties.total(noisy, self.cost.amount)

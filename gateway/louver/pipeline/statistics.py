@@ -1,4 +1,4 @@
-"""Answers a query on people's rows: plans and compiles, then replays or charges, then reads the store.
+"""Answers a query on people's rows: replays it, or else plans and compiles, charges, and reads the store.
 
 No person's row is read before the charge is on disk, and only the finished answer is kept for replay.
 """
@@ -8,6 +8,7 @@ from __future__ import annotations
 import asyncio
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import NamedTuple
 
 from msgspec import json
 
@@ -33,6 +34,12 @@ from louver_connectors.store import Batch, Layout, QueryFailed, timed_out
 _IN_THE_STORE = "Statistics run whole in the store, where tokens can only be counted, matched and grouped."
 
 
+class _Ready(NamedTuple):
+    compiled: Compiled
+    held: dict[str, LocalRows]
+    meanwhile: Sequence[Callable[[], None]]
+
+
 class Statistics:
     """`query` holds its client's values as constants."""
 
@@ -50,14 +57,22 @@ class Statistics:
         self._compiled: dict[Query, Compiled] = {}
 
     async def answer(self) -> tuple[list[Row], Privacy, list[str]]:
-        plan, session = await self._plan(), self._session
-        if plan.is_free:
-            answered, spent = await self._drive(answer(plan, self._cost)), 0.0
-            status = await asyncio.to_thread(self._budgets.status_of, session.caller.user, self._budget)
-        else:
-            paid = await self._paid(plan, json.encode((session.settings.timezone, fingerprint(self._query))))
-            answered, spent, status = json.decode(paid.answer, type=Answered), paid.spent, paid.status
-        privacy = Privacy(answered.margins, spent, status.queries_left, status.epsilon_used)
+        question, paid = await asyncio.to_thread(self._look_up)
+        if not paid and (plan := await self._plan()).is_free:
+            answered = json.encode(await self._drive(answer(plan, self._cost)))
+            user = self._session.caller.user
+            paid = Paid(answered, 0.0, await asyncio.to_thread(self._budgets.status_of, user, self._budget))
+        return self._shown(paid or await self._paid(plan, question))
+
+    def _look_up(self) -> tuple[bytes, Paid | None]:
+        """What names this question, and the answer to it that was paid for lately."""
+        session = self._session
+        question = json.encode((session.settings.timezone, fingerprint(self._query)))
+        return question, self._budgets.replayed(session.caller, session.source, question, self._spend)
+
+    def _shown(self, paid: Paid) -> tuple[list[Row], Privacy, list[str]]:
+        answered = json.decode(paid.answer, type=Answered)
+        privacy = Privacy(answered.margins, paid.spent, paid.status.queries_left, paid.status.epsilon_used)
         return answered.rows, privacy, [*self._told(answered, privacy), *answered.notices]
 
     async def _paid(self, plan: Plan, question: bytes) -> Paid:
@@ -129,45 +144,49 @@ class Statistics:
         """Runs the steps on a thread, and the queries that they ask for on the loop."""
         done: list[T] = []
 
-        def advance(
-            outcome: list[Batch] | QueryFailed | None,
-        ) -> tuple[Compiled, dict[str, LocalRows]] | None:
+        def advance(outcome: list[Batch] | QueryFailed | None) -> _Ready | None:
             try:
-                if isinstance(outcome, QueryFailed):
-                    ask = steps.throw(outcome)
-                else:
-                    ask = (
-                        next(steps)
-                        if outcome is None
-                        else steps.send([row for b in outcome for row in _rows(b)])
-                    )
+                if isinstance(outcome, list):
+                    return self._ready(steps.send([row for batch in outcome for row in _rows(batch)]), paid)
+                return self._ready(steps.throw(outcome) if outcome else next(steps), paid)
             except StopIteration as stop:
                 done.append(stop.value)
                 return None
-            tables = tables_of(walk(ask.query), self._runner.templates.planning.view)
-            if not (paid and ask.private) and any(table.private for table in tables):
-                raise RuntimeError("a step asked for people's rows outside a paid total")
-            zone = self._session.settings.timezone
-            held = {
-                h.name: LocalRows(h.types, [from_texts(h.rows, Layout(h.types, (), zone))] if h.rows else [])
-                for h in ask.held
-            }
-            return self._compile(ask), held
 
         outcome: list[Batch] | QueryFailed | None = None
         ready = None
         try:
             async with asyncio.timeout(self._session.timeout):
                 while ready := await self._apart(partial(advance, outcome)):
-                    try:
-                        outcome = await self._runner.collect(*ready)
-                    except QueryFailed as error:
-                        outcome = error
+                    outcome = await self._run(ready)
         except TimeoutError:
             raise shown_error(timed_out(), self._session.source, quiet=True) from None
         except QueryFailed as error:
-            raise shown_error(error, self._session.source, quiet=not ready or ready[0].quiet) from None
+            raise shown_error(error, self._session.source, quiet=not ready or ready.compiled.quiet) from None
         return done[0]
+
+    def _ready(self, ask: Ask, paid: bool) -> _Ready:
+        tables = tables_of(walk(ask.query), self._runner.templates.planning.view)
+        if not (paid and ask.private) and any(table.private for table in tables):
+            raise RuntimeError("a step asked for people's rows outside a paid total")
+        zone = self._session.settings.timezone
+        held = {
+            h.name: LocalRows(h.types, [from_texts(h.rows, Layout(h.types, (), zone))] if h.rows else [])
+            for h in ask.held
+        }
+        return _Ready(self._compile(ask), held, ask.meanwhile)
+
+    async def _run(self, ready: _Ready) -> list[Batch] | QueryFailed:
+        async def collect() -> list[Batch] | QueryFailed:
+            try:
+                return await self._runner.collect(ready.compiled, ready.held)
+            except QueryFailed as error:
+                return error
+
+        if not ready.meanwhile:
+            return await collect()
+        chores = asyncio.to_thread(lambda: [chore() for chore in ready.meanwhile])
+        return (await asyncio.gather(collect(), chores))[0]
 
 
 def _rows(batch: Batch) -> list[Row]:

@@ -68,7 +68,9 @@ class Replays:
         )
 
     def keep(self, claim: Claim, answer: bytes, until: float) -> None:
-        self._put(claim, until, self._seal.close(answer, claim.question))
+        """If a power cut loses the answer, its question is paid for again, which is safe."""
+        with self._database.counting():
+            self._put(claim, until, self._seal.close(answer, claim.question))
 
     def give_up(self, claim: Claim) -> None:
         self._database.run("DELETE FROM replays WHERE id = ? AND sealed IS NULL", (claim.id,))

@@ -184,7 +184,7 @@ class Reader:
         least = 2.0**SMALLEST_OCTAVE * min(unit, 1) if value.scale is None else 10.0 ** -min(value.scale, 9)
         most = max(min(value.size * (1 if self._single else 2**_ROWS_OCTAVE), 2**LARGEST_OCTAVE), unit)
         bands = Bands(unit, min(band_of(least / unit), 0), band_of(most / unit), declared)
-        own = Aggregate(FLOAT8, "max", (value.expr,))
+        own = Aggregate(FLOAT8, "max", (maths.tame(value, LARGEST**2).expr,))
         return Sum(
             own if self._single else exact_sum(value, own, self._tracker.dialect, numeric).expr, bands, label
         )

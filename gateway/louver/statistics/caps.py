@@ -17,13 +17,13 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from louver.noise.mechanisms import Noise
-from louver.statistics.clipping import BANDS_PER_OCTAVE, GRID, SENSITIVITY, edge
+from louver.statistics.clipping import BANDS_PER_OCTAVE, GRID, edge
 from louver.statistics.purse import Purse
 
 Floats = NDArray[np.float64]
 
 # Percent of the purse for each draw. Laplace noise gains little from averaging, so it has one.
+_LOOK: Final = 2
 _DRAWS: Final = {False: (15, 15, 15), True: (35,)}
 _LAST_DRAW: Final = 20
 # The chance that an empty bin passes for a full one: anywhere, near the people already seen, next to
@@ -75,12 +75,18 @@ class Cap(Struct, frozen=True):
     guessed: bool = False
 
 
+def draw_ahead(bands: Bands, purse: Purse) -> None:
+    """Draws the noise that `choose_cap` is sure to need, which is most of an answer's."""
+    if bands.lowest < bands.highest:
+        purse.draw_ahead(_LOOK, 1)
+        purse.draw_ahead(_DRAWS[purse.pure][0], bands.highest - bands.lowest + 1)
+
+
 def choose_cap(people: Mapping[int, int], bands: Bands, purse: Purse) -> Cap | None:
     """`people` counts by band, in units of 1 / GRID. None means that no bin stands out."""
     if bands.lowest == bands.highest:
         return Cap(bands.highest)
-    look = Noise(purse.take(2), SENSITIVITY)
-    crowd = look.add({"people": sum(people.values())})["people"] / GRID
+    crowd = purse.noise(_LOOK).add({"people": sum(people.values())})["people"] / GRID
     histogram = _Histogram(people, bands, 1 if crowd > 250 * purse.deviation else BANDS_PER_OCTAVE, purse)
     top = None
     for percent in _DRAWS[purse.pure]:
@@ -114,7 +120,7 @@ class _Histogram:
         start, stop = 0, len(self.bands)
         if top is not None:
             start, stop = max(top - 3, 0), max([top + 2 * self._near, *self._above(_SUSPECT_FAR)]) + 1
-        noise = Noise(self._purse.take(percent), SENSITIVITY)
+        noise = self._purse.noise(percent)
         noisy = noise.add({band: self._exact[band] for band in self.bands[start:stop]})
         weight = (GRID / noise.deviation) ** 2
         self._weighted[start:stop] += weight * np.array([count / GRID for count in noisy.values()])

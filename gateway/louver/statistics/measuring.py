@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import partial
 from typing import Final
 
 import numpy as np
 
 from louver.noise.accounting import Cost
+from louver.sql.tree import Query
 from louver.statistics import caps, clipping
 from louver.statistics.aggregates import Sum
 from louver.statistics.caps import Bands, Cap, Floats
@@ -25,6 +27,12 @@ MOST_ADDRESSED: Final = 64
 
 # The bands of one measure, by the keys of each cell.
 Cells = Mapping[Row, Sequence[Band]]
+# The measures whose caps are chosen next, from what the store returns.
+Uncapped = Iterable[tuple[Bands, Purse]]
+
+
+def ask_totals(query: Query, uncapped: Uncapped) -> Ask:
+    return Ask(query, private=True, meanwhile=[partial(caps.draw_ahead, *each) for each in uncapped])
 
 
 def read_cells(keys: Sequence[Key], rows: Iterable[Row], measures: int) -> list[Cells]:
@@ -56,8 +64,8 @@ class Measuring:
         self.guessed: list[str] = []
         self.peopled = np.zeros(self.size, bool)
 
-    def read(self, measures: Sequence[Measure]) -> Steps[list[Cells]]:
-        rows = yield Ask(totals_query(self.rows, measures, self.pure), private=True)
+    def read(self, measures: Sequence[Measure], uncapped: Uncapped = ()) -> Steps[list[Cells]]:
+        rows = yield ask_totals(totals_query(self.rows, measures, self.pure), uncapped)
         return read_cells(self.groups.keys, rows, len(measures))
 
     def people(self, cells: Iterable[Sequence[Band]]) -> dict[int, int]:
@@ -71,7 +79,6 @@ class Measuring:
         cap = caps.choose_cap(self.people(cells), bands, purse)
         if cap is None:
             self.starved.append(label)
-
         return cap
 
     def state(self, label: str, cap: Cap, bands: Bands, about: str = "") -> None:
@@ -113,7 +120,7 @@ class Measuring:
         """Counts the values that someone within the cap holds. One such person adds at most their own
         number of values to each group, and anyone else adds nothing."""
         keys = self.groups.keys
-        rows = yield Ask(distinct_query(self.rows, counted.total, self.pure), private=True)
+        rows = yield ask_totals(distinct_query(self.rows, counted.total, self.pure), [(counted.bands, purse)])
         cells = self.own(
             read_cells(keys, ((*row[:-3], "0", *row[-3:-1], "0", row[-1]) for row in rows), 1)[0]
         )

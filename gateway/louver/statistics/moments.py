@@ -75,9 +75,10 @@ class Moments:
             if all(total in self._totals for total in (product.one, product.other, product.rows)):
                 about[product] = self._about_means(product)
         if about:
-            yield from self._settle(
-                about, (yield from self._measuring.read([self._measure(t) for t in about.values()]))
-            )
+            yield from self._settle(about, (yield from self._read(list(about.values()))))
+
+    def _read(self, targets: Sequence[_Target]) -> Steps[list[Cells]]:
+        return self._measuring.read(list(map(self._measure, targets)), [(t.bands, t.purse) for t in targets])
 
     def _measure(self, target: _Target) -> Measure:
         unit = target.bands.unit
@@ -106,7 +107,7 @@ class Moments:
             )
         if not residuals:
             return
-        cells = yield from measuring.read([self._measure(target) for target, _ in residuals.values()])
+        cells = yield from self._read([target for target, _ in residuals.values()])
         for (name, (target, ratio)), own in zip(residuals.items(), map(measuring.own, cells), strict=True):
             rough, by = self._totals[name], self._totals[target.divisor].estimate
             cap = caps.choose_cap(measuring.people(own), target.bands, target.purse) or rough.cap

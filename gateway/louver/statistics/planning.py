@@ -251,9 +251,9 @@ class _Planner:
                 f"a query may have at most {MAX_STATISTICS} aggregates across people",
                 "They share its spend.",
             )
-        rows = Rows(
-            source.relation, where, source.person, tuple(key.expr for key in keys), self._view.dialect
-        )
+        one_group = source.single and all(key.expr.type.category in "NSD" and not key.keyed for key in keys)
+        grouping = tuple(key.expr for key in keys)
+        rows = Rows(source.relation, where, source.person, grouping, self._view.dialect, one_group)
         release = Release(
             f"release{len(self.steps)}", rows, keys, None, statistics, source.single, self._pure
         )

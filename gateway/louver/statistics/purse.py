@@ -12,6 +12,7 @@ from typing import TypeVar
 
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise
+from louver.statistics.clipping import SENSITIVITY
 
 Part = TypeVar("Part")
 
@@ -21,10 +22,21 @@ class Purse:
         self.pure = cost.pure
         self._cost = cost
         self._left = Fraction(1)
+        self._noises: dict[int, Noise] = {}
 
     def take(self, percent: int) -> Cost:
         """That much of what the purse held at first."""
         return self._take(Fraction(percent, 100))
+
+    def noise(self, percent: int) -> Noise:
+        """For counts of people, at the cost of that much."""
+        cost = self.take(percent)
+        return self._noises.pop(percent, None) or Noise(cost, SENSITIVITY)
+
+    def draw_ahead(self, percent: int, count: int) -> None:
+        """Has that `noise` ready for so many counts. Nothing is taken until it is asked for."""
+        self._noises[percent] = noise = Noise(self._cost.share(Fraction(percent, 100)), SENSITIVITY)
+        noise.draw_ahead(count)
 
     def rest(self) -> Cost:
         return self._take(self._left)

@@ -19,7 +19,7 @@ from typing import Final
 import numpy as np
 
 from louver.noise.accounting import Cost
-from louver.sql.tree import Aggregate, Expr, Select
+from louver.sql.tree import Aggregate, Expr, Query, Select
 from louver.statistics import clipping, totals
 from louver.statistics.aggregates import LARGEST_OCTAVE, SMALLEST_OCTAVE, Statistic
 from louver.statistics.caps import Floats
@@ -27,10 +27,10 @@ from louver.statistics.clipping import COVERAGE, GRID, Band
 from louver.statistics.crossing import Probe, bracket, crossing
 from louver.statistics.estimates import Estimate
 from louver.statistics.groups import Key
-from louver.statistics.measuring import Measuring, read_cells
+from louver.statistics.measuring import Measuring, Uncapped, ask_totals, read_cells
 from louver.statistics.moments import plain
 from louver.statistics.purse import Purse
-from louver.statistics.terms import Ask, Steps, cases, compute, holds, subquery
+from louver.statistics.terms import Steps, cases, compute, holds, subquery
 from louver.statistics.totals import Rows
 from louver_connectors.types import FLOAT8, INT8
 
@@ -43,7 +43,7 @@ Slotting = Callable[[Sequence[Expr], Expr], Expr]
 Slots = list[dict[int, Sequence[Band]]]
 
 
-def slots_query(rows: Rows, statistic: Statistic, slotting: Slotting) -> Ask:
+def slots_query(rows: Rows, statistic: Statistic, slotting: Slotting) -> Query:
     assert statistic.value
     valued = Select((*rows.keys, rows.person, statistic.value.expr), rows.source, rows.where)
     if statistic.fraction in (0, 1):
@@ -52,10 +52,9 @@ def slots_query(rows: Rows, statistic: Statistic, slotting: Slotting) -> Ask:
     source, (*keys, person, value) = subquery(valued)
     slotted = Select((*keys, slotting(keys, value), person), source, holds("is not null", value))
     source, (*keys, person) = subquery(slotted)
-    counts = totals.totals_query(
-        Rows(source, None, person, tuple(keys), rows.dialect), [plain(statistic.sums[0])], pure=True
-    )
-    return Ask(counts, private=True)
+    one_slot = rows.one_group or (statistic.fraction in (0, 1) and not rows.keys)
+    by_slot = Rows(source, None, person, tuple(keys), rows.dialect, one_slot)
+    return totals.totals_query(by_slot, [plain(statistic.sums[0])], pure=True)
 
 
 class Quantile:
@@ -77,7 +76,7 @@ class Quantile:
 
     def estimate(self) -> Steps[Estimate | None]:
         measuring, counted = self._measuring, self._statistic.sums[0]
-        slots = yield from self._read(logarithmic(self._base))
+        slots = yield from self._read(logarithmic(self._base), [(counted.bands, self._purse)])
         cap = measuring.cap(
             counted.label, (cell for own in slots for cell in own.values()), counted.bands, self._purse
         )
@@ -128,9 +127,9 @@ class Quantile:
         self._edges = edges
         self._below = [list(accumulate(_by_edge(own, first, edges.shape[1]))) for own in weights]
 
-    def _read(self, slotting: Slotting) -> Steps[Slots]:
+    def _read(self, slotting: Slotting, uncapped: Uncapped = ()) -> Steps[Slots]:
         groups = self._measuring.groups
-        rows = yield slots_query(self._measuring.rows, self._statistic, slotting)
+        rows = yield ask_totals(slots_query(self._measuring.rows, self._statistic, slotting), uncapped)
         slots: dict[object, dict[int, Sequence[Band]]] = defaultdict(dict)
         for cell, bands in read_cells([*groups.keys, Key(self._value.expr, INT8, False)], rows, 1)[0].items():
             slots[cell[:-1]][int(cell[-1] or 0)] = bands

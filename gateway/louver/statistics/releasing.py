@@ -18,11 +18,11 @@ from louver.statistics.aggregates import DAY, Product, Statistic, Sum
 from louver.statistics.clipping import COVERAGE, GRID
 from louver.statistics.estimates import Estimate
 from louver.statistics.groups import MOST_GROUPS_BAND, Groups, Key, select_groups, threshold
-from louver.statistics.measuring import Cells, Measuring, figure, read_cells
+from louver.statistics.measuring import Cells, Measuring, ask_totals, figure, read_cells
 from louver.statistics.moments import Moments, plain
 from louver.statistics.purse import Purse
 from louver.statistics.quantiles import Quantile, logarithmic, slots_query
-from louver.statistics.terms import Ask, Held, Row, Steps
+from louver.statistics.terms import Held, Row, Steps
 from louver.statistics.totals import Rows, distinct_query, totals_query
 from louver_connectors.types import FLOAT8, INTEGERS, SqlType
 
@@ -126,7 +126,7 @@ class Release:
             if isinstance(part, Statistic) and part.kind == "distinct":
                 queries.append(distinct_query(self.rows, part.sums[0].total, self.pure))
             elif isinstance(part, Statistic):
-                queries.append(slots_query(self.rows, part, logarithmic(0)).query)
+                queries.append(slots_query(self.rows, part, logarithmic(0)))
         return queries
 
     def forecast(self, cost: Cost) -> list[str]:
@@ -152,7 +152,7 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
     purses = Purse(cost).split(weights)
     cells: list[Cells] = []
     if groups is None or (sums and groups.rows):
-        rows = yield Ask(release.first_query, private=True)
+        rows = yield ask_totals(release.first_query, [(total.bands, purses[total]) for total in sums])
         cells = read_cells(release.keys, rows, len(sums) + (groups is None))
     if groups is None:
         selecting = purses[_SELECTION].rest()

@@ -10,7 +10,7 @@ divided by no less than that person's own norm and then truncated towards zero.
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -37,22 +37,30 @@ from louver.sql.tree import (
 from louver.sql.walk import conjoin, conjuncts, new_id
 from louver.statistics.clipping import BANDS_PER_OCTAVE, GRID
 from louver.statistics.expanding import renumber
-from louver.statistics.terms import EXACT, add_up, cases, compute, holds, real, subquery, whole
+from louver.statistics.terms import EXACT, add_up, cases, compute, holds, only, real, subquery, whole
 from louver_connectors.store import DialectName
 from louver_connectors.types import FLOAT8, INT8
 
 # Sums count as zero outside this size and its inverse, which leaves room to scale and square them.
 ROOM: Final = 1e70
+_TERM_BITS: Final = 13
+
+# An aggregate of all one person's rows, from its name and its argument.
+Fold = Callable[[str, Expr], Expr]
 
 
 class Rows(NamedTuple):
-    """People's rows, with their group's keys."""
+    """People's rows, with their group's keys.
+
+    With `one_group`, each person is expected in one group only, and is held to one whatever the rows say.
+    """
 
     source: Relation
     where: Expr | None
     person: Expr
     keys: tuple[Expr, ...]
     dialect: DialectName
+    one_group: bool = False
 
     def kept(self, *conditions: Expr) -> Rows:
         return self._replace(where=conjoin([*conjuncts(self.where), *conditions]))
@@ -78,16 +86,21 @@ Measure = Sequence[tuple[Expr, Factor]]
 
 def per_person(rows: Rows, aggregates: Sequence[Expr]) -> Select:
     """The keys, the person and the aggregates, with one row for each person in each group."""
-    keys = (*rows.keys, rows.person)
-    group = tuple(key for key in dict.fromkeys(keys) if not isinstance(key, Constant))
-    return Select(
-        (*keys, *aggregates), rows.source, rows.kept(holds("is not null", rows.person)).where, group
-    )
+    keys, group = rows.keys, (*rows.keys, rows.person)
+    if rows.one_group:
+        keys, group = tuple(Aggregate(key.type, "min", (key,)) for key in keys), (rows.person,)
+    group = tuple(key for key in dict.fromkeys(group) if not isinstance(key, Constant))
+    known = rows.kept(holds("is not null", rows.person))
+    return Select((*keys, rows.person, *aggregates), rows.source, known.where, group)
+
+
+def _is_roomy(value: Expr) -> Expr:
+    size = compute("abs", value)
+    return holds("and", holds(">=", size, 1 / ROOM), holds("<=", size, ROOM))
 
 
 def _roomy(value: Expr) -> Expr:
-    size = compute("abs", value)
-    return cases((holds("<", size, 1 / ROOM), 0), (holds("<=", size, ROOM), value), otherwise=0)
+    return only(_is_roomy(value), value)
 
 
 class _Levels:
@@ -118,47 +131,45 @@ class _Levels:
             self._keep()
         return self._enter(Select((*self.keys, *values), self.source, where))
 
-    def per_person(self, aggregates: Sequence[tuple[str, Expr]]) -> list[Column]:
-        """Adds to the columns, whose first is the person, these aggregates of all that person's rows."""
-        person = self.columns[0]
+    def per_person(self, totals: Callable[[Fold], Sequence[Expr]]) -> list[Column]:
+        """The columns after the first, which is the person, and then `totals` of all that person's rows."""
+        person, *others = self.columns
         if self._dialect != "duckdb":
-            windows = (Window(FLOAT8, name, (value,), partition=(person,)) for name, value in aggregates)
-            return self.then(*self.columns, *windows)
+            return self.then(*others, *totals(lambda name, of: Window(FLOAT8, name, (of,), None, (person,))))
         # DuckDB joins in a third of the time that it takes over windows.
         self._keep()
-        rows = self.source
-        totals = (Aggregate(FLOAT8, name, (value,)) for name, value in aggregates)
-        people, (same, *found) = subquery(renumber(Select((person, *totals), rows, group=(person,))))
+        rows, folded = self.source, totals(lambda name, of: Aggregate(FLOAT8, name, (of,)))
+        people, (same, *found) = subquery(renumber(Select((person, *folded), rows, group=(person,))))
         self.source = Join("inner", rows, people, holds("=", person, same))
-        return self.then(*self.columns, *found)
+        return self.then(*others, *found)
 
     def total(self, by: Sequence[Expr], *values: Expr) -> list[Column]:
-        return self._enter(Select((*self.keys, *by, *values), self.source, group=(*self.keys, *by)))
+        group = tuple(key for key in (*self.keys, *by) if not isinstance(key, Constant))
+        return self._enter(Select((*self.keys, *by, *values), self.source, group=group))
 
     @property
     def query(self) -> Query:
         return With(tuple(self._ctes), self._query) if self._ctes else self._query
 
 
-def _with_norms(level: _Levels, whole_numbers: Sequence[bool], pure: bool) -> tuple[list[Column], list[Expr]]:
-    """Each person's parts, and no less than the norm of each across the groups.
+def _norm(part: Expr, fold: Fold, counted: bool, pure: bool) -> Expr:
+    """No less than the norm of a person's `part` across the groups, whatever the order of their rows.
 
-    Only whole numbers are added up, as their sum does not depend on the order. Any other part is first
-    rounded up to a number of steps of that person's largest.
+    A sum in floating point follows that order unless it is exact. That of `counted` parts is. Other terms
+    are rounded to a few bits, and are then added exactly if none is far smaller than the largest. If one
+    is, all count as the largest.
     """
-    count, steps = len(whole_numbers), 2.0 ** (30 if pure else 15)
-    rough = [position for position, exact in enumerate(whole_numbers) if not exact]
-    if rough:
-        level.per_person([("max", compute("abs", level.columns[1 + position])) for position in rough])
-    sizes: list[Expr] = [compute("abs", part) for part in level.columns[1 : 1 + count]]
-    for position, largest in zip(rough, level.columns[1 + count :], strict=True):
-        fraction = compute("/", sizes[position], compute("nullif", largest, 0))
-        sizes[position] = compute("ceil", compute("*", fraction, steps))
-    _, *columns = level.per_person([("sum", s if pure else compute("*", s, s)) for s in sizes])
-    norms: list[Expr] = [total if pure else compute("sqrt", total) for total in columns[-count:]]
-    for position, largest in zip(rough, columns[count:], strict=False):
-        norms[position] = compute("*", compute("/", norms[position], steps), largest)
-    return columns[:count], norms
+    term = compute("abs", part) if pure else compute("*", part, part)
+    total = fold("sum", term)
+    if not counted:
+        # Veltkamp's splitting.
+        shifted = compute("*", term, 2.0 ** (53 - _TERM_BITS) + 1)
+        rounded = fold("sum", compute("-", shifted, compute("-", shifted, term)))
+        most = compute("*", fold("max", term), fold("sum", real(1)))
+        exact = holds("<=", most, compute("*", fold("min", term), 2.0 ** (51 - _TERM_BITS)))
+        close = compute("least", most, compute("*", rounded, 1 + 2.0 ** (1 - _TERM_BITS)))
+        total = cases((exact, close), otherwise=most)
+    return total if pure else compute("sqrt", total)
 
 
 def _band(norm: Expr) -> Expr:
@@ -173,54 +184,66 @@ def _sum_on_grid(value: Expr, times: Sequence[Expr] = ()) -> Expr:
     return Cast(INT8, Aggregate(EXACT, "sum", (Call(INT8, "*", (term, *times)) if times else term,)))
 
 
+def _parts(rows: Rows, measures: Sequence[Measure]) -> _Levels:
+    """Its columns are the person, and what they add to the group for each measure."""
+    aggregates = list({total: None for measure in measures for total, _ in measure})
+    level = _Levels(per_person(rows, [a if a.type == FLOAT8 else Cast(FLOAT8, a) for a in aggregates]), rows)
+    person, *sums = level.columns
+
+    def term(total: Expr, factor: Factor, alone: bool) -> Expr:
+        value: Expr = sums[aggregates.index(total)]
+        value = value if alone else compute("coalesce", value, 0)
+        return value if factor == Factor(1) else compute("*", value, factor.over(level.keys))
+
+    parts = [add_up(term(*each, len(m) == 1) for each in m) if m else real(1) for m in measures]
+    if parts != sums:
+        level.then(person, *parts)
+    return level
+
+
+def _one_measure_a_row(level: _Levels, parts: Sequence[Expr], norms: Sequence[Expr]) -> Sequence[Expr]:
+    """A measure's position, its part, and its norm if there are `norms`."""
+    if len(parts) == 1:
+        return whole(0), *parts, *norms
+    positions, (position,) = subquery(Values(tuple((whole(i),) for i in range(len(parts))), (INT8,)))
+    level.source = Join("inner", level.source, positions)
+
+    def chosen(choices: Sequence[Expr]) -> Expr:
+        arms = ((holds("=", position, whole(i)), choice) for i, choice in enumerate(choices[:-1]))
+        return cases(*arms, otherwise=choices[-1])
+
+    return level.then(position, *(chosen(choices) for choices in (parts, norms) if choices))
+
+
 def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: int | None = None) -> Query:
     """Gives the keys, the measure's position, and a `Band`.
 
     With `voters`, the last measure has no terms and weighs each group by its people up to that band. A
     group that weighs no more than one person is left out.
     """
-    aggregates = list({total: None for measure in measures for total, _ in measure})
-    level = _Levels(per_person(rows, aggregates), rows)
-    person, *sums = level.columns
-    values = [compute("coalesce", Cast(FLOAT8, one), 0) if one.type == INT8 else _roomy(one) for one in sums]
-    if any(len(measure) > 1 for measure in measures):
-        person, *columns = level.then(person, *values)
-        values = list(columns)
-
-    def times(total: Expr, factor: Factor) -> Expr:
-        value = values[aggregates.index(total)]
-        return value if factor == Factor(1) else compute("*", value, factor.over(level.keys))
-
-    person, *parts = level.then(person, *(add_up(times(*t) for t in m) if m else real(1) for m in measures))
-    if any(len(measure) > 1 for measure in measures):
-        person, *parts = level.then(person, *map(_roomy, parts))
-    sizes: list[Expr] = [compute("abs", part) for part in parts]
-    counts = [all(total.type == INT8 and factor == Factor(1) for total, factor in m) for m in measures]
-    if rows.keys:
-        parts, sizes = _with_norms(level, counts, pure)
-    position: Expr = whole(0)
-    if len(measures) > 1:
-        positions, (position,) = subquery(Values(tuple((whole(i),) for i in range(len(measures))), (INT8,)))
-        level.source = Join("inner", level.source, positions)
-
-    def chosen(choices: Sequence[Expr]) -> Expr:
-        return cases(
-            *((holds("=", position, whole(i)), c) for i, c in enumerate(choices[:-1])), otherwise=choices[-1]
-        )
-
-    position, part, norm = level.then(position, chosen(parts), chosen(sizes))
+    counted = [all(total.type == INT8 and factor == Factor(1) for total, factor in m) for m in measures]
+    level = _parts(rows, measures)
+    parts = level.columns[1:]
+    norms: Sequence[Expr] = ()
+    if rows.keys and not rows.one_group:
+        level.then(level.columns[0], *(p if c else _roomy(p) for p, c in zip(parts, counted, strict=True)))
+        terms = list(zip(level.columns[1:], counted, strict=True))
+        found = level.per_person(lambda fold: [_norm(part, fold, exact, pure) for part, exact in terms])
+        parts, norms = found[: len(parts)], found[len(parts) :]
+    position, part, *rest = _one_measure_a_row(level, parts, norms)
     people: list[Column] = []
-    if all(counts):
+    if all(counted):
         # Most people share their counts with many others, and what follows is the same for all of those.
-        position, part, norm, *people = level.total((position, part, norm), Aggregate(INT8, "count", ()))
-    unit = compute("trunc", compute("*", compute("/", part, compute("nullif", norm, 0)), GRID))
-    position, part, norm, band, by_norm, *people = level.then(
-        position, part, norm, _band(norm), unit, *people, where=holds("<>", part, 0)
+        position, part, *rest, count = level.total((position, part, *rest), Aggregate(INT8, "count", ()))
+        people = [count]
+    norm = rest[0] if norms else compute("abs", part)
+    position, part, norm, band, *people = level.then(
+        position, part, norm, _band(norm), *people, where=_is_roomy(part)
     )
-    edge = compute("greatest", compute("power", 2, compute("/", band, BANDS_PER_OCTAVE)), norm)
-    share = compute("abs", by_norm) if pure else compute("/", compute("*", by_norm, by_norm), GRID)
-    by_edge = compute("*", compute("/", part, edge), GRID)
-    on_grid = (_sum_on_grid(value, people) for value in (by_edge, by_norm, share))
+    edge = compute("greatest", compute("exp", compute("*", band, math.log(2) / BANDS_PER_OCTAVE)), norm)
+    by_edge, unit = (compute("/", part, size) for size in (edge, compute("nullif", norm, 0)))
+    share = real(1) if not norms else compute("abs", unit) if pure else compute("*", unit, unit)
+    on_grid = (_sum_on_grid(compute("*", value, GRID), people) for value in (by_edge, unit, share))
     position, band, _, by_norm, _ = level.total((position, band), *on_grid)
     if voters is None:
         return level.query
@@ -236,7 +259,7 @@ def distinct_query(rows: Rows, value: Expr, pure: bool) -> Query:
 
     A person's vector is their number of distinct values in each group.
     """
-    holding = rows.kept(holds("is not null", value))._replace(keys=(*rows.keys, value))
+    holding = rows.kept(holds("is not null", value))._replace(keys=(*rows.keys, value), one_group=False)
     level = _Levels(per_person(holding, ()), rows)
     held, person = level.columns
     own = Cast(FLOAT8, Window(INT8, "count", (), partition=(person, *level.keys)))

@@ -19,7 +19,7 @@ from louver.statistics.arithmetic import Safe, either, unknown
 from louver.statistics.terms import EXACT, add_up, compute, holds, only
 from louver.statistics.totality import alike, unsupported
 from louver_connectors.store import DialectName
-from louver_connectors.types import BOOL, FLOAT8, INT4, INT8, INTEGERS, NUMBERS, NUMERIC
+from louver_connectors.types import BOOL, FLOAT8, INT4, INT8, INTEGERS, NUMBERS, NUMERIC, SqlType
 
 SPREADS: Final = frozenset({"variance", "var_samp", "var_pop", "stddev", "stddev_samp", "stddev_pop"})
 
@@ -68,7 +68,7 @@ def as_numeric(node: Expr, value: Callable[[Expr], Safe], dialect: DialectName) 
             case _ if part.type.name not in (*INTEGERS, "numeric"):
                 return None
             case Column() if (given := value(part)).expr == part and not given.between:
-                digits.append(19 if given.is_integer else max(part.type.size or 0, 38))
+                digits.append(19 if given.is_integer else part.type.size or 38)
                 if given.is_integer:
                     return Cast(NUMERIC, part)
                 if part.type.size and 0 <= (part.type.scale or 0) <= part.type.size:
@@ -86,8 +86,8 @@ def as_numeric(node: Expr, value: Callable[[Expr], Safe], dialect: DialectName) 
         return None
 
     numeric = native(node) if dialect == "postgres" else None
-    # Its square must still fit double precision.
-    return numeric if sum(digits) <= 130 else None
+    # Its square, times any factor of the totals, must still fit double precision.
+    return numeric if sum(digits) <= 100 else None
 
 
 def exact_sum(
@@ -99,6 +99,15 @@ def exact_sum(
     """
     if numeric:
         return Safe(Cast(FLOAT8, replace(like, type=NUMERIC, name="sum", args=(numeric,))), scale=value.scale)
+    size = value.size * _MOST_ROWS
+    low = 0 if value.low >= 0 else -size
+    match value.expr:
+        case Cast(operand=narrow) if dialect == "duckdb" and _is_narrow(narrow.type):
+            # DuckDB adds these in 128 bits.
+            native = replace(
+                like, type=SqlType("numeric", scale=narrow.type.scale), name="sum", args=(narrow,)
+            )
+            return Safe(Cast(FLOAT8, native), low, size, value.grain, value.scale)
     decimal = value.scale is not None and value.scale <= 18
     steps = 10.0 ** (value.scale or 0) if decimal else 2.0**_BITS
     fixed = value.expr if steps == 1 else compute("*", value.expr, steps)
@@ -118,10 +127,11 @@ def exact_sum(
             total = Cast(FLOAT8, replace(like, type=EXACT, name="sum", args=(Cast(INT8, limb),)))
         parts.append(compute("*", total, 2.0 ** (bits * n)) if n else total)
     total = add_up(parts) if steps == 1 else compute("/", add_up(parts), steps)
-    size = value.size * _MOST_ROWS
-    return Safe(
-        total, 0 if value.low >= 0 else -size, size, 2.0**-53 / steps, value.scale if decimal else None
-    )
+    return Safe(total, low, size, 2.0**-53 / steps, value.scale if decimal else None)
+
+
+def _is_narrow(type: SqlType) -> bool:
+    return type.name == "numeric" and 0 <= (type.scale or 0) <= (type.size or 99) <= 18
 
 
 def _is_count(value: Expr | None, least: int = 0) -> bool:

@@ -69,6 +69,13 @@ def test_a_planted_bug_is_caught(servers, monkeypatch, bug, sql):
             check(analyst, sql)
 
 
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_a_key_that_is_wrongly_called_unique_costs_no_privacy(servers, monkeypatch, kind):
+    monkeypatch.setattr("louver.statistics.tracking.is_unique", lambda *_: True)
+    with Analyst(neighbours(servers(kind), 0), BUDGETS["gaussian"]) as analyst:
+        assert check(analyst, "select status, count(*), sum(total) from orders group by status") > 0.9
+
+
 CANCELLING = "case k when 1 then 1e15::float8 when 2 then -1e15::float8 else 0.01 end"
 # Each gives another result for another order of one person's rows, unless the plan prevents that.
 BY_ORDER = {
