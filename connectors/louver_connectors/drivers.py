@@ -5,7 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Final, Protocol
 
 from louver_connectors.catalog import Catalog
-from louver_connectors.store import Batch, Cursor, DialectName, Layout, QueryFailed, StoreError, StoreQuery
+from louver_connectors.store import (
+    Batch,
+    DialectName,
+    Layout,
+    PromptCursor,
+    QueryFailed,
+    StoreError,
+    StoreQuery,
+)
 from louver_connectors.threaded import Connection, Threads
 
 _CATALOG_SECONDS: Final = 120
@@ -19,7 +27,7 @@ _LONGEST_REST: Final = 300
 class Driver(Connection, Protocol):
     def catalog(self) -> Catalog: ...
 
-    def run(self, sql: str, layout: Layout) -> Iterator[Batch]:
+    def run(self, query: StoreQuery, constants: Sequence[str | None], layout: Layout) -> Iterator[Batch]:
         """Ends without an error only once the engine has said that the result is whole."""
 
 
@@ -40,16 +48,16 @@ class DriverStore:
 
     def execute(
         self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout, timeout: float | None
-    ) -> Cursor:
-        def run(driver: Driver) -> Iterator[Batch]:
+    ) -> PromptCursor:
+        def run(driver: Driver, constants: Sequence[str | None]) -> Iterator[Batch]:
             try:
-                yield from driver.run(query.sql, layout)
+                yield from driver.run(query, constants, layout)
             except StoreError as error:
                 if not (isinstance(error, QueryFailed) and error.sqlstate.startswith("2")):
                     self._fresh_until = 0
                 raise
 
-        return self._queries.cursor(run, timeout)
+        return self._queries.cursor(run, parameters, layout, timeout)
 
     async def close(self) -> None:
         await self._queries.close()

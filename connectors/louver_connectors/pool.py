@@ -64,16 +64,6 @@ class Pool(Generic[C]):
         if not turn.cancel() and not turn.cancelled() and not turn.exception():
             self.release(turn.result())
 
-    async def acquire(self) -> C:
-        if self._idle:
-            return self._idle.pop()
-        turn = self.request()
-        try:
-            return await turn
-        except asyncio.CancelledError:
-            self.withdraw(turn)
-            raise
-
     def release(self, connection: C) -> None:
         while self._waiting:
             turn = self._waiting.popleft()[1]

@@ -6,7 +6,7 @@ Values cross this boundary in PostgreSQL's text form wherever they are not in a 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Literal, Protocol
+from typing import TYPE_CHECKING, Final, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
@@ -17,6 +17,9 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 DialectName = Literal["postgres", "duckdb", "sqlite", "mysql", "trino"]
+
+# Brackets a parameter's number in SQL for a store other than PostgreSQL. No name or constant holds this byte.
+HOLE: Final = "\0"
 
 
 class StoreError(Exception):
@@ -91,6 +94,13 @@ class Batch(Protocol):
         """Each column as the Arrow type that its `SqlType` always has. No column may be binary."""
 
 
+class LocalRows(NamedTuple):
+    """A table that the gateway holds. No column of its batches may be binary."""
+
+    types: Sequence[SqlType]
+    batches: Sequence[Batch]
+
+
 class Cursor(Protocol):
     """A running query. The store is held back while its rows are not being fetched."""
 
@@ -105,10 +115,10 @@ class Cursor(Protocol):
 
 
 class PromptCursor(Cursor, Protocol):
-    """A cursor that can tell of its result with no task waiting for it. PostgreSQL's are such."""
+    """A cursor that can tell of its result with no task waiting for it."""
 
     def call_back(self, receive: Callable[[Batch | None], None] | None) -> None:
-        """Has `receive` called once: with the result if that comes whole in one batch, and otherwise
+        """Has `receive` called once: with the result if that comes whole in one small batch, and otherwise
         with None as soon as `fetch` has something to say. None takes the request back."""
 
     def again(self, parameters: Sequence[str | None]) -> None:
@@ -116,14 +126,21 @@ class PromptCursor(Cursor, Protocol):
 
 
 class StoreQuery(Struct, frozen=True, cache_hash=True):
-    """SQL in the store's own dialect. Only PostgreSQL takes parameters; others have values written in.
+    """SQL in the store's own dialect.
 
+    PostgreSQL's parameters are `$1`, `$2`, ..., and their values are in text form. In any other store's
+    SQL their numbers, from 0, stand between `HOLE`s, and each value is a constant in that store's SQL.
     With `physical_order`, no index may decide the order in which a table's rows are read.
     """
 
     sql: str
     parameter_types: tuple[SqlType, ...] = ()
     physical_order: bool = False
+
+    def filled(self, constants: Sequence[str | None]) -> str:
+        pieces = self.sql.split(HOLE)
+        pieces[1::2] = [constants[int(number)] or "NULL" for number in pieces[1::2]]
+        return "".join(pieces)
 
 
 class Store(Protocol):
@@ -135,7 +152,7 @@ class Store(Protocol):
 
     def execute(
         self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout, timeout: float | None
-    ) -> Cursor:
+    ) -> PromptCursor:
         """Errors come from the cursor's `fetch`. `timeout` bounds the seconds spent waiting in it."""
 
     async def close(self) -> None: ...

@@ -1,19 +1,25 @@
-"""Pooled cursors for drivers that block. Each connection lives on a thread of its own.
+"""Connections of drivers that block, each on a thread of its own, read through the usual cursor.
 
-The driver runs at most one batch ahead of the reader. A connection that was interrupted is never
+A driver makes a batch only when its cursor has room for one. A connection that was interrupted is never
 lent again, so a late interrupt cannot hit someone else's query.
 """
 
+from __future__ import annotations
+
 import asyncio
-from collections.abc import Callable, Generator, Iterable
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from collections.abc import Callable, Generator, Iterable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import closing, suppress
 from typing import Final, Generic, Protocol, TypeVar
 
+from louver_connectors.batches import RelayedBatch
+from louver_connectors.cursor import Deadlines, PooledCursor, Receiver
 from louver_connectors.pool import Pool
-from louver_connectors.store import Batch, Cursor, QueryFailed, Unreachable, canceled, timed_out
+from louver_connectors.store import Batch, Layout, QueryFailed, Unreachable
 
 _INTERRUPT_AGAIN: Final = 0.2
+# Whoever is called back with a whole result works on it on the event loop.
+_PROMPT_BYTES: Final = 2**15
 
 
 class Connection(Protocol):
@@ -26,171 +32,153 @@ class Connection(Protocol):
 C = TypeVar("C", bound=Connection)
 T = TypeVar("T")
 
-
-class _Worker(Generic[C]):
-    def __init__(self, thread: ThreadPoolExecutor, connection: C) -> None:
-        self.thread, self.connection, self.used = thread, connection, False
-
-    def start(self, work: Callable[[], T]) -> asyncio.Future[T]:
-        return asyncio.get_running_loop().run_in_executor(self.thread, work)
+# Given a connection and a query's parameters, yields its batches, none of them empty.
+Work = Callable[[C, Sequence[str | None]], Iterable[Batch]]
 
 
 class Threads(Generic[C]):
     """Up to `size` connections, made by `connect`, which raises `Unreachable` if it cannot.
 
     Work that raises `QueryFailed` leaves its connection in use; any other error ends it. Work that
-    raises `Unreachable` before its first result, on a connection that had served before, is tried
+    raises `Unreachable` before its first batch, on a connection that had served before, is tried
     again on another.
     """
 
     def __init__(self, connect: Callable[[], C], size: int) -> None:
         self._connect = connect
         self._pool = Pool(self._open, self._shut, size)
-        self._running: set[asyncio.Task[None]] = set()
-        self._closing: set[asyncio.Future[None]] = set()
+        self._deadlines = Deadlines()
+        self._workers: set[_Worker[C]] = set()
+        self._chores: set[asyncio.Future[None]] = set()
 
-    def cursor(self, run: Callable[[C], Iterable[Batch]], timeout: float | None) -> Cursor:
-        """`run` is iterated on the connection's thread, and yields no empty batch."""
-        return _Results(self._pool, self._running, run, timeout)
+    def cursor(
+        self, work: Work[C], parameters: Sequence[str | None], layout: Layout, timeout: float | None
+    ) -> PooledCursor[Work[C]]:
+        return PooledCursor(self._pool, self._deadlines, work, parameters, layout, timeout)
 
-    async def call(self, work: Callable[[C], T], timeout: float | None = None) -> T:
-        results = _Results(self._pool, self._running, lambda connection: [(work(connection),)], timeout)
-        try:
-            (result,) = [found[0] async for found in results]
-        finally:
-            results.close()
-        return result
+    async def call(self, function: Callable[[C], T], timeout: float | None = None) -> T:
+        results: list[T] = []
+
+        def work(connection: C, _: object) -> Iterable[Batch]:
+            results.append(function(connection))
+            return ()
+
+        with closing(self.cursor(work, (), Layout(()), timeout)) as cursor:
+            await cursor.fetch()
+        return results[0]
 
     async def close(self) -> None:
         self._pool.close()
-        for task in self._running:
-            # A second cancel would end the interrupts of a query that missed the first.
-            if not task.cancelling():
-                task.cancel()
-        await asyncio.gather(*self._running, return_exceptions=True)
-        await asyncio.gather(*self._closing, return_exceptions=True)
+        self._deadlines.stop()
+        for worker in self._workers:
+            if receiver := worker.receiver:
+                worker.abandon()
+                receiver.end(Unreachable("the source was closed"))
+        while self._chores:
+            await asyncio.wait(self._chores)
 
     async def _open(self) -> _Worker[C]:
         thread = ThreadPoolExecutor(1, "louver-store")
-        return _Worker(thread, await asyncio.get_running_loop().run_in_executor(thread, self._connect))
+        connection = await asyncio.wrap_future(thread.submit(self._connect))
+        self._workers.add(worker := _Worker(thread, connection, self._pool, self._see_through))
+        return worker
 
     def _shut(self, worker: _Worker[C]) -> None:
-        def close() -> None:
-            with suppress(Exception):
-                worker.connection.close()
+        self._workers.remove(worker)
+        self._see_through(asyncio.wrap_future(worker.close()))
 
-        closing = worker.start(close)
-        self._closing.add(closing)
-        closing.add_done_callback(self._closing.discard)
-        worker.thread.shutdown(wait=False)
+    def _see_through(self, chore: asyncio.Future[None]) -> None:
+        self._chores.add(chore)
+        chore.add_done_callback(self._chores.discard)
 
 
-class _Results(Generic[C, T]):
+class _Worker(Generic[C]):
+    """A connection as its cursor sees it. Only `_advance` and `close`'s own work run on its thread."""
+
+    # Nothing tells of a broken connection until it is used.
+    lost = False
+
     def __init__(
         self,
+        thread: ThreadPoolExecutor,
+        connection: C,
         pool: Pool[_Worker[C]],
-        running: set[asyncio.Task[None]],
-        run: Callable[[C], Iterable[T]],
-        timeout: float | None,
+        see_through: Callable[[asyncio.Future[None]], None],
     ) -> None:
-        self._pool, self._running, self._run, self._time_left = pool, running, run, timeout
-        self._ready: asyncio.Queue[T | Exception | None] = asyncio.Queue()
-        self._task: asyncio.Task[None] | None = None
-        self._error: Exception | None = None
-        self._whole = False
+        self._thread, self._connection, self._pool, self._see_through = thread, connection, pool, see_through
+        self._loop = asyncio.get_running_loop()
+        self.receiver: Receiver | None = None
+        self._has_served = self._paused = self._advancing = False
 
-    async def fetch(self) -> T | None:
-        if self._error:
-            raise self._error
-        if self._whole:
-            return None
-        loop = asyncio.get_running_loop()
-        if not self._task:
-            self._task = loop.create_task(self._produce())
-            self._running.add(self._task)
-            self._task.add_done_callback(self._finished)
-        began = loop.time()
+    def run(self, receiver: Receiver, work: Work[C], parameters: Sequence[str | None], _: Layout, /) -> None:
+        def batches() -> Generator[Batch, None, None]:
+            yield from work(self._connection, parameters)
+
+        self.receiver, self._batches, self._at_start = receiver, batches(), True
+        self.pause(False)
+
+    def pause(self, paused: bool) -> None:
+        self._paused = paused
+        if self.receiver and not (paused or self._advancing):
+            self._advancing = True
+            self._step = self._thread.submit(self._advance)
+
+    def abandon(self) -> None:
+        self.receiver = None
+        self._see_through(self._loop.create_task(self._stop()))
+
+    def close(self) -> Future[None]:
+        def close() -> None:
+            with suppress(Exception):
+                self._connection.close()
+
+        closed = self._thread.submit(close)
+        self._thread.shutdown(wait=False)
+        return closed
+
+    def _advance(self) -> None:
+        """A small result and its end cross to the loop together, as each crossing costs more than a row."""
         try:
-            async with asyncio.timeout(self._time_left):
-                item = await self._ready.get()
-        except TimeoutError:
-            item = timed_out()
+            batch = next(self._batches, None)
+            small = self._at_start and type(batch) is RelayedBatch and batch.nbytes <= _PROMPT_BYTES
+            following = next(self._batches, None) if small else None
+        except Exception as error:
+            self._loop.call_soon_threadsafe(self._ended, None, error)
         else:
-            self._ready.task_done()
-        if self._time_left is not None:
-            self._time_left -= loop.time() - began
-        if isinstance(item, Exception):
-            self._stop(item)
-            raise item
-        self._whole = item is None
-        return item
+            if batch is None or (small and following is None):
+                self._loop.call_soon_threadsafe(self._ended, batch, None)
+            else:
+                self._loop.call_soon_threadsafe(self._arrived, batch, following)
 
-    def close(self) -> None:
-        self._stop(canceled())
+    def _arrived(self, *batches: Batch | None) -> None:
+        self._at_start = False
+        for batch in batches:
+            if batch and self.receiver:
+                self.receiver.add(batch)
+        self._advancing = False
+        self.pause(self._paused)
 
-    def __aiter__(self) -> "_Results[C, T]":
-        return self
+    def _ended(self, batch: Batch | None, error: Exception | None) -> None:
+        if (receiver := self.receiver) is None:
+            return
+        stale = isinstance(error, Unreachable) and self._has_served and self._at_start
+        self.receiver, self._has_served, self._advancing = None, True, False
+        (self._pool.release if isinstance(error, QueryFailed | None) else self._pool.discard)(self)
+        if batch:
+            receiver.add(batch, True)
+        else:
+            receiver.end(error, stale)
 
-    async def __anext__(self) -> T:
-        if (item := await self.fetch()) is None:
-            raise StopAsyncIteration
-        return item
-
-    def _stop(self, error: Exception) -> None:
-        if not self._error and not self._whole:
-            self._error = error
-            self._ready.put_nowait(error)
-            if self._task and not self._task.cancelling():
-                self._task.cancel()
-
-    def _finished(self, task: asyncio.Task[None]) -> None:
-        self._running.discard(task)
-        error = Unreachable("the source was closed") if task.cancelled() else task.exception()
-        self._ready.put_nowait(error if isinstance(error, Exception) else None)
-
-    async def _produce(self) -> None:
-        while not await self._attempt(await self._pool.acquire()):
-            pass
-
-    async def _attempt(self, worker: _Worker[C]) -> bool:
-        """False if the connection turned out to be stale."""
-
-        def results() -> Generator[T, None, None]:
-            yield from self._run(worker.connection)
-
-        items, may_be_stale, reusable = results(), worker.used, False
-        worker.used = True
-        try:
-            while True:
-                step = worker.start(lambda: next(items, None))
-                if (item := await asyncio.shield(step)) is None:
-                    reusable = True
-                    return True
-                may_be_stale = False
-                await self._ready.join()
-                self._ready.put_nowait(item)
-        except QueryFailed:
-            reusable = True
-            raise
-        except Unreachable:
-            if may_be_stale:
-                return False
-            raise
-        except asyncio.CancelledError:
-            await _abandon(worker, items.close, step)
-            raise
-        finally:
-            (self._pool.release if reusable else self._pool.discard)(worker)
-
-
-async def _abandon(worker: _Worker[C], close: Callable[[], None], step: asyncio.Future[T]) -> None:
-    """An interrupt that comes just before a query begins is lost, so it is repeated until the step ends."""
-    # At a store that hangs they block, and must not take the threads that all other work shares.
-    thread = ThreadPoolExecutor(1, "interrupt")
-    while True:
+    async def _stop(self) -> None:
+        """An interrupt just before a query begins is lost, so it is repeated until the step ends."""
+        # At a store that hangs they block, and must not take the threads that all other work shares.
+        thread, step = ThreadPoolExecutor(1, "interrupt"), asyncio.wrap_future(self._step)
+        while True:
+            with suppress(Exception):
+                await asyncio.wrap_future(thread.submit(self._connection.interrupt))
+            if (await asyncio.wait([step], timeout=_INTERRUPT_AGAIN))[0]:
+                break
+        thread.shutdown(wait=False)
         with suppress(Exception):
-            await asyncio.wrap_future(thread.submit(worker.connection.interrupt))
-        if (await asyncio.wait([step], timeout=_INTERRUPT_AGAIN))[0]:
-            break
-    thread.shutdown(wait=False)
-    await asyncio.gather(step, worker.start(close), return_exceptions=True)
+            await asyncio.wrap_future(self._thread.submit(self._batches.close))
+        self._pool.discard(self)

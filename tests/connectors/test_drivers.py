@@ -14,7 +14,8 @@ import trustme
 from louver_connectors.catalog import ForeignKey
 from louver_connectors.decimals import divided, written
 from louver_connectors.opening import open_store
-from louver_connectors.store import Layout, QueryFailed, StoreQuery, Unreachable
+from louver_connectors.sqlite import store as sqlite_store
+from louver_connectors.store import HOLE, Layout, QueryFailed, StoreQuery, Unreachable
 from louver_connectors.types import INT8, TEXT
 from testbed import mariadb, trino
 from testbed.postgres import free_port
@@ -37,10 +38,14 @@ class Source:
     def table(self, name):
         return next(table for table in self.run(self.store.catalog()).tables if table.name == name)
 
-    def cursor(self, sql, type=TEXT, timeout=60):
+    def cursor(self, sql, type=TEXT, timeout=60, constants=()):
         if "{n}" in sql:
             sql = sql.format(n=".".join(self.table("n").path))
-        return self.store.execute(StoreQuery(sql), (), Layout((type,)), timeout)
+
+        async def start():
+            return self.store.execute(StoreQuery(sql), constants, Layout((type,)), timeout)
+
+        return self.run(start())
 
     async def drain(self, cursor):
         values = []
@@ -126,6 +131,15 @@ def test_errors_have_sqlstates_and_leave_the_connection_usable(connect, url):
     assert source.column("SELECT 'é😀'") == ["é😀"]
 
 
+def test_each_run_of_a_statement_has_its_own_constants(connect, url):
+    source = connect(url)
+    sql = f"SELECT x + {HOLE}1{HOLE} FROM {{n}} WHERE x IN ({HOLE}0{HOLE}, {HOLE}1{HOLE}) ORDER BY x"
+    assert source.column(sql, INT8, constants=["(3)", "(10)"]) == ["13", "20"]
+    assert source.column(sql, INT8, constants=["NULL", "(1)"]) == ["2"]
+    # Longer than any that SQLite's connector keeps prepared.
+    assert source.column(sql, INT8, constants=["(7)" + " " * 30_000, "(0)"]) == ["0", "7"]
+
+
 def test_a_timeout_stops_the_work_in_the_store(connect, url):
     source = connect(url)
     assert source.sqlstate(SLOW, INT8, timeout=1) == "57014"
@@ -149,9 +163,10 @@ def test_rows_stream_and_closing_cancels(connect, url):
 
 def test_many_queries_share_few_connections(connect, url):
     source = connect(url, connections=2)
+    cursors = [source.cursor(f"SELECT {n}", INT8) for n in range(12)]
 
     async def ask():
-        return await asyncio.gather(*(source.drain(source.cursor(f"SELECT {n}", INT8)) for n in range(12)))
+        return await asyncio.gather(*map(source.drain, cursors))
 
     assert source.run(ask()) == [[str(n)] for n in range(12)]
 
@@ -250,6 +265,35 @@ def test_a_value_of_another_type_is_an_error_whichever_rows_are_asked_for(
     with pytest.raises(Unreachable, match=rf"column t\.x holds a value that is not of type {declared[:4]}"):
         source.column(counting, INT8)
     assert source.column("SELECT count(id) FROM t", INT8) == ["2"]
+
+
+@pytest.mark.parametrize("journal", ["delete", "wal"])
+def test_a_statement_that_stays_prepared_is_checked_again_after_each_write(connect, tmp_path, journal):
+    script = f"pragma journal_mode = {journal}; create table t (x integer); insert into t values (1)"
+    source = connect(path := sqlite_file(tmp_path / "a.sqlite", script))
+    counting = "SELECT count(x) FROM t"
+    for _ in range(2):
+        assert [source.column(counting, INT8) for _ in range(2)] == [["1"]] * 2
+        sqlite_file(path, "insert into t values ('')")
+        for _ in range(2):
+            with pytest.raises(Unreachable, match=r"t\.x holds"):
+                source.column(counting, INT8)
+        sqlite_file(path, "delete from t where x = ''")
+    first, second = (source.column("SELECT louver_now()") for _ in range(2))
+    assert first < second
+
+
+def test_a_write_just_after_the_check_is_not_read(connect, tmp_path, monkeypatch):
+    script = "pragma journal_mode = wal; create table t (x integer); insert into t values (1)"
+    source = connect(path := sqlite_file(tmp_path / "a.sqlite", script))
+    counting, values = "SELECT count(x) FROM t", sqlite_store._Reader._values
+    assert source.column(counting, INT8) == ["1"]
+    monkeypatch.setattr(
+        sqlite_store._Reader,
+        "_values",
+        lambda *args: sqlite_file(path, "insert into t values ('')") and values(*args),
+    )
+    assert source.column(counting, INT8) == ["1"]
 
 
 def test_a_view_can_mend_a_column(connect, tmp_path):

@@ -22,6 +22,10 @@ class Server:
         return Pool(self.connect, self.open.remove, size, patience)
 
 
+async def acquire(pool):
+    return pool.take() or await pool.request()
+
+
 @pytest.mark.parametrize(("room", "opened"), [(99, 3), (2, 2)])
 def test_all_are_served_in_order_within_our_bound_and_the_stores(room, opened):
     async def scenario():
@@ -29,7 +33,7 @@ def test_all_are_served_in_order_within_our_bound_and_the_stores(room, opened):
         pool = server.pool(3)
 
         async def use(number):
-            connection = await pool.acquire()
+            connection = await acquire(pool)
             order.append(number)
             await asyncio.sleep(0)
             pool.release(connection)
@@ -45,10 +49,10 @@ def test_all_are_served_in_order_within_our_bound_and_the_stores(room, opened):
 def test_a_wait_ends_with_the_reason():
     async def scenario():
         pool = Server().pool(1, patience=0.05)
-        await pool.acquire()
+        await acquire(pool)
         for _ in range(2):
             with pytest.raises(Unreachable, match=r"all 1 connections to the store stayed busy for 0\.05 s"):
-                await pool.acquire()
+                await acquire(pool)
 
     asyncio.run(scenario())
 
@@ -58,23 +62,21 @@ def test_everyone_hears_that_the_store_is_unusable_and_the_next_request_tries_ag
     async def scenario():
         server = Server(room=0)
         server.down, pool = cause == "down", server.pool(2, patience=0.5)
-        errors = await asyncio.gather(*(pool.acquire() for _ in range(50)), return_exceptions=True)
+        errors = await asyncio.gather(*(acquire(pool) for _ in range(50)), return_exceptions=True)
         assert {str(error) for error in errors} == {cause}
         server.down, server.room = False, 1
-        assert await pool.acquire() == 1
+        assert await acquire(pool) == 1
 
     asyncio.run(scenario())
 
 
-def test_a_waiter_cancelled_just_as_it_is_served_loses_no_connection():
+def test_a_waiter_who_leaves_just_as_it_is_served_loses_no_connection():
     async def scenario():
         pool = Server().pool(1)
-        connection = await pool.acquire()
-        waiter = asyncio.create_task(pool.acquire())
-        await asyncio.sleep(0)
+        connection = await acquire(pool)
+        turn = pool.request()
         pool.release(connection)
-        waiter.cancel()
-        await asyncio.wait([waiter])
+        pool.withdraw(turn)
         assert pool.take() == connection
 
     asyncio.run(scenario())

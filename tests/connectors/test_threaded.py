@@ -7,10 +7,22 @@ from types import SimpleNamespace
 
 import pytest
 
-from louver_connectors.store import QueryFailed, Unreachable
+from louver_connectors.batches import from_texts
+from louver_connectors.store import Layout, QueryFailed, Unreachable
 from louver_connectors.threaded import Threads
+from louver_connectors.types import TEXT
 
 FOREVER = "WITH RECURSIVE n (i) AS (SELECT 1 UNION ALL SELECT i + 1 FROM n) SELECT {} FROM n"
+LAYOUT = Layout((TEXT,))
+
+
+def start(threads, rows, timeout=None):
+    """Each of the `rows` that a connection gives stands for a large batch."""
+
+    def work(db, _):
+        return (SimpleNamespace(row=row, nbytes=2**20) for row in rows(db))
+
+    return threads.cursor(work, (), LAYOUT, timeout)
 
 
 def scenario(test):
@@ -27,10 +39,8 @@ def scenario(test):
 @scenario
 async def test_the_driver_stays_just_ahead_of_the_reader(threads):
     made = []
-    cursor = threads.cursor(
-        lambda db: (made.append(row) or row for row in db.execute(FOREVER.format("i"))), None
-    )
-    assert [await cursor.fetch(), await cursor.fetch()] == [(1,), (2,)]
+    cursor = start(threads, lambda db: (made.append(row) or row for row in db.execute(FOREVER.format("i"))))
+    assert [(await cursor.fetch()).row for _ in range(2)] == [(1,), (2,)]
     await asyncio.sleep(0.1)
     assert len(made) <= 4
     cursor.close()
@@ -41,14 +51,14 @@ async def test_the_driver_stays_just_ahead_of_the_reader(threads):
 async def test_a_timeout_stops_the_query_and_its_connection_is_not_used_again(threads):
     first = await threads.call(lambda db: db)
     with pytest.raises(QueryFailed) as caught:
-        await threads.cursor(lambda db: db.execute(FOREVER.format("count(*)")), 0.05).fetch()
+        await start(threads, lambda db: db.execute(FOREVER.format("count(*)")), 0.05).fetch()
     assert "timeout" in caught.value.message
     assert await threads.call(lambda db: db) is not first
 
 
 @scenario
 async def test_closing_wakes_a_fetch_whether_it_runs_or_waits_for_a_connection(threads):
-    cursors = [threads.cursor(lambda db: db.execute(FOREVER.format("count(*)")), None) for _ in range(2)]
+    cursors = [start(threads, lambda db: db.execute(FOREVER.format("count(*)"))) for _ in range(2)]
     fetches = asyncio.gather(*(cursor.fetch() for cursor in cursors), return_exceptions=True)
     await asyncio.sleep(0.05)
     for cursor in cursors:
@@ -65,10 +75,47 @@ async def test_a_stale_connection_is_replaced_unseen_but_never_in_mid_result(thr
             yield "first"
         raise Unreachable("gone")
 
-    cursor = threads.cursor(rows, None)
-    assert await cursor.fetch() == "first"
+    cursor = start(threads, rows)
+    assert (await cursor.fetch()).row == "first"
     for _ in range(2):
         with pytest.raises(Unreachable):
+            await cursor.fetch()
+
+
+@scenario
+async def test_only_a_small_whole_result_is_handed_over_without_a_fetch(threads):
+    def work(_, parameters):
+        for text in parameters:
+            if text is None:
+                raise QueryFailed("22012", "division by zero")
+            yield from_texts([[text]], LAYOUT)
+
+    async def called_back(*parameters):
+        heard = asyncio.Queue()
+        cursor = threads.cursor(work, ["before"], LAYOUT, None)
+        cursor.call_back(heard.put_nowait)
+        assert (await heard.get()).split(1)[1] == [["before"]]
+        cursor.again(parameters)
+        return await heard.get(), cursor
+
+    assert (await called_back("a"))[0].split(1)[1] == [["a"]]
+    for parameters in [(), ("a", "b", "c"), ("a" * 2**16,)]:
+        whole, cursor = await called_back(*parameters)
+        fetched = [(await cursor.fetch()).split(1)[1][0][0] for _ in parameters]
+        assert (whole, fetched, await cursor.fetch()) == (None, list(parameters), None)
+    whole, cursor = await called_back("a", None)
+    assert whole is None
+    with pytest.raises(QueryFailed, match="22012"):
+        await cursor.fetch()
+
+
+@scenario
+async def test_closing_the_source_ends_what_runs_and_what_waits(threads):
+    cursors = [start(threads, lambda db: db.execute(FOREVER.format("i"))) for _ in range(2)]
+    await cursors[0].fetch()
+    await threads.close()
+    for cursor in cursors:
+        with pytest.raises(Unreachable, match="closed"):
             await cursor.fetch()
 
 
@@ -83,7 +130,7 @@ def test_closing_goes_on_interrupting_a_query_that_missed_the_first_interrupt():
 
     async def close_after_a_cancel():
         threads = Threads(lambda: connection, 1)
-        cursor = threads.cursor(run, None)
+        cursor = start(threads, run)
         fetch = asyncio.create_task(cursor.fetch())
         await asyncio.to_thread(started.wait)
         cursor.close()

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import cached_property
 from typing import Final
 
 import pyarrow as pa
@@ -29,8 +30,6 @@ class ArrowBatch:
     `rows` is needed only where there are no columns.
     """
 
-    __slots__ = ("_columns", "layout", "rows")
-
     def __init__(self, columns: Sequence[pa.Array], layout: Layout, rows: int | None = None) -> None:
         if len(columns) != len(layout.types):
             raise ValueError(f"{len(columns)} columns were given for {len(layout.types)} types")
@@ -38,7 +37,7 @@ class ArrowBatch:
         self.layout = layout
         self.rows = len(columns[0]) if rows is None else rows
 
-    @property
+    @cached_property
     def nbytes(self) -> int:
         return sum(column.nbytes for column in self._columns)
 

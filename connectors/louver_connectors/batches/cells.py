@@ -18,7 +18,8 @@ Positions = NDArray[np.intp]
 ROW: Final = ord("D")
 ROW_HEAD: Final = 7
 _HEAD: Final = np.dtype([("kind", "u1"), ("length", ">i4"), ("cells", ">u2")])
-_NOTHING: Final = pa.scalar(b"", pa.binary())
+# Made from buffers, as Arrow imports pandas the first time that it converts a Python value.
+_NOTHING: Final = pa.Array.from_buffers(pa.binary(), 1, [None, pa.py_buffer(bytes(8)), pa.py_buffer(b"")])[0]
 _SKIP_NULLS: Final = pc.JoinOptions("replace", "")
 
 

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
-from itertools import islice, pairwise
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from struct import Struct
 
 import numpy as np
 import pyarrow as pa
 
 from louver_connectors.batches import cells
-from louver_connectors.batches.arrow import FEW_ROWS, as_cells
-from louver_connectors.store import ColumnFunction, Layout
+from louver_connectors.batches.arrow import FEW_ROWS, ArrowBatch, as_cells
+from louver_connectors.store import Batch, ColumnFunction, Layout
 from louver_connectors.values.columns import as_arrow
 from louver_connectors.values.forms import binary_form
-from louver_connectors.wire.backend import data_row, read_data_row
+from louver_connectors.wire.backend import data_row
 from louver_connectors.wire.frames import HEADER, INT32
 
 _int32, _pack_int32 = INT32.unpack_from, INT32.pack
@@ -23,11 +23,25 @@ _pack_head = Struct(">BiH").pack
 
 def from_texts(rows: Iterable[Sequence[str | None]], layout: Layout) -> RelayedBatch:
     """A batch of a few rows whose values are given in PostgreSQL's text form."""
-    messages = [
-        data_row([None if text is None else _cell(text, layout, number) for number, text in enumerate(row)])
-        for row in rows
-    ]
+    if any(layout.binary):
+        cells = (
+            [text if text is None else _cell(text, layout, at) for at, text in enumerate(r)] for r in rows
+        )
+    else:
+        cells = ([text if text is None else text.encode() for text in row] for row in rows)
+    messages = list(map(data_row, cells))
     return RelayedBatch(b"".join(messages), len(messages), layout)
+
+
+def relayed_if_few(batches: Iterator[ArrowBatch]) -> Iterator[Batch]:
+    """The same rows, but a whole result of a few as one `RelayedBatch`, which is quicker to mask and send."""
+    ahead = list(islice(batches, 1))
+    if ahead and ahead[0].rows <= FEW_ROWS:
+        ahead += islice(batches, 1)
+        if len(ahead) == 1 and (columns := [column.to_pylist() for column in ahead[0].texts()]):
+            yield from_texts(zip(*columns, strict=True), ahead[0].layout)
+            return
+    yield from chain(ahead, batches)
 
 
 def _cell(text: str, layout: Layout, number: int) -> bytes:
@@ -85,18 +99,13 @@ class RelayedBatch:
     def texts(self) -> list[pa.StringArray]:
         data, count = self._data, len(self.layout.types)
         if self.rows * 8 <= FEW_ROWS:
-            rows = self.values()
-            return [pa.array([row[number] for row in rows], pa.string()) for number in range(count)]
+            return [pa.array(column, pa.string()) for column in _split_few(data, 0, count)[1]]
         return [
             cells.cut(data, *column) for column in islice(cells.columns_of(data, self._row_bounds()), count)
         ]
 
     def to_arrow(self) -> list[pa.Array]:
         return list(map(as_arrow, self.texts(), self.layout.types))
-
-    def values(self) -> list[list[bytes | None]]:
-        bounds = self._row_bounds().tolist()
-        return [read_data_row(self._data[start + 5 : end]) for start, end in pairwise(bounds)]
 
     def _row_bounds(self) -> cells.Positions:
         if self._bounds is None:

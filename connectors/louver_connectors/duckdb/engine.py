@@ -14,11 +14,11 @@ from typing import Final
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from louver_connectors.batches import ArrowBatch
+from louver_connectors.batches import ArrowBatch, relayed_if_few
 from louver_connectors.duckdb import functions
 from louver_connectors.duckdb.failures import failure
 from louver_connectors.duckdb.holding import literal
-from louver_connectors.store import Batch, Layout, QueryFailed, Unreachable
+from louver_connectors.store import Batch, Layout, Unreachable
 
 BATCH_ROWS: Final = 8192
 
@@ -41,10 +41,10 @@ class Engine:
         self._database: DuckDBPyConnection | None = None
         self._lock = threading.Lock()
 
-    def connect(self) -> DuckDBPyConnection:
+    def connect(self) -> "Session":
         with self._lock:
             self._database = self._database or self._start()
-            return self._database.cursor()
+            return Session(self._database.cursor())
 
     def close(self) -> None:
         with self._lock:
@@ -80,18 +80,29 @@ class Engine:
         return database
 
 
-def batches(connection: DuckDBPyConnection, sql: str, layout: Layout) -> Iterator[Batch]:
-    """Streams the result of `sql`, which can only be one query. Raises `QueryFailed`."""
-    try:
-        connection.execute(f"SET SESSION TimeZone = {literal(layout.timezone)}")
-        statements = connection.extract_statements(sql)
-        # The source's folder is open to COPY too, as DuckDB has no paths that are only for reading.
-        if [statement.type for statement in statements] != [duckdb.StatementType.SELECT]:
-            raise QueryFailed("25006", "only one SELECT can run on this source")
-        with connection.sql(statements[0]).to_arrow_reader(BATCH_ROWS) as reader:
-            for rows in reader:
-                if rows.num_rows:
-                    yield ArrowBatch(rows.columns[: len(layout.types)], layout, rows.num_rows)
-    # Arrow reports an error in the middle of a stream as an OSError.
-    except (duckdb.Error, OSError) as error:
-        raise failure(str(error)) from None
+class Session:
+    """One connection, on which nothing but a single query that only reads can be run."""
+
+    def __init__(self, connection: DuckDBPyConnection) -> None:
+        self.connection = connection
+        self.interrupt, self.close = connection.interrupt, connection.close
+        self._timezone = "UTC"
+        # `query` refuses whatever could write, which matters as the source's folder is open to COPY too.
+        # A relation is planned each time that it is read, and a new one would be planned once more first.
+        connection.execute("SET VARIABLE statement = 'SELECT 1'")
+        self._rows = connection.sql("FROM query(getvariable('statement'))")
+
+    def batches(self, sql: str, layout: Layout) -> Iterator[Batch]:
+        """Streams the result of `sql`. Raises `QueryFailed`."""
+        try:
+            if layout.timezone != self._timezone:
+                self.connection.execute(f"SET SESSION TimeZone = {literal(layout.timezone)}")
+                self._timezone = layout.timezone
+            self.connection.execute("SET VARIABLE statement = ?", [sql])
+            with self._rows.to_arrow_reader(BATCH_ROWS) as reader:
+                width = len(layout.types)
+                found = (ArrowBatch(rows.columns[:width], layout, len(rows)) for rows in reader if len(rows))
+                yield from relayed_if_few(found)
+        # Arrow reports an error in the middle of a stream as an OSError.
+        except (duckdb.Error, OSError) as error:
+            raise failure(str(error)) from None

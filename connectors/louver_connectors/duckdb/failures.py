@@ -40,6 +40,11 @@ _FAILURES: Final = (
     (r"Invalid Input Error: Argument for ntile", "22014", "argument of ntile must be greater than zero"),
     (r"Invalid Input Error: Window .* negative", "22013", "frame offset must not be negative"),
     (r"Invalid Input Error", "22023", None),
+    (
+        r"Parser Error: Expected a single SELECT|Binder Error: WITH clause containing a data-modifying",
+        "25006",
+        "only one SELECT can run on this source",
+    ),
     (r"Parser Error: Max expression depth", "54001", "the statement is nested too deeply"),
     (r"Permission Error", "42501", "the source may not open that file"),
     (r"Catalog Error: Table", "42P01", None),

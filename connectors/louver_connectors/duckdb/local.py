@@ -1,27 +1,18 @@
 """Runs a query over rows that the gateway holds. No other query can see them, during or after it."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
 from pathlib import Path
-from typing import NamedTuple
 
 import pyarrow as pa
-from duckdb import DuckDBPyConnection
 
-from louver_connectors.duckdb.engine import Engine, batches
+from louver_connectors.duckdb.engine import Engine, Session
 from louver_connectors.duckdb.functions import Ask, asking
-from louver_connectors.duckdb.holding import from_text
+from louver_connectors.duckdb.holding import ASK, from_text, identifier
 from louver_connectors.store import Batch, Cursor, Layout
+from louver_connectors.store import LocalRows as LocalRows
 from louver_connectors.threaded import Threads
-from louver_connectors.types import SqlType
-
-
-class LocalRows(NamedTuple):
-    """No column of the batches may be binary."""
-
-    types: Sequence[SqlType]
-    batches: Sequence[Batch]
 
 
 class LocalEngine:
@@ -44,22 +35,32 @@ class LocalEngine:
         `ask` answers the calls named `ask` in this query alone, on one of DuckDB's threads.
         """
 
-        def run(connection: DuckDBPyConnection) -> Iterator[Batch]:
+        def run(session: Session, _: object) -> Iterator[Batch]:
             with ExitStack() as registered:
-                if ask:
-                    registered.enter_context(asking(connection, ask))
+                if ask and ASK in sql:
+                    registered.enter_context(asking(session.connection, ask))
                 for name, rows in tables.items():
-                    columns = (f"{from_text(f'c{i}', type)} AS c{i}" for i, type in enumerate(rows.types))
-                    relation = connection.from_arrow(_texts(rows)).project(", ".join(columns) or "c0")
-                    connection.register(name, relation)
-                    registered.callback(connection.unregister, name)
-                yield from batches(connection, sql, layout)
+                    session.connection.register(_as_text(name), _texts(rows))
+                    registered.callback(session.connection.unregister, _as_text(name))
+                # Each view or relation would be planned as it is made, which costs more than a few rows do.
+                typed = ", ".join(_typed(name, rows) for name, rows in tables.items())
+                yield from session.batches(f"WITH {typed} FROM ({sql})" if typed else sql, layout)
 
-        return self._threads.cursor(run, timeout)
+        return self._threads.cursor(run, (), layout, timeout)
 
     async def close(self) -> None:
         await self._threads.close()
         await asyncio.to_thread(self._engine.close)
+
+
+def _as_text(name: str) -> str:
+    return f"{name} as text"
+
+
+def _typed(name: str, rows: LocalRows) -> str:
+    columns = ", ".join(f"{from_text(f'c{i}', type)} AS c{i}" for i, type in enumerate(rows.types))
+    query = f"SELECT {columns or 'c0'} FROM {identifier(_as_text(name))}"
+    return f"{identifier(name)} AS NOT MATERIALIZED ({query})"
 
 
 def _texts(rows: LocalRows) -> pa.Table:

@@ -9,11 +9,11 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from louver_connectors.catalog import Catalog
-from louver_connectors.duckdb.engine import Engine, batches
+from louver_connectors.duckdb.engine import Engine, Session
 from louver_connectors.duckdb.folder import Folder, Stamp, stamp
 from louver_connectors.duckdb.holding import literal
 from louver_connectors.duckdb.tables import read_tables
-from louver_connectors.store import Batch, Cursor, DialectName, Layout, StoreQuery, Unreachable
+from louver_connectors.store import Batch, DialectName, Layout, PromptCursor, StoreQuery, Unreachable
 from louver_connectors.threaded import Threads
 
 _CAUSES = {
@@ -61,19 +61,19 @@ class DuckDbStore:
 
     def execute(
         self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout, timeout: float | None
-    ) -> Cursor:
-        def run(connection: DuckDBPyConnection) -> Iterator[Batch]:
+    ) -> PromptCursor:
+        def run(session: Session, constants: Sequence[str | None]) -> Iterator[Batch]:
             if not self._files:
-                self._refresh(connection)
-            return batches(connection, query.sql, layout)
+                self._refresh(session)
+            return session.batches(query.filled(constants), layout)
 
-        return self._queries.cursor(run, timeout)
+        return self._queries.cursor(run, parameters, layout, timeout)
 
     async def close(self) -> None:
         await asyncio.gather(self._queries.close(), self._watcher.close())
         await asyncio.to_thread(self._engine.close)
 
-    def _connect(self) -> DuckDBPyConnection:
+    def _connect(self) -> Session:
         self._require_path()
         return self._engine.connect()
 
@@ -81,9 +81,9 @@ class DuckDbStore:
         if not stamp(self._path):
             raise Unreachable(f"there is no file or folder {self._path}")
 
-    def _refresh(self, connection: DuckDBPyConnection) -> Catalog:
+    def _refresh(self, session: Session) -> Catalog:
         self._require_path()
-        with self._reading, connection.cursor() as own:
+        with self._reading, session.connection.cursor() as own:
             files = self._files or (Folder if self._path.is_dir() else DatabaseFile)(self._path)
             try:
                 catalog = files.catalog(own)

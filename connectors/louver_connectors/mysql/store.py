@@ -7,7 +7,7 @@ answer some failures with a wrong value and a warning; here that ends the result
 import re
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, Final
@@ -22,7 +22,7 @@ from louver_connectors.drivers import DriverStore
 from louver_connectors.mysql.catalog import Rows, read_catalog
 from louver_connectors.pool import Crowded
 from louver_connectors.rows import batches
-from louver_connectors.store import Batch, Layout, QueryFailed, Store, Unreachable
+from louver_connectors.store import Batch, Layout, QueryFailed, Store, StoreQuery, Unreachable
 
 _SETTINGS: Final = """
     SET sql_mode = 'NO_UNSIGNED_SUBTRACTION', time_zone = '+00:00', lc_messages = 'en_US',
@@ -179,7 +179,7 @@ class _Session:
         schemas = list(dict.fromkeys(self._address.path + self._address.schemas))
         return read_catalog(self._ask, schemas, self._booleans, self._version)
 
-    def run(self, sql: str, layout: Layout) -> Iterator[Batch]:
+    def run(self, query: StoreQuery, constants: Sequence[str | None], layout: Layout) -> Iterator[Batch]:
         cursor = self._link.cursor(SSCursor)
 
         def fetch(size: int) -> Rows:
@@ -190,7 +190,7 @@ class _Session:
 
         try:
             with self._errors():
-                cursor.execute(sql)
+                cursor.execute(query.filled(constants))
                 yield from batches(fetch, layout)
         finally:
             # Left alone, the driver would read an abandoned result to its end.

@@ -153,7 +153,7 @@ class _Description(Struct):
     tables: list[_Table]
 
 
-def read_catalog(description: bytes) -> Catalog:
+def read_catalog(description: str) -> Catalog:
     found = msgspec.json.decode(description, type=_Description)
     types = {type.oid: type for type in found.types}
     resolved = cache(partial(_resolve, types))

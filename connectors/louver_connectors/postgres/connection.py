@@ -10,11 +10,12 @@ import asyncio
 import struct
 from collections.abc import Sequence
 from time import monotonic
-from typing import Final, Protocol
+from typing import Final
 
 from louver_connectors.batches import RelayedBatch
 from louver_connectors.batches.arrow import FEW_ROWS
 from louver_connectors.batches.cells import ROW, run_of_rows
+from louver_connectors.cursor import Receiver
 from louver_connectors.pool import Pool
 from louver_connectors.postgres.login import SESSION, Login, cancel
 from louver_connectors.postgres.statements import Statements
@@ -53,13 +54,6 @@ _pack_start = struct.Struct("!6si").pack
 _header = HEADER.unpack_from
 
 
-class Receiver(Protocol):
-    def add(self, batch: RelayedBatch, last: bool = False) -> None: ...
-
-    def end(self, error: StoreError | None, retry: bool = False) -> None:
-        """With `retry`, the fault was this connection's and no row has come."""
-
-
 class Connection(asyncio.Protocol):
     _layout: Layout
 
@@ -85,13 +79,12 @@ class Connection(asyncio.Protocol):
         self._transport.write(self._statements.request(query, parameters, layout))
 
     def pause(self, paused: bool) -> None:
-        """Holds the store back, or lets it go on."""
         self._paused = paused
         if not self._transport.is_closing():
             (self._transport.pause_reading if paused or self._napping else self._transport.resume_reading)()
 
     def abandon(self) -> None:
-        """The receiver hears nothing more, and the query is stopped if it does not end at once."""
+        """The query is stopped only if it does not end at once."""
         self._receiver, self._at_start = None, False
         if self._running and not self._stopping:
             self._stopping = asyncio.create_task(self._stop())

@@ -2,15 +2,16 @@
 
 import asyncio
 from collections.abc import Mapping, Sequence
+from contextlib import closing
 from pathlib import Path
 from typing import Final
 
 from louver_connectors.catalog import Catalog
+from louver_connectors.cursor import Deadlines, PooledCursor
 from louver_connectors.pool import Pool
 from louver_connectors.postgres.address import Address
 from louver_connectors.postgres.catalog import DESCRIPTION, FINGERPRINT, read_catalog
 from louver_connectors.postgres.connection import Connection
-from louver_connectors.postgres.cursor import Deadlines, PostgresCursor
 from louver_connectors.postgres.login import SESSION, is_silent, log_in
 from louver_connectors.store import DialectName, Layout, QueryFailed, StoreQuery, Unreachable
 from louver_connectors.types import TEXT
@@ -39,23 +40,23 @@ class PostgresStore:
         self._catalog_pool = self._new_pool(1, SESSION | {"jit": "off"})
         self._reading = asyncio.Lock()
         self._snapshot: str | None = None
-        self._fingerprint: bytes | None = None
+        self._fingerprint: str | None = None
         self._catalog = Catalog(())
         self._watching: asyncio.Task[None] | None = None
 
     def execute(
         self, query: StoreQuery, parameters: Sequence[str | None], layout: Layout, timeout: float | None
-    ) -> PostgresCursor:
-        return PostgresCursor(self._pool, self._deadlines, query, parameters, layout, timeout)
+    ) -> PooledCursor[StoreQuery]:
+        return PooledCursor(self._pool, self._deadlines, query, parameters, layout, timeout)
 
     async def catalog(self) -> Catalog:
         async with self._reading:
             snapshot, fingerprint = await self._row(FINGERPRINT, [self._snapshot], 2, _FINGERPRINT_TIMEOUT)
             if fingerprint not in (None, self._fingerprint):
                 (description,) = await self._row(DESCRIPTION, [], 1, _DESCRIPTION_TIMEOUT)
-                self._catalog = await asyncio.to_thread(read_catalog, description or b"")
+                self._catalog = await asyncio.to_thread(read_catalog, description or "")
                 self._fingerprint = fingerprint
-            self._snapshot = (snapshot or b"").decode()
+            self._snapshot = snapshot
             return self._catalog
 
     async def close(self) -> None:
@@ -82,7 +83,7 @@ class PostgresStore:
 
     async def _watch(self) -> None:
         """A frozen server looks like a slow query, so during long waits it is asked for a sign of life."""
-        earlier: set[tuple[PostgresCursor, float]] = set()
+        earlier: set[tuple[PooledCursor[StoreQuery], float]] = set()
         while True:
             await asyncio.sleep(_LONG_WAIT)
             waits = set(self._deadlines.due.items())
@@ -94,18 +95,14 @@ class PostgresStore:
 
     async def _row(
         self, query: StoreQuery, parameters: Sequence[str | None], width: int, timeout: float
-    ) -> list[bytes | None]:
+    ) -> list[str | None]:
         layout = Layout((TEXT,) * width)
-        cursor = PostgresCursor(self._catalog_pool, self._deadlines, query, parameters, layout, timeout)
+        cursor = PooledCursor(self._catalog_pool, self._deadlines, query, parameters, layout, timeout)
+        row: list[str | None] = []
         try:
-            (row,) = [
-                row
-                for batch in [await cursor.fetch(), await cursor.fetch()]
-                if batch
-                for row in batch.values()
-            ]
+            with closing(cursor):
+                while batch := await cursor.fetch():
+                    row += (value for (value,) in batch.split(width)[1])
         except QueryFailed as error:
             raise Unreachable(f"cannot read the store's catalog: {error.message}") from None
-        finally:
-            cursor.close()
         return row

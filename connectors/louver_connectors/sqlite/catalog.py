@@ -10,6 +10,7 @@ from typing import Final
 
 from louver_connectors import types
 from louver_connectors.catalog import Catalog, ForeignKey, Index, StoreColumn, StoreTable, action_of
+from louver_connectors.store import HOLE
 from louver_connectors.types import SqlType
 
 # The first pattern that a declared type matches decides. Lengths are not enforced, so they are dropped.
@@ -56,6 +57,13 @@ SELF_CHECKING: Final = "/* checks its own values */ "
 
 def quoted(name: str) -> str:
     return '"' + name.replace('"', '""') + '"'
+
+
+def with_marks(sql: str) -> str:
+    """`sql` with SQLite's own mark for a parameter in each of its holes."""
+    pieces = sql.split(HOLE)
+    pieces[1::2] = [f"?{int(number) + 1}" for number in pieces[1::2]]
+    return "".join(pieces)
 
 
 def fitting(name: str, column: StoreColumn) -> str:

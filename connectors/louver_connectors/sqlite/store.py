@@ -6,11 +6,13 @@ about which rows a query picks, and is remembered until the file is written to.
 """
 
 import datetime as dt
+import itertools
 import sqlite3
 import threading
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import lru_cache
 from pathlib import Path
 from typing import Final
 
@@ -19,13 +21,22 @@ from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
 from louver_connectors.conditions import failure
 from louver_connectors.drivers import DriverStore
 from louver_connectors.rows import batches
-from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, quoted, read_catalog
+from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, quoted, read_catalog, with_marks
 from louver_connectors.sqlite.functions import install
-from louver_connectors.store import Batch, Layout, QueryFailed, Store, Unreachable
+from louver_connectors.store import Batch, Layout, QueryFailed, Store, StoreQuery, Unreachable
 
 _OLDEST: Final = (3, 37)
+# How many statements each connection keeps prepared, and the length of the longest.
+_KEPT: Final = 64
+_LONGEST_KEPT: Final = 20_000
 _READING: Final = frozenset(
-    {sqlite3.SQLITE_SELECT, sqlite3.SQLITE_READ, sqlite3.SQLITE_FUNCTION, sqlite3.SQLITE_RECURSIVE}
+    {
+        sqlite3.SQLITE_FUNCTION,
+        sqlite3.SQLITE_READ,
+        sqlite3.SQLITE_RECURSIVE,
+        sqlite3.SQLITE_SELECT,
+        sqlite3.SQLITE_TRANSACTION,
+    }
 )
 _BROKEN: Final = frozenset(
     {
@@ -50,6 +61,12 @@ _SQLSTATES: Final = {
 }
 
 
+def _authorize(action: int, subject: str | None, *_: object) -> int:
+    # Full-text tables also ask for the data's version, of their own accord.
+    allowed = action in _READING or (action, subject) == (sqlite3.SQLITE_PRAGMA, "data_version")
+    return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
 class _File:
     """What all connections to one file share: which of its columns are known to be sound."""
 
@@ -67,13 +84,12 @@ class _File:
             raise Unreachable(f"{self.path.name} cannot be read: {error.strerror}") from None
 
     def open(self, patience: float) -> sqlite3.Connection:
-        # Only a statement that is prepared afresh passes the authorizer.
         return sqlite3.connect(
             f"{self.path.as_uri()}?mode=ro",
             patience,
             isolation_level=None,
             check_same_thread=False,
-            cached_statements=0,
+            cached_statements=_KEPT,
             uri=True,
         )
 
@@ -102,6 +118,12 @@ class _Reader:
         self._file, self._identity = file, file.identity()
         self._failure: QueryFailed | None = None
         self._known: tuple[int, Catalog] | None = None
+        # What holds for the file as this connection last saw it, at `_version`.
+        self._version: int | None = None
+        self._tables: dict[str, StoreTable] = {}
+        self._sound: set[tuple[str, str]] = set()
+        self._checked = lru_cache(_KEPT)(self._check_types)
+        self._serials = itertools.count()
         with self._errors():
             self._link = file.open(CONNECT_SECONDS)
             try:
@@ -112,6 +134,11 @@ class _Reader:
                 self.close()
                 raise
         install(self._link, lambda error: setattr(self, "_failure", error))
+        self._link.create_function("louver_now", 0, self._now, deterministic=True)
+        self._link.set_authorizer(_authorize)
+
+    def _now(self) -> str:
+        return f"{self._began:%Y-%m-%d %H:%M:%S.%f}"
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
@@ -126,48 +153,64 @@ class _Reader:
             )
             raise self._failure or failure(sqlstate, str(error)) from None
 
-    def catalog(self) -> Catalog:
+    @contextmanager
+    def _under(self, authorize: Callable[..., int] | None) -> Iterator[None]:
+        """Changing the authorizer has each kept statement prepared again, so none escapes it."""
+        self._link.set_authorizer(authorize)
+        try:
+            yield
+        finally:
+            self._link.set_authorizer(_authorize)
+
+    def _require_same_file(self) -> None:
         if self._file.identity() != self._identity:
             raise Unreachable(f"{self._file.path.name} was replaced")
-        with self._errors():
+
+    def catalog(self) -> Catalog:
+        self._require_same_file()
+        with self._errors(), self._under(None):
             (version,) = self._link.execute("PRAGMA schema_version").fetchone()
             if not self._known or self._known[0] != version:
                 self._known = version, read_catalog(self._link)
         return self._known[1]
 
-    @contextmanager
-    def _authorized(self) -> Iterator[list[tuple[str | None, ...]]]:
-        """Collects each table and column that is read, with the view that reads it."""
-        reads: list[tuple[str | None, ...]] = []
+    def _snapshot(self) -> int:
+        """Begins to read. The number is the same as last time just if nothing has been written since."""
+        self._link.execute("BEGIN")
+        return int(self._link.execute("PRAGMA data_version").fetchone()[0])
 
-        def authorize(action: int, table: str | None, column: str | None, _: object, view: str | None) -> int:
-            if action == sqlite3.SQLITE_READ:
-                reads.append((table, column, view))
-            # Full-text tables ask this of their own accord.
-            allowed = action in _READING or (action, table) == (sqlite3.SQLITE_PRAGMA, "data_version")
-            return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
-
-        self._link.set_authorizer(authorize)
-        try:
-            yield reads
-        finally:
-            self._link.set_authorizer(None)
-
-    def _check_types(self, sql: str, catalog: Catalog, sound: set[tuple[str, str]]) -> None:
-        if sql.startswith(SELF_CHECKING):
+    def _begin(self) -> None:
+        self._require_same_file()
+        self._began = dt.datetime.now(dt.UTC)
+        if self._snapshot() == self._version:
             return
-        with self._authorized() as reads:
-            self._link.execute(f"EXPLAIN {sql}").close()
-        tables = {table.name: table for table in catalog.tables}
+        self._link.rollback()
+        # What other connections have found holds for this snapshot only if nothing was written around it.
+        before, version = self._file.sound(self._identity), self._snapshot()
+        self._sound = before if before is self._file.sound(self._identity) else set()
+        self._tables = {table.name: table for table in self.catalog().tables}
+        self._checked.cache_clear()
+        self._version = version
+
+    def _check_types(self, sql: str, count: int) -> None:
+        """`sql` takes `count` parameters."""
         wanted = defaultdict(set)
-        for name, column, view in reads:
+
+        def note(action: int, table: str | None, column: str | None, _: object, view: str | None) -> int:
             # What a view reads is its own affair, which makes it the way to mend a column.
-            if name in tables and (name, column) not in sound and view not in tables:
-                wanted[name].add(column)
+            direct = action == sqlite3.SQLITE_READ and view not in self._tables
+            if direct and table in self._tables and (table, column) not in self._sound:
+                wanted[table].add(column)
+            return _authorize(action, table)
+
+        with self._under(note):
+            # Only a text that is new to the connection is sure to be prepared, and so to tell what it reads.
+            self._link.execute(f"EXPLAIN /* {next(self._serials)} */ {sql}", [None] * count).close()
         for name, names in wanted.items():
-            columns = [column for column in tables[name].columns if column.name in names]
-            self._check_columns(tables[name], columns)
-            sound.update((name, column.name) for column in columns)
+            columns = [column for column in self._tables[name].columns if column.name in names]
+            with self._under(None):
+                self._check_columns(self._tables[name], columns)
+            self._sound.update((name, column.name) for column in columns)
 
     def _check_columns(self, table: StoreTable, columns: list[StoreColumn]) -> None:
         strict = self._link.execute("SELECT strict FROM pragma_table_list(?)", [table.name]).fetchone()[0]
@@ -184,21 +227,27 @@ class _Reader:
                     f"{column.native or 'text'}: correct it, or list a view that converts it"
                 )
 
-    def run(self, sql: str, layout: Layout) -> Iterator[Batch]:
-        before = self._file.sound(self._identity)
+    def run(self, query: StoreQuery, constants: Sequence[str | None], layout: Layout) -> Iterator[Batch]:
+        sql = with_marks(query.sql)
+        keep = len(sql) + sum(len(constant or "") for constant in constants) <= _LONGEST_KEPT
         with self._errors():
-            now = f"{dt.datetime.now(dt.UTC):%Y-%m-%d %H:%M:%S.%f}"
-            self._link.create_function("louver_now", 0, lambda: now, deterministic=True)
-            self._link.execute("BEGIN")
             try:
-                catalog = self.catalog()
-                self._check_types(
-                    sql, catalog, before if before is self._file.sound(self._identity) else set()
-                )
-                with self._authorized(), closing(self._link.execute(sql)) as cursor:
+                self._begin()
+                values = self._values(constants)
+                if not sql.startswith(SELF_CHECKING):
+                    (self._checked if keep else self._check_types)(sql, len(values))
+                with closing(self._link.execute(sql, values)) as cursor:
                     yield from batches(cursor.fetchmany, layout)
             finally:
                 self._link.rollback()
+                # The driver keeps every statement until others push it out.
+                for number in range(0 if keep else _KEPT):
+                    self._link.execute(f"SELECT {number}")
+
+    def _values(self, constants: Sequence[str | None]) -> list[object]:
+        """SQLite works them out apart, so that the query itself stays prepared from one run to the next."""
+        rows = ", ".join(f"({constant})" for constant in constants)
+        return [value for (value,) in self._link.execute(f"VALUES {rows}")] if rows else []
 
     def interrupt(self) -> None:
         self._link.interrupt()

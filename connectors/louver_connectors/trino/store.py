@@ -5,7 +5,7 @@ Trino has no read-only session, but no statement that begins as a query can writ
 
 import re
 from base64 import b64decode
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterator, Sequence
 from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, Final
@@ -20,7 +20,7 @@ from louver_connectors.catalog import Catalog
 from louver_connectors.conditions import failure
 from louver_connectors.drivers import DriverStore
 from louver_connectors.rows import batch_of
-from louver_connectors.store import Batch, Layout, Store, Unreachable, canceled
+from louver_connectors.store import Batch, Layout, Store, StoreQuery, Unreachable, canceled
 from louver_connectors.trino.catalog import read_catalog
 
 # A coordinator answers each poll within about a second, with rows or without.
@@ -127,9 +127,9 @@ class _Client:
         name, *schemas = self._address.path + self._address.schemas
         return read_catalog(lambda sql: [row for page in self._pages(sql) for row in page], name, schemas)
 
-    def run(self, sql: str, layout: Layout) -> Iterator[Batch]:
+    def run(self, query: StoreQuery, constants: Sequence[str | None], layout: Layout) -> Iterator[Batch]:
         encoded = [position for position, type in enumerate(layout.types) if type.name == "bytea"]
-        with closing(self._pages(sql)) as pages:
+        with closing(self._pages(query.filled(constants))) as pages:
             for rows in pages:
                 for position in encoded:
                     for row in rows:

@@ -16,7 +16,10 @@ class Source:
         return self.runner.run(self.store.catalog())
 
     def cursor(self, sql, types=(TEXT,), timezone="UTC", timeout=60):
-        return self.store.execute(StoreQuery(sql), (), Layout(types, (), timezone), timeout)
+        async def start():
+            return self.store.execute(StoreQuery(sql), (), Layout(types, (), timezone), timeout)
+
+        return self.runner.run(start())
 
     def answer(self, *args, **options):
         return self.runner.run(cursor_answer(self.cursor(*args, **options)))

@@ -53,6 +53,7 @@ def test_describes_tables_in_postgres_types(shop):
     ("sql", "sqlstate"),
     [
         ("delete from source.people", "25006"),
+        ("with gone as (delete from source.people returning name) from gone", "25006"),
         ("select 1; select 2", "25006"),
         ("copy (select 1) to '{folder}/out.csv'", "25006"),
         ("set enable_external_access = true", "25006"),
@@ -83,15 +84,14 @@ def test_rows_stream_and_an_error_among_them_is_postgres_own(shop):
 
 
 def test_a_timeout_and_a_cancel_free_the_connection(shop):
-    async def canceled():
-        cursor = shop.cursor(ENDLESS, (INT8,))
+    async def canceled(cursor):
         asyncio.get_running_loop().call_later(0.05, cursor.close)
         await cursor.fetch()
 
     for _ in range(2):
         assert shop.answer(ENDLESS, (INT8,), timeout=0.05).startswith("57014")
         with pytest.raises(QueryFailed, match="57014"):
-            shop.runner.run(canceled())
+            shop.runner.run(canceled(shop.cursor(ENDLESS, (INT8,))))
     assert shop.answer("select 'free'") == [("free",)]
 
 

@@ -125,9 +125,9 @@ def sent(monkeypatch):
     """The SQL that the stores get."""
     statements, execute = [], DriverStore.execute
 
-    def recording(store, query, *rest):
-        statements.append(query.sql)
-        return execute(store, query, *rest)
+    def recording(store, query, constants, *rest):
+        statements.append(query.filled(constants))
+        return execute(store, query, constants, *rest)
 
     monkeypatch.setattr(DriverStore, "execute", recording)
     return statements

@@ -52,7 +52,7 @@ def register(database: DuckDBPyConnection) -> None:
 
 @contextmanager
 def asking(connection: DuckDBPyConnection, ask: Ask) -> Iterator[None]:
-    """Makes `ask` the function whose name is `getvariable('ask')`, which only this connection knows."""
+    """Makes `ask` the function whose name is `holding.ASK`, which only this connection knows."""
     handle = secrets.token_hex(16)
     FUNCTIONS[handle] = lambda name, *args: ask(name, list(args))
     try:

@@ -14,7 +14,7 @@ from louver.sql.dialects.portable.constants import number_of
 from louver.sql.dialects.portable.forms import bits, family
 from louver.sql.dialects.portable.lookups import Hint, Stored
 from louver.sql.dialects.portable.tabled import TabledWriter
-from louver.sql.dialects.writer import HOLE, Untranslatable, signature
+from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.tree import (
     Aggregate,
     Call,
@@ -34,7 +34,7 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import text_of
 from louver_connectors.catalog import StoreColumn
-from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting
+from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, with_marks
 from louver_connectors.types import SqlType
 
 # A double tells apart, and keeps in order, all decimals of so many digits.
@@ -160,9 +160,11 @@ class SqliteWriter(TabledWriter):
         sql = super().statement(query)
         with closing(sqlite3.connect(":memory:")) as empty:
             try:
-                empty.execute(f"EXPLAIN {sql.replace(HOLE, ' ')}")
+                empty.execute(f"EXPLAIN {with_marks(sql)}", [None] * len(self.parameters))
             except sqlite3.OperationalError as error:
-                if re.match("parser stack|Recursion limit|Expression tree|too many", str(error)):
+                if re.match(
+                    "parser stack|Recursion limit|Expression tree|too many|variable number", str(error)
+                ):
                     raise Untranslatable("so deeply nested a statement") from None
         return SELF_CHECKING + sql if self.total else sql
 
@@ -189,8 +191,10 @@ class SqliteWriter(TabledWriter):
             return f"louver_numeric({sql})"
         if (type.size or 0) > _DOUBLE_DIGITS:
             return f"louver_round({sql}, {type.scale})"
-        text = f"printf('%.{type.scale}f', round({sql}, {type.scale}) + 0.0)"
-        return f"(CASE WHEN {sql} IS NOT NULL THEN {text} END)"
+        # A hair below zero would be printed with a minus.
+        tiny, text = f"1e-{type.scale + 1}", f"printf('%.{type.scale}f', {sql})"
+        zero = f"WHEN {sql} IS NOT NULL THEN '{0:.{type.scale}f}'"
+        return f"(CASE WHEN {sql} NOT BETWEEN -{tiny} AND {tiny} THEN {text} {zero} END)"
 
     def converts(self, column: StoreColumn) -> bool:
         # An index on text may be under NOCASE.

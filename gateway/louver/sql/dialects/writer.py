@@ -38,12 +38,11 @@ from louver.sql.tree import (
     With,
 )
 from louver_connectors.catalog import StoreColumn
+from louver_connectors.store import HOLE as HOLE
 
 # A template that repeats its argument doubles the text at each level of nesting.
 MAX_WRITTEN = 16 * 2**20
 
-# Brackets a parameter's number in the written SQL. No statement, name or constant holds this byte.
-HOLE = "\0"
 # Begins the name of a `Call` of one of the store's own functions; its path in the store follows.
 OWN = "the store's "
 
@@ -63,7 +62,7 @@ def signature(node: Call | Aggregate | Window) -> str:
 class Writer:
     """Writes one statement. `collation` is the locale in which the source orders text."""
 
-    # Where this is false, each parameter's value is written into the SQL by `constant` before it runs.
+    # Where this is false, each parameter is a `HOLE`, for which the store is given what `constant` writes.
     takes_parameters: ClassVar[bool] = False
     # Whether the engine is known to compute a query's results only from rows that passed its conditions.
     keeps_order_of_steps: ClassVar[bool] = False

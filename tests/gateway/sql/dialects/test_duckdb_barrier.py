@@ -61,10 +61,15 @@ def answer(request, tmp_path_factory):
             query = rewrite(bind(parse(sql), names).query, fenced)
             written = DuckDbWriter().statement(query)
             if explain:
-                [(_, plan)] = store._engine.connect().execute(f"explain (format json) {written}").fetchall()
+                [(_, plan)] = (
+                    store._engine.connect().connection.execute(f"explain (format json) {written}").fetchall()
+                )
                 return json.loads(plan)[0]
-            cursor = store.execute(StoreQuery(written), (), Layout(query.types), 60)
-            return runner.run(cursor_answer(cursor))
+
+            async def read():
+                return await cursor_answer(store.execute(StoreQuery(written), (), Layout(query.types), 60))
+
+            return runner.run(read())
 
         yield answer
         runner.run(store.close())

@@ -12,11 +12,12 @@ from typing import Final
 import msgspec
 
 from louver.errors import Refusal
-from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
+from louver.sql.dialects.writer import Untranslatable, Writer
 from louver.sql.literals import canonical
 from louver.sql.tree import Call, Cast, Constant, Expr, Query
 from louver_connectors.duckdb.failures import marked
 from louver_connectors.duckdb.holding import MAX_DIGITS, from_text, held_as, literal
+from louver_connectors.store import HOLE
 from louver_connectors.types import INTEGERS, NUMBERS, STRINGS, TEXT, SqlType
 from louver_connectors.values import nested
 
@@ -121,8 +122,9 @@ class Forms(Writer):
         check_constant(text, node.type)
         if held == "VARCHAR":
             return literal(text)
-        if held in ("BLOB", "INTERVAL") or text.endswith("BC"):
+        if held in ("BLOB", "INTERVAL"):
             return from_text(literal(text), node.type)
+        text = re.sub(r"^(\S+)(.*) BC$", r"\1 (BC)\2", text)
         return f"CAST({literal(text)} AS {held})"
 
     # Naming values, so that SQL can repeat them without computing them again

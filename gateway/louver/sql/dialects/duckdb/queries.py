@@ -14,7 +14,7 @@ from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, is_decimal, py
 from louver.sql.dialects.duckdb.numerics import arithmetic, is_worked_out
 from louver.sql.dialects.duckdb.sets import table_function
 from louver.sql.dialects.duckdb.templates import write
-from louver.sql.dialects.writer import HOLE, Untranslatable, Writer
+from louver.sql.dialects.writer import Untranslatable, Writer
 from louver.sql.staging import Stage, map_last_values
 from louver.sql.tree import (
     Aggregate,
@@ -39,7 +39,8 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import new_id, outer_columns, substitute
 from louver_connectors.catalog import StoreColumn
-from louver_connectors.duckdb.holding import from_text, held_as
+from louver_connectors.duckdb.holding import ASK, from_text, held_as
+from louver_connectors.store import HOLE
 from louver_connectors.types import BOOL, FLOAT8, INT8, NUMERIC, SqlType, array_of
 
 _SHARED: Final = frozenset({"and", "or", "not", "is true", "is false", "case", "coalesce"})
@@ -50,13 +51,13 @@ _RANKING: Final = frozenset({
 })  # fmt: skip
 _ON_DOUBLES: Final = frozenset({
     "+", "-", "*", "/", "<", "<=", ">", ">=", "=", "<>", "abs", "ceil", "floor", "trunc", "sqrt", "ln",
-    "power", "nullif", "greatest", "least",
+    "exp", "power", "nullif", "greatest", "least", "coalesce",
 })  # fmt: skip
 _SPELLINGS: Final = {"TIMESTAMP WITH TIME ZONE": "TIMESTAMPTZ"}
 
 
 def _ask(writer: Forms, node: Call) -> str:
-    return from_text(f"louver([getvariable('ask'), {', '.join(map(writer.text, node.args))}])", node.type)
+    return from_text(f"louver([{ASK}, {', '.join(map(writer.text, node.args))}])", node.type)
 
 
 def _round(writer: Forms, node: Call) -> str:
@@ -306,10 +307,10 @@ class DuckDbWriter(Forms):
 
     def call(self, node: Call) -> str:
         name = node.name
-        if name in _SHARED:
-            return super().call(node)
         if self.total and name in _ON_DOUBLES and all(arg.type == FLOAT8 for arg in node.args):
             return self._on_doubles(node)
+        if name in _SHARED:
+            return super().call(node)
         if name in _NEGATED:
             return f"(NOT {self.call(replace(node, name=name[1:]))})"
         if name.endswith((" any", " all")):

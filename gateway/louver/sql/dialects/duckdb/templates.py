@@ -19,7 +19,7 @@ _FAMILIES: Final = {
     "text": STRINGS,
     "moment": {"date", "timestamp", "timestamptz"},
 }
-_SLOT: Final = re.compile(r"\$(\d|zone|name|type|fn)(?:\.(text|list|json|equal|order)\b)?")
+_SLOT: Final = re.compile(r"\$(\d|zone|name|unit|type|fn)(?:\.(text|list|json|equal|order)\b)?")
 _MACRO: Final = re.compile(r"\b([A-Z_]{3,})<([^<>]*)>")
 
 
@@ -89,6 +89,7 @@ def _arm(check: Check, result: str, count: int) -> str:
 
 def _fill(writer: Forms, template: Template, name: str, args: Sequence[Expr], type: SqlType) -> str:
     words = {"zone": literal(writer.timezone), "name": literal(name), "type": held_as(type), "fn": name}
+    words["unit"] = literal(name.split()[-1])
     sql = template.sql
     if sql.startswith("@"):
         function, _, listed = sql[1:].partition(" ")

@@ -1,4 +1,7 @@
-"""A query from its place in the queue to its last row, holding at most about two batches."""
+"""A query on any store, from its place in the queue for a connection to its last row.
+
+It holds about a megabyte of rows, or one batch if that is larger; beyond that the store is held back.
+"""
 
 from __future__ import annotations
 
@@ -7,22 +10,47 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from math import inf
 from time import monotonic
-from typing import Final
+from typing import Any, Final, Generic, Protocol, TypeVar
 
-from louver_connectors.batches import RelayedBatch
 from louver_connectors.pool import Pool
-from louver_connectors.postgres.connection import Connection
-from louver_connectors.store import Layout, QueryFailed, StoreError, StoreQuery, canceled, timed_out
+from louver_connectors.store import Batch, Layout, QueryFailed, StoreError, canceled, timed_out
+
+Q = TypeVar("Q")
+Q_contra = TypeVar("Q_contra", contravariant=True)
 
 _READ_AHEAD: Final = 1 << 20
 _MOST_RETRIES: Final = 2
+
+
+class Receiver(Protocol):
+    def add(self, batch: Batch, last: bool = False) -> None:
+        """With `last`, the batch is the whole result, and small; `end` is then not called."""
+
+    def end(self, error: Exception | None, retry: bool = False) -> None:
+        """With `retry`, the fault was this connection's and no row has come."""
+
+
+class Link(Protocol[Q_contra]):
+    """A connection that runs one query at a time, and gives itself back to its pool before that ends."""
+
+    lost: bool
+
+    def run(
+        self, receiver: Receiver, query: Q_contra, parameters: Sequence[str | None], layout: Layout, /
+    ) -> None: ...
+
+    def pause(self, paused: bool) -> None:
+        """Holds the store back, or lets it go on."""
+
+    def abandon(self) -> None:
+        """The receiver hears nothing more, and the query is stopped."""
 
 
 class Deadlines:
     """One timer, set for the `earliest` that is `due`, serves all cursors: a quick query never touches it."""
 
     def __init__(self) -> None:
-        self.due: dict[PostgresCursor, float] = {}
+        self.due: dict[PooledCursor[Any], float] = {}
         self.earliest = inf
         self._timer: asyncio.TimerHandle | None = None
 
@@ -31,7 +59,7 @@ class Deadlines:
         """Asking asyncio each time would cost a system call."""
         return asyncio.get_running_loop()
 
-    def set(self, cursor: PostgresCursor, seconds: float) -> float:
+    def set(self, cursor: PooledCursor[Any], seconds: float) -> float:
         self.due[cursor] = deadline = monotonic() + seconds
         if deadline < self.earliest:
             self.advance(deadline)
@@ -56,19 +84,21 @@ class Deadlines:
                 self.advance(deadline)
 
 
-class PostgresCursor:
+class PooledCursor(Generic[Q]):
+    """A `PromptCursor`, and the `Receiver` of whichever `Link` the pool lends it."""
+
     # Few queries ever change these, so a new cursor need not set them.
-    _turn: asyncio.Future[Connection] | None = None
+    _connection: Link[Q] | None = None
+    _turn: asyncio.Future[Link[Q]] | None = None
     _waiter: asyncio.Future[None] | None = None
     _error: Exception | None = None
     _paused = False
-    _retries = 0
 
     def __init__(
         self,
-        pool: Pool[Connection],
+        pool: Pool[Any],
         deadlines: Deadlines,
-        query: StoreQuery,
+        query: Q,
         parameters: Sequence[str | None],
         layout: Layout,
         timeout: float | None,
@@ -77,13 +107,14 @@ class PostgresCursor:
         self._deadlines = deadlines
         self._query, self._layout = query, layout
         self._time_left = inf if timeout is None else timeout
-        self._batches: list[RelayedBatch] = []
-        self._receive: Callable[[RelayedBatch | None], None] | None = None
+        self._batches: list[Batch] = []
+        self._receive: Callable[[Batch | None], None] | None = None
         self.again(parameters)
 
     def again(self, parameters: Sequence[str | None]) -> None:
         self._parameters = parameters
         self._ended = False
+        self._retries = 0
         if self._receive is not None:
             self._deadlines.set(self, self._time_left)
         self._connection = connection = self._pool.take()
@@ -92,7 +123,7 @@ class PostgresCursor:
         else:
             self._start(None)
 
-    async def fetch(self) -> RelayedBatch | None:
+    async def fetch(self) -> Batch | None:
         batches = self._batches
         if not self._ended and not batches:
             deadlines = self._deadlines
@@ -111,7 +142,7 @@ class PostgresCursor:
             raise self._error
         return None
 
-    def call_back(self, receive: Callable[[RelayedBatch | None], None] | None) -> None:
+    def call_back(self, receive: Callable[[Batch | None], None] | None) -> None:
         deadlines = self._deadlines
         self._receive = receive
         if receive is not None:
@@ -123,7 +154,7 @@ class PostgresCursor:
         if self._batches or not self._ended:
             self._fail(canceled())
 
-    def add(self, batch: RelayedBatch, last: bool = False) -> None:
+    def add(self, batch: Batch, last: bool = False) -> None:
         if last:
             self._connection = None
             self._ended = True
@@ -135,7 +166,7 @@ class PostgresCursor:
             self._hold_back(True)
         return self._wake()
 
-    def end(self, error: StoreError | None, retry: bool = False) -> None:
+    def end(self, error: Exception | None, retry: bool = False) -> None:
         self._connection = None
         if retry and self._retries < _MOST_RETRIES:
             self._retries += 1
@@ -161,7 +192,7 @@ class PostgresCursor:
         elif (waiter := self._waiter) is not None and not waiter.done():
             waiter.set_result(None)
 
-    def _start(self, connection: Connection | None) -> None:
+    def _start(self, connection: Link[Q] | None) -> None:
         while connection is None or connection.lost:
             if (connection := self._pool.take()) is None:
                 self._connection, self._turn = None, self._pool.request()
@@ -169,12 +200,12 @@ class PostgresCursor:
         self._connection = connection
         return connection.run(self, self._query, self._parameters, self._layout)
 
-    def _take_turn(self, turn: asyncio.Future[Connection]) -> None:
+    def _take_turn(self, turn: asyncio.Future[Link[Q]]) -> None:
         if turn is self._turn:
             self._turn = None
             self._resume(turn)
 
-    def _resume(self, turn: asyncio.Future[Connection] | None) -> None:
+    def _resume(self, turn: asyncio.Future[Link[Q]] | None) -> None:
         try:
             self._start(turn.result() if turn else None)
         except Exception as error:
