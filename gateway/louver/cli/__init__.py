@@ -38,7 +38,7 @@ _COMMANDS = {
     "audit": "Verify or show the audit log.",
 }
 # These never use pandas, but pyarrow imports it wherever it is installed, which takes a fifth of a second.
-_WITHOUT_PANDAS = {"query", "explain", "check", "tokens", "keys"}
+_WITHOUT_PANDAS = {"init", "scan", "check", "query", "explain", "tokens", "keys"}
 
 
 class _NoPandas:

@@ -23,6 +23,9 @@ class Address(NamedTuple):
         return ipaddress.ip_address(self.host).is_loopback
 
 
+SQL_ADDRESS, HTTP_ADDRESS = Address("127.0.0.1", 6543), Address("127.0.0.1", 8400)
+
+
 def read_address(text: str) -> Address:
     """A name is resolved here, once, so that the address that is checked is the one that is bound."""
     match = re.fullmatch(r"(?:\[(.+)\]|([^:]+)):([0-9]{1,5})", text)

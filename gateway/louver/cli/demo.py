@@ -13,14 +13,14 @@ from pathlib import Path
 
 import click
 
-from louver.cli.addresses import Address
+from louver.cli.addresses import HTTP_ADDRESS, SQL_ADDRESS, Address
 from louver.cli.demo_model import stand_in
 from louver.cli.demo_shop import CUSTOMERS, write_shop
 from louver.cli.opening import open_gateway, run
 from louver.cli.options import Question
 from louver.cli.printing import report
 from louver.cli.query import print_answer
-from louver.cli.serve import HTTP_ADDRESS, SQL_ADDRESS, listening, until_stopped
+from louver.cli.serve import listening, until_stopped
 from louver.errors import FORBIDDEN, Refusal
 from louver.inference.language.routes import ROUTES
 from louver.pipeline import Gateway

@@ -4,16 +4,16 @@ from urllib.parse import quote
 
 import click
 
+from louver.cli.addresses import SQL_ADDRESS
 from louver.cli.opening import run
 from louver.cli.options import Home, with_home
 from louver.cli.printing import counted, notice
 from louver.cli.scan import has_state, record_sampling, tell
-from louver.cli.serve import SQL_ADDRESS
 from louver.drafting.findings import Findings, Known, find
 from louver.drafting.first import Address, first_text, read_addresses
-from louver.drafting.saving import save
 from louver.drafting.seen import seen_path, seen_text
 from louver.errors import BAD_VALUE, Refusal
+from louver.files import saving
 from louver.state import State
 from louver_policies.loading import load_policy
 from louver_policies.reading import Reading
@@ -50,13 +50,14 @@ async def _init(home: Home, addresses: list[Address], user: str) -> None:
         for address in addresses:
             if address.secret:
                 address.secret.parent.mkdir(0o700, exist_ok=True)
-                save(address.secret.with_name(".gitignore"), "*\n")
-                save(address.secret, f"{address.url}\n", 0o600)
+                saving.replace(address.secret.with_name(".gitignore"), b"*\n")
+                saving.replace(address.secret, f"{address.url}\n".encode(), 0o600)
                 notice(f"The URL of {address.name} is kept in {address.secret}, which git ignores.")
         record, key = state.api_keys.issue(user)
         state.audit.write({"kind": "api key created", "user": user, "key": record.id})
-    save(seen_path(home.policy), seen_text({address.name: found[address].seen for address in addresses}))
-    save(home.policy, text)
+    seen = seen_text({address.name: found[address].seen for address in addresses})
+    saving.replace(seen_path(home.policy), seen.encode())
+    saving.replace(home.policy, text.encode())
     notice(f"Wrote {home.policy}, with {counted(len(addresses), 'source')}. It is a draft: read it.")
     notice(f"Run `louver serve`, then connect with this key of {user}, which cannot be shown again:")
     for address in addresses:

@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from louver.cli.options import Home, with_home
 from louver.cli.printing import notice
 from louver.errors import BAD_VALUE, Refusal
-from louver.masks.keyring import Keyring
 from louver.state import State, rotation, shares
 from louver.state.master import (
     MASTER_FILE,
@@ -21,6 +21,9 @@ from louver.state.master import (
     read_shares,
     write_secret,
 )
+
+if TYPE_CHECKING:
+    from louver.masks.keyring import Keyring
 
 _COUNT = click.IntRange(2, shares.MOST_SHARES)
 _OLD_BACKUPS = "Backups made before now still need the old master key."
@@ -159,7 +162,7 @@ def renew(home: Home, tag: str) -> None:
 def destroy(home: Home, tag: str, version: int | None, yes: bool) -> None:
     """Destroy a tag's keys, so that nobody can turn their tokens back. The tag goes on under a new key."""
     with State.open(home.state) as state:
-        keyring = Keyring(state)
+        keyring = _keyring(state)
         had = _versions(keyring, tag)
         if version is not None and version not in had:
             raise Refusal(BAD_VALUE, f"the key of tag {tag} has versions {_listed(had)}, and no {version}")
@@ -178,7 +181,14 @@ def destroy(home: Home, tag: str, version: int | None, yes: bool) -> None:
     notice("Backups still hold it. To make them useless, rotate the master key and destroy the old one.")
 
 
-def _versions(keyring: Keyring, tag: str) -> dict[int, bool]:
+def _keyring(state: State) -> "Keyring":
+    """It loads numpy and pyarrow, which the master key's commands do without."""
+    from louver.masks.keyring import Keyring
+
+    return Keyring(state)
+
+
+def _versions(keyring: "Keyring", tag: str) -> dict[int, bool]:
     if not (tag.isprintable() and (had := keyring.versions(tag))):
         hint = (
             "A tag gets one when its first token, hash or fake is made. For the vault: louver tokens erase."
@@ -188,7 +198,7 @@ def _versions(keyring: Keyring, tag: str) -> dict[int, bool]:
 
 
 def _renewed(state: State, tag: str) -> int | None:
-    _versions(keyring := Keyring(state), tag)
+    _versions(keyring := _keyring(state), tag)
     state.audit.write({"kind": "key renewed", "tag": tag})
     return keyring.renew(tag)
 

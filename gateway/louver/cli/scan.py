@@ -11,9 +11,9 @@ from louver.cli.options import Home, with_home
 from louver.cli.printing import counted, notice, printable
 from louver.drafting.findings import Findings, default_of, find
 from louver.drafting.rescan import known_of, with_findings
-from louver.drafting.saving import save
 from louver.drafting.seen import read_seen, seen_path, seen_text
 from louver.errors import BAD_VALUE, Fault, Refusal
+from louver.files import saving
 from louver.state import State
 from louver.state.places import Place, connect
 from louver_policies.loading import load_policy
@@ -56,9 +56,11 @@ async def _scan(home: Home, sources: tuple[str, ...], again: bool, dry_run: bool
         for line in difflib.unified_diff(before, after, str(file), str(file), n=0, lineterm=""):
             click.echo(printable(line))
         if not dry_run:
-            save(file, "\ufeff" * file.read_bytes().startswith(codecs.BOM_UTF8) + texts[file])
+            mark = codecs.BOM_UTF8 * file.read_bytes().startswith(codecs.BOM_UTF8)
+            saving.replace(file, mark + texts[file].encode())
     if not dry_run:
-        save(seen_path(home.policy), seen_text(seen | {name: one.seen for name, one in found.items()}))
+        now_seen = seen_text(seen | {name: one.seen for name, one in found.items()})
+        saving.replace(seen_path(home.policy), now_seen.encode())
 
 
 def has_state(place: Place) -> bool:

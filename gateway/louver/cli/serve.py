@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from louver.cli.addresses import Address, read_address, tls_for
+from louver.cli.addresses import HTTP_ADDRESS, SQL_ADDRESS, Address, read_address, tls_for
 from louver.cli.doors import accepting, address_of, allow_many_sockets, bound, open_doors
 from louver.cli.opening import run
 from louver.cli.options import Home, with_home
@@ -18,8 +18,6 @@ from louver.cli.serving import Orders, Setup, serving
 from louver.cli.supervisor import supervising
 from louver.pipeline import Gateway
 from louver_policies.reading import Reading
-
-SQL_ADDRESS, HTTP_ADDRESS = Address("127.0.0.1", 6543), Address("127.0.0.1", 8400)
 
 _FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 

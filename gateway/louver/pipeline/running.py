@@ -12,8 +12,7 @@ from louver.sql.dialects.writer import Untranslatable
 from louver.sql.plan import Fetch, Plan, Purpose
 from louver.sql.templates import Templates
 from louver.sql.tree import Constant, Parameter, Query
-from louver_connectors.duckdb.local import LocalRows
-from louver_connectors.store import Batch, Cursor, Layout, QueryFailed
+from louver_connectors.store import Batch, Cursor, Layout, LocalRows, QueryFailed
 
 if TYPE_CHECKING:
     from louver.pipeline.session import Session

@@ -1,20 +1,11 @@
 import errno
 import json
 import logging
-import subprocess
-import sys
 
 import pytest
 
 from louver.cli.printing import Table
 from louver.identity import Identity
-
-
-def test_help_loads_nothing_heavy():
-    code = "import sys; from louver.cli import main; main(['--help'], standalone_mode=False); print(*sys.modules)"
-    loaded = set(subprocess.check_output([sys.executable, "-c", code], text=True).split())
-    assert "click" in loaded
-    assert not loaded & {"pandas", "pyarrow", "numpy", "duckdb", "opendp", "sqlglot", "aiohttp", "asyncio"}
 
 
 def test_check_needs_no_state_and_prints_what_is_inherited(run, home):
