@@ -28,9 +28,9 @@ from louver.sql.stored import StoreNames
 from louver.sql.tree import Local, Node, Scan
 from louver.sql.walk import rewrite
 from louver_connectors.batches import from_texts
-from louver_connectors.duckdb.local import LocalEngine, LocalRows
+from louver_connectors.duckdb.local import LocalEngine
 from louver_connectors.opening import open_store
-from louver_connectors.store import Cursor, Layout, QueryFailed
+from louver_connectors.store import Cursor, Layout, LocalRows, QueryFailed
 from testbed.postgres import Postgres
 
 # Rows in PostgreSQL's text form, or a SQLSTATE, perhaps with a message after it.
@@ -150,7 +150,11 @@ class Differential:
     def actual(self, sql: str, timezone: str = "UTC") -> Answer:
         if isinstance(written := self.write(Case("", sql, timezone)), str):
             return written
-        return self._runner.run(cursor_answer(self._engine.execute(*written, 60)))
+
+        async def answer() -> Answer:
+            return await cursor_answer(self._engine.execute(*written, 60))
+
+        return self._runner.run(answer())
 
     def differences(self, case: Case) -> Iterator[str]:
         self._connection.execute(f"set timezone = '{case.timezone}'".encode())

@@ -22,8 +22,8 @@ from benchmarks.peers import output, python_of
 from louver import Client
 from louver.cli.demo_parties import introduce
 from louver.pipeline.joint import Work, lead
-from louver.pipeline.joint_exact import SUM, Named
-from louver.pipeline.joint_matches import MATCH, Match
+from louver.pipeline.joint.exact import SUM, Named
+from louver.pipeline.joint.matches import MATCH, Match
 from louver.state import State
 from testbed.embedded import Embedded
 from testbed.gateway import Served

@@ -1,4 +1,7 @@
-"""The time of a private answer, with its charge, its replay record and its audit record on disk."""
+"""The time of a private answer, with its charge, its replay record and its audit record.
+
+A gateway gets each question once, since a repeated one would be replayed.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
@@ -6,6 +9,7 @@ from statistics import median
 from typing import Any
 
 import psycopg
+import sqlglot
 
 from benchmarks.figures import Figure, least_seconds
 from benchmarks.statistics.data import Question, of_tpch
@@ -13,53 +17,69 @@ from testbed import tpch
 from testbed.analyst import Analyst
 from testbed.postgres import Postgres
 
-ROUNDS = 2
-# What one of 100 queries sharing (10, 1e-6) gets. Each answer goes to a new user, so none is replayed.
+# What one of 100 queries sharing (10, 1e-6) gets.
 ONE_QUERY = {"epsilon": 0.8, "queries": 1, "replay": "1 hour"}
+WARMING = "SELECT c_nationkey, avg(c_custkey) FROM customer GROUP BY 1 ORDER BY 2"
+
+Execute = Callable[[Any], Any]
+Times = dict[str, Sequence[float]]
 
 
 def figures(questions: Sequence[Question], smartnoise: Mapping[str, Any], quick: bool) -> Iterator[Figure]:
-    times = _in_duckdb(0.1, questions)
+    times = _in_duckdb(0.1, questions, 1 if quick else 3)
     yield _beside("time on DuckDB, median question", "plain", list(times.values()), at_most=4)
+    yield _beside("of which no engine can avoid: totals by person", "plain", _by_person(questions))
     pairs = [(times[name][0], found["seconds"]) for name, found in smartnoise.items() if "seconds" in found]
     yield _beside("time on DuckDB, median question", "SmartNoise", pairs, at_most=0.1)
-    other = _in_duckdb(0.01 if quick else 1, questions)
+    other = _in_duckdb(0.01 if quick else 1, questions, 1 if quick else 2)
     small, large = (other, times) if quick else (times, other)
     work = f"time at scale {0.1 if quick else 1}, median question"
     yield _beside(work, "at a tenth of it", [(large[name][0], small[name][0]) for name in times], at_most=12)
     if not quick:
         yield _beside("time on DuckDB at scale 1, median question", "plain", list(large.values()), at_most=4)
         with Postgres() as server, psycopg.connect(url := tpch.in_postgres(server, 0.1)) as plain:
-            times = _times(tpch.source(url), plain.execute, questions, rounds=1)
+            times = _times(tpch.source(url), plain.execute, questions, rounds=2)
         yield _beside("time on PostgreSQL, median question", "plain", list(times.values()), at_most=4)
 
 
-def _in_duckdb(scale: float, questions: Sequence[Question]) -> dict[str, Sequence[float]]:
+def _in_duckdb(scale: float, questions: Sequence[Question], rounds: int) -> Times:
     data = of_tpch(scale)
     with data.plain() as plain:
-        return _times(data.source, plain.execute, questions, ROUNDS)
+        return _times(data.source, plain.execute, questions, rounds)
 
 
-def _times(
-    source: Mapping[str, Any], execute: Callable[[Any], Any], questions: Sequence[Question], rounds: int
-) -> dict[str, Sequence[float]]:
-    """Louver's seconds and the plain query's."""
-
-    def plainly(sql: str) -> None:
-        execute(sql).fetchall()
-
-    with Analyst({"data": source}, ONE_QUERY, users=len(questions) * rounds + 1) as analyst:
-        analyst.ask(questions[0].sql)
-        return {
-            each.name: least_seconds(
-                partial(analyst.ask, each.sql), partial(plainly, each.sql), rounds=rounds
-            )
-            for each in questions
-        }
+def _times(source: Mapping[str, Any], execute: Execute, questions: Sequence[Question], rounds: int) -> Times:
+    """Louver's least seconds and the plain query's."""
+    found: dict[str, list[list[float]]] = {each.name: [] for each in questions}
+    for _ in range(rounds):
+        with Analyst({"data": source}, ONE_QUERY, users=len(questions) + 1) as analyst:
+            analyst.ask(WARMING)
+            for each in questions:
+                works = partial(analyst.ask, each.sql), partial(_fetch, execute, each.sql)
+                _fetch(execute, each.sql)
+                found[each.name].append(least_seconds(*works, rounds=1))
+    return {name: [min(side) for side in zip(*pairs, strict=True)] for name, pairs in found.items()}
 
 
-def _beside(work: str, peer: str, pairs: Sequence[Sequence[float]], at_most: float) -> Figure:
-    """Shows Louver's median time, and scores the median of the questions' own ratios."""
+def _by_person(questions: Sequence[Question]) -> list[Sequence[float]]:
+    """The seconds of one bare GROUP BY on the person, with no clipping, and those of the plain query."""
+    pairs: list[Sequence[float]] = []
+    with of_tpch(0.1).plain() as plain:
+        for each in questions:
+            if each.view and each.ask:
+                asked = sqlglot.parse_one(each.ask, "duckdb").assert_is(sqlglot.exp.Select)
+                totals = asked.group_by("person").sql("duckdb")
+                bare = f"WITH t AS ({each.view}) SELECT max(COLUMNS(*)) FROM ({totals})"
+                pairs.append(least_seconds(*(partial(_fetch, plain.execute, q) for q in (bare, each.sql))))
+    return pairs
+
+
+def _fetch(execute: Execute, sql: str) -> None:
+    execute(sql).fetchall()
+
+
+def _beside(work: str, peer: str, pairs: Sequence[Sequence[float]], at_most: float | None = None) -> Figure:
+    """Shows the median of the first times, and scores the median of the questions' own ratios."""
     ours = 1000 * median(pair[0] for pair in pairs)
     return Figure(
         work, ours, "ms", (peer, ours / median(mine / theirs for mine, theirs in pairs)), at_most=at_most

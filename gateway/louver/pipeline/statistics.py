@@ -28,8 +28,7 @@ from louver.statistics.measuring import figure
 from louver.statistics.planning import Plan, make_plan
 from louver.statistics.terms import Ask, Row, Steps, T
 from louver_connectors.batches import from_texts
-from louver_connectors.duckdb.local import LocalRows
-from louver_connectors.store import Batch, Layout, QueryFailed, timed_out
+from louver_connectors.store import Batch, Layout, LocalRows, QueryFailed, timed_out
 
 _IN_THE_STORE = "Statistics run whole in the store, where tokens can only be counted, matched and grouped."
 

@@ -42,8 +42,9 @@ def read_cells(keys: Sequence[Key], rows: Iterable[Row], measures: int) -> list[
     for row in rows:
         given = row[: len(keys)]
         cell = spellings.get(given) or spellings.setdefault(given, spelled(keys, given))
-        position, band, *sums = (text or "0" for text in row[len(keys) :])
-        cells[int(position)][cell].append(Band(int(float(band)), *map(int, sums)))
+        position, band, by_edge, by_norm, people = row[len(keys) :]
+        found = Band(int(float(band or 0)), int(by_edge or 0), int(by_norm or 0), int(people or 0))
+        cells[int(position or 0)][cell].append(found)
     return list(cells)
 
 

@@ -1,1 +1,0 @@
-from louver.pipeline.joint.exact import *  # noqa: F403

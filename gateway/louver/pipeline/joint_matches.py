@@ -1,1 +1,0 @@
-from louver.pipeline.joint.matches import *  # noqa: F403
