@@ -1,1 +1,0 @@
-from louver.pipeline.statements.answers import *  # noqa: F403

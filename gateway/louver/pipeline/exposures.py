@@ -1,1 +1,0 @@
-from louver.pipeline.statements.exposures import *  # noqa: F403
