@@ -27,7 +27,7 @@ def _domains() -> tuple[Counts, Counts, Words]:
     return (
         np.array([min(size, SMALLEST_DOMAIN) for size in sizes]),
         np.array([(size - 1).bit_length() for size in sizes]),
-        np.concatenate([to_words((size - 1) % 2**MOST_BITS) for size in sizes], axis=1),
+        to_words(*((size - 1) % 2**MOST_BITS for size in sizes)),
     )
 
 
@@ -43,7 +43,7 @@ def _count(chosen: Flags) -> Counts:
 
 
 class AsciiRows:
-    """`unfit` marks the rows that `tokens` cannot take: those that are not ASCII, or hold too much."""
+    """`tokens` cannot take the rows that `too_large` or `not_ascii` marks."""
 
     def __init__(self, values: pa.StringArray) -> None:
         self.lengths = lengths_of(values)
@@ -54,9 +54,8 @@ class AsciiRows:
         self.digit_counts, self._letter_counts = _count(self._digits), _count(self._letters)
         self._domain = self._letter_counts * (LONGEST + 1) + self.digit_counts
         self.sizes, self._bits = (table.take(self._domain) for table in _domains()[:2])
-        self.unfit = self._bits > MOST_BITS
-        if self.octets.max() > 0x7F:
-            self.unfit |= _count(self.octets > 0x7F) > 0
+        self.too_large = self._bits > MOST_BITS
+        self.not_ascii = _count(self.octets > 0x7F) > 0
 
     def tokens(self, ff1: Ff1) -> pa.StringArray:
         shapes = self.octets - self._positions

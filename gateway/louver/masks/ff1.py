@@ -34,13 +34,15 @@ class Tweaks(NamedTuple):
         return cls(np.frombuffer(padded(tweak), np.uint8)[None], np.array([len(tweak)]))
 
 
-def to_words(number: int) -> Words:
-    """A column of one number, as `permute_many` takes them: three rows of words, the highest first."""
-    return np.frombuffer(number.to_bytes(MOST_BITS // 8), ">u8").astype(np.uint64)[:, None]
+def to_words(*numbers: int) -> Words:
+    """A column of numbers, as `permute_many` takes them: three rows of words, the highest first."""
+    octets = b"".join([number.to_bytes(MOST_BITS // 8) for number in numbers])
+    return np.frombuffer(octets, ">u8").reshape(len(numbers), -1).T.astype(np.uint64, order="C")
 
 
-def _from_words(words: Words) -> int:
-    return int.from_bytes(words.astype(">u8").tobytes())
+def from_words(words: Words) -> list[int]:
+    octets, width = words.T.astype(">u8").tobytes(), 8 * len(words)
+    return [int.from_bytes(octets[start : start + width]) for start in range(0, len(octets), width)]
 
 
 class Ff1:
@@ -107,10 +109,8 @@ class Ff1:
         joined[-words:] |= done[words:]
         for row in rows[outside].tolist():
             tweak = tweaks.rows[row % len(tweaks.rows), : tweaks.lengths[row % len(tweaks.rows)]].tobytes()
-            size = _from_words(last[:, row % last.shape[1]]) + 1
-            joined[:, row] = to_words(self.permute(_from_words(joined[:, row]), size, tweak))[
-                -len(joined) :, 0
-            ]
+            (number,), (end,) = from_words(joined[:, [row]]), from_words(last[:, [row % last.shape[1]]])
+            joined[:, row] = to_words(self.permute(number, end + 1, tweak))[-len(joined) :, 0]
         return joined
 
     def _start(self, radix: int, length: Counts, tweaks: Tweaks) -> Words:

@@ -10,16 +10,14 @@ import pyarrow.compute as pc
 from louver.masks.ff1 import Ff1
 from louver.masks.keyed import THEN
 from louver.masks.number_tokens import NumberTokens, UuidTokens
-from louver.masks.rows import flags, piecewise
+from louver.masks.rows import FEW, flags, piecewise
 from louver.masks.text_tokens import TextTokens
 from louver.state.vault import Vault
 from louver_connectors.store import ColumnFunction
 from louver_connectors.types import FLOATS, SqlType
 from louver_connectors.values.columns import as_texts
 
-# For fewer values than this, numpy costs more than it saves.
-_FEW: Final = 48
-# For more than this at once, its arrays no longer fit the processor's cache.
+# For more values than this at once, numpy's arrays no longer fit the processor's cache.
 _SLICE: Final = 16_384
 
 
@@ -37,7 +35,7 @@ TOKENS: Final[dict[str, Callable[[Ff1], Tokens]]] = {
 class AnyColumn:
     """Lets a function that takes some values and no NULL take any column."""
 
-    def __init__(self, function: ColumnFunction, few: int = _FEW) -> None:
+    def __init__(self, function: ColumnFunction, few: int = FEW) -> None:
         self.one = function.one
         self._many = function.many
         self._few = few

@@ -5,6 +5,7 @@ The draw is uniform: on the column's own grid where it has one, and never past t
 
 import struct
 from decimal import Decimal
+from functools import partial
 from math import ceil, floor, isfinite
 from typing import Final
 
@@ -12,7 +13,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from louver.masks.aes import Aes, Words
+from louver.masks.aes import Aes, Counts, Words
 from louver.masks.digests import LONGEST
 from louver.masks.ranges import from_units, range_of, scale_of, to_units
 from louver.masks.rows import lengths_of, one_by_one, piecewise, to_octets, to_rows
@@ -91,8 +92,13 @@ class FloatPerturbation:
 
 class ExactPerturbation:
     def __init__(self, key: bytes, mask: Noise | Random, type: SqlType) -> None:
-        self._draws, self._mask, self._type = _Draws(key), mask, type
+        self._draws, self._mask = _Draws(key), mask
         self._scale, self._range = scale_of(type), range_of(type)
+        # In a column with no scale, a result has the decimals of the mask's numbers, or more of its own.
+        written = (
+            (mask.low, mask.high) if isinstance(mask, Random) else () if mask.relative else (mask.amount,)
+        )
+        self._least_scale = max(map(_decimals, written), default=0) if self._scale is None else self._scale
 
     def _choices(self, units: int, scale: int) -> tuple[int, int]:
         """The least result, and how many there are."""
@@ -106,16 +112,11 @@ class ExactPerturbation:
 
     def one(self, value: str) -> str:
         text, _, row_key = value.partition(" ")
-        mask, scale, number = self._mask, self._scale, Decimal(text)
-        if isinstance(mask, Random):
-            units, written = 0, (mask.low, mask.high)
-        elif text in _NOT_FINITE:
-            return text
-        else:
-            written = number, Decimal(0) if mask.relative else mask.amount
-        if scale is None:
-            scale = max(map(_decimals, written))
-        if isinstance(mask, Noise):
+        number, scale, units = Decimal(text), self._least_scale, 0
+        if isinstance(self._mask, Noise):
+            if text in _NOT_FINITE:
+                return text
+            scale = max(scale, _decimals(number)) if self._scale is None else scale
             units = int(to_units(number, scale))
         low, count = self._choices(units, scale)
         draw = self._draws.one(float(number), row_key)
@@ -124,10 +125,25 @@ class ExactPerturbation:
 
     def many(self, values: pa.StringArray) -> pa.StringArray:
         """In numpy where all of the arithmetic fits 64 bits, and otherwise value by value."""
-        scale, singly = self._scale, one_by_one(self.one)
-        if scale is None or not 0 <= scale <= _DIGITS or lengths_of(values).max() > LONGEST:
+        singly = one_by_one(self.one)
+        if lengths_of(values).max() > LONGEST:
             return singly(values)
+        scales = self._scales(values)
+        fitting = (scale for scale in np.unique(scales).tolist() if 0 <= scale <= _DIGITS)
+        return piecewise(values, [(scales == scale, partial(self._many, scale)) for scale in fitting], singly)
+
+    def _scales(self, values: pa.StringArray) -> Counts:
+        """The scale of each result, as `one` finds it; -1 where that takes more than counting digits."""
+        if self._scale is not None or isinstance(self._mask, Random):
+            return np.full(len(values), self._least_scale)
+        decimals = pc.struct_field(pc.extract_regex(values, r"^-?[0-9]+\.?(?P<decimals>[0-9]*) "), 0)
+        own = pc.max_element_wise(pc.binary_length(decimals), self._least_scale, skip_nulls=False)
+        scales: Counts = own.fill_null(-1).to_numpy()
+        return scales
+
+    def _many(self, scale: int, values: pa.StringArray) -> pa.StringArray:
         texts, row_keys = _unpacked(values)
+        singly = one_by_one(self.one)
         try:
             exact = pc.cast(texts, pa.decimal128(_DIGITS, scale))
         except pa.ArrowInvalid:
@@ -147,6 +163,5 @@ class ExactPerturbation:
         if scale == 0:
             return pc.cast(pa.array(moved), pa.string())
         words = pa.py_buffer(np.stack([moved, moved >> 63], axis=1))
-        return as_texts(
-            pa.Array.from_buffers(pa.decimal128(38, scale), len(moved), [None, words]), self._type, "UTC"
-        )
+        results = pa.Array.from_buffers(pa.decimal128(38, scale), len(moved), [None, words])
+        return as_texts(results, SqlType("numeric", scale=scale), "UTC")

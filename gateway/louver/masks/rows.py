@@ -1,6 +1,7 @@
 """Between Arrow's strings and numpy's rows of bytes. Nothing here takes a NULL."""
 
 from collections.abc import Callable, Sequence
+from typing import Final
 
 import numpy as np
 import pyarrow as pa
@@ -11,6 +12,9 @@ from louver.masks.aes import BLOCK, Counts, Octets, Words
 
 Flags = NDArray[np.bool_]
 Many = Callable[[pa.StringArray], pa.StringArray]
+
+# For fewer values than this, numpy costs more than it saves.
+FEW: Final = 48
 
 
 def _offsets(values: pa.StringArray) -> NDArray[np.int32]:

@@ -19,12 +19,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from louver.masks.ascii_tokens import LONGEST, AsciiRows
-from louver.masks.ff1 import MOST_DIGITS, SMALLEST_DOMAIN, Ff1, Tweaks
+from louver.masks.ff1 import MOST_BITS, MOST_DIGITS, SMALLEST_DOMAIN, Ff1, Tweaks, from_words, to_words
 from louver.masks.number_tokens import UUID, UUID_LENGTH, UuidTokens
-from louver.masks.rows import Many, flags, lengths_of, one_by_one, piecewise
+from louver.masks.rows import FEW, Many, flags, lengths_of, one_by_one, piecewise, to_rows
 from louver.masks.shapes import (
     FILLER,
     MARK,
+    Numbering,
     lengthened,
     numbering,
     places_of_secrets,
@@ -136,7 +137,8 @@ class TextTokens:
         prefixed = (rows.octets[:, 0] == ord(FILLER)) & np.isin(rows.octets[:, 1], (ord(FILLER), ord(MARK)))
         small = rows.sizes < SMALLEST_DOMAIN
         cases: list[tuple[np.ndarray, Many]] = [
-            (rows.unfit | prefixed, singly),
+            (rows.too_large | prefixed, singly),
+            (rows.not_ascii, self._beyond_ascii),
             ((lengths == UUID_LENGTH) & (rows.octets[:, _HOST] == ord("-")), self._maybe_uuids),
             ((digits == lengths) & (lengths > 0) & (small | (lengths == _HOST)), self._hosted),
             (small, self._lengthened),
@@ -144,6 +146,25 @@ class TextTokens:
         if not any(chosen.any() for chosen, _ in cases):
             return rows.tokens(self._ff1)
         return piecewise(values, cases, lambda rest: AsciiRows(rest).tokens(self._ff1))
+
+    def _beyond_ascii(self, values: pa.StringArray) -> pa.StringArray:
+        """Numbers each text by itself, and permutes all of the numbers together."""
+        if len(values) < FEW:
+            return one_by_one(self.one)(values)
+        texts = list(map(lengthened, values.to_pylist()))
+        shapes = list(map(shape_of, texts))
+        fitting = [numbering(shape).size <= 2**MOST_BITS for shape in shapes]
+        if not all(fitting):
+            return piecewise(values, [(np.array(fitting), self._beyond_ascii)], one_by_one(self.one))
+        numberings, tweaks = list(map(numbering, shapes)), pa.array(shapes, pa.string())
+        lengths, lasts = lengths_of(tweaks), [each.size - 1 for each in numberings]
+        images = self._ff1.permute_many(
+            to_words(*map(Numbering.number, numberings, texts)),
+            to_words(*lasts),
+            np.array([last.bit_length() for last in lasts]),
+            Tweaks(to_rows(tweaks, lengths), lengths),
+        )
+        return pa.array(list(map(Numbering.text, numberings, from_words(images))), pa.string())
 
     def _maybe_uuids(self, values: pa.StringArray) -> pa.StringArray:
         uuids = flags(pc.match_substring_regex(values, f"^{UUID.pattern}$"))

@@ -118,6 +118,14 @@ def test_noise_keeps_scale_and_range_and_ignores_how_a_store_writes_numbers(mask
     assert masked(FIVE, INT4, ["1 " + "k" * 999, "1 ", "1  "]) and masked(FIVE, FLOAT8, ["1 " + "k" * 999])
 
 
+@pytest.mark.parametrize(("mask", "least"), [(TENTH, 0), (Noise(Decimal("0.25"), relative=False), 2)])
+def test_noise_in_a_column_with_no_scale_keeps_the_decimals_of_each_value(mask, least, masked):
+    values = [f"{Decimal(units).scaleb(-scale):f}" for scale in range(22) for units in (0, 3, -1234567)]
+    noisy = masked(mask, NUMERIC, with_keys([*values, "1e-3", "NaN"]))
+    decimals = [len(text.partition(".")[2]) for text in noisy]
+    assert decimals == [max(least, scale) for scale in range(22) for _ in range(3)] + [3, 0]
+
+
 def test_two_amounts_of_noise_are_drawn_apart(masked):
     rows = with_keys([0] * 500)
     less, more = (

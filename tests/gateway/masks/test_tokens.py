@@ -73,6 +73,12 @@ def test_any_text_has_a_token_of_its_own_by_every_route():
     assert list(map(TEXTS.reverse, tokens)) == [None if "\0" in text else text for text in texts]
 
 
+def test_a_column_of_other_scripts_has_the_tokens_of_its_values():
+    chance = random.Random(1)
+    texts = ["".join(chance.choices("é漢😀ßЖЖЖq_ a1", k=chance.randrange(1, 22))) for _ in range(1500)]
+    assert many(TEXTS, texts) == [oracle.text_token(KEY, text) for text in texts]
+
+
 def test_whatever_is_turned_back_is_the_token_of_that_value():
     values = {text: TEXTS.reverse(text) for text in [*awkward_texts(3000), "\ud800abcdef", "q_12345"]}
     assert all(value is None or TEXTS.one(value) == text for text, value in values.items())
