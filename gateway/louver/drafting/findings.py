@@ -176,12 +176,9 @@ async def _draft(
 
 def _as_stored(rule: TableRule | None, table: Surveyed) -> Ways:
     """The policy may spell a column in another case than the store does."""
-    spelling = {name.lower(): name for name in table.columns}
+    ways = (rule.kinds if rule else {}).items()
     return {
-        kind: Person(spelling.get(way.column.lower(), ""))
-        if isinstance(way, Person) and way.column not in table.columns
-        else way
-        for kind, way in (rule.kinds if rule else {}).items()
+        kind: Person(table.spelling(way.column)) if isinstance(way, Person) else way for kind, way in ways
     }
 
 

@@ -143,17 +143,10 @@ class Relations:
         for key in table.stored.foreign_keys:
             if target := self.tables.get(policy_name(key.schema, key.table)):
                 # SQLite gives a key's columns in the case in which they were typed.
-                own, theirs = (
-                    {name.lower(): name for name in t.columns} | dict(zip(t.columns, t.columns, strict=True))
-                    for t in (table, target)
-                )
                 for column, other in zip(key.columns, key.keys, strict=True):
-                    column, other = (
-                        own.get(column) or own[column.lower()],
-                        theirs.get(other) or theirs.get(other.lower(), ""),
-                    )
-                    declared.add(column)
-                    yield from [Link(column, target.name, other, len(key.columns) == 1)] if other else ()
+                    declared.add(own := table.spelling(column))
+                    if own and (theirs := target.spelling(other)):
+                        yield Link(own, target.name, theirs, len(key.columns) == 1)
         for name, evidence in table.columns.items():
             keyed = evidence.name.has("key", "code") or evidence.values.uuids
             if name not in declared and (
@@ -162,7 +155,7 @@ class Relations:
                 yield link
 
     def _namesake(self, table: Surveyed, column: Evidence) -> Link | None:
-        """`KUNNR` says nothing, but that one other table has it for its key."""
+        """A link to the one other table whose key has the same unknown name, such as `KUNNR`."""
         name = column.stored.name
         owners = self._keyed.get(name, ())
         if len(owners) != 1 or owners[0] == table.name or column.name.sorts or len(name) < 4:
@@ -171,6 +164,7 @@ class Relations:
         return Link(name, owners[0], name) if alike else None
 
     def _guessed(self, table: Surveyed, column: Evidence) -> Link | None:
+        """A link to the one table that the column is named after, as `billing_customer_id` is."""
         stem = _stem(column.stored.name)
         for start in range(len(stem)):
             others = [name for name in self._called.get(stem[start:], ()) if name != table.name]
@@ -224,6 +218,7 @@ class Relations:
         )
 
     def _reaching(self, targets: set[str]) -> set[str]:
+        """`targets`, and every table from which links lead to one."""
         referrers = defaultdict(list)
         for name in self.tables:
             for target in self._targets(name):
@@ -260,7 +255,7 @@ def _identity(table: Surveyed) -> str | None:
 
 
 def _is_named_for_people(table: Surveyed) -> bool:
-    """So are `app_users` and `loan_applicants`, but not `user_roles` or `commande_client`."""
+    """True of `app_users` and `loan_applicants`, but not of `user_roles` or `commande_client`."""
     name = table.said
     if not name.has("person") or name.has("detail") or name.personal:
         return False

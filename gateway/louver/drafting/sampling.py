@@ -42,6 +42,12 @@ class Surveyed:
     said: Said
     columns: Mapping[str, Evidence]
 
+    def spelling(self, column: str) -> str:
+        """The store's name for a column that is written in any case; empty if it has none."""
+        if column in self.columns:
+            return column
+        return next((name for name in self.columns if name.lower() == column.lower()), "")
+
 
 def policy_name(schema: str, table: str) -> str:
     return table if schema == "public" and "." not in table else f"{schema}.{table}"

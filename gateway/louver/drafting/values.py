@@ -140,7 +140,7 @@ def _numbers(values: Sequence[str]) -> list[float]:
 
 
 def _is_dense(values: Sequence[str]) -> bool:
-    """So are `INV-0017` and `INV-0018`."""
+    """Whether their digits lie as close together as a counter's, as in `INV-0017` and `INV-0018`."""
     digits = (re.sub(r"\D", "", value[:40]) for value in values)
     counted = sorted({int(number) for number in digits if number})
     return len(counted) > max(1, len(values) / 2) and median(b - a for a, b in pairwise(counted)) < 20
@@ -170,7 +170,7 @@ def _detector() -> Detector:
 
 
 def _telling_words(value: str) -> list[str]:
-    """Its words and their run; but two Latin letters are likelier a code, such as a country's."""
+    """Its words, and all of them joined. Two Latin letters are left out: they are likelier a code."""
     words = _LETTERS.findall(folded(value))
     return [word for word in (*words, "".join(words)) if len(word) > 2 or not word.isascii()]
 

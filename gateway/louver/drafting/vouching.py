@@ -1,6 +1,6 @@
 """Decides whether a column may be left clear. It goes by what is known to be harmless, and by nothing else.
 
-Outside a table of things, that takes two witnesses: each word of the name is known, and the values have the
+Outside a table of things, it must pass two tests: each word of the name is known, and the values have the
 form that the name promises. So a word that the lists lack hides a column, and cannot show one.
 """
 
@@ -18,7 +18,7 @@ _HARMLESS: Final = ("count", "measure", "time", "category", "region", "flag", "b
 # From this size on, amounts in a table of unknown purpose may be wages.
 _WAGES: Final = 500
 _FEW_ROWS: Final = 30
-# Where 20260131, and the seconds and milliseconds since 1970, begin.
+# The least size of a time that is stored as a number: as 20260131, or as seconds or milliseconds since 1970.
 _MOMENTS: Final = (1e7, 1e9, 1e12)
 
 
@@ -78,7 +78,7 @@ def _is_known(said: Said, familiar: frozenset[str]) -> bool:
 
 
 def _lists_wares(table: Surveyed, familiar: frozenset[str]) -> bool:
-    """Whatever it is called: its rows have barcodes, or enough titles to tell that they are no names."""
+    """Whether its rows are products, whatever it is called: they have barcodes, or titles unlike names."""
     return not (table.said.personal or table.said.has("person")) and any(
         (name.has("barcode") and "version" not in name.words)
         or (name.has("label", "called") and _are_titles(values))
@@ -89,8 +89,8 @@ def _lists_wares(table: Surveyed, familiar: frozenset[str]) -> bool:
 
 def is_vouched_for(column: Evidence, setting: Setting, primary: bool) -> bool:
     """For a column with no sign of personal data, which refers to no other table."""
-    witnesses = (column.name, column.comment) if column.name.unknown else (column.name,)
-    return any(_Case(column, said, setting).holds(primary) for said in witnesses)
+    descriptions = (column.name, column.comment) if column.name.unknown else (column.name,)
+    return any(_Case(column, said, setting).holds(primary) for said in descriptions)
 
 
 class _Case:
@@ -127,7 +127,7 @@ class _Case:
         return self._of_a_thing() if self._things else self._is_understood() and self._keeps_its_promise()
 
     def _as_time(self) -> bool:
-        """Nobody's birth is stored to the minute, or is a recent event in their own row."""
+        """Whether a date cannot be a birth: it has a time of day, a known name, or is recent in a record."""
         said, values = self._said, self._values
         if self._things or values.timed > 0.5 or (self._understood and said.has("time", "event", "flag")):
             return True
@@ -158,7 +158,7 @@ class _Case:
         return ours or (not self._people and (serial or document))
 
     def _of_a_thing(self) -> bool:
-        """Its table is one witness. Text that could name or number people needs the other."""
+        """In a table of things, only text or numbers that could identify people need a known name too."""
         said, values = self._said, self._values
         known = said.has(*_HARMLESS, "label", "called", "trait") or (self._setting.lookup and said.personal)
         if self._number:

@@ -19,22 +19,23 @@ _WORD: Final = re.compile(r"[^\W\d_]+\d*|\d+")
 _HUMP: Final = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z]{2})")
 _UNACCENTED: Final = str.maketrans({"ß": "ss", "ø": "o", "æ": "ae", "ł": "l", "\u0131": "i", "đ": "d"})
 _ACCENTS: Final = re.compile("[\u0300-\u036f]")
-# Other words as short as these, if they tell of people, would be found too often: `age` is in `usage`.
+# The short words that count inside a compound. Most others would be found too often: `age` is in `usage`.
 _SHORT_PARTS: Final = frozenset(
     {"id", "no", "nr", "nm", "dt", "cd", "tel", "dob", "ssn", "zip", "fax", "num", "qty", "amt", "emp", "usr"}
     | {"ord", "inv", "geb", "dat", "nom", "art", "bez", "typ", "ref", "kd", "plz", "ort"}
 )
+# The sorts that a plural takes from its singular even where it is listed itself.
+_OF_PLURALS: Final = frozenset({"person", "thing", "event", "vague", "worker"})
 _LONGEST_PHRASE: Final = 3
 _LONGEST_COMPOUND: Final = 40
 
 
 def folded(text: str) -> str:
-    plain = text.lower() if text.isascii() else unicodedata.normalize("NFKD", text.lower())
-    return (
-        plain
-        if text.isascii()
-        else unicodedata.normalize("NFC", _ACCENTS.sub("", plain)).translate(_UNACCENTED)
-    )
+    """In small letters, and without accents."""
+    if text.isascii():
+        return text.lower()
+    plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", text.lower()))
+    return unicodedata.normalize("NFC", plain).translate(_UNACCENTED)
 
 
 def _lines(name: str) -> list[str]:
@@ -60,13 +61,7 @@ def sorts_of(word: str) -> frozenset[str]:
     """A plural is of its singular's sorts, and `phone2` of `phone`'s."""
     known, bare = _sorts(), word.rstrip("0123456789")
     if word in known:
-        return known[word] | known.get(singular(word), frozenset()) & {
-            "person",
-            "thing",
-            "event",
-            "vague",
-            "worker",
-        }
+        return known[word] | (known.get(singular(word), frozenset()) & _OF_PLURALS)
     forms = (bare, singular(bare), bare.removesuffix("es"), bare.removesuffix("en"))
     return next(
         (known[form] for form in forms if form in known and (form == bare or len(form) > 2)), frozenset()
@@ -74,16 +69,14 @@ def sorts_of(word: str) -> frozenset[str]:
 
 
 def singular(word: str) -> str:
-    return (
-        re.sub(r"ies$", "y", word)
-        if word.endswith("ies")
-        else re.sub(r"(?<=ss|ch|sh)es$|(?<![su])s$", "", word)
-    )
+    if word.endswith("ies"):
+        return word.removesuffix("ies") + "y"
+    return re.sub(r"(?<=ss|ch|sh)es$|(?<![su])s$", "", word)
 
 
 @dataclass(frozen=True)
 class Said:
-    """`sorts` are those of its words and phrases. `unknown` are its other words."""
+    """A name or a comment. `sorts` are the lines of cues.txt that list its words; `unknown` are in none."""
 
     words: tuple[str, ...]
     sorts: frozenset[str]
