@@ -4,11 +4,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 
 from louver.errors import UNSUPPORTED, Refusal
-from louver.sql.dialects.writer import HOLE
 from louver.sql.fitting import VisibleTable, is_authored
 from louver.sql.lexing import Lexeme
 from louver.sql.plan import Plan, Written
 from louver.sql.tree import Parameter
+from louver_connectors.store import HOLE
 from louver_policies.grants import filter_text
 from louver_policies.mask_syntax import spell
 

@@ -10,7 +10,7 @@ A plan is a frozen value that holds no key and no user's values, so it can be ca
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from msgspec import Struct
@@ -19,7 +19,7 @@ from louver.errors import TOO_BIG, UNSUPPORTED, Refusal
 from louver.masks.keyed import KeyedMask
 from louver.sql.binding import MAX_PARAMETERS, refusing_deep_trees
 from louver.sql.dialects import writer_for
-from louver.sql.dialects.writer import HOLE, OWN, Untranslatable, Writer
+from louver.sql.dialects.writer import OWN, Untranslatable, Writer
 from louver.sql.failure import can_fail
 from louver.sql.fitting import VisibleTable
 from louver.sql.steps.add_barriers import add_barriers
@@ -57,13 +57,13 @@ class Written(Struct, frozen=True):
     parameters: tuple[Parameter, ...]
     types: tuple[SqlType, ...]
 
-    def filled(self, writer: Writer, values: list[str | None]) -> StoreQuery:
-        pieces = self.query.sql.split(HOLE)
-        constants = [
-            writer.constant(Constant(p.type, value)) for p, value in zip(self.parameters, values, strict=True)
-        ]
-        pieces[1::2] = [constants[int(number)] for number in pieces[1::2]]
-        return StoreQuery("".join(pieces), (), self.query.physical_order)
+    def constants(self, writer: Writer, values: Sequence[str | None]) -> list[str | None]:
+        """What goes in the holes. Raises `Untranslatable` for a value that the dialect cannot write."""
+        pairs = zip(self.parameters, values, strict=True)
+        return [writer.constant(Constant(parameter.type, value)) for parameter, value in pairs]
+
+    def filled(self, writer: Writer, values: Sequence[str | None]) -> StoreQuery:
+        return StoreQuery(self.query.filled(self.constants(writer, values)), (), self.query.physical_order)
 
 
 class Fetch(Struct, frozen=True):

@@ -82,8 +82,9 @@ def find(node: Node, kind: type[N], *, subqueries: bool = True) -> list[N]:
 def map_children(node: N, change: Callable[[Any], Node]) -> N:
     """`node` with `change` applied to each child; the very same object if none changed."""
     if type(node) is Call:
-        args: tuple[Any, ...] = tuple(map(change, node.args))
-        return node if all(map(is_, node.args, args)) else replace(node, args=args)
+        call: Any = node
+        args = tuple(map(change, call.args))
+        return node if all(map(is_, call.args, args)) else replace(node, args=args)
     changed = {}
     for name, depth in _FIELDS[type(node)]:
         if (old := getattr(node, name)) and (

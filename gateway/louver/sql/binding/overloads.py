@@ -41,6 +41,7 @@ class Resolved(NamedTuple):
     args: tuple[Expr, ...]
 
 
+@cache
 def _type(name: str) -> SqlType:
     if name.startswith("("):
         fields = (field.split(":") for field in name[1:-1].split(","))

@@ -18,8 +18,7 @@ from louver.sql.system.objects import Objects
 from louver.sql.system.relations import SystemRelation, relations
 from louver_connectors.batches import ArrowBatch
 from louver_connectors.catalog import StoreTable
-from louver_connectors.duckdb.local import LocalRows
-from louver_connectors.store import Layout, QueryFailed
+from louver_connectors.store import Layout, LocalRows, QueryFailed
 from louver_connectors.types import SqlType
 
 _ROWS: Final = {"pg_catalog": pg_catalog.ROWS, "information_schema": information_schema.ROWS}

@@ -18,7 +18,11 @@ from louver.sql.walk import new_id
 from louver_connectors.types import BOOL, INT4, NAME, OID, TEXT, SqlType, array_of
 
 _KINDS: Final = {type: kind for kind, type in REG_TYPES.items()}
-_PARTITION: Final = {"relid": REGCLASS, "parentrelid": REGCLASS, "isleaf": BOOL, "level": INT4}
+# Functions that list what no role has here, with the columns of their rows.
+_NO_ROWS: Final = {
+    "pg_partition_tree": {"relid": REGCLASS, "parentrelid": REGCLASS, "isleaf": BOOL, "level": INT4},
+    "pg_available_extensions": {"name": NAME, "default_version": TEXT, "comment": TEXT},
+}
 _CATEGORIES: Final = {
     "U": "unreserved",
     "C": "unreserved (cannot be function or type name)",
@@ -140,8 +144,8 @@ class SystemNamespace:
                 return _side_by_side(option_name=names, option_value=values)
             case "pg_catalog", "pg_partition_ancestors", [_]:
                 return Call(REGCLASS, "unnest", (_listed(REGCLASS, ()),))
-            case "pg_catalog", "pg_partition_tree", [_]:
-                return _side_by_side(**{field: _listed(type, ()) for field, type in _PARTITION.items()})
+            case "pg_catalog", _, _ if name in _NO_ROWS:
+                return _side_by_side(**{field: _listed(type, ()) for field, type in _NO_ROWS[name].items()})
             case "pg_catalog", "pg_typeof", [value]:
                 # The value stays in the tree, as an aggregate in it decides how many rows there are.
                 type = Constant(REGTYPE, str(type_oid(value.type)))

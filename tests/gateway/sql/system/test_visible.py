@@ -69,3 +69,7 @@ def test_a_system_table_has_a_tableoid_that_a_star_leaves_out(ana):
     assert "tableoid" not in [field.name for field in ana.outcome("table pg_class").fields]
     assert ana.outcome("select tableoid, count(*) from pg_class").sqlstate == "42803"
     assert ana.outcome("select tableoid from people").sqlstate == "42703"
+
+
+def test_no_extension_is_available(ana):
+    assert ana.rows("select name from pg_catalog.pg_available_extensions() a (name, version, comment)") == []

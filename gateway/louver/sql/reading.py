@@ -1,1 +1,0 @@
-from louver.sql.exposure.readings import Exposure as Exposure

@@ -1,1 +1,0 @@
-from louver.sql.exposure.panels import without_filters as without_filters
