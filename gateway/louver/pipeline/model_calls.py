@@ -1,2 +1,0 @@
-from louver.pipeline.models.calls import ending as ending
-from louver.pipeline.models.language_calls import ModelCall as ModelCall
