@@ -65,9 +65,10 @@ def _by_person(questions: Sequence[Question]) -> list[Sequence[float]]:
     """The seconds of one bare GROUP BY on the person, with no clipping, and those of the plain query."""
     pairs: list[Sequence[float]] = []
     with of_tpch(0.1).plain() as plain:
+        plain.execute("CREATE TEMP MACRO var(x) AS variance(x); CREATE TEMP MACRO std(x) AS stddev(x)")
         for each in questions:
             if each.view and each.ask:
-                asked = sqlglot.parse_one(each.ask, "duckdb").assert_is(sqlglot.exp.Select)
+                asked = sqlglot.parse_one(each.ask, into=sqlglot.exp.Select)
                 totals = asked.group_by("person").sql("duckdb")
                 bare = f"WITH t AS ({each.view}) SELECT max(COLUMNS(*)) FROM ({totals})"
                 pairs.append(least_seconds(*(partial(_fetch, plain.execute, q) for q in (bare, each.sql))))
