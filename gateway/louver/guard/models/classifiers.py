@@ -88,7 +88,8 @@ class _Crowd:
         """The group that the client is not in, if that is a fair measure. Keeps its weights up to date."""
         if self.added >= self.due:
             self.regroup()
-        usual = next((group for group in self.groups if id(history) not in group.clients), None)
+        others = [group for group in self.groups if id(history) not in group.clients]
+        usual = others[0] if others else None
         if history.added >= history.weighed:
             weigh(history, usual)
             history.weighed = history.added + min(history.added // 8 + 1, 32)
@@ -124,12 +125,10 @@ class ClassifierWatch:
         """Rows that the model answered. `margins` are by how much each row's top class led."""
         crowd, history = self._find(model, rows.shape[1], user)
         before, alarms = history.nbytes, []
-        watched = np.minimum(np.maximum(rows.take(crowd.watched, axis=1), -_LARGEST), _LARGEST).astype(
-            np.float32
-        )
+        watched = np.minimum(np.maximum(rows.take(crowd.watched, axis=1), -_LARGEST), _LARGEST)
         leads = [math.nan] * len(rows) if margins is None else margins.tolist()
         with np.errstate(all="ignore"):
-            for row, label, margin in zip(watched, labels.tolist(), leads, strict=True):
+            for row, label, margin in zip(watched.astype(np.float32), labels.tolist(), leads, strict=True):
                 weights, doubt = _weights(crowd, history, row, label & 0x7FFFFFFF, margin, shows_scores)
                 if doubt:
                     crowd.distrust(history)
@@ -140,7 +139,7 @@ class ClassifierWatch:
                 for (name, threshold, what), suspicion, weight in zip(
                     _DETECTORS, history.suspicions, weights, strict=False
                 ):
-                    if suspicion.passes(weight, threshold):
+                    if (weight > 0 or suspicion.level) and suspicion.passes(weight, threshold):
                         counted = f"{suspicion.hits:,} of its last {suspicion.seen:,} distinct inputs"
                         alarms.append(Finding(name, f"{counted} to model {model} {what}"))
                         crowd.distrust(history)

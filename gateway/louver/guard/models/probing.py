@@ -10,7 +10,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from louver.guard.models.history import Array, History
-from louver.guard.models.usual import Usual, independent, moments, most_edited
+from louver.guard.models.usual import Usual, independent, moments, most_edited, sums
 
 _WINDOW: Final = 6
 _FEWEST_BEFORE: Final = 5
@@ -31,24 +31,24 @@ def run_of_copies(history: History, usual: Usual | None) -> Run | None:
     rows = history.rows
     if len(rows) < _WINDOW:
         return None
-    changes = (rows[1 - _WINDOW :] != rows[-_WINDOW:-1]).sum(axis=0)
+    changes = sums((rows[1 - _WINDOW :] != rows[-_WINDOW:-1]).T)
     noisy = changes >= _WINDOW // 2
     run = _cloud(history, usual, noisy) if np.count_nonzero(noisy) > most_edited(len(noisy)) else None
-    if not run and 2 * changes.sum() < 1.3 * (_WINDOW - 1) * len(noisy):
+    if not run and 2 * sums(changes) < 1.3 * (_WINDOW - 1) * len(noisy):
         run = _swaps(rows)
     return None if run and _sorted(rows[-2 * _WINDOW :]) else run
 
 
 def _cloud(history: History, usual: Usual | None, noisy: Array) -> Run | None:
-    rows, labels = history.rows[-128:, noisy], history.notes["label"][-128:]
+    rows, labels = history.rows[-128:].compress(noisy, axis=1), history.labels[-128:]
     # A few odd features cannot end a run.
-    away = np.minimum(np.square(_standardised(rows, rows[-_WINDOW:])), 40).sum(axis=1) / rows.shape[1]
-    length = _length(away < 6 + 24 / rows.shape[1])
+    away = sums(np.minimum(np.square(_standardised(rows, rows[-_WINDOW:])), 40))
+    length = _length(away < 6 * rows.shape[1] + 24)
     before, run = rows[:-length], rows[-length:]
     if length < (_WINDOW if len(before) >= _FEWEST_BEFORE else _LONG):
         return None
     width, among, (mean, noise) = run.shape[1], 0.0, moments(run)
-    if usual and _visited((usual.rows[:, noisy] - mean) / noise):
+    if usual and _visited((usual.rows.compress(noisy, axis=1) - mean) / noise):
         return None
     if len(before) >= _FEWEST_BEFORE:
         others = (before - mean) / noise
@@ -84,7 +84,7 @@ def _length(within: Array) -> int:
 
 def _visited(others: Array) -> bool:
     """Whether other rows lie in the cloud too, which makes it a cluster of the data."""
-    return bool(np.count_nonzero(np.square(others).sum(axis=1) / others.shape[1] < 2.5) / len(others) > 0.06)
+    return bool(np.count_nonzero(np.vecdot(others, others) < 2.5 * others.shape[1]) / len(others) > 0.06)
 
 
 def _typical(sizes: Array) -> float:
@@ -119,7 +119,7 @@ def _swaps(rows: Array) -> Run | None:
     rows = rows[-128:]
     middle = np.sort(rows[-2 * _WINDOW + 1 :], axis=0)[min(len(rows), 2 * _WINDOW - 1) // 2]
     differs = rows != middle
-    counts = differs.sum(axis=1)
+    counts = sums(differs)
     if counts.all() or (length := len(rows) - 1 - int(np.flatnonzero(counts == 0)[-1])) < _LONG:
         return None
     shares, before = differs[-length:].mean(axis=0), differs[: -length - 1][-_FEWEST_BEFORE:]
@@ -135,7 +135,7 @@ def _swaps(rows: Array) -> Run | None:
 
 def hugs_boundary(history: History) -> bool:
     """Whether the label keeps changing, while the rows move by steps far shorter than the way they came."""
-    rows, labels = history.rows[-24:], history.notes["label"][-24:]
+    rows, labels = history.rows[-24:], history.labels[-24:]
     if np.count_nonzero(np.diff(labels)) < 6:
         return False
     steps, way = np.abs(np.diff(rows, axis=0)).mean(axis=0), np.abs(history.rows[:2] - rows[-1]).mean(axis=0)

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
-from functools import cache
+from functools import cache, partial
 from typing import Final
 
 import numpy as np
@@ -34,9 +34,9 @@ class Usual:
         rows, margins, room = [], [], ROWS
         # Each has an equal share, and what one cannot fill goes to the rest.
         for place, client in enumerate(sorted(clients, key=lambda client: client.originals)):
-            chosen = np.flatnonzero(client.notes["original"])[::-1][: room // (len(clients) - place)]
+            chosen = np.flatnonzero(client.original)[::-1][: room // (len(clients) - place)]
             rows.append(client.rows[chosen])
-            margins.append(client.notes["margin"][chosen])
+            margins.append(client.margins[chosen])
             room -= len(chosen)
         self.rows = np.concatenate(rows)
         self.enough = len(self.rows) >= FEWEST_ROWS
@@ -58,8 +58,8 @@ class Usual:
         variances, axes = np.linalg.eigh(np.atleast_2d(np.cov(fitted.T)))
         both = np.hstack([np.eye(len(axes)), axes / np.sqrt(np.abs(variances) + 0.01)])
         self._axes = (both / self.spread[:, None]).astype(np.float32)
-        gauge = self._widths(np.vstack([gauged[1:], np.diff(gauged, axis=0)]) * self.spread)
-        gauge = gauge.reshape(2, -1, 2)
+        differences = np.vstack([gauged[1:], np.diff(gauged, axis=0)]) * self.spread
+        gauge = self._widths(differences.astype(np.float32)).reshape(2, -1, 2)
         self._deviations = gauge.std(axis=1) + 0.05
         self._bounds = gauge.mean(axis=1) + np.maximum(_SLACK * self._deviations, _LEAST_SLACK)
 
@@ -75,12 +75,11 @@ class Usual:
 
     def _widths(self, differences: Array) -> Array:
         """Means of logarithms, which a few odd features cannot carry."""
-        sizes = np.abs(differences.dot(self._axes))
-        plain = sizes[:, : len(self._axes)]
-        swelling = np.sqrt(np.vecdot(plain, plain) / len(self._axes))
+        sizes, width = np.abs(differences.dot(self._axes)), len(self._axes)
+        plain = sizes[:, :width]
+        swelling = np.sqrt(np.vecdot(plain, plain) / width)
         logs = np.log(sizes / np.minimum(np.maximum(swelling, 1), _SWELLING)[:, None] + _BLUR)
-        widths: Array = logs.reshape(len(logs), 2, -1).sum(axis=2) / len(self._axes)
-        return widths
+        return sums(logs.reshape(-1, width)).reshape(-1, 2) / width
 
 
 def one_thread() -> AbstractContextManager[object]:
@@ -94,10 +93,19 @@ def _blas() -> ThreadpoolController:
     return ThreadpoolController().select(user_api="blas")
 
 
+_ones: Final = cache(partial(np.ones, dtype=np.float32))
+
+
+def sums(values: Array) -> Array:
+    """Along the last axis. A product is several times quicker than `sum` along so short a one."""
+    totals: Array = values.dot(_ones(values.shape[-1]))
+    return totals
+
+
 def moments(rows: Array) -> tuple[Array, Array]:
     """Each feature's mean and deviation, in half the time that numpy's own methods take on so few rows."""
     mean = np.add.reduce(rows) / len(rows)
-    return mean, np.sqrt(np.add.reduce(np.square(rows - mean)) / len(rows))
+    return mean, np.sqrt(sums(np.square(rows - mean).T) / len(rows))
 
 
 def most_edited(width: int) -> int:
@@ -114,7 +122,7 @@ def spread_of(rows: Array) -> Array:
     varying = np.sort(spread[spread > 0])
     # A feature that is nearly constant must not outweigh the others when it does vary.
     floor = varying[len(varying) // 2] / 2 if len(varying) else 1.0
-    still = 5 * (ordered == ordered[len(rows) // 2]).sum(axis=0) > 4 * len(rows)
+    still = 5 * sums((ordered == ordered[len(rows) // 2]).T) > 4 * len(rows)
     return np.asarray(np.maximum(spread, still * floor + 1e-15))
 
 
@@ -140,13 +148,13 @@ def looks_uniform(rows: Array, fewest: int = 3) -> bool:
         return False
     ordered = ordered.compress(fine, axis=1).astype(np.float64)
     ranges = ordered[-1] - ordered[0]
+    # Cramér and von Mises's statistic, which is about 1/6 for uniform values.
+    errors = ((ordered - ordered[0]) / ranges - np.arange(count)[:, None] / (count - 1)).ravel()
+    if errors.dot(errors) / width > 0.2 + 0.5 / math.sqrt(width):
+        return False
     # The logarithm of how much likelier the rows are if uniform than if normal.
     ratio = count * np.log(moments(ordered)[1] / ranges * math.sqrt(2 * math.pi * math.e)).sum() - 2 * width
     if ratio < max(6 * fewest - 4 * (fewest < 3), 0.08 * count * width):
-        return False
-    # Cramér and von Mises's statistic, which is about 1/6 for uniform values.
-    unevenness = (((ordered - ordered[0]) / ranges - np.linspace(0, 1, count)[:, None]) ** 2).sum() / width
-    if unevenness > 0.2 + 0.5 / math.sqrt(width):
         return False
     return independent(rows[:, fine]) and not _clumped(rows[:, fine] / np.ptp(rows[:, fine], axis=0))
 
@@ -178,4 +186,4 @@ def evenly_chosen(rows: Array) -> bool:
 
 def _rises(ordered: Array) -> Array:
     """For each sorted feature, one less than its number of distinct values."""
-    return np.asarray((ordered[1:] != ordered[:-1]).sum(axis=0))
+    return sums((ordered[1:] != ordered[:-1]).T)
