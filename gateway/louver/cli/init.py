@@ -46,8 +46,8 @@ async def _init(home: Home, addresses: list[Address], user: str) -> None:
     load_policy(home.policy, Reading({home.policy: text}), secrets=False)
     home.policy.parent.mkdir(parents=True, exist_ok=True)
     with (State.open if has_state(home.state) else State.create)(home.state) as state:
-        record_sampling(state, {address.name: findings for address, findings in found.items()})
         for address in addresses:
+            record_sampling(state, address.name, found[address])
             if address.secret:
                 address.secret.parent.mkdir(0o700, exist_ok=True)
                 saving.replace(address.secret.with_name(".gitignore"), b"*\n")

@@ -1,4 +1,4 @@
-"""The line between a supervisor and a worker: calls either way, over a socket that only they hold."""
+"""Calls between a supervisor and a worker, either way. They are pickled, as nobody else has the socket."""
 
 import asyncio
 import inspect

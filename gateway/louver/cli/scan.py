@@ -2,7 +2,7 @@
 
 import codecs
 import difflib
-from collections.abc import Mapping
+from contextlib import nullcontext
 
 import click
 
@@ -15,7 +15,7 @@ from louver.drafting.seen import read_seen, seen_path, seen_text
 from louver.errors import BAD_VALUE, Fault, Refusal
 from louver.files import saving
 from louver.state import State
-from louver.state.places import Place, connect
+from louver.state.places import Place, Shared, connect
 from louver_policies.loading import load_policy
 from louver_policies.masks import HIDDEN
 from louver_policies.model import PUBLIC
@@ -37,14 +37,16 @@ async def _scan(home: Home, sources: tuple[str, ...], again: bool, dry_run: bool
     if unknown := set(sources) - policy.sources.keys():
         hint = f"Its sources: {', '.join(policy.sources)}."
         raise Refusal(BAD_VALUE, f'the policy has no source "{min(unknown)}"', hint)
-    found = {
-        name: await find(name, source.url, known_of(policy, source, {} if again else seen.get(name, {})))
-        for name, source in policy.sources.items()
-        if name in sources or not sources
-    }
-    if has_state(home.state):
-        with State.open(home.state) as state:
-            record_sampling(state, found)
+    found: dict[str, Findings] = {}
+    # A policy may be scanned where there is no state, but state at a URL must not be passed over when down.
+    recorded = isinstance(home.state, Shared) or has_state(home.state)
+    with State.open(home.state) if recorded else nullcontext() as state:
+        for name, source in policy.sources.items():
+            if name in sources or not sources:
+                known = known_of(policy, source, {} if again else seen.get(name, {}))
+                found[name] = await find(name, source.url, known)
+                if state:
+                    record_sampling(state, name, found[name])
     texts = with_findings(home.policy, policy, read, found)
     for name, findings in found.items():
         tell(name, findings)
@@ -71,10 +73,9 @@ def has_state(place: Place) -> bool:
     return True
 
 
-def record_sampling(state: State, found: Mapping[str, Findings]) -> None:
-    for name, findings in found.items():
-        if findings.sampled:
-            state.audit.write({"kind": "scan", "source": name, "tables": findings.sampled})
+def record_sampling(state: State, source: str, findings: Findings) -> None:
+    if findings.sampled:
+        state.audit.write({"kind": "scan", "source": source, "tables": findings.sampled})
 
 
 def tell(source: str, findings: Findings) -> None:

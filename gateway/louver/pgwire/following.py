@@ -1,4 +1,4 @@
-"""Keeps an open connection to the latest policy, and to the life of its login."""
+"""Moves an open connection to the latest policy, and ends it when its login ends."""
 
 from time import monotonic
 

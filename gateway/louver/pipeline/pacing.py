@@ -1,8 +1,8 @@
 """Lets long work in Python run in a thread without holding up the queries on the event loop.
 
-Two things would: waiting for the GIL, and the cycle collector, which stops every thread for as long as it
-takes to walk a large policy, or a view of all its tables. So what such work has built is put out of the
-collector's reach, and is freed by its reference counts.
+Meanwhile the thread gives up the GIL sooner, and full garbage collections are put off: one stops every
+thread while it walks a large policy. What the work has built is then frozen, so that later collections
+skip it too. Reference counting frees it, and `sweep` frees whatever cycles were frozen with it.
 """
 
 import gc
@@ -20,7 +20,7 @@ _NEVER: Final = 2**31 - 1
 
 
 class _Pace:
-    """`_floor` is the memory in use when it was first noted after a full collection."""
+    """`_floor` is the number of memory blocks in use after the last full collection, or at the first sweep."""
 
     def __init__(self) -> None:
         self._under_way = self._blocks = self._floor = 0

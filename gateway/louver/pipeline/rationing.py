@@ -1,4 +1,4 @@
-"""Lets anyone ask, as often as they like, for something that costs the gateway to find out."""
+"""Bounds how often a costly check runs, such as that of /readyz, however many clients ask for it."""
 
 import asyncio
 from collections.abc import Awaitable, Callable

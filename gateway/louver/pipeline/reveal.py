@@ -1,4 +1,4 @@
-"""Crossing between one token and its value, for the roles that may. Every attempt is counted and recorded.
+"""Turns a token into its value or back, for the roles that may. Every attempt is counted and recorded.
 
 A token does not name its tag, and FF1 turns almost any text back into something. So where the role reads
 columns with the tag, a token is revealed only if its value is in one of the role's own rows there.

@@ -1,6 +1,7 @@
 import errno
 import json
 import logging
+import socket
 
 import pytest
 
@@ -179,3 +180,16 @@ def test_tokens_are_revealed_and_erased(ready):
     assert tokens("support")[0][1] != badge
     log = ready("audit show").stdout
     assert ("refund" in log, "ada@" in log, "B-100" in log) == (True, False, False)
+
+
+def test_a_scan_reads_nothing_while_its_state_is_down(run, home):
+    (home / "data/towns.csv").write_text("name\nOslo\n")
+    before = (home / "louver.yaml").read_text()
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        url = f"postgresql://louver@127.0.0.1:{silent.getsockname()[1]}/state"
+        assert "SQLSTATE 58030" in run("scan --state", url, status=1).stderr
+    assert (home / "louver.yaml").read_text() == before
+    run("state create")
+    run("scan")
+    assert '"kind":"scan"' in run("audit show").stdout

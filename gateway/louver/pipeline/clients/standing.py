@@ -1,4 +1,4 @@
-"""Whether what began earlier may go on: a session, a running statement, or the rest of a cursor's rows."""
+"""Whether a session, a running statement or an open cursor may go on under the latest policy."""
 
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple, Self

@@ -1,5 +1,6 @@
-"""Takes the marks off an answer's rows, and has the guard count the rows that they name before any leaves.
+"""Has the guard count the table rows that an answer shows, before any of them leaves.
 
+Marks are extra columns that the planner adds to say which rows those are. They are removed here.
 Rows are held back until the answer ends or is larger than the limit, so one that is refused for its
 size has shown nothing and cost nothing. A row without a name is named by the statement that gave it,
 so asking the same again is free.

@@ -1,8 +1,8 @@
-"""The way of a point query, taken by callbacks, as waking a task twice would cost more than all the rest.
+"""Runs a repeated point query by callbacks, since waking a task twice costs more than the rest of it.
 
-It serves only a statement that this session has run before as one query of a store that calls back,
-and only while the answer is one whole batch. It admits, masks, counts and records by the same
-calls as `Answer`, and hands anything else over to one.
+It serves only a statement that this session has run before, that is one query of the store, and whose
+answer comes whole in one batch. It admits, masks, counts and records by the same calls as `Answer`,
+and hands anything else over to an `Answer`.
 """
 
 from __future__ import annotations

@@ -52,7 +52,7 @@ def value(
 
 
 class Fetcher:
-    """Good for as long as the session has the same role, and these `settings`."""
+    """Runs one of a plan's queries for a session. It is valid while the role and `settings` stay the same."""
 
     def __init__(self, session: Session, planning: Planning, fetch: Fetch, binary: tuple[bool, ...]) -> None:
         self.settings = session.settings.values
