@@ -20,7 +20,7 @@ _NEVER: Final = 2**31 - 1
 
 
 class _Pace:
-    """`_floor` is the number of memory blocks in use after the last full collection, or at the first sweep."""
+    """`_floor` is the number of memory blocks in use after the last full collection, or the first sweep."""
 
     def __init__(self) -> None:
         self._under_way = self._blocks = self._floor = 0

@@ -5,13 +5,15 @@ import threading
 import psycopg
 import pytest
 
-from testbed.gateway import Served, louver, write_policy
+from testbed import stores
+from testbed.gateway import Served, write_policy
 
 KEY = "shortcut-0123456789abcdefghijklmnop"
-SCHEMA = """
-create table people as select n as id, (4000000000000000 + n)::text as card, n % 2 = 0 as shown
-    from generate_series(1, 9) n;
-"""
+PEOPLE = stores.Table(
+    "people",
+    {"id": "integer", "card": "text", "shown": "boolean"},
+    [(n, str(4 * 10**15 + n), n % 2 == 0) for n in range(1, 10)],
+)
 POLICY = """
 sources:
   shop:
@@ -27,13 +29,14 @@ users:
 """
 
 
-@pytest.fixture(scope="module")
-def served(postgres, tmp_path_factory):
-    url = postgres.database(SCHEMA)
-    policy = write_policy(tmp_path_factory.mktemp("shortcut"), POLICY.format(url=url, key=KEY))
-    with Served(policy) as served:
-        served.direct, served.policy_path = url, policy
-        yield served
+@pytest.fixture(scope="module", params=["postgres", "sqlite", "duckdb"])
+def served(request, tmp_path_factory):
+    with stores.server(request.param) as store:
+        url = store.load([PEOPLE])
+        policy = write_policy(tmp_path_factory.mktemp("shortcut"), POLICY.format(url=url, key=KEY))
+        with Served(policy) as served:
+            served.direct = url
+            yield served
 
 
 @pytest.fixture(params=["simple", "prepared", "binary"])
@@ -81,7 +84,7 @@ def test_each_answer_is_recorded(ask, served):
     sql = "select card as recorded from people where id = %s"
 
     def recorded():
-        return louver("audit", "show", "--policy", served.policy_path).stdout.count("as recorded")
+        return sum(file.read_text().count("as recorded") for file in served.state.glob("audit/*.jsonl"))
 
     before = recorded()
     for _ in range(5):
@@ -89,6 +92,7 @@ def test_each_answer_is_recorded(ask, served):
     assert recorded() == before + 5
 
 
+@pytest.mark.parametrize("served", ["postgres"], indirect=True)
 def test_a_waiting_query_can_be_cancelled_or_time_out(ask, served):
     sql = "select id from people where id = %s"
     ask.connection.execute("set statement_timeout = 1000")

@@ -65,7 +65,7 @@ class Express:
         fetcher = self.session.fetchers.get(
             (id(template.only_fetch), marked(binary, template.reading.exposure))
         )
-        if fetcher is None or not fetcher.prompt or self.session.meter.timed:
+        if fetcher is None or fetcher.blocks or self.session.meter.timed:
             return None
         return Repeat(self, templates, template, binary, fetcher)
 
@@ -105,17 +105,19 @@ class Repeat:
     def start(self, given: Sequence[str | None]) -> bool:
         """`given` must be as many as the statement takes, and hold no NUL."""
         session = self._session
-        if not (
-            session.fetchers is self.fetchers
-            and session.current() is self._templates
-            and self._meter.admit_at_once()
-        ):
+        if session.fetchers is not self.fetchers or session.current() is not self._templates:
+            return False
+        try:
+            values = self._fetcher.values(session, self.pieces, given)
+        except Exception:
+            # The usual way reports it, or plans for a value that the store's dialect cannot write.
+            return False
+        if not self._meter.admit_at_once():
             return False
         self._given = given
         self._began = perf_counter()
         try:
             session.begin_read()
-            values = self._fetcher.values(session, self.pieces, given)
             if self._cursor is None:
                 self._cursor = self._fetcher.execute(values)
                 self._cursor.call_back(self._arrived)

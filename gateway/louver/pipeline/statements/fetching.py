@@ -6,8 +6,8 @@ All that one session's runs of it have in common is worked out once, as point qu
 from __future__ import annotations
 
 import asyncio
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, cast
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 from louver.sql.attributes import attribute_text
 from louver.sql.lifting import value_of
@@ -57,10 +57,10 @@ class Fetcher:
     def __init__(self, session: Session, planning: Planning, fetch: Fetch, binary: tuple[bool, ...]) -> None:
         self.settings = session.settings.values
         self._fetch, self._query = fetch, fetch.written.query
-        self._execute = cast("Callable[..., PromptCursor]", session.store.execute)
+        self._execute = session.store.execute
         self._timeout = session.timeout
         parameters = fetch.written.parameters
-        self._planning = planning if parameters and not self._query.parameter_types else None
+        self._writer = planning.writer() if parameters and not self._query.parameter_types else None
         as_given = {at for at, each in enumerate(parameters) if each.origin == "client" and not each.token}
         self._as_given = [(at, int(parameters[at].key) - 1) for at in as_given]
         self._varying = [
@@ -72,7 +72,6 @@ class Fetcher:
         keyring, masks = session.gateway.keyring, dict(fetch.masks)
         self.functions = [(index, keyring.function(mask)) for index, mask in fetch.masks]
         self.blocks = any(map(keyring.blocks, masks.values()))
-        self.prompt = session.store.dialect == "postgres" and not self.blocks and self._planning is None
         self._layout = self._real = Layout(fetch.types, binary, session.settings.timezone)
         if masks:
             unmasked = tuple(flag and index not in masks for index, flag in enumerate(binary))
@@ -89,14 +88,11 @@ class Fetcher:
             values[at] = given[index]
         for at, parameter in self._varying:
             values[at] = value(parameter, session, pieces, given)
-        return values
+        return values if self._writer is None else self._fetch.written.constants(self._writer, values)
 
     def execute(self, values: list[str | None]) -> PromptCursor:
-        """Its rows are not masked, and it calls back only if the fetcher is `prompt`."""
-        query = self._query
-        if self._planning is not None:
-            query, values = self._fetch.written.filled(self._planning.writer(), values), []
-        return self._execute(query, values, self._real, self._timeout)
+        """Its rows are not masked."""
+        return self._execute(self._query, values, self._real, self._timeout)
 
     def masked(self, batch: Batch) -> Batch:
         return batch.map_columns(self.functions, self._layout)
