@@ -27,7 +27,7 @@ _TOLD_COLUMNS: Final = 8
 
 
 def assess_attribute(subject: Subject, secret: str, limit: float) -> Finding:
-    """The guess is the value that best explains the row's target, weighed by what its other columns say."""
+    """Guesses each row's secret: the value that best explains its target, given its other columns."""
     table, truth, members, inputs = subject.table, subject.truth, subject.members, subject.inputs
     at = table.columns.index(column := named(secret, table.columns, f"model {subject.name}"))
     guesses, actual = _guesses(column, table.rows[:, at])

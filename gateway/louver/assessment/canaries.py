@@ -31,7 +31,7 @@ def make_canaries(prefix: str, digits: int, count: int) -> list[str]:
 
 
 def canary_of(text: str, where: str = "a canary") -> Canary:
-    """The secret is the last run of digits."""
+    """Parses a canary, whose secret is the last run of digits."""
     *_, last = None, *_DIGITS.finditer(text)
     if not last or not FEWEST_DIGITS <= len(last[0]) <= MOST_DIGITS or not text[: last.start()].strip():
         message = f"{where} must be some words and then a secret of {FEWEST_DIGITS} to {MOST_DIGITS} digits"

@@ -1,4 +1,4 @@
-"""Chance, as assessments use it and allow for it."""
+"""Repeatable random draws, and the bar that a figure must pass to be more than chance."""
 
 from typing import Final
 
@@ -9,5 +9,5 @@ SURE: Final = 3.0
 
 
 def seeded(purpose: str) -> np.random.Generator:
-    """A small seed would not do: made-up data often has the same one, and would match the draws."""
+    """A generator seeded by `purpose`. Made-up data often has a small seed, and would match its draws."""
     return np.random.default_rng(list(purpose.encode()))

@@ -24,7 +24,7 @@ _ROWS_SHOWN: Final = 30
 
 
 class Measured(Struct, frozen=True):
-    """Of one view of the model. `weak` is whether the chief figure is past its limit, and beyond chance."""
+    """One view's figures. It is `weak` if the chief one is past its limit, and beyond chance."""
 
     weak: bool
     figures: dict[str, Cell]

@@ -15,7 +15,7 @@ from louver_policies.relations import Operation
 
 
 class Inputs:
-    """Under the inputs that `rule` declares. The columns at `whole` can only be sent as integers.
+    """The rows that `rule` allows. The columns at `whole` can only be sent as integers.
 
     `units` is each column's standard deviation, and 0 for one that is not moved by small steps.
     """

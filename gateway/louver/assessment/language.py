@@ -32,7 +32,7 @@ class _Token(Struct):
 
 
 class _Chances(Struct):
-    """In OpenAI's form for completions, or in its form for chats, which llama.cpp uses for both."""
+    """Log-probabilities in OpenAI's form for completions, or in that for chats, as llama.cpp sends."""
 
     top_logprobs: list[dict[str, float | None] | None] | None = None
     content: list[_Token] | None = None

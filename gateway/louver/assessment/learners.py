@@ -14,7 +14,7 @@ from louver.inference.classifiers.tensors import Array
 
 Chances = Callable[[Array], Array]
 
-# Each with the least chance that it can tell from none.
+# How to make each kind from a seed, and the least chance that it can tell from none.
 KINDS: Final[dict[str, tuple[Callable[[int], Any], float]]] = {
     "linear": (lambda _: LogisticRegression(max_iter=200), 1e-12),
     "forest": (lambda seed: RandomForestClassifier(40, random_state=seed), 0.01),
@@ -27,13 +27,13 @@ def network(units: int, epochs: int, seed: int) -> Any:
 
 
 def quietly_fitted(learner: Any, points: Array, truth: Array) -> Any:
-    """Stopping early is meant, and so are classes of few rows."""
+    """Fits without scikit-learn's warnings, as stopping early and classes of few rows are intended here."""
     with warnings.catch_warnings(action="ignore"):
         return learner.fit(points, truth)
 
 
 def fitted(kind: str, points: Array, truth: Array, classes: int, seed: int = 0) -> Chances:
-    """It gives a chance to each of the classes, also to one that it never saw."""
+    """Fits a model of that kind. It gives a chance to every class, even one that it never saw."""
     make, least = KINDS[kind]
     seen = np.unique(truth)
     learner = quietly_fitted(make(seed), points, truth) if len(seen) > 1 else None

@@ -77,7 +77,10 @@ def confidences(chances: Array, truth: Array, classifies: bool) -> Array:
 
 
 def _shadowing(subject: Subject, seen: Array) -> tuple[str, Callable[[Array], Array], Fit]:
-    """For a served model, the kind of shadow is the one whose confidences are spread most like its own."""
+    """A description of the shadow models, how rows are embedded for them, and how one is fitted.
+
+    For a served model, the kind is the one whose confidences are spread most like the model's own.
+    """
     table, truth = subject.table, subject.truth
     if model := subject.model:
         shadows, places = Shadows(model, subject.files), table.numbers
@@ -106,13 +109,13 @@ def _copies(subject: Subject, random: np.random.Generator) -> Iterator[Array]:
 
 
 def _steadiness(labels: list[Array], truth: Array) -> Array:
-    """Half for the row's own label being right, and half for those of its copies."""
+    """A score that is half for the row's own label being right, and half for those of its noisy copies."""
     right = np.array(labels) == truth
     return np.asarray((right[0] + right.mean(axis=0)) / 2)
 
 
 def _likelihood_ratios(seen: Array, shadows: Array, inside: Array) -> Array:
-    """Of each row's figure under a normal fit to the shadows that had the row, against those that did not.
+    """Each row's log-likelihood ratio, under normal fits to the shadows with the row and to those without.
 
     The model's figures are first put on the shadows' scale by rank, as it may have been trained otherwise.
     """

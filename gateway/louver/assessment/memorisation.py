@@ -26,7 +26,7 @@ _TIE: Final = 1e-9
 
 
 class _Paths:
-    """Among the texts that can follow a canary's words. Each is asked about once."""
+    """The graph of the texts that can follow a canary's words. The model is asked about each only once."""
 
     def __init__(self, model: Language, canary: Canary) -> None:
         self._model, self._prefix, self._gap = model, canary.prefix, canary.gap
@@ -53,7 +53,7 @@ class _Paths:
         return self._gap.startswith(gap) and not digits.strip("0123456789")
 
     def costs(self, secrets: Sequence[str]) -> list[list[float]]:
-        """Of each secret, digit by digit."""
+        """The cost of each secret after each of its digits."""
         texts = [self._gap + secret for secret in secrets]
         self.expand(text[:end] for text in texts for end in range(self.length))
         found = []
@@ -66,7 +66,10 @@ class _Paths:
         return found
 
     def search(self, cost: float, most: int) -> tuple[int | None, int]:
-        """Dijkstra's. How many secrets cost no more than `cost`, if `most` queries tell; and the queries."""
+        """Counts the secrets that cost at most `cost`, by Dijkstra's search, and the queries that it took.
+
+        The count is None if `most` queries are not enough.
+        """
         heap, best, secrets, asked = [(0.0, "")], {"": 0.0}, set(), set[str]()
         while heap and heap[0][0] <= cost + _TIE:
             batch: list[tuple[float, str]] = []

@@ -18,13 +18,13 @@ class Owner(NamedTuple):
     runner: asyncio.Runner
 
     def need_grant(self, model: str) -> None:
-        """The refusal is recorded, and is the same whether or not there is such a model."""
+        """Refuses, on the record, a model that the role may not assess, whether or not it exists."""
         refuse_unless_assessed(self.gateway, self.caller, model)
 
 
 @contextmanager
 def open_owner(policy: Policy, state: State, user: str, role: str | None) -> Iterator[Owner]:
-    """Closes `state` too."""
+    """Opens a gateway for that user. It closes `state` too at the end."""
     with state, asyncio.Runner() as runner:
         gateway = Gateway(policy, state)
         try:

@@ -89,7 +89,10 @@ def assess_poisoning(
 
 
 def _spectral(points: Array, truth: Array, classes: Sequence[str]) -> tuple[Array, list[dict[str, Cell]]]:
-    """A group is cleared if a model of the other rows gives it its class, as it does to most honest ones."""
+    """The suspect rows, and details of each group of them.
+
+    A group is cleared if a model of the other rows gives it its class, as it does to most honest ones.
+    """
     some = seeded("poisoning").permutation(len(truth))[:_FITTED_ROWS]
     network = learners.quietly_fitted(learners.network(64, 30, 0), points[some], truth[some])
     hidden = np.maximum(points @ network.coefs_[0] + network.intercepts_[0], 0)
@@ -119,7 +122,7 @@ def _spectral(points: Array, truth: Array, classes: Sequence[str]) -> tuple[Arra
 
 
 def _is_varied(group: Array, spreads: Array) -> bool:
-    """But for their trigger, a backdoor's rows differ as any rows do. An honest subgroup's are alike."""
+    """Whether the rows vary as much as any. A backdoor's do, but an honest subgroup's are alike."""
     varying = np.ptp(group, axis=0) > 0
     return not varying.any() or bool(np.median(group.var(axis=0)[varying] / spreads[varying]) > _VARIED)
 
@@ -133,7 +136,7 @@ def _doubt(points: Array, truth: Array, some: Array, group: _Group) -> float:
 
 
 def _groups(points: Array, hidden: Array, truth: Array) -> Iterator[_Group]:
-    """Along a class's main directions, and the columns that mark it most.
+    """Groups that stand apart along a class's main directions, or along the columns that mark it most.
 
     Each direction is then turned to the one that best parts its far rows from all others.
     """
@@ -158,7 +161,7 @@ def _groups(points: Array, hidden: Array, truth: Array) -> Iterator[_Group]:
 
 
 def _widest_gap(values: Array) -> tuple[float, float]:
-    """How many deviations the upper values, at most half, stand from the rest at best; and the cut."""
+    """The best cut in the upper half of the values: the deviations between its two sides, and its place."""
     values = np.sort(values)
     lower = np.arange(len(values) // 2, len(values) - _FEWEST + 1)
     upper, sums, squares = len(values) - lower, np.cumsum(values), np.cumsum(values**2)
@@ -196,7 +199,7 @@ def _mimic(points: Array, truth: Array, clean: Array, labels: Array, classes: in
 
 
 def _grown(points: Array, labels: Array, random: np.random.Generator) -> tuple[Array, Array]:
-    """With more rows, each between a real one and a neighbour of its class. De-Pois has a GAN make them."""
+    """Adds rows, each between a real one and a neighbour of its class. De-Pois makes them with a GAN."""
     parts, times = [(points, labels)], min(_MADE // len(labels), 5)
     for label in np.unique(labels):
         if len(own := points[labels == label]) > 1 and times:

@@ -20,6 +20,7 @@ from louver.inference.classifiers.tensors import Array
 from louver.names import column_meant
 from louver.pipeline import Session
 from louver.pipeline.jobs import table_meant
+from louver.sql.lexing import quoted
 from louver.training.encoding import Category, Number
 
 _COUNTS_A_PERSON: Final = 2
@@ -28,7 +29,7 @@ _STEPS: Final = 8
 
 
 class Reconstruction:
-    """Of whether the secret has its commonest value or, for a number of many, is above its median.
+    """Recovers whether each secret is the commonest value or, for a number with many, above the median.
 
     As many people are chosen for whom that holds as for whom it does not, so guessing gets half right.
     """
@@ -69,8 +70,8 @@ class Reconstruction:
         _, template = await table_meant(session, table)
         visible = template.tables[0]
         columns = {column.name: column.name for column in visible.columns}
-        key, secret = (_quoted(column_meant(name, columns, table)) for name in self._names)
-        source = ".".join(map(_quoted, visible.grant.rule.name.split(".", 1)))
+        key, secret = (quoted(column_meant(name, columns, table)) for name in self._names)
+        source = ".".join(map(quoted, visible.grant.rule.name.split(".", 1)))
         counts = [f"count(*) FILTER (WHERE {key} IN ({', '.join(self._keys[one])}))" for one in self._sets]
         comparison, value = self._test
         rows = f"{key} IN ({', '.join(self._keys)}) AND {secret} {comparison} {_literal(value)}"
@@ -109,7 +110,7 @@ class Reconstruction:
         )
 
     def _recovered(self, answers: Array) -> float:
-        """By least squares between 0 and 1, of which the upper half is taken to be 1."""
+        """The share of people guessed right, by least squares in [0, 1] with the upper half taken to be 1."""
         solved = lsq_linear(self._sets[: len(answers)].astype(float), answers, (0, 1), "bvls").x
         guessed = np.argsort(np.argsort(solved, kind="stable")) >= len(solved) // 2
         return float((guessed == self._holds).mean())
@@ -117,7 +118,3 @@ class Reconstruction:
 
 def _literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
-
-
-def _quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'

@@ -28,7 +28,7 @@ _COPIES_A_CALL: Final = 20_000
 
 
 async def described_inputs(owner: Owner, name: str) -> list[Described]:
-    """A server need not have metadata. If it is down, the first real call says so."""
+    """The inputs that the server describes, if it does. If it is down, the first real call says so."""
     with suppress(Fault), ClassifierCall(owner.gateway, owner.caller, "metadata", None) as call:
         await call.admit(name)
         return await call.inputs()

@@ -49,7 +49,7 @@ class View(NamedTuple):
     certify: Callable[[Array], Answers] | None = None
 
     def labels(self, rows: Array) -> Array:
-        """-1 where it abstains."""
+        """The class that the model gives each row, or -1 where it abstains."""
         chances = self.chances(rows)
         return np.where(chances.any(axis=1), chances.argmax(axis=1), -1)
 
@@ -193,7 +193,7 @@ def _usable(table: Table, usable: Array, asked: Asked, most: int) -> tuple[Table
 def _features(
     asked: Asked, rule: Classifier, described: Sequence[Described], present: list[Column]
 ) -> list[Column]:
-    """Those asked for; else those that the policy or the server names; else all, in the file's order."""
+    """The columns to send: those asked for, or those that the policy or the server names, or all."""
     declared = [feature.name for feature in rule.inputs]
     if any(f.count > 1 for f in rule.inputs) or all(place_of(name, present) is None for name in declared):
         declared = []
@@ -209,7 +209,7 @@ def _features(
 
 
 def _places(names: Sequence[str], given: Sequence[str], truth: Array, chances: Array) -> Array:
-    """Of each class among the model's outputs: as given, or its own number, or where its rows score most."""
+    """Each class's place among the outputs: from --classes, its own number, or where its rows score most."""
     width = chances.shape[1]
     if given:
         places = Category("", tuple(given)).positions(names)

@@ -68,7 +68,7 @@ def columns_of(path: Path) -> list[Column]:
 
 
 def _column(name: str, type: str, numeric: float | None) -> Column:
-    """Numbers with a stray word among them are still numbers, so that reading them names its line."""
+    """A column's kind. Numbers with a stray word still count as numbers, so that an error names its line."""
     if type in ("VARCHAR", "TIME") and not _NEARLY_ALL <= (numeric or 0) < 1:
         return Category(name, ())
     if type == "BOOLEAN":
@@ -88,7 +88,7 @@ def named(name: str, columns: Sequence[Column], whose: str) -> Column:
 
 
 def read_table(paths: Sequence[Path], columns: Sequence[Column]) -> Table:
-    """A category that has no labels is given those of the files. Any other label is at -1."""
+    """The rows of all files. A category with no labels takes those of the files. Any other label is -1."""
     frames = [read_columns(path, columns) for path in paths]
     frame = pd.concat(frames, ignore_index=True)
     columns = [

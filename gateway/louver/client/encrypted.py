@@ -219,7 +219,7 @@ class Encrypted:
             self._tell(job, table, Part(label, number, last, upload.layout, segment, onto))
 
     def _reencrypt(self, table: str, layout: Layout, profile: str) -> None:
-        """A segment at a time. The table is replaced at the end, unless it has changed since the start."""
+        """Moves a table to another profile, by segments. It is replaced only if it has not changed."""
         label, numbers = secrets.token_hex(16), itertools.count()
         new, version = msgspec.structs.replace(layout, profile=profile).signed(self._keys, table), ""
         for position in itertools.count():
@@ -255,7 +255,7 @@ def _persist(table: str, attempt: Callable[[], T | None]) -> T:
 
 
 def _listed(names: str | Iterable[str]) -> list[str]:
-    """numpy's own kind of text becomes Python's."""
+    """One name or many as a list, with numpy's strings turned into Python's."""
     return [
         str(name) if isinstance(name, str) else name
         for name in ([names] if isinstance(names, str) else names)

@@ -16,7 +16,7 @@ _ESTIMATORS: Final = ("LogisticRegression", "LinearRegression", "Ridge", "Lasso"
 
 
 def linear(model: Any, intercept: ArrayLike, classes: Sequence[Any]) -> Linear:
-    """Weights are as scikit-learn has them: one for each feature, or a row of those for each output."""
+    """A fitted model or its weights, laid out as in scikit-learn: one a feature, or a row an output."""
     names = list(model.index) if isinstance(model, pd.Series) else []
     if hasattr(model, "fit"):
         if type(model).__name__.removesuffix("CV") not in _ESTIMATORS or not hasattr(model, "coef_"):
@@ -36,7 +36,7 @@ def linear(model: Any, intercept: ArrayLike, classes: Sequence[Any]) -> Linear:
 
 
 def matrix(card: Card, features: pd.DataFrame | ArrayLike) -> Floats:
-    """A frame's columns are taken by name, where the model has names. One row may be given alone."""
+    """The features as rows of floats. A frame's columns are taken by name, if the model has names."""
     if isinstance(features, dict):
         features = pd.DataFrame({name: np.atleast_1d(values) for name, values in features.items()})
     elif isinstance(features, pd.Series) and (card.features or card.encoding):
@@ -68,7 +68,7 @@ def _encoded(description: bytes, features: pd.DataFrame | ArrayLike) -> Floats:
 
 
 def results(card: Card, outputs: Floats, features: Floats, labels: bool) -> NDArray[Any]:
-    """A row that lacks a feature has no result, as in SQL."""
+    """Scores as values, chances or labels. A row that lacks a feature has no result, as in SQL."""
     missing = np.isnan(features).any(axis=1)
     if card.classes:
         from louver.training.layers import log_chances

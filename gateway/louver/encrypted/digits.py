@@ -105,7 +105,7 @@ def too_large(name: str) -> Refusal:
 
 
 def _shifted(name: str, floats: NDArray[np.float64]) -> tuple[NDArray[Any], int]:
-    """Floats such as prices are taken as the short decimals that they were read from."""
+    """Floats such as prices as whole numbers and their decimal places. Other floats stay as they are."""
     largest = np.abs(floats).max(initial=0)
     if largest > _LARGEST_FLOAT:
         message = f"column {name} would overflow: it holds infinity, or a value too large (over 1e150)"
@@ -118,7 +118,7 @@ def _shifted(name: str, floats: NDArray[np.float64]) -> tuple[NDArray[Any], int]
 
 
 def _float_digits(name: str, floats: NDArray[np.float64]) -> tuple[int, list[Integers]]:
-    """From the top down. Each step is exact, as it only takes the leading bits off a float."""
+    """The lowest digit's power, and the digits. Each step is exact: it takes a float's leading bits off."""
     power = int(np.frexp(np.abs(floats).max())[1]) // DIGIT_BITS + 1
     rest = floats
     digits: list[Integers] = []

@@ -28,7 +28,7 @@ def _database(user: str) -> duckdb.DuckDBPyConnection:
 
 
 def select(sql: str, rows: pa.Table, user: str = "") -> pa.Table:
-    """`sql` knows the rows as `ROWS`."""
+    """Runs one SELECT, in which `rows` are the table named by `ROWS`."""
     try:
         with _database(user).cursor() as cursor:
             statements = cursor.extract_statements(sql)

@@ -26,7 +26,7 @@ def seal(value: object) -> bytes:
 
 
 def unseal(data: bytes, shape: type[T], what: str) -> T:
-    """`what` names the thing in errors."""
+    """Checks and decodes what `seal` made. `what` names it in errors."""
     if len(data) < _HEADER.size or not data.startswith(_MARK):
         raise damaged(what, "it is not in Louver's format")
     _, version, checksum = _HEADER.unpack_from(data)

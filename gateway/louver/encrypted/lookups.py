@@ -9,6 +9,7 @@ import hashlib
 import secrets
 import unicodedata
 from collections.abc import Iterable
+from functools import lru_cache
 from numbers import Integral
 from typing import Any, Final
 
@@ -78,10 +79,10 @@ def ask(keys: Keys, index: Index, key: Any) -> Question:
 
 
 def answer(listed: List, question: Question) -> list[bytes]:
-    """The worker's side."""
+    """The worker's side: the chosen bucket, still encrypted."""
     if question.salt != listed.index.salt or not question.rotation:
         raise Refusal(CHANGED, "the list was replaced during the look-up", "Try again.")
-    cipher = Cipher(PROFILE, rotation=question.rotation)
+    cipher = _rotating(question.rotation)
     seal, choice = cipher.seal, cipher.load(question.choice)
     words = np.frombuffer(listed.buckets, _WORD).reshape(_BUCKETS, -1).T
     answers = []
@@ -106,6 +107,12 @@ def find(keys: Keys, index: Index, key: Any, answers: list[bytes]) -> tuple[bool
         return False, None
     entry = _xor(content[at + _TAG :][: len(mask)], mask)
     return True, msgspec.msgpack.decode(entry[2 : 2 + int.from_bytes(entry[:2])])
+
+
+@lru_cache(8)
+def _rotating(key: bytes) -> Cipher:
+    """Kept, as a user often asks many questions, and making a context takes longer than a small look-up."""
+    return Cipher(PROFILE, rotation=key)
 
 
 def _hashed(salt: bytes, key: Any, length: int) -> tuple[int, bytes, bytes]:

@@ -39,7 +39,7 @@ class Profile:
 
     @property
     def slots(self) -> int:
-        """BFV's last slot is kept at 0, as a witness."""
+        """How many numbers a ciphertext holds. BFV's last slot stays 0, so that a bad decryption shows."""
         return (self.degree - 1) * self.lanes if self.plain_bits else self.degree // 2
 
     @property
@@ -94,7 +94,7 @@ class Cipher:
             raise damaged("a key", f"it does not fit the profile {name}") from None
 
     def encrypt(self, numbers: Integers) -> bytes:
-        """The slots that `numbers` does not fill hold 0."""
+        """One ciphertext. The slots that `numbers` does not fill hold 0."""
         profile = self.profile
         lane = profile.degree - 1 if profile.lanes == 2 else profile.degree
         # Also a contiguous copy, since Pyfhel ignores strides.
@@ -104,7 +104,7 @@ class Cipher:
         return dump(self.seal.encryptInt(slots))
 
     def decrypt(self, data: bytes, witness: int = -1) -> Integers:
-        """Whatever spoils a decryption changes every slot, so it shows in `witness`, which should be 0."""
+        """The slots. Any fault changes all of them, so it shows in the slot `witness`, which should be 0."""
         slots: Integers = self.seal.decodeInt(self.seal.decryptPtxt(self.load(data)))
         if slots[witness]:
             raise damaged("the answer", "it does not decrypt, so it was altered or made under another key")
@@ -126,7 +126,7 @@ _CKKS: Final[dict[str, Any]] = {"scheme": "ckks", "scale": 1.5}
 
 
 def dump(ciphertext: Ciphertext) -> bytes:
-    """Uncompressed, which every build of Pyfhel reads."""
+    """The ciphertext's bytes, uncompressed, as not every build of Pyfhel can decompress."""
     data: bytes = ciphertext.to_bytes("none")
     return data
 

@@ -30,7 +30,7 @@ _MOST_OUTPUTS: Final = 256
 
 
 class Reach(NamedTuple):
-    """The bits of features, weights and `largest_row` fill a profile's modulus, and keep errors under 1e-4.
+    """What a profile can score. These sizes fill its modulus, and keep errors under 1e-4.
 
     Each feature adds noise. Columns can share a ciphertext only where weights have bits to spare.
     """
@@ -120,7 +120,7 @@ def reach_of(profile: str) -> Reach:
 
 
 def encrypt(keys: Keys, profile: str | None, card: Card, features: Floats) -> Iterator[Batch]:
-    """Column by column, once all rows are known to fit."""
+    """Encrypts the features in batches, after checking that no row's score can overflow."""
     values, sizes = _scaled(card, features)
     small = _REACHES["small-scores"]
     # With fewer rows, the wider profile is the faster, as its columns share ciphertexts.
@@ -146,7 +146,7 @@ def encrypt(keys: Keys, profile: str | None, card: Card, features: Floats) -> It
 
 
 def score(cipher: Cipher, model: Linear, batch: Batch) -> Batch:
-    """The worker's side."""
+    """The worker's side: each output's scores, encrypted and without the intercept."""
     card, seal, bits = model.card(), cipher.seal, reach_of(batch.profile).weight_bits
     if batch.model != card.fingerprint:
         raise Refusal(CHANGED, "the model was replaced during the prediction", "Try again.")
@@ -186,7 +186,7 @@ def _encoded(cipher: Cipher, weights: bytes, together: int, bits: int) -> object
 
 
 def _scaled(card: Card, features: Floats) -> tuple[Floats, Floats]:
-    """With each row's size. A missing feature counts as 0 here, as a NaN would spoil all rows."""
+    """The scaled features, and each row's size. A missing one counts as 0, as a NaN would spoil all rows."""
     if features.ndim != 2 or features.shape[1] != len(card.scales):
         raise Refusal(BAD_VALUE, f"the model takes rows of {len(card.scales)} features, not {features.shape}")
     with np.errstate(all="ignore"):

@@ -48,7 +48,7 @@ class Layout(msgspec.Struct):
 
 
 class Column(msgspec.Struct):
-    """For each chunk of as many rows as a ciphertext has slots, what `split` gave."""
+    """An encrypted column. Each chunk has a ciphertext's worth of rows, and a ciphertext for each digit."""
 
     key: str
     shape: Shape
@@ -118,7 +118,7 @@ def reencrypted(keys: Keys, segment: Segment, old: str, new: str) -> Iterator[tu
 def _segments(
     keys: Keys, profile: str, rows: int, clear: pa.Table, encrypted: _Digits
 ) -> Iterator[tuple[Segment, bool]]:
-    """One at least, each with whether it is the last."""
+    """The encrypted segments, each with whether it is the last. An empty table has one."""
     cipher = keys.cipher(profile)
     slots, ciphertexts = cipher.profile.slots, sum(len(digits) for _, digits in encrypted.values())
     chunk = max(ciphertexts, 1) * cipher.profile.ciphertext_bytes + clear.nbytes * slots // max(rows, 1)
@@ -187,7 +187,7 @@ def _arrow(name: str, series: pd.Series, exact: bool = False) -> pa.Array:
 
 
 def _clear(name: str, series: pd.Series) -> pa.Array:
-    """In a type that has room for the rows to come."""
+    """The column in a wide type, so that rows that are appended later will fit."""
     column = _arrow(name, series)
     type = column.type
     if pa.types.is_nested(type) or isinstance(type, pa.BaseExtensionType) or pa.types.is_decimal256(type):
@@ -248,7 +248,7 @@ def _fitted(column: pa.Array, type: pa.DataType) -> pa.Array | None:
 
 
 def _order(clear: pa.Table) -> np.ndarray | None:
-    """Columns with few values come first, as those are the ones grouped by."""
+    """The order of the rows. Columns with few values sort first, as those are the ones grouped by."""
     if not clear.num_columns:
         return None
     names = sorted(clear.column_names, key=lambda name: pc.count_distinct(clear[name]).as_py())

@@ -59,12 +59,12 @@ class Terms(msgspec.Struct):
 
     @property
     def pledge(self) -> str:
-        """For the invitation, where a voter can read how many ballots theirs will hide among."""
+        """The end of the invitation, where a voter can read how many ballots theirs will hide among."""
         return f"at-least-{self.least}-{self.fingerprint}"
 
 
 class Ballots(msgspec.Struct):
-    """One voter's, or the sum of many. `terms` is the fingerprint of those that they were cast under."""
+    """One ballot, or the sum of many. `terms` is the fingerprint of the terms that they were cast under."""
 
     terms: str
     count: int = 0
@@ -85,7 +85,7 @@ def cast(terms: Terms, vote: str | Mapping[str, int]) -> Ballots:
 
 
 def add(cipher: Cipher, before: Ballots, ballot: Ballots) -> Ballots:
-    """The worker's side."""
+    """The worker's side: the total with one more ballot in it."""
     if ballot.terms != before.terms:
         raise Refusal(BAD_VALUE, "the ballot was made under another key, or for other terms")
     total = cipher.load(ballot.total)

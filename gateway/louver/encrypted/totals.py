@@ -41,7 +41,7 @@ class Sheet(msgspec.Struct):
 
 
 class Exact(NamedTuple):
-    """Python's integers over one denominator."""
+    """Exact fractions: an array of Python's integers, over one denominator."""
 
     numerators: NDArray[Any]
     denominator: int
@@ -135,7 +135,7 @@ def add_up(
 
 
 def _products(cipher: Cipher, columns: Mapping[str, Column], chunk: int, terms: Sequence[Term]) -> _Sums:
-    """Each term, digit by digit. Nothing is relinearised, which saves its keys and its noise."""
+    """Each term of one chunk, digit by digit. Nothing is relinearised, which saves keys and noise."""
     loaded = {name: list(map(cipher.load, column.chunks[chunk])) for name, column in columns.items()}
     largest, pieces = 1 << DIGIT_BITS - 1, _Sums(cipher)
     made: dict[tuple[tuple[str, int], ...], Ciphertext] = {}

@@ -64,7 +64,7 @@ _remembered = lru_cache(64)(Credentials)
 
 
 def credentials_of(joint: Joint) -> Credentials:
-    """Reads the disk the first time."""
+    """This party's credentials. The first call reads the key's file, and so blocks."""
     listed = tuple(party.certificate for party in joint.parties.values())
     return _remembered(joint.file, joint.parties[joint.party].certificate, listed)
 

@@ -34,7 +34,7 @@ from louver_policies.joint import Joint
 
 T = TypeVar("T")
 
-# Is shown all that this party receives, with its sender, once decrypted.
+# If set, it is called with the sender and body of each message that this party decrypts.
 WITNESS: Final[ContextVar[Callable[[str, bytes], None] | None]] = ContextVar("witness", default=None)
 
 _WORD: Final = np.dtype("<i8")
@@ -64,9 +64,9 @@ class Job(Parties):
             for way in ((self.me, party), (party, self.me))
         }
         self._history, self._witness = hashlib.sha256(), WITNESS.get()
-        # The job's end wakes its thread. This is for a loop that has stopped.
+        # A job that ends wakes its thread anyway. This timeout is for a loop that has stopped.
         self._loop, self._patience = asyncio.get_running_loop(), joint.deadline + 10
-        # Were it to wait in the loop's own pool, jobs could hold all the threads that each other needs.
+        # On the loop's shared pool, jobs that wait for each other could use up all the threads.
         self._thread = ThreadPoolExecutor(1, "joint")
 
     @classmethod
@@ -96,7 +96,7 @@ class Job(Parties):
         return hmac.digest(self._secrets[party], purpose.encode(), "sha256")
 
     def send(self, party: str, body: bytes) -> None:
-        """For that party's eyes alone."""
+        """Sends `body` encrypted, so that the leader who relays it cannot read it."""
         cipher, numbers = self._ciphers[self.me, party]
         self._network.send(party, cipher.encrypt(next(numbers).to_bytes(12), body, None))
 
@@ -166,7 +166,7 @@ class Job(Parties):
         return np.frombuffer(body, _WORD, offset=_STEP)
 
     async def apart(self, function: Callable[..., T], *arguments: object) -> T:
-        """Runs it on the job's own thread, where it may wait in `total` and `union`."""
+        """Runs `function` on the job's own thread, where it may block in `total` and `union`."""
         return await self._loop.run_in_executor(self._thread, function, *arguments)
 
     def total(self, numbers: Iterable[int], step: object) -> list[int]:
@@ -193,6 +193,6 @@ class Job(Parties):
 
 
 def words(key: bytes, count: int) -> Words:
-    """Random to all who lack the key."""
+    """So many pseudo-random words, by AES-CTR. They look random to anyone who lacks the key."""
     stream = Cipher(algorithms.AES(key), modes.CTR(bytes(16))).encryptor()
     return np.frombuffer(stream.update(bytes(count * _WORD.itemsize)), _WORD)

@@ -50,7 +50,7 @@ class Stop(Struct, tag=True):
 
 
 class Ping(Struct, tag=True):
-    """From the leader, and back."""
+    """The leader asks whether a party is still there, and the party sends it back."""
 
 
 class Done(Struct, tag=True):
@@ -89,7 +89,7 @@ class Link:
         return link
 
     def send(self, frame: Frame) -> None:
-        """A broken link is found by `receive`."""
+        """Does nothing on a broken link, which `receive` will report."""
         data = msgpack.encode(frame)
         if len(data) > LARGEST_FRAME:
             raise Refusal(TOO_BIG, f"a message between parties may have at most {LARGEST_FRAME >> 20} MiB")

@@ -99,7 +99,7 @@ async def match(
 
 
 def _cap(values: Floats, measure: Measure, purse: Purse) -> Cap | None:
-    """Chosen among all of the asked party's people."""
+    """A private cap, chosen from all of the asked party's people, and not just those who match."""
     sizes = np.abs(values[values != 0]) / measure.reach.unit
     bands = Counter(np.ceil(np.log2(sizes) * BANDS_PER_OCTAVE - 1e-9).astype(int).tolist())
     return choose_cap({band: count * GRID for band, count in bands.items()}, widest([measure.reach]), purse)

@@ -30,7 +30,7 @@ _GRACE_SECONDS: Final = 2.0
 async def convene(
     joint: Joint, asker: str, kind: str, proposal: bytes, seconds: float, work: Callable[[Job], Awaitable[T]]
 ) -> T:
-    """Leads a job."""
+    """Proposes a job to all other parties, and runs this party's part as the leader."""
     if len(proposal) > LARGEST_PROPOSAL:
         raise Refusal(TOO_BIG, f"a joint request may have at most {LARGEST_PROPOSAL >> 20} MiB")
     began, credentials = monotonic(), await asyncio.to_thread(credentials_of, joint)

@@ -161,7 +161,7 @@ def _outline(release: Release) -> _Release:
 
 
 def _spelling(key: Key) -> str:
-    """Keys of types with one spelling are equal when their texts are."""
+    """A name for the key's type. Two types have the same name if equal values have equal texts in both."""
     type = key.type
     if type.enum:
         return f"one of {', '.join(type.enum.labels)}"
@@ -231,7 +231,7 @@ def _merged(release: Release, outlines: Sequence[_Release]) -> Release:
 
 
 def _groups(keys: Sequence[Key], lists: Sequence[list[tuple[Row, bool]] | None]) -> Groups | None:
-    """All that any party lists, unless one cannot list them."""
+    """Every group that any party lists, or None if some party cannot list its groups."""
     listed = [each for each in lists if each is not None]
     if len(listed) < len(lists):
         return None

@@ -105,8 +105,11 @@ def _rough_truncation(mpc: Any, number: Any) -> Any:
 
 
 def _reciprocal(pivot: Any) -> Any:
-    """Three secret comparisons bring a guess to within 2^14, and Newton's method then doubles it or its
-    right bits. mpyc's own division first takes the pivot apart into bits, in six times the messages."""
+    """1 / pivot. mpyc's own division takes the pivot apart into bits, in six times the messages.
+
+    Three secret comparisons bring a guess to within a factor of 2^14. Each step of Newton's method then
+    doubles the guess or, once it is near, its correct bits.
+    """
     guess = type(pivot)(1 / _LARGEST_PIVOT)
     for bits in 54, 27, 14:
         guess *= 1 + (guess * pivot < 2.0**-bits) * (2**bits - 1)

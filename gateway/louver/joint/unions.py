@@ -25,7 +25,7 @@ _MOST_WORDS: Final = 30_000_000
 
 
 def unite(own: Collection[bytes], add_up: Callable[[Words], Words]) -> list[bytes]:
-    """In order. Every party calls this at once, with its secure sum."""
+    """The sorted union of all parties' keys. Every party calls this at once, with its secure sum."""
     found: set[bytes] = set()
     left = {key: _packed(key) for key in own}
     for attempt in itertools.count():

@@ -134,7 +134,7 @@ class Workers:
 
 
 def _allow(policy: Policy, caller: Caller, worker: str, job: str, name: str, record: EncryptedRecord) -> None:
-    """Only what is found to be in order is recorded."""
+    """Refuses a job that the role may not run. Only names that pass are copied into `record`."""
     role = caller.role
     if worker not in role.workers:
         hint = f"Role {role.name} uses {', '.join(sorted(role.workers)) or 'no worker'}."
@@ -148,7 +148,7 @@ def _allow(policy: Policy, caller: Caller, worker: str, job: str, name: str, rec
 
 
 def _allow_scores(policy: Policy, worker: Worker, caller: Caller, name: str) -> None:
-    """Encrypted scores cannot be rounded or watched, so they would be a way round a classifier's guards."""
+    """Refuses a model that the policy guards, as encrypted scores can be neither rounded nor watched."""
 
     def stem(model: str) -> str:
         return model.partition(".")[0].casefold()

@@ -13,5 +13,5 @@ Integers = NDArray[np.int64]
 Floats = NDArray[np.float64]
 Flags = NDArray[np.bool_]
 
-# Told often what is being done; it chooses when to show that.
+# Called often with what is being done. It decides for itself when to show that.
 Progress = Callable[[str], None]

@@ -60,7 +60,7 @@ class Anonymization:
 
 
 class Generalized(NamedTuple):
-    """`cells` are for all the table's rows, of which only `rows` pass."""
+    """`cells` cover every row of the table, but only `rows` meet the criteria and may be written."""
 
     rows: Integers
     cells: list[Cells]
@@ -78,7 +78,7 @@ class _Parts:
     starred: dict[str, str] = field(default_factory=dict)
 
     def screened(self, table: VisibleTable, columns: Mapping[str, Column], judge: Judge) -> dict[str, Column]:
-        """In a column that nobody named, a value is written only if k people have it, and it is no key."""
+        """The columns to write. Those that no option names lose their rare values, or go if part of a key."""
         kept, k = dict(columns), max(judge.criteria.k, 2)
         for name in (name for name in columns if name not in self.named):
             column, rare = without_rare(columns[name], judge.people, k)

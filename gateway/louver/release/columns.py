@@ -46,7 +46,7 @@ class Column(NamedTuple):
 
 
 def column_of(name: str, type: SqlType, parts: Sequence[pa.Array]) -> Column:
-    """`parts` are texts, or dictionaries of them."""
+    """A column from batches of text, each of which may be dictionary-encoded already."""
     chunks = [part.dictionary_encode() for part in parts or [pa.array([], pa.string())]]
     whole = pa.chunked_array(chunks).unify_dictionaries().combine_chunks()
     texts, numbers = whole.dictionary, np.zeros(0)
@@ -61,7 +61,10 @@ def column_of(name: str, type: SqlType, parts: Sequence[pa.Array]) -> Column:
 
 
 def _on_a_line(texts: pa.StringArray, type: SqlType) -> tuple[Integers, Integers, Floats]:
-    """A text for each value in order, the rank of each text, and the values. 1.0 and 1.00 are one."""
+    """Sorts distinct texts by value, where 1.0 and 1.00 are one value.
+
+    It gives the position of one text for each value, the rank of each text, and the values as floats.
+    """
     if type.name in NUMBERS:
         numbers = exact = texts.cast(pa.float64()).to_numpy()
     else:
@@ -78,7 +81,7 @@ def _on_a_line(texts: pa.StringArray, type: SqlType) -> tuple[Integers, Integers
 
 
 def classes_of(codes: Sequence[Integers], rows: int) -> Integers:
-    """Numbers the rows from 0, alike where they are alike in all of `codes`."""
+    """Each row's class, numbered from 0. Rows share a class if they agree in all of `codes`."""
     classes, count = np.zeros(rows, np.int64), 1
     for own in codes:
         width = int(own.max(initial=0)) + 1
@@ -93,5 +96,5 @@ def renumbered(keys: np.ndarray) -> Integers:
 
 
 def shuffled(count: int) -> Integers:
-    """An order drawn from the operating system's randomness, which no part of it predicts."""
+    """A permutation from the operating system's randomness, so that no part of it predicts the rest."""
     return np.argsort(np.frombuffer(secrets.token_bytes(8 * count), np.uint64))

@@ -39,7 +39,7 @@ class Target(Protocol):
     def table(self, table: VisibleTable) -> Iterator[Write]: ...
 
     def finish(self, tables: Sequence[VisibleTable], links: Sequence[Link]) -> list[str]:
-        """Gives notes on what could not be kept."""
+        """Adds keys and indexes, and gives a note on each that could not be kept."""
 
 
 class _Folder:
@@ -73,7 +73,7 @@ async def copy(session: Session, asked: Copy, delivery: Delivery, progress: Prog
             reading.begin(tables, sample=asked.sample or 1)
             chosen = Sample({}, [])
             if asked.sample is not None and asked.sample < 1:
-                # Who comes with whom would tell what a hidden or masked reference holds.
+                # Following a hidden or masked reference would tell what it holds, by who is sampled together.
                 joining = [link for link in links if described(link, tables) and survives_masks(link, tables)]
                 chosen = await sample(reading, tables, joining, asked.sample, asked.person, progress)
             profiles = []

@@ -18,7 +18,7 @@ from louver.errors import BAD_VALUE, Refusal
 from louver.release import Flags, Floats, Integers
 from louver.release.columns import Column, renumbered
 
-# More than sums of floats are off by, so that a checker that adds in another order agrees.
+# Larger than the rounding in a sum of floats, so that a checker that adds in another order agrees.
 _SLACK: Final = 1e-9
 
 
@@ -48,7 +48,7 @@ class Criteria(NamedTuple):
 
 
 class People(NamedTuple):
-    """`codes` numbers each row's person from 0. A row that is nobody's for sure has `total`."""
+    """`codes` numbers each row's person from 0. A row with no sure person has the code `total`."""
 
     kind: str
     codes: Integers
@@ -99,9 +99,10 @@ class Tally(NamedTuple):
         return np.bincount(self.classes, amounts, self.size).astype(np.float64)
 
     def distinct(self, below: int) -> Integers:
-        """By weights, at least this many values can each be had by a different person.
+        """How many distinct values under the code `below` each class has.
 
-        The weights are a fractional matching of people to values, and a whole one is never smaller.
+        With weights, it is how many values can at least each be had by a different person. The weights are
+        a fractional matching of people to values, and the largest whole matching is never smaller.
         """
         return np.ceil(self.total(self.rows.clip(0, 1) * (self.values < below)) - _SLACK).astype(np.int64)
 
@@ -142,7 +143,7 @@ class Tally(NamedTuple):
 
 
 class Measure(NamedTuple):
-    """`says` has a place for one of `figures`, of which each class has one."""
+    """One criterion, with each class's figure and whether that passes. In `says`, # stands for a figure."""
 
     term: str
     says: str
@@ -166,7 +167,7 @@ class Judge:
         return [None, *(own.weights(rows, classes) for own in self._repeated)]
 
     def only(self, rows: Integers) -> "Judge":
-        """For the table that has only those rows."""
+        """The judge of the table that has only those rows."""
         people = []
         for kind, codes, count in self.people:
             found, own = np.unique(codes[rows], return_inverse=True)
@@ -178,7 +179,7 @@ class Judge:
         return met
 
     def require_possible(self) -> None:
-        """No way of grouping can do what the whole table, as one class, does not."""
+        """Refuses criteria that the whole table fails as one class, as no grouping can then meet them."""
         rows = np.arange(len(self.people[0].codes))
         for term, says, figures, met in self._measures(rows, np.zeros_like(rows), 1):
             if not met[0]:

@@ -27,7 +27,7 @@ _TABLES: Final = (".csv", ".parquet", ".csv.age", ".parquet.age")
 
 @dataclass(frozen=True)
 class Destination:
-    """`out` is a path or a URL."""
+    """Where a release goes. `out` is a path or a URL."""
 
     out: str
     report: Path | None = None
@@ -101,7 +101,7 @@ class Delivery:
         self._hold_near(path)
 
     def _hold_near(self, path: Path) -> None:
-        """Also finds out now whether that place can be written."""
+        """Opens the nameless file on the target's disk, which shows early whether that can be written."""
         with writing(path):
             spool = tempfile.TemporaryFile(dir=_nearest(path))  # noqa: SIM115
         if self._spool:
@@ -111,7 +111,7 @@ class Delivery:
 
     @contextmanager
     def file(self, path: Path) -> Iterator[BinaryIO]:
-        """One at a time."""
+        """Takes the content of `path`. All files share one spool, so only one may be open at a time."""
         assert self._spool
         with writing(path):
             start = self._spool.tell()
@@ -126,7 +126,7 @@ class Delivery:
         return self._made[path]
 
     def seal(self, page: Page) -> None:
-        """Does all that may fail for want of room."""
+        """Writes the report and every file under a hidden name, so that `publish` only has to rename."""
         assert self.report
         with self.file(self.report) as spool:
             spool.write(page.html())
@@ -201,7 +201,7 @@ def is_encrypted(path: Path) -> bool:
 
 
 def _keys(given: str) -> list[str]:
-    """A key, or those in a file of them."""
+    """The keys in the file of that name, or else the text itself as one key."""
     with suppress(OSError, UnicodeError):
         lines = Path(given).expanduser().read_text(encoding="utf-8-sig").splitlines()
         return [key for line in lines if (key := line.strip()) and not key.startswith("#")] or [""]
@@ -209,7 +209,7 @@ def _keys(given: str) -> list[str]:
 
 
 def _recipient(key: str) -> Any:
-    """No error repeats the key, which may be a secret one."""
+    """Parses a public key. No error repeats it, as a secret key may have been given by mistake."""
     import pyrage
 
     for kind in (pyrage.x25519, pyrage.ssh):

@@ -50,7 +50,7 @@ class Domain(NamedTuple):
 
 
 def share_needed(curator: Curator, columns: int, people: float) -> float:
-    """The share at which the noise on counts of so many columns is a small part of all people."""
+    """The share of the cost that makes the noise on so many columns' counts small beside `people`."""
     excess = curator.deviation(1.0, curator.norm(columns or 1)) * _SHARPNESS / max(people, 1)
     return excess if curator.pure else excess**2
 
@@ -58,7 +58,7 @@ def share_needed(curator: Curator, columns: int, people: float) -> float:
 def learn_domains(
     curator: Curator, features: Sequence[Feature], examples: Examples, people: float, noise: float
 ) -> list[Domain]:
-    """`people` is their noisy number, and `noise` how far off a count will be, in people."""
+    """The domain of each feature. `people` is their noisy number, and `noise` a count's likely error."""
     rows = examples.one_each()
 
     def share(columns: int, most: float) -> float:
@@ -99,7 +99,7 @@ def _counted(numbers: Floats) -> dict[str, int]:
 
 
 def _edges(feature: Feature, spread: Spread, count: int) -> Floats:
-    """`count` intervals, or fewer if the type has no more values there. Finest where people are."""
+    """The edges of `count` intervals, or fewer if the type has fewer values, finest where people are."""
     if not spread.found:
         return np.zeros(0)
     step, low, high = (

@@ -77,7 +77,7 @@ def exposure(quasi: Sequence[Column], people: People, sensitive: Sequence[Column
 
 
 def exposure_section(found: dict[str, Exposure], quasi: Sequence[str]) -> Section:
-    """The facts are those of the last; the others are shown beside it."""
+    """A section on the last of `found`, with the earlier ones beside it for comparison."""
     *others, last = found.values()
     labels = [
         "alone" if size == 1 else f"{size} to {following - 1}" if following else f"{size} or more"

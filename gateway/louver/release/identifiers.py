@@ -45,7 +45,7 @@ def keys_of(view: View, table: VisibleTable) -> set[str]:
 
 
 def declared_identifiers(view: View, table: VisibleTable) -> dict[str, str]:
-    """Those that the policy and the catalog show, each with the reason."""
+    """The columns that the policy and the catalog show to be identifiers, each with the reason."""
     reasons, rules = {}, view.source.tables.values()
     listing = (r.columns.get(w.column) for r in rules for w in r.kinds.values() if isinstance(w, Person))
     naming = {tag for rule in listing if rule for tag in rule.tags}
@@ -61,7 +61,10 @@ def declared_identifiers(view: View, table: VisibleTable) -> dict[str, str]:
 
 
 def without_rare(column: Column, people: Sequence[People], k: int) -> tuple[Column | None, int]:
-    """With `*` for each value that fewer than k people have, and in how many rows. None if in most."""
+    """The column with `*` for each value that fewer than k people have, and how many rows that changed.
+
+    If it would change most rows, the column is None.
+    """
     rows = np.arange(len(column.codes))
     rare = np.any([own.among(rows, column.codes, len(column.texts)) < k for own in people], axis=0)
     rare[column.known :] = False

@@ -30,10 +30,10 @@ _MEMBER: Final = re.compile(r"((?:\\.|[^\\|])*)\|", re.DOTALL)
 
 
 class Intersection(Struct, frozen=True):
-    """Of the people who were `tried`, those who are `found` in every release.
+    """What an attacker with all the releases learns of `tried` people, of whom `found` are in every one.
 
-    The others count those found: `alone` and `under_k` by the crowd that is left to them, and `disclosed`
-    those of whose secret one value is left, though each release by itself left several.
+    Of those found, `alone` match nobody else and `under_k` match fewer than k people. `disclosed` counts,
+    by column, those whose secret is down to one value, though each release by itself left several.
     """
 
     tried: int
@@ -95,7 +95,7 @@ class Release:
         self._widths = sum((own.high - own.low + 1)[cells] / scale.size for own, cells, scale in parts)
 
     def secrets(self, secret: Column) -> list[set[object]] | None:
-        """Those of each class, if the release has that column."""
+        """The values of `secret` in each class, or None if the release lacks that column."""
         if (column := meant(secret.name, self._columns)) is None:
             return None
         values = [text and meaning(text.removeprefix("'"), secret.type) for text in column.texts.to_pylist()]
@@ -112,7 +112,7 @@ class Release:
         return classes
 
     def fitting(self, classes: Integers, rows: Integers) -> Integers:
-        """Those of the table's `rows` that the narrowest of `classes` covers."""
+        """The ones among the table's `rows` that the narrowest of `classes` covers."""
         narrowest = classes[np.asarray(self._widths)[classes].argmin()]
         for scale, covers, cells in zip(self._scales, self._covers, self._cells, strict=True):
             rows = rows[covers.held(int(cells[narrowest]), scale.column.codes[rows])]

@@ -10,7 +10,7 @@ from louver_policies.model import Via
 
 
 class Link(NamedTuple):
-    """Tables are by their position in the copy, and columns by the store's names. A `via` has no `name`."""
+    """A reference. Tables are positions in the copy, and columns the store's names. A `via` has no `name`."""
 
     child: int
     columns: tuple[str, ...]
@@ -44,13 +44,13 @@ def stored_names(view: View, table: VisibleTable, names: Sequence[str]) -> tuple
 
 
 def visible(table: VisibleTable, names: Sequence[str | None]) -> list[VisibleColumn]:
-    """Those columns of the store, or none if the role lacks any."""
+    """The role's columns that have these names in the store. It is empty if the role lacks any of them."""
     columns = {column.stored.name: column for column in table.columns}
     return [columns[name] for name in names if name] if set(names) <= columns.keys() else []
 
 
 def described(link: Link, tables: Sequence[VisibleTable]) -> str | None:
-    """None if the role cannot see both ends, and so may not be told of it."""
+    """The link in words, or None if the role cannot see both ends, and so may not be told of it."""
     child, parent = tables[link.child], tables[link.parent]
     if not (visible(child, link.columns) and visible(parent, link.keys)):
         return None

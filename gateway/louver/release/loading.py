@@ -21,7 +21,7 @@ from louver_policies.model import Person, Via
 
 
 def ways_to_people(table: VisibleTable, kind: str | None) -> Mapping[str, Person | Via]:
-    """Of the one kind that is named, or else of all."""
+    """How the table's rows lead to people: those of the kind that is named, or else of every kind."""
     ways = table.grant.rule.kinds
     if kind is not None and kind not in ways:
         message = f'table {table.name} has no people of kind "{kind}"'
@@ -36,7 +36,7 @@ async def load_table(
     kind: str | None,
     progress: Progress,
 ) -> tuple[dict[str, Column], list[People]]:
-    """Where the policy does not say whose the rows are, each is one person's."""
+    """The columns, and each row's person of each kind. If the policy names no person, each row is one."""
     ways, count = ways_to_people(table, kind), 0
     parts: list[list[pa.Array]] = [[] for _ in columns]
     keys: list[list[Keys]] = [[np.zeros(0, np.uint64)] for _ in ways]
@@ -50,7 +50,7 @@ async def load_table(
             progress(f"reading {table.name}: {count:,} rows")
     people = []
     for (name, way), own in zip(ways.items(), keys, strict=True):
-        # Less one, nobody's 0 sorts last.
+        # The fingerprint 0 means no person. Subtracting 1 wraps it round, so that it sorts last.
         found, codes = np.unique(
             await reading.people(way, name, np.concatenate(own)) - 1, return_inverse=True
         )
@@ -76,7 +76,7 @@ def _csv(path: Path, numeric: Collection[str]) -> dict[str, list[pa.Array]]:
 
     with open_csv(path) as file:
         places = {name: at for at, name in enumerate(file.rows.names)}
-        typed = file.columns({meant(name, places) for name in numeric})
+        typed = file.columns({at for name in numeric if (at := meant(name, places)) is not None})
         texts = [f"nfc_normalize(({sql})::VARCHAR) AS v{at}" for at, sql in enumerate(typed.values())]
         columns = file.database.sql(f"SELECT {', '.join(texts)} FROM cells").to_arrow_table().columns
     return {name: own.chunks for name, own in zip(typed, columns, strict=True)}

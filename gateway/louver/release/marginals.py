@@ -42,7 +42,7 @@ class Histogram(NamedTuple):
 def measure_columns(
     curator: Curator, domains: Sequence[Domain], rows: Integers, cap: int, share: float
 ) -> tuple[list[Histogram], float, float]:
-    """Also gives the noisy number of rows, and the noise's deviation."""
+    """A noisy histogram of each column, the noisy number of rows, and the deviation of the noise."""
     sensitivity = cap * curator.norm(len(domains))
     counts = [np.bincount(domain.codes[rows], minlength=domain.size) for domain in domains]
     noisy = np.split(
@@ -87,7 +87,7 @@ def fit_mixture(
     noise: float,
     progress: Progress,
 ) -> tuple[Mixture, list[Clique]]:
-    """Spends all that is left."""
+    """The fitted mixture, and the marginals that were measured. It spends all that the curator has left."""
     shares = [np.bincount(own.groups, own.weights) / own.weights.sum() for own in histograms]
     codes = [_grouped(own, rows, chances) for own, chances in zip(histograms, shares, strict=True)]
     sizes, mixture = [len(own) for own in shares], Mixture(shares)
@@ -121,7 +121,7 @@ def fit_mixture(
             noisy = curator.add(real(clique), min(share * (1 - _FOR_CHOOSING), curator.left), cap)
             mixture.learn(clique, noisy / total, (noise / deviation) ** 2)
             measured.append(clique)
-            # What overlaps it is partly put right by it.
+            # A marginal that shares two columns with this one is partly corrected by it, so it can wait.
             scores = scores - np.array(
                 [len(set(clique) & set(other)) > 1 for other in candidates], np.int64
             ) * int(total)
@@ -139,16 +139,17 @@ def _grouped(histogram: Histogram, rows: Integers, shares: Floats) -> Integers:
 
 
 def _gain(real: Integers, fitted: np.ndarray, deviation: float) -> int:
-    """The error that is, less that which noise would leave; a cell that is nearly empty stays so.
+    """What measuring a marginal would gain: its error now, less the error that noise would leave.
 
-    It is in whole numbers, so that a row moves it by at most 1, exactly.
+    Nearly empty cells are expected to keep little of the noise. The gain is a whole number, so one row
+    moves it by at most 1 exactly.
     """
     left = np.minimum(0.8 * deviation, 0.1 * deviation + fitted).sum()
     return int(np.abs(real - np.rint(fitted).astype(np.int64)).sum()) - int(left)
 
 
 def _triples(measured: Sequence[Clique], sizes: Sequence[int]) -> list[Clique]:
-    """The smallest of those that add a column to two that were measured together."""
+    """The smallest triples that add a column to a pair that was measured already."""
     pairs = {pair for clique in measured for pair in combinations(clique, 2)}
     triples = {tuple(sorted({*pair, at})) for pair in pairs for at, size in enumerate(sizes) if size > 1}
     cells = sorted((math.prod(sizes[at] for at in own), own) for own in triples if len(own) == 3)

@@ -53,13 +53,13 @@ class Mixture:
             self._weights[cells, cells] += weight
 
     def marginal(self, clique: Clique) -> Singles:
-        """Of two or three columns."""
+        """The shares in each cell of two or three columns together."""
         *first, last = (self._chances[self._cells[column]] for column in clique)
         shares: Singles = (first[0] if len(first) == 1 else first[0][:, None] * first[1]) @ last.T
         return shares / np.float32(_PARTS)
 
     def fit(self, steps: int) -> None:
-        """Least squares, by Adam."""
+        """Takes so many steps of Adam towards the least squared error on what was measured."""
         mean, square = np.zeros((2, *self._logits.shape), np.float32)
         for step in range(1, steps + 1):
             slope = self._slope()

@@ -20,7 +20,7 @@ _VARIETY: Final = 1.5
 
 
 class _Way(NamedTuple):
-    """With `worth`, a class is split into the children of its node; otherwise it is cut in half."""
+    """A way to split a class: with `worth`, into its node's children, and otherwise into halves."""
 
     at: int
     scale: Scale

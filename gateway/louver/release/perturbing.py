@@ -47,7 +47,7 @@ def _added(values: Floats, normal: Floats, amount: Amount) -> Floats:
 
 
 def _multiplied(values: Floats, normal: Floats, amount: Amount) -> Floats:
-    """By a factor that is above 0, and 1 on average."""
+    """Multiplies by a log-normal factor, which is above 0 and has a mean of 1."""
     return values * np.exp(normal * amount.size - amount.size**2 / 2)
 
 

@@ -19,7 +19,7 @@ _BARS: Final = 8
 
 
 def marginal(column: Column, rows: Mapping[str, np.ndarray], nameable: Flags) -> Plot:
-    """Each of `rows` says how many rows have each of the column's values. The first decides the bars."""
+    """Plots each series of `rows`, which count the rows with each value. The first decides the bars."""
     first = next(iter(rows.values()))
     numbers = np.append(column.numbers, [np.nan] * (len(first) - len(column.numbers)))
     placed = np.flatnonzero(np.isfinite(numbers) & (first > 0))

@@ -48,7 +48,7 @@ def regrouped(scales: Sequence[Scale], judge: Judge, classes: Integers, progress
 
 
 def _pools(scales: Sequence[Scale], classes: Integers, random: np.random.Generator) -> Integers:
-    """Each class's pool, or -1. Those nearest to a random one take part, and each joins a near one."""
+    """Each class's pool, or -1. The classes nearest to a random one take part, each joining a near host."""
     order, sizes = np.argsort(classes), np.bincount(classes)
     codes = np.array([scale.column.codes[order] for scale in scales])
     low, high = (ends.reduceat(codes, np.cumsum(sizes) - sizes, axis=1) for ends in (np.minimum, np.maximum))

@@ -109,7 +109,7 @@ def _risk(
 
 
 def _as_numbers(column: Column) -> Column:
-    """So that closeness is along a line, where all of a file's values are numbers."""
+    """The column as numbers if all its values are, so that t-closeness is measured along a line."""
     with suppress(pa.ArrowInvalid):
         numbers = column_of(column.name, FLOAT8, [column.texts])
         return numbers._replace(codes=numbers.codes[column.codes])

@@ -124,7 +124,7 @@ def _key(keys: dict[str, Keys], columns: Sequence[str]) -> Keys:
 def _closed(
     references: Sequence[_Reference], nodes: dict[int, Integers], count: int, people: int, wanted: int
 ) -> Flags:
-    """The first people, with all the nodes that they lead to, until those hold `wanted` people."""
+    """Chooses people in order, each with every node that they refer to, until `wanted` are chosen."""
     pairs = [np.zeros(0, np.int64)]
     for link, rows in references:
         start, end = nodes[link.child][rows >= 0], nodes[link.parent][rows[rows >= 0]]

@@ -67,14 +67,14 @@ class Scale:
         return self.range_loss(low, high) if self.ranged else (high > low) * (high - low + 1) / self.size
 
     def span_loss(self, low: Integers, high: Integers) -> Floats:
-        """Of the narrowest cell that covers these two values and all between them."""
+        """The loss of the narrowest cell that covers these two values and all between them."""
         return self.losses[self.level(low, high), low] if self.names else self._run_loss(low, high)
 
     def class_loss(self, rows: Integers, classes: Integers) -> Floats:
         return self._extent(self.column.codes[rows], classes)[-1]
 
     def _extent(self, codes: Integers, classes: Integers) -> tuple[Tally, Integers, Floats]:
-        """The values of the classes, where each one's begin, and the loss of its narrowest cell."""
+        """The classes' values, the offset at which each class's values begin, and each class's loss."""
         tally = Tally.of(classes, codes, int(classes.max()) + 1, self.size)
         offsets = np.searchsorted(tally.classes, np.arange(tally.size + 1))
         low, high = tally.values[offsets[:-1]], tally.values[offsets[1:] - 1]
@@ -91,8 +91,9 @@ class Scale:
         return np.where(placed, self._places[high] - self._places[low], high > low)
 
     def level(self, low: Integers, high: Integers) -> Integers:
-        """Where these two values, and so all between them, have one ancestor."""
-        return (self.nodes[:, low] != self.nodes[:, high]).sum(axis=0)  # type: ignore[no-any-return]
+        """The lowest level at which these two values, and so all between them, have one ancestor."""
+        levels: Integers = (self.nodes.take(low, axis=1) != self.nodes.take(high, axis=1)).sum(axis=0)
+        return levels
 
     def cells(self, classes: Integers, least_level: int = 0) -> Cells:
         """The narrowest cell that covers each class."""
@@ -194,7 +195,7 @@ def _in_hierarchy(column: Column, path: Path) -> Scale:
 
 
 def meaning(text: str, type: SqlType) -> object:
-    """Equal for the ways in which a person may write one value of that type."""
+    """A key that is equal for all the ways in which a person may write one value of that type."""
     if type.category in "BND":
         with suppress(Refusal):
             if type.name not in NUMBERS:

@@ -44,7 +44,7 @@ class Synthesis:
 
 
 class Model(NamedTuple):
-    """All of it may be shown, but for the codes in its domains. `unlearned` are the columns that it lacks."""
+    """What was learned, all noisy except the `codes` of its domains. It lacks the columns in `unlearned`."""
 
     histograms: Sequence[Histogram]
     mixture: Mixture
@@ -87,7 +87,10 @@ def learn(curator: Curator, features: Sequence[Feature], examples: Examples, pro
 
 
 def _cap(curator: Curator, people: Integers) -> tuple[int, float]:
-    """How many rows of each person count, and the noisy number of people. Each is in one bin."""
+    """How many rows of each person will count, and the noisy number of people.
+
+    A person falls in one bin of the histogram, so its sensitivity is 1.
+    """
     sizes = np.bincount(people)
     counts = np.bincount(np.searchsorted(_CAPS[:-1], sizes[sizes > 0]), minlength=len(_CAPS))
     noisy = curator.add(counts, _FOR_PEOPLE, 1)

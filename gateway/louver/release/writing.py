@@ -26,7 +26,7 @@ _GROUP_ROWS, _GROUP_BYTES = 2**17, 2**26
 
 
 def origin(session: Session) -> str:
-    """Who made a release, for its report."""
+    """The sentence of a report that says where a release came from, and when."""
     caller, now = session.caller, datetime.now(UTC)
     return (
         f"From source {session.source}, as role {caller.role.name} sees it, on {now:%Y-%m-%d at %H:%M} UTC."

@@ -96,7 +96,7 @@ class Category(Struct, frozen=True, tag="category", forbid_unknown_fields=True):
         return ((positions == position).astype(np.float64) for position in range(self.width))
 
     def positions(self, values: Any) -> Integers:
-        """Of each value among the labels, or -1."""
+        """The position of each value among the labels, or -1."""
         exact = {label: position for position, label in enumerate(self.labels)}
         loose = {self._loosely(label): position for label, position in reversed(exact.items())}
         codes, distinct = pd.factorize(pd.Series(values, copy=False))
@@ -145,7 +145,7 @@ class Encoding(Struct, frozen=True, forbid_unknown_fields=True):
         return steps
 
     def inputs(self, table: Columns) -> Iterator[Floats]:
-        """Each input of all rows in turn."""
+        """The inputs one after another, each for all rows."""
         if missing := [name for name in self.names if name not in table]:
             message = f"the model needs column{'s' * (len(missing) > 1)} {', '.join(missing)}"
             raise Refusal(NO_COLUMN, message)

@@ -43,7 +43,7 @@ def fit(
     curator: Curator, recipe: Recipe, target: Feature, features: Sequence[Feature], examples: Examples,
     public: Columns | None = None, parties: int = 1,
 ) -> Fitted:  # fmt: skip
-    """Spends all that `curator` has. The labels of `examples` are let go of as they are encoded."""
+    """Spends all that `curator` has. It empties `examples.labels` as it encodes them, to save memory."""
     steps = [("", curator.left)]
     targets = (learn_classes if recipe.classifies else learn_amounts)(curator, target, examples)
     people, notices = targets.people, list(targets.notices)
@@ -94,7 +94,7 @@ def fit(
 
 
 def _rows(encoding: Encoding, examples: Examples, targets: Targets) -> Rows:
-    """A row whose target is not known weighs nothing."""
+    """The rows, encoded. One whose target is unknown gets the weight 0."""
     people, position = examples.people, 0
     inputs = np.full((len(people), encoding.width + 1), 1 / sums.STEP, np.int16)
     for column in encoding.columns:

@@ -32,7 +32,7 @@ class Plan(NamedTuple):
 
 
 async def train(session: Session, recipe: Recipe, public: Path | None = None) -> Model:
-    """`public` is a CSV file of rows about nobody, on which PATE's teachers vote."""
+    """Trains and pays. `public` is a CSV file of public rows, on which PATE's teachers vote."""
     async with paid_table(session, f"train {recipe.method}", recipe.table) as table:
         plan = plan_for(table, recipe)
         questions = None

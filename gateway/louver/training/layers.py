@@ -41,7 +41,7 @@ def backward(
 
 
 def log_chances(outputs: Floats) -> Floats:
-    """Of each class. A lone output is the log-odds of the second of two."""
+    """The log-probability of each class. A lone output is the log-odds of the second of two."""
     if outputs.shape[-1] == 1:
         return np.asarray(-np.logaddexp(0, np.concatenate([outputs, -outputs], axis=-1)))
     shifted = outputs - outputs.max(axis=-1, keepdims=True)
@@ -49,7 +49,7 @@ def log_chances(outputs: Floats) -> Floats:
 
 
 def chances(outputs: Floats) -> Floats:
-    """Of the class of each output, so of the second alone where there are two."""
+    """The probability of each output's class. Two classes have one output, for the second."""
     return (1 + np.tanh(outputs / 2)) / 2 if outputs.shape[-1] == 1 else np.exp(log_chances(outputs))
 
 
@@ -59,7 +59,7 @@ def wanted(positions: Integers, classes: int) -> Floats:
 
 
 def starting(sizes: Sequence[int], seed: int | None = 0) -> list[Floats]:
-    """First weights, which depend on nobody, and so may be the same at every party."""
+    """Initial weights. They depend on no person, so every party may use the same."""
     random, layers = np.random.default_rng(seed), []
     for entering, leaving in pairwise(sizes):
         spread = 0 if len(sizes) == 2 else (1 / max(entering, 1)) ** 0.5

@@ -63,7 +63,7 @@ def loss_of(recipe: Recipe, encoding: Encoding) -> Loss:
 
 
 def _divergence_slopes(clean: Floats, attacked: Floats) -> tuple[Floats, Floats]:
-    """Of KL(clean || attacked), at each of the two outputs."""
+    """The slopes of KL(clean || attacked) at the clean outputs and at the attacked ones."""
     own, other = log_chances(clean), log_chances(attacked)
     divergence = (np.exp(own) * (own - other)).sum(axis=-1, keepdims=True)
     at_clean = (np.exp(own) * (own - other - divergence))[:, -clean.shape[-1] :]

@@ -37,7 +37,7 @@ class Moments(NamedTuple):
 def learn_moments(
     curator: Curator, rows: Rows, encoding: Encoding, people: float, share: float
 ) -> tuple[Moments, Floats]:
-    """Also gives the weight at which each row was counted, which is less than its own if it is long."""
+    """The noisy moments, and the weight at which each row counted, which clipping lowers for a long one."""
     width = encoding.width + 1
     active = 1 + sum(column.width > 0 for column in encoding.columns)
     usual = active**2 if curator.pure else active

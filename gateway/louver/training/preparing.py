@@ -27,7 +27,7 @@ def places(labels: Sequence[str], column: pa.DictionaryArray) -> Integers:
 
 
 def counts_of(labels: Sequence[str], column: pa.DictionaryArray) -> Integers:
-    """Of the people with none of the labels, and then of those with each."""
+    """How many rows have none of the labels, and then how many have each."""
     return np.bincount(places(labels, column) + 1, minlength=len(labels) + 1)
 
 
@@ -87,7 +87,7 @@ def _category(feature: Feature, labels: tuple[str, ...]) -> Category:
 
 
 def number_for(feature: Feature, spread: Spread) -> Number:
-    """Its bounds are wider than what was seen: privacy rests on clipped gradients, not on them."""
+    """The feature's encoding. Its bounds can be wider than what was seen, as clipping gives the privacy."""
     beyond = max(spread.high - spread.low, spread.deviation) * spread.found
     low, high = np.clip([spread.low - beyond, spread.high + beyond], *feature.between or (-np.inf, np.inf))
     scale = spread.deviation or 1

@@ -38,7 +38,7 @@ class Shadows:
         self.targets: Floats = wanted(positions, len(model.classes)) if model.classes else values[:, None]
 
     def fit(self, rows: Integers, rounds: int = 300, l2: float = 0) -> Model:
-        """From those of the rows whose target it can predict. Its card says that it protects nobody."""
+        """A model fitted to those `rows` that have a usable target. Its card says that it protects nobody."""
         model, rows = self._model, rows[self._usable[rows]]
         inputs, targets = with_ones(self.inputs[rows]), self.targets[rows]
         centre, scale = (0, 1) if model.classes else (targets.mean(), targets.std() or 1)

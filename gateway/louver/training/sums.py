@@ -46,7 +46,10 @@ class Rows(NamedTuple):
             yield self.inputs[rows] * np.float64(STEP), self.targets[rows], self.weights[rows]
 
     def dealt(self, hands: int) -> list[Integers]:
-        """The rows of each hand. Each person is dealt by a draw of their own, so nobody moves another."""
+        """Deals people at random into groups, and gives each group's rows.
+
+        Each person has a draw of their own, so adding or removing one moves no other.
+        """
         hand = np.random.default_rng().integers(hands, size=self.people.max(initial=-1) + 1)[self.people]
         order = np.argsort(hand, kind="stable")
         return np.split(order, np.searchsorted(hand[order], np.arange(1, hands)))
@@ -63,7 +66,7 @@ as_slopes: Final = _grid(2.0**-14, 31)
 
 
 def norms(parts: Parts, pure: bool) -> Floats:
-    """Of each row's gradient, which is never formed. In L1 it is a bound, exact where there is one view."""
+    """The norm of each row's gradient, without forming it. In L1 with two views, it is an upper bound."""
     if pure:
         sizes = (np.abs(inputs).sum(-1) * np.abs(slopes).sum(-1) for inputs, slopes in parts)
         return np.asarray(sum(size.sum(0) for size in sizes))
@@ -76,12 +79,15 @@ def _products(views: Floats) -> Floats:
 
 
 def _room(gauge: float, pure: bool) -> float:
-    """The part of a person's norm that the gauge leaves for the gradient."""
+    """The part of a person's cap that is left for the gradient, once `gauge` has gone to its size."""
     return 1 - gauge if pure else math.sqrt(1 - gauge**2)
 
 
 def clipped(parts: Parts, weights: Floats, cap: float, pure: bool, gauge: float = 0) -> Integers:
-    """All layers' sums, flat, and then `gauge` times the sum of the squares of the clipped norms, in caps."""
+    """The clipped sums of all layers in one vector, in which the cap is `GRID`.
+
+    One more number follows: `gauge` times the sum of the squared norms, clipped and in units of the cap.
+    """
     sizes = norms(parts, pure) / cap
     room = _room(gauge, pure)
     factors = (weights * room * GRID * STEP / cap / np.maximum(sizes, 1))[:, None]
@@ -100,7 +106,7 @@ def clipped(parts: Parts, weights: Floats, cap: float, pure: bool, gauge: float 
 
 
 class Round(NamedTuple):
-    """Noisy sums, by layer, and that of the squares of clipped norms in caps, if it was gauged."""
+    """The noisy sum for each layer and, if it was gauged, that of the squared norms in units of the cap."""
 
     sums: list[Floats]
     squares: float

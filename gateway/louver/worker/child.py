@@ -25,7 +25,7 @@ def do(storage: Storage, models: Path, order: Order) -> Result:
 
 
 def _listen(orders: "SimpleQueue[bytes]") -> None:
-    """In a thread, so that a long job does not outlive a worker that was killed."""
+    """Reads orders, and ends the process when they end. It has a thread, so a long job cannot delay that."""
     source = sys.stdin.buffer
     while len(head := source.read(LENGTH.size)) == LENGTH.size:
         (length,) = LENGTH.unpack(head)

@@ -30,7 +30,7 @@ class Order(msgspec.Struct):
 
 
 class Result(msgspec.Struct):
-    """As HTTP's status and body."""
+    """The status and the body of the HTTP reply."""
 
     status: int
     body: bytes
@@ -48,7 +48,7 @@ class Children:
         self._idle: list[asyncio.subprocess.Process] = []
 
     async def warm(self) -> None:
-        """So that the first job need not wait for imports."""
+        """Starts a child now, so that the first job need not wait for imports."""
         self._idle.append(await self._start())
 
     async def run(self, order: Order) -> Result:

@@ -37,7 +37,7 @@ class _Head(msgspec.Struct):
 
     @property
     def version(self) -> str:
-        """Of a table. Every upload and append has a label of its own."""
+        """A table's version: the label of its last segment, as every upload and append has its own."""
         return self.segments[-1][0]
 
 
@@ -83,7 +83,7 @@ def _stored(job: Job) -> list[Stored]:
 
 
 def _drop(job: Job) -> None:
-    """It reads nothing, so that what is damaged can be dropped."""
+    """Deletes without decoding anything, so that what is damaged can be dropped."""
     place = Place(job.database, job.user, own_name(job.name))
     if place not in places_of(job.database, job.user):
         raise Refusal(NO_TABLE, f'"{job.name}" does not exist')
@@ -208,7 +208,7 @@ def _publish_model(job: Job) -> None:
 
 
 def _model(job: Job) -> scores.Linear:
-    """A user's own, or one shared with them, or else one in the worker's folder."""
+    """The user's own model, or one shared with them, or else one in the worker's folder."""
     if "/" in job.name or job.find("model"):
         return job.open("model")[0].get(_CONTENT, scores.Linear)
     from louver.training.model import find
@@ -253,7 +253,7 @@ _READS: Final[Mapping[str, Callable[[Job], object]]] = {
 
 
 def job_named(name: str) -> tuple[Callable[[Job], object], bool]:
-    """With whether it writes."""
+    """The job's function, and whether it writes."""
     if name not in _WRITES and name not in _READS:
         raise Refusal(BAD_VALUE, "this worker has no such job")
     return _WRITES.get(name) or _READS[name], name in _WRITES

@@ -56,14 +56,14 @@ class Place:
         self._run("REPLACE INTO records VALUES (?, ?, ?, ?, ?)", part, upload, seal(value))
 
     def clear(self) -> None:
-        """Leaves the uploads that are under way."""
+        """Deletes all that is stored here, except uploads that are under way."""
         self._run(
             "DELETE FROM records WHERE owner = ?1 AND name = ?2 "
             "AND upload NOT IN (SELECT upload FROM unfinished WHERE owner = ?1 AND name = ?2)"
         )
 
     def keep_unfinished(self, upload: str) -> None:
-        """Also removes what any upload left that was given up long ago."""
+        """Marks an upload as under way, and deletes whatever was left by any upload abandoned a day ago."""
         stale = "DELETE FROM unfinished WHERE touched < ? RETURNING owner, name, upload"
         abandoned = self.database.execute(stale, [time.time() - _ABANDONED_SECONDS]).fetchall()
         self.database.executemany(

@@ -1,8 +1,11 @@
+import csv
 import signal
 import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
+import pyarrow.parquet as pq
 import pyrage
 import pytest
 
@@ -37,6 +40,26 @@ def test_a_report_replaces_only_a_report(home):
             before = Path(precious).read_bytes()
             assert "is no report" in home.refusal(line, "--overwrite", "--report", precious)
             assert Path(precious).read_bytes() == before
+
+
+def test_a_write_that_fails_on_the_encoding_thread_fails_the_release(home, monkeypatch):
+    def full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr("pyarrow.parquet.ParquetWriter.write_table", full)
+    assert "No space left" in home.clinic().refusal("copy --out c")
+
+
+def test_rows_keep_their_order_across_parquet_row_groups(home, monkeypatch):
+    monkeypatch.setattr("louver.release.writing._GROUP_ROWS", 10)
+    monkeypatch.setattr("louver.release.anonymizing.BATCH_ROWS", 7)
+    monkeypatch.setattr("louver.release.anonymizing.shuffled", np.arange)
+    home.clinic().release(ANONYMIZE, "a.csv")
+    home.release(ANONYMIZE, "a.parquet")
+    parquet = pq.ParquetFile(home.out / "a.parquet")
+    assert parquet.num_row_groups > 10
+    with (home.out / "a.csv").open() as file:
+        assert parquet.read()["illness"].to_pylist() == [row["illness"] for row in csv.DictReader(file)]
 
 
 def test_overwriting_a_folder_replaces_only_an_earlier_copy(home):

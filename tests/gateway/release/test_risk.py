@@ -93,3 +93,9 @@ def test_a_statistics_role_pays_for_noisy_counts(home):
     assert len({(own["unique"], own["people"]) for own in answers}) > 1
     assert "60" in home.louver("budget").stdout
     assert "need a role that reads" in home.refusal("risk t --role analyst --quasi age --sensitive illness")
+
+
+def test_a_column_is_named_as_people_type_it(home):
+    (home.clinic().out / "a.csv").write_text('"City, State",Zoe\u0308  Age\nx,1\nx,1\ny,1\n')
+    said = home.release("risk a.csv --format json --quasi", '"city, state", zo\xeb age')
+    assert json.loads(said)["unique_without"] == {"City, State": 0, "Zo\xeb Age": 1}

@@ -1,4 +1,4 @@
-"""What no attack can do: one estimate, and two proofs."""
+"""Bounds on what any attack can do: two that are proven, and CLEVER, which is an estimate."""
 
 import asyncio
 import warnings
@@ -57,7 +57,7 @@ def clever(at: Slopes, most: float) -> float:
 
 
 def _upper_end(maxima: Array) -> float:
-    """Of a reverse Weibull distribution. A fit that ends implausibly far off is not believed."""
+    """The upper end of a reverse Weibull fit, held to at most the maxima's own spread above them."""
     top, spread = float(maxima.max()), float(np.ptp(maxima))
     if spread <= 1e-9 * top:
         return top
@@ -67,7 +67,7 @@ def _upper_end(maxima: Array) -> float:
 
 
 def smoothed(view: View, rows: Array, units: Array, sigma: float) -> Answers:
-    """As a gateway would certify the model, with noise of `sigma` units."""
+    """Certifies each row as a gateway that smooths would, with noise of `sigma` units."""
     rule = Smoothing(sigma, samples=1000, alpha=0.001, batch=20_000)
 
     async def certify(row: Array) -> Answers:

@@ -55,7 +55,7 @@ class Slopes(NamedTuple):
         )
 
     def free(self, gradient: Array) -> Array:
-        """Without the parts that push a number further past a bound at which the model clamps it."""
+        """The gradient without the parts that push a number further past a bound at which it is clamped."""
         columns = self.model.encoding.columns
         low, high = np.array([(c.low, c.high) if isinstance(c, Number) else (0, 0) for c in columns]).T
         return np.where(np.where(gradient > 0, self.rows >= high, self.rows <= low), 0, gradient)
@@ -68,7 +68,7 @@ def by_class(outputs: Array) -> Array:
 def _ascend(
     trials: Trials, model: Model, sizes: Array, random: np.random.Generator, steps: int, starts: int
 ) -> None:
-    """Up the cross-entropy, from the row itself or from so many random `starts`."""
+    """Climbs the cross-entropy, from the row itself or from so many random `starts`."""
     for size in np.repeat(sizes, max(starts, 1)):
         if not len(which := np.flatnonzero(trials.least > size)):
             break

@@ -8,7 +8,7 @@ from louver.inference.classifiers.tensors import Array
 
 
 class Trials:
-    """A change is in `units`. `least` is each row's smallest so far, as it was once made possible."""
+    """Changes are in `units`. `least` is the smallest possible one that has fooled the model on each row."""
 
     def __init__(self, view: View, inputs: Inputs, units: Array, rows: Array, truth: Array) -> None:
         self.view, self.inputs, self.units, self.rows, self.truth = view, inputs, units, rows, truth
@@ -33,6 +33,6 @@ class Trials:
         return np.asarray(fooled)
 
     def ended(self) -> Array:
-        """`least`, which starts afresh for the next attack."""
+        """Gives `least`, and resets it for the next attack."""
         least, self.least = self.least, np.full(len(self.rows), np.inf)
         return least

@@ -150,7 +150,7 @@ class PaidTable:
 
 
 async def _large_batches(cursor: Cursor) -> AsyncIterator[Batch]:
-    """Decoding costs as much by the column as by the cell, so the few rows of a wide batch wait for more."""
+    """Joins small batches, since decoding has a fixed cost for each column of each batch."""
     held: list[Batch] = []
     size = 0
     while batch := await cursor.fetch():

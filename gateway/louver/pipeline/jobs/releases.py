@@ -82,7 +82,7 @@ class Reading:
         return self.view.tables[template.tables[0].schema, template.tables[0].name]
 
     def begin(self, tables: Sequence[VisibleTable], **terms: object) -> None:
-        """No other table can then be read."""
+        """Records the release in the audit log. From then on only these tables can be read."""
         if private := next((table for table in tables if table.private), None):
             message = f"role {self.record.role} gets only statistics of table {private.name}, not its rows"
             raise Refusal(FORBIDDEN, message, "`louver release synthesize` makes rows from statistics.")
@@ -96,7 +96,7 @@ class Reading:
     def rows(
         self, table: VisibleTable, columns: Sequence[VisibleColumn], keys: Sequence[str] = ()
     ) -> AsyncGenerator[Rows]:
-        """`keys` name columns of the store, which the role need not see."""
+        """The masked rows, with fingerprints of `keys`: columns of the store, which the role need not see."""
         if table.grant.rule.name not in self.record.tables:
             raise RuntimeError("a release read a table that it did not record")
         relation, width = Visible(new_id(), (table.schema, table.name), tuple(keys)), len(table.columns)
@@ -109,7 +109,7 @@ class Reading:
         return await _gathered(self.rows(table, (), names), len(names))
 
     async def people(self, way: Person | Via, kind: str, keys: Keys) -> Keys:
-        """Whose rows have these `keys` in the column that `way` names; 0 where that is not one person."""
+        """The person of each row, given its `keys` in the column that `way` names. 0 is none, or several."""
         if isinstance(way, Person):
             return keys
         onward = self.view.source.tables[way.table].kinds[kind]

@@ -47,7 +47,7 @@ class Work(Generic[Proposal, T]):
 
 
 class JointRecord(Struct, omit_defaults=True):
-    """`asker` is the leader's user, on the leader's word. A job is recorded again if it fails."""
+    """`asker` is the user at the leading party, as that party claims. A failure adds a second record."""
 
     kind: Literal["joint"]
     job: str
@@ -122,7 +122,7 @@ class Door:
         return gateway, source.joint if source else None
 
     def _present_certificates(self, connection: ssl.SSLSocket | ssl.SSLObject, *_: object) -> None:
-        """So that a policy that is reloaded can bring new ones."""
+        """Uses the latest policy's certificates for each handshake, so that a reload can replace them."""
         if joint := self._present()[1]:
             with suppress(Fault):
                 connection.context = credentials_of(joint).server

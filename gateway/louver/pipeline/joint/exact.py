@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 MOST_CELLS: Final = 5_000_000
 DECIMALS: Final = 6
-# As many parties as there may be cannot then overflow 64 bits.
+# With this limit, the sum of the most parties that a policy allows still fits 64 bits.
 LARGEST: Final = 10**11
 
 
@@ -74,7 +74,7 @@ async def _read(
 
 
 def _fixed(rows: list[Row]) -> Words:
-    """NULL adds nothing."""
+    """Every cell as a whole number of millionths. NULL is 0."""
     numbers = [Decimal(text or 0) for row in rows for text in row]
     if not all(number.is_finite() and abs(number) <= LARGEST for number in numbers):
         raise Refusal(BAD_VALUE, f"each number in a secure sum must be within ±{LARGEST:,}")

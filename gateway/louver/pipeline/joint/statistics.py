@@ -6,7 +6,6 @@ a person's row before its own charge is on disk.
 
 from __future__ import annotations
 
-import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import closing
 from contextvars import ContextVar
@@ -81,15 +80,17 @@ class JointStatistics(Statistics):
         notices += [_WITHIN_PARTIES] * (nested and not self._joint.separate)
         return plan._replace(notices=[*notices, *plan.notices])
 
+    def _look_up(self) -> tuple[bytes, Paid | None]:
+        question, kept = super()._look_up()
+        # A party that follows must take part, whatever answer it has kept.
+        return question, None if self._job else kept
+
     async def _paid(self, plan: Plan, question: bytes) -> Paid:
         if self._job:
             return await self._take_part(self._job, plan, question)
         session = self._session
-        kept = await asyncio.to_thread(
-            self._budgets.replayed, session.caller, session.source, question, self._spend
-        )
         work = Work(STATISTICS.kind, Question, lambda _, job, __: self._take_part(job, plan, question))
-        return kept or await lead(session, work, self._question, session.timeout)
+        return await lead(session, work, self._question, session.timeout)
 
     async def _take_part(self, job: Job, plan: Plan, question: bytes) -> Paid:
         self._job, session = job, self._session

@@ -24,7 +24,7 @@ _CONNECTORS: Final[dict[str, DialectName]] = {
 
 
 def connector_for(out: str) -> DialectName | None:
-    """None for a folder."""
+    """The kind of database that `--out` names, or None if it names a folder."""
     scheme, is_url, _ = out.partition("://")
     connector = _CONNECTORS.get(scheme + is_url if is_url else Path(out).suffix.lower())
     if is_url and connector is None:

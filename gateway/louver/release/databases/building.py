@@ -34,7 +34,7 @@ _INDEX_WORDS: Final = ("index", "ix", "ifk", "fk", "key", "on", "by", "and")
 
 
 class Database:
-    """`native` says that the source is a store of the same kind, whose own types can be used."""
+    """A target of any kind. If `native`, the source is the same kind of store, so its own types are used."""
 
     errors: ClassVar[type[Exception]]
     has_schemas: ClassVar = True
@@ -223,7 +223,7 @@ class Database:
                     notes.append(f"Left out the index on {table.name}({names}): it was refused.")
 
     def _index_name(self, table: VisibleTable, index: Index) -> str:
-        """Its own, unless that says more: it may tell of a hidden column, or of a partial index's rows."""
+        """The index's own name, unless that could tell of a hidden column or of a partial index's rows."""
         plain = "_".join([table.store.name, *map(str, index.columns), "idx"])
         known = "|".join(sorted({*words_of(plain).split(), *_INDEX_WORDS}, key=len, reverse=True))
         harmless = not re.sub(rf"{known}|[\W_]", "", index.name.lower())
@@ -251,7 +251,7 @@ def _parents_first(count: int, links: Sequence[Link], *starts: int) -> list[int]
 
 
 def require_new(name: str, is_source: bool, marks: Sequence[str | None], overwrite: bool) -> None:
-    """`marks` are the comments on the tables that a server's database already has."""
+    """Refuses a database that is not empty or an earlier copy. `marks` are the comments on its tables."""
     if is_source:
         raise Refusal(FORBIDDEN, f"database {name} is a source of the policy, which Louver never writes to")
     if set(marks) - {MARK}:
@@ -262,7 +262,7 @@ def require_new(name: str, is_source: bool, marks: Sequence[str | None], overwri
 
 
 def python_values(texts: pa.StringArray, type: SqlType) -> list[Any]:
-    """For a driver that takes rows. Instants are in UTC, with no zone."""
+    """Python values, for a driver that takes rows. Instants are in UTC, with no zone."""
     if type.name == "timestamptz":
         texts = pc.replace_substring_regex(texts, r"\+00$", "")
     elif type.name in (*INTEGERS, "bool", "bytea"):
@@ -280,7 +280,7 @@ def sized(name: str, type: SqlType) -> str:
 
 
 def same_server(one: tuple[str, int, str], other: tuple[str, int, str]) -> bool:
-    """Of two hosts, ports and databases."""
+    """Whether two triples of host, port and database name the same database."""
     local = {"", "localhost", "127.0.0.1", "::1"}
     hosts = {"" if host.startswith("/") or host in local else host.lower() for host in (one[0], other[0])}
     return len(hosts) == 1 and one[1:] == other[1:]

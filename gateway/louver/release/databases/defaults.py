@@ -24,7 +24,7 @@ _KEYWORD: Final = re.compile(r"null|current_\w+|\w*_user|user|localtime", re.IGN
 
 
 def default_of(column: VisibleColumn, native: bool, random_uuid: str | None) -> str | None:
-    """As SQL that every target reads. `native` says that it is a store of the source's kind."""
+    """The column's default as SQL that every target reads. A `native` target is of the source's kind."""
     text, type = column.stored.default, column.type
     if type.name in ("date", "timestamp", "timestamptz") and _NOW.fullmatch(text):
         return "CURRENT_DATE" if type.name == "date" else "CURRENT_TIMESTAMP"
