@@ -111,6 +111,14 @@ class Request(Runner):
         return None
 
     async def _open(self) -> Cursor:
+        if self._plan and self._plan is self._template.plan:
+            try:
+                return await self.start(self._plan, self._binary)
+            except Refusal as refusal:
+                # A plan for all values cannot take one that the dialect cannot write. A plan of its own may.
+                if refusal.sqlstate != UNSUPPORTED:
+                    raise
+                self._plan = None
         self._plan = self._plan or await self._own_plan()
         return await self.start(self._plan, self._binary)
 
