@@ -11,17 +11,7 @@ from louver_policies.inheritance import BY_TAG, Inheritance, outlined
 from louver_policies.limits import read_limits
 from louver_policies.mask_syntax import read_mask, spell
 from louver_policies.masks import CLEAR, HIDDEN
-from louver_policies.model import (
-    PUBLIC,
-    Budget,
-    Filter,
-    Filters,
-    Limits,
-    Nobody,
-    Role,
-    Source,
-    TableRule,
-)
+from louver_policies.model import PUBLIC, Budget, Filter, Filters, Limits, Nobody, Role, Source, TableRule
 from louver_policies.nodes import Fields, Node
 from louver_policies.problems import Problem, some_of
 from louver_policies.ranking import is_reversible, strictest

@@ -13,14 +13,7 @@ from louver.sql.binding.coercion import coerce, settle
 from louver.sql.binding.scope import Scope, expect
 from louver.sql.tree import Bound, Expr, Frame, SortKey
 from louver.sql.walk import outer_columns
-from louver_connectors.types import (
-    FLOAT8,
-    FLOATS,
-    INT8,
-    INTEGERS,
-    INTERVAL,
-    NUMERIC,
-)
+from louver_connectors.types import FLOAT8, FLOATS, INT8, INTEGERS, INTERVAL, NUMERIC
 
 WINDOWING = "42P20"
 

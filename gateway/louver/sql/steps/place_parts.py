@@ -12,18 +12,7 @@ from msgspec.structs import replace
 from louver.errors import TOO_BIG, Refusal
 from louver.sql.failure import can_fail
 from louver.sql.staging import Stage, last_values, split_conditions, split_select
-from louver.sql.tree import (
-    Column,
-    Derived,
-    Expr,
-    Local,
-    Node,
-    Query,
-    Scan,
-    Select,
-    Subquery,
-    Window,
-)
+from louver.sql.tree import Column, Derived, Expr, Local, Node, Query, Scan, Select, Subquery, Window
 from louver.sql.walk import (
     TRUE,
     columns_of,

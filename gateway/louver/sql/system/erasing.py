@@ -5,18 +5,7 @@ from typing import Any, Final
 from msgspec.structs import replace
 
 from louver.sql.system.namespace import ask, is_vector, looked_up, spelled
-from louver.sql.tree import (
-    Aggregate,
-    Call,
-    Cast,
-    Constant,
-    Expr,
-    Node,
-    Query,
-    Select,
-    TableFunction,
-    With,
-)
+from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr, Node, Query, Select, TableFunction, With
 from louver.sql.walk import rewrite, select_all
 from louver_connectors.types import INT4, SqlType, array_of
 
