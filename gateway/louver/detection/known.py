@@ -9,7 +9,7 @@ import re
 import secrets
 from collections.abc import Iterable, Iterator, Sequence
 from hashlib import blake2b
-from typing import Final
+from typing import Final, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -113,31 +113,44 @@ class KnownValues:
         self._values, self._kinds, self._names = values, kinds, names
         self._firsts, self._lengths = firsts, lengths
 
-    def find(self, typed: str) -> list[Span]:
+    def find_many(self, texts: Sequence[str]) -> list[list[Span]]:
         """They may overlap: which of them count depends on what else is found, and on the policy."""
-        plain = Plain(typed)
-        pieces = list(PIECES.finditer(plain.text))
-        words = [word for word in PIECES.finditer(plain.text.replace("%20", "   ")) if word[0].isalnum()]
-        found = self._runs(pieces, 0)
-        if len(words) < len(pieces):
-            found += self._runs(words, _FEWEST_LETTERS)
-        return sorted({Span(*plain.source(start, end), kind) for start, end, kind in found})
-
-    def _runs(self, matches: list[re.Match[str]], fewest_letters: int) -> list[Span]:
-        words = [match[0] for match in matches]
+        plains = [Plain(text) for text in texts]
+        splits = [split for position, plain in enumerate(plains) for split in _splits(position, plain.text)]
+        # All texts go through each numpy call together, as its overhead outweighs its work on a short one.
+        starts = [(split, start) for split in splits for start in range(len(split.words))]
+        firsts = _hashes(word[0].casefold() for split in splits for word in split.words)
         runs = [
-            (start, start + length)
-            for start, row in _among(self._firsts, _hashes(map(str.casefold, words)))
-            for lengths in (int(self._lengths[row]),)
-            for length in range(1, min(lengths.bit_length(), len(words) - start + 1))
+            (split, split.words[start : start + length])
+            for at, row in _among(self._firsts, firsts)
+            for (split, start), lengths in [(starts[at], int(self._lengths[row]))]
+            for length in range(1, min(lengths.bit_length(), len(split.words) - start + 1))
             if lengths >> length & 1
         ]
-        found = _among(self._values, _hashes(_spelling(words[start:end]) for start, end in runs))
-        return [
-            Span(matches[start].start(), matches[end - 1].end(), self._names[self._kinds[row]])
-            for (start, end), row in ((runs[run], row) for run, row in found)
-            if sum(map(len, words[start:end])) >= fewest_letters
-        ]
+        found: list[set[Span]] = [set() for _ in texts]
+        for at, row in _among(self._values, _hashes(_spelling([word[0] for word in run]) for _, run in runs)):
+            split, run = runs[at]
+            if sum(len(word[0]) for word in run) >= split.fewest_letters:
+                where = plains[split.position].source(run[0].start(), run[-1].end())
+                found[split.position].add(Span(*where, self._names[self._kinds[row]]))
+        return [sorted(spans) for spans in found]
+
+
+class _Split(NamedTuple):
+    """The text at `position` as words. A value found among them needs at least `fewest_letters`."""
+
+    position: int
+    words: list[re.Match[str]]
+    fewest_letters: int
+
+
+def _splits(position: int, text: str) -> Iterator[_Split]:
+    """With its signs as words, and without them if it has any."""
+    pieces = list(PIECES.finditer(text))
+    yield _Split(position, pieces, 0)
+    spaced = PIECES.finditer(text.replace("%20", "   ")) if "%20" in text else pieces
+    if len(words := [word for word in spaced if word[0].isalnum()]) < len(pieces):
+        yield _Split(position, words, _FEWEST_LETTERS)
 
 
 def _among(known: Hashes, asked: Hashes) -> list[tuple[int, int]]:

@@ -1,4 +1,4 @@
-"""Names and places.
+"""Finds names and places.
 
 The model costs a thousand times what a pattern does, so it gets only what is in doubt. A phrase that
 is plainly a name (Greta Lindqvist, Mr Okoro) or plainly not is settled by its words and the words

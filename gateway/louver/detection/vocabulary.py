@@ -16,45 +16,10 @@ from louver.detection.words import WORDS
 
 _FRAME: Final = ("[CLS]", "[SEP]", "It", "was", ".")
 _MOST_PIECES: Final = 3
-_ENDINGS: Final = (
-    *("s", "es", "ed", "ing", "ly", "er", "ers", "or", "ors", "est", "able", "ible", "ment", "ness", "less"),
-    *("ful", "al", "ally", "ity", "ize", "ise", "ion", "ation", "ive", "ic", "ous", "ance", "ence", "ist"),
-)
-_BEGINNINGS: Final = (
-    "un",
-    "re",
-    "pre",
-    "non",
-    "sub",
-    "dis",
-    "mis",
-    "over",
-    "under",
-    "multi",
-    "auto",
-    "inter",
-)
+_ENDINGS: Final = WORDS["ending"]
+_BEGINNINGS: Final = WORDS["beginning"]
 # No name ends like this, however rare the word is.
-_WORD_ENDINGS: Final = (
-    *("tion", "tions", "sion", "sions", "ment", "ments", "ness", "able", "ible", "ized", "izes", "izing"),
-    *("ated", "ates", "ating", "ility", "ities", "ally", "ously", "ical", "ology", "ified", "ifier"),
-    *(
-        "esis",
-        "ysis",
-        "osis",
-        "itis",
-        "ism",
-        "isms",
-        "istic",
-        "graphy",
-        "ware",
-        "ships",
-        "ful",
-        "less",
-        "ize",
-        "ify",
-    ),
-)
+_WORD_ENDINGS: Final = tuple(WORDS["word_ending"])
 
 
 class Sort(IntEnum):

@@ -5,7 +5,7 @@ task in the background does the state's work for requests, and learns what other
 """
 
 import asyncio
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable
 from contextlib import suppress
 from time import time
@@ -32,6 +32,8 @@ _TICK_SECONDS: Final = 0.5
 _TIDY_SECONDS: Final = 2.0
 _FORGET_SECONDS: Final = 600.0
 _MOST_USERS: Final = 20_000
+_MOST_JOBS: Final = 100_000
+_NO_DIGITS: Final = str.maketrans("", "", "0123456789,")
 
 
 class Guard:
@@ -48,11 +50,12 @@ class Guard:
         self.holds: dict[str, Standing] = {}
         self._meters: dict[tuple[str, int, str | None], Meter] = {}
         self._watches: WeakValueDictionary[str, Watch] = WeakValueDictionary()
-        # Those heard in this tick; and all heard lately, oldest first, whose detectors must be kept.
+        # The users who sent queries in this tick; and all who did lately, oldest first, which keeps their
+        # detectors alive in `_watches`.
         self._heard: list[Watch] = []
         self._lately: dict[str, tuple[float, Watch]] = {}
         self._observed: set[Alarm] = set()
-        self._jobs: list[Callable[[], None]] = []
+        self._jobs: deque[Callable[[], None]] = deque(maxlen=_MOST_JOBS)
         self._due, self._ticking = asyncio.Event(), asyncio.Lock()
         self._keeper: asyncio.Task[None] | None = None
         self._teller: asyncio.Task[None] | None = None
@@ -60,7 +63,7 @@ class Guard:
 
     def meter(self, caller: Caller, address: str | None = None) -> Meter:
         self.wake()
-        # A meter holds its role, so no other can have that identity.
+        # The meter keeps its role alive, so no other role can be given the same id().
         if (meter := self._meters.get(key := (caller.user, id(caller.role), address))) is None:
             watch = self._watches.setdefault(caller.user, Watch(caller.role))
             watch.role = caller.role
@@ -75,6 +78,7 @@ class Guard:
                 self._keeper = asyncio.get_running_loop().create_task(self._keep())
 
     def listen(self, user: str, watch: Watch) -> None:
+        """Has the next tick pass the user's unread queries to their detectors."""
         self.wake()
         self._heard.append(watch)
         self._lately.pop(user, None)
@@ -83,7 +87,7 @@ class Guard:
             del self._lately[next(iter(self._lately))]
 
     def report(self, alarm: Alarm) -> None:
-        """Of alarms that can only be observed and say the same, one in ten minutes is recorded."""
+        """Takes it to the ladder. One that can only be observed is recorded once in ten minutes."""
         if alarm.most == "observe":
             alike = alarm._replace(evidence=alarm.evidence.translate(_NO_DIGITS))
             if alike in self._observed:
@@ -105,8 +109,8 @@ class Guard:
             await self.new_rows.record()
             if everything or not 0 <= time() - self._tidied < _TIDY_SECONDS:
                 await self._tidy(everything)
-            jobs, self._jobs, began = self._jobs, [], dict(self.holds)
-            standings = await asyncio.to_thread(lambda: ([job() for job in jobs], self.ladder.standings())[1])
+            began = dict(self.holds)
+            standings = await asyncio.to_thread(self._run_jobs)
             # A back-off that began meanwhile may not be among those read.
             fresh = {
                 name: standing for name, standing in self.holds.items() if began.get(name) is not standing
@@ -126,6 +130,12 @@ class Guard:
             await self.settle()
         if self._teller:
             await self._teller
+
+    def _run_jobs(self) -> list[Standing]:
+        """Returns who is held afterwards. If one job fails, those after it wait for the next tick."""
+        for _ in range(len(self._jobs)):
+            self._jobs.popleft()()
+        return self.ladder.standings()
 
     async def _keep(self) -> None:
         failing = False
@@ -163,6 +173,7 @@ class Guard:
         await self.leases.give_back(everything)
 
     def _learn(self, volumes: list[tuple[str, Watch, int]]) -> None:
+        """Adds the rows that each user took to their habit, and raises the `volume` alarm."""
         standings = self.state.standings
         for user, watch, rows in volumes:
             with self.state.database.counting():
@@ -172,6 +183,3 @@ class Guard:
                 most = finding.most if watch.role.enforced and watch.clear else "observe"
                 alarm = Alarm(f"user {user}", watch.role.name, finding.detector, finding.evidence, most)
                 self.ladder.climb(alarm, self.policy().guard)
-
-
-_NO_DIGITS: Final = str.maketrans("", "", "0123456789,")

@@ -1,4 +1,4 @@
-"""Who may knock: address lists, forwarded addresses, and the back-off after failed logins.
+"""Who may connect: address lists, forwarded addresses, and the back-off after failed logins.
 
 Failures count against the address that they came from, never against the name that they tried, so
 a stranger cannot lock a user out. An IPv6 address counts together with the rest of its /64.
@@ -66,7 +66,7 @@ class Doors:
         guard.soon(lambda: self._store_failure(subject, now, standing))
 
     def _store_failure(self, subject: str, now: float, expected: Standing) -> None:
-        """Other processes may have counted more, and an operator may have had them forgotten."""
+        """Adds to the state's count, which other processes may have raised or an operator cleared."""
         state, name = self._guard.state, expected.subject
         with state.database.counting():
             standing = _after(state.standings.of(name, now).strikes + 1, name, now)

@@ -21,7 +21,7 @@ _MOST_UNTOLD: Final = 1000
 
 
 class Alarm(NamedTuple):
-    """Its step is from `least` to `most`. One that can only be observed is no strike."""
+    """It leads to a step between `least` and `most`. If `most` is observe, it does not count as a strike."""
 
     subject: str
     role: str
@@ -95,7 +95,7 @@ class Ladder:
 
 
 def logins_of(subject: str) -> str:
-    """Failed logins are held against an address apart from all else, so they slow nobody who is in."""
+    """Failed logins have a subject of their own, so they do not slow those logged in from that address."""
     return f"logins from {subject}"
 
 

@@ -19,7 +19,7 @@ from louver.errors import Fault, Throttled
 from louver.state import State
 from louver.state.allowances import Claim, Grant, Limit
 
-# A process takes this part of a limit ahead.
+# A process takes one of this many blocks of a limit ahead.
 _BLOCKS: Final = 100
 # The state is not asked again for so long after it has refused, however many requests come.
 _DRY_SECONDS: Final = 1.0
@@ -29,7 +29,10 @@ _PERIODS: Final = {1: "second", 60: "minute", 3600: "hour", 86400: "day", 604800
 
 
 class Lease:
-    """`left` may be used without asking. An unenforced lease is for a role that is only observed."""
+    """`left` may be used without asking the state. An unenforced lease is for a role that is only observed.
+
+    Once the state has `refused` an amount, it is not asked for as much again until `dry_until`.
+    """
 
     __slots__ = ("__weakref__", "dry_until", "enforced", "left", "limit", "refused", "retry_at")
 
@@ -41,7 +44,7 @@ class Lease:
         return amount >= self.refused and time() < self.dry_until
 
     def claim(self, needed: float) -> Claim:
-        """Hands in what is left, which `granted` makes up for."""
+        """A request to the state, which also returns what is left. Pass its answer to `granted`."""
         left, self.left = self.left, 0.0
         return Claim(self.limit, left, needed, self.limit.amount // _BLOCKS if needed else 0)
 
@@ -71,7 +74,7 @@ Need = tuple[Lease, float]
 
 
 class Leases:
-    """Only the event loop's thread may use these. `turn` is held while a thread is at the state for them."""
+    """Only the event loop's thread may use these. `turn` is held while a thread asks the state for more."""
 
     def __init__(self, state: State) -> None:
         self.turn = asyncio.Lock()
@@ -86,7 +89,7 @@ class Leases:
         )
 
     async def taken(self, needs: Sequence[Need]) -> Need | None:
-        """Meets all the needs; or none, and gives one that cannot be met."""
+        """Takes every amount and returns None, or takes none and returns one that cannot be had."""
         if short := _dry(needs):
             return short
         if all(lease.left >= amount for lease, amount in needs):
@@ -107,6 +110,7 @@ class Leases:
         self.hold(lease)
 
     def hold(self, lease: Lease) -> None:
+        """Has `give_back` look at it."""
         self._held[lease] = None
 
     async def give_back(self, everything: bool) -> None:
@@ -170,7 +174,7 @@ class Slots:
         self._holder = secrets.token_hex(8)
         self._used: Counter[str] = Counter()
         self._held: Counter[str] = Counter()
-        # So that the state never has less down for this process than it holds.
+        # Keeps writes in order, so that the state never records fewer slots than this process holds.
         self._writing = threading.Lock()
 
     def enter(self, name: str) -> int:
@@ -188,7 +192,7 @@ class Slots:
         self._used[name] -= 1
         if self._held[name] > self._used[name] + 3 * (most // _BLOCKS):
             self._held[name] = self._used[name] + most // _BLOCKS
-            # With no loop left, or no state, it is for the next renewal to tell.
+            # If there is no event loop, or the write fails, the next renewal tells the state.
             with suppress(RuntimeError):
                 asyncio.get_running_loop().run_in_executor(None, self._write, [name])
 

@@ -1,7 +1,7 @@
-"""One caller's way past the guard. What is refused is not counted. Only the event loop's thread may use it.
+"""Counts one caller's requests, rows and time against their limits. What is refused is not counted.
 
-Each method that ends in `_at_once` needs neither the state nor a clock, and says whether that sufficed;
-if not, it has changed nothing.
+A method that ends in `_at_once` is the fast path: it never waits, and returns False, with nothing changed,
+if its async twin must ask the state. Only the event loop's thread may use a meter.
 """
 
 from __future__ import annotations
@@ -35,7 +35,8 @@ _BATCH: Final = 16
 # The second is for a flood that goes on, from a user who reads nothing tagged in clear.
 _MOST_HEARD: Final = 256
 _FEW_HEARD: Final = 16
-# These stand in for the only lease of a kind: where there is no limit, and where there are several.
+# The fast path looks at one lease of each kind. With no limit it gets one that is never short, and with
+# several limits one that always is, which sends it through all of them.
 _UNLIMITED: Final = Lease(Limit("", "", 0, 0), False, math.inf)
 _SEVERAL: Final = Lease(Limit("", "", 0, 0), False, -math.inf)
 
@@ -49,19 +50,14 @@ class Caller(Protocol):
 
 
 class Watch:
-    """What this process has lately seen of one user. `clear` says that they read tagged columns so."""
+    """One user's detectors in this process. `clear` says that they have read a tagged column in clear.
+
+    Queries wait in `unread`. Once `most_heard` have come in one tick, it stops `listening` until the next.
+    """
 
     __slots__ = (
-        "__weakref__",
-        "clear",
-        "detectors",
-        "heard",
-        "listening",
-        "most_heard",
-        "role",
-        "rows",
-        "unread",
-    )
+        "__weakref__", "clear", "detectors", "heard", "listening", "most_heard", "role", "rows", "unread",
+    )  # fmt: skip
 
     def __init__(self, role: Role) -> None:
         self.role = role
@@ -243,7 +239,7 @@ class Meter:
         self.leave("concurrent_queries")
 
     def owe(self, leases: Sequence[Lease], amount: float) -> None:
-        """For what is known only once it is used. A debt holds up later requests."""
+        """Charges after the fact, as for time or tokens. An overdraft holds up later requests."""
         for lease in leases:
             self._guard.leases.adjust(lease, -amount)
 
@@ -253,7 +249,7 @@ class Meter:
     # Evidence
 
     def answered(self, query: Answered) -> None:
-        """Only while the `watch` is `listening`. The detectors read it later."""
+        """Queues a query for the detectors. Call it only while the `watch` is `listening`."""
         watch = self.watch
         watch.unread.append((self, query))
         watch.heard += 1

@@ -17,6 +17,7 @@ from typing import Final
 from msgspec import Struct, json, structs
 
 from louver.errors import STATE_FAILED, Fault
+from louver.files.saving import sync_folder
 from louver.state.chain import SUFFIX, Head, Signer, record_form
 from louver.state.database import Database, unusable
 from louver.state.ledger import hold_budgets
@@ -199,16 +200,6 @@ def save_head(database: Database, signer: Signer, head: Head, known: int) -> boo
             (head.records, head.mac, head.closed, signer.seal(head), head.number, head.name, known),
         )
     )
-
-
-def sync_folder(folder: Path) -> None:
-    """Makes the names in `folder` outlast a power cut. Windows has no such call."""
-    if os.name == "posix":
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)
 
 
 def _fault(error: OSError | Fault) -> Fault:

@@ -20,8 +20,8 @@ from typing import Final
 from msgspec import DecodeError, Struct, json
 
 from louver.errors import BAD_VALUE, Refusal
+from louver.files.saving import sync_folder
 from louver.state import State
-from louver.state.audit import sync_folder
 from louver.state.database import Database
 from louver.state.keys import Keys
 from louver.state.ledger import hold_budgets

@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Final
 
 from louver.errors import BAD_VALUE, STATE_FAILED, Fault, Refusal
-from louver.state.audit import sync_folder
+from louver.files.saving import sync_folder
 from louver.state.database import Database
 from louver.state.keys import Keys, WrongMaster, new_master
 from louver.state.shares import PREFIX, combine, lacking, shares_in

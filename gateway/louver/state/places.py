@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Final
 
 from louver.errors import BAD_VALUE, STATE_FAILED, Fault, Refusal
-from louver.state.audit import sync_folder
+from louver.files.saving import sync_folder
 from louver.state.database import Database
 from louver.state.sqlite import SqliteDatabase
 

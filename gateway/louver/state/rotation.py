@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Final
 
 from louver.errors import BAD_VALUE, Refusal
+from louver.files.saving import sync_folder
 from louver.state import State
-from louver.state.audit import sync_folder
 from louver.state.keys import WrongMaster, new_master
 from louver.state.master import (
     CUSTODY_FILE,

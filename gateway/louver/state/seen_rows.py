@@ -38,7 +38,9 @@ class SeenRows:
         for name in names:
             (digest := keyed.copy()).update(name.encode(errors="surrogatepass"))
             digests.append(digest.digest())
-        return np.unique(np.frombuffer(b"".join(digests), "<u8"))
+        # np.unique takes several times as long.
+        ordered = np.sort(np.frombuffer(b"".join(digests), "<u8"))
+        return np.concatenate([ordered[:1], ordered[1:][ordered[1:] != ordered[:-1]]])
 
     def unseen(self, user: str, digests: Digests) -> Digests:
         """Must not follow `add` inside one transaction, which could yet be rolled back."""

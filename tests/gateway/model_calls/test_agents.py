@@ -166,7 +166,7 @@ def test_only_whole_and_telling_values_are_found():
     gathering = Gathering()
     gathering.add(["name"], ["Ann Lee", "Ann Lee-Park", "X", "42", "東京太郎", "IN", "no", "user"])
     text = "😀 ann lee-park, Joann Lee, Ann Leeds, X in 42 IN 東京太郎さん ANN\nLEE, no user"
-    assert [text[start:end] for start, end, _ in merged(gathering.done().find(text))] == [
+    assert [text[start:end] for start, end, _ in merged(gathering.done().find_many([text])[0])] == [
         "ann lee-park", "IN", "東京太郎", "ANN\nLEE",
     ]  # fmt: skip
 
@@ -184,7 +184,14 @@ def test_a_value_is_found_whatever_signs_part_its_words(written):
         ["name"], ["Xqzt Vrrnk", "Mary-Jo Qwzzk Jr.", "ZX-99-4411", "(415) 555-0132", "A-1", "Al Ex"]
     )
     text = f"a 1, alex or al. Ex: see {written} now"
-    assert [text[start:end] for start, end, _ in merged(gathering.done().find(text))] == [written]
+    assert [text[start:end] for start, end, _ in merged(gathering.done().find_many([text])[0])] == [written]
+
+
+def test_texts_that_are_searched_together_stay_apart():
+    gathering = Gathering()
+    gathering.add(["name"], ["Xqzt Vrrnk"])
+    found = gathering.done().find_many(["see, xqzt", "vrrnk!", "", "é Xqzt-Vrrnk", "xqzt vrrnk"])
+    assert found == [[], [], [], [(2, 12, "name")], [(0, 10, "name")]]
 
 
 def use(shop, user, *calls, **headers):

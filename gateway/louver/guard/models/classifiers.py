@@ -38,7 +38,7 @@ _DETECTORS: Final = (
     ("boundary_search", 14.0, "lay between its latest inputs of two classes, as in a bisection"),
     ("boundary_search", 14.0, "were far closer to a tie between two classes than other clients' inputs"),
 )
-# What honest work may show too. It is recorded, seldom, and leads no further.
+# A doubt is a sign that honest work may show too. It is only recorded, once in `_QUIET_ROWS`.
 _Doubt = tuple[str, str]
 _CLOUD: Final = ("near_own_queries", "were close around one point: noisy copies of a row, or a narrow group")
 _EVEN: Final = ("unusual_inputs", "were spread evenly, as random ones are")
@@ -96,7 +96,7 @@ class _Crowd:
         return usual if history.comparable else None
 
     def strangeness(self, history: History, usual: Usual, row: Array, closest: float) -> float:
-        """From -1 to 1, less that of others' rows just now, so that a change in all of them alarms no one."""
+        """From -1 to 1. That of others' latest rows is subtracted, so a change in all alarms no one."""
         own = id(history)
         # Inputs of another kind are still like each other. Random ones are not.
         apart, member = closest > 0.8 * usual.spacing, any(own in group.clients for group in self.groups)

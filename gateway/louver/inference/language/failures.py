@@ -9,7 +9,7 @@ from louver.inference.language.restoring import Canaries, Restorer
 from louver_connectors.models.endpoint import EndpointError
 from louver_policies.model import LanguageModel
 
-# Their text is about the request, and an app may act on it. Any other's is about the gateway's account.
+# The text of these statuses is about the request, so it is passed on. Others' is about the gateway's account.
 _REQUESTS_FAULT: Final = (400, 409, 413, 422)
 _LONGEST: Final = 1000
 _CODE: Final = re.compile(r"[a-z_]{1,60}")

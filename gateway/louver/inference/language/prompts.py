@@ -52,11 +52,12 @@ _LONG_SETTING: Final = 10**11
 _BOUNDS: Final = frozenset(word for word in WORDS if word.startswith(("max", "min", "exclusive", "multiple")))
 _zones: Final = cache(available_timezones)
 
+# Modes: within the API's structure, within the caller's own data, and within an attachment that passes.
 _API, _OWN, _PASSED = range(3)
 
 
 class Prompt:
-    """`texts` are what the body says, and `contexts` the key that each stands under, if that tells."""
+    """`texts` are the body's strings, and `contexts` the key of each, unless that is one of the API's."""
 
     __slots__ = ("_attachments", "_keys", "_places", "_receipts", "contexts", "texts")
 

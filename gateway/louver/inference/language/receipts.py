@@ -1,4 +1,4 @@
-"""Proof that something came from an upstream, to this user: it alone may go back there unscanned.
+"""Signs what an upstream gave to a user. Only what bears that user's receipt may go back there unscanned.
 
 All users share the gateway's account upstream, so an id without its user's receipt could name another's
 stored response or file. Receipts are keyed, not stored, and hold on every gateway with this state.

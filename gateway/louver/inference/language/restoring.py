@@ -14,6 +14,7 @@ from louver.detection import secrets
 from louver.inference.language.readings import escaped, unescaped
 from louver.inference.language.shield import DIGITS, redacted
 
+# Start, end, and then either a secret's kind and the secret, or None and the value of a placeholder.
 Edit = tuple[int, int, str | None, str]
 
 _ENDING: Final = re.compile(rf"_(?=[0-9]{{{DIGITS}}})")
@@ -21,7 +22,7 @@ _HALF_ESCAPE: Final = re.compile(r"\\(?:u[0-9a-fA-F]{0,3})?\Z")
 _QUOTE: Final = re.compile(r'\\.|"', re.DOTALL)
 _NUMBER: Final = re.compile(r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?")
 _SEPARATORS: Final = bytes(code for code in range(1, 128) if not chr(code).isalnum())
-# Around a placeholder, this little is the setting of a value, as in "Bearer X", and no secret itself.
+# A match with fewer characters than this outside its placeholders, as in "Bearer X", is no secret.
 _SETTING: Final = 12
 # Past this, what is held is looked at again only as it grows by a quarter, which keeps the work linear.
 _LONG_HELD: Final = 4000
@@ -69,7 +70,7 @@ class Restorer:
         return Flow(self).edited(text, 0, len(text), edits) if edits else text
 
     def edits(self, text: str) -> list[Edit]:
-        """Sorted: where, and either the kind of a secret or None, with the secret or the value."""
+        """What to replace in `text`, in order."""
         restored = list(self._placeholders(text)) if self._values and "_" in text else []
         plain, place = unescaped(text)
         spans: list[tuple[int, int, str]] = list(secrets.find(plain))

@@ -115,7 +115,7 @@ class LanguageModels:
         detector = self._open[name].detector if name else self._plain
 
         def find_known(texts: list[str]) -> list[list[Span]]:
-            return [detector.unless_allowed(text, known.find(text)) for text in texts]
+            return list(map(detector.unless_allowed, texts, known.find_many(texts)))
 
         scope = self.scanner.scope(caller.user, name, known.version)
         return replace(rules, finders=(*rules.finders, (scope, find_known)))
