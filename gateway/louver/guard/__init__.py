@@ -16,6 +16,7 @@ from louver.errors import Fault
 from louver.guard import webhook
 from louver.guard.detectors import with_volume
 from louver.guard.doors import Doors
+from louver.guard.homes import Homes
 from louver.guard.ladder import Alarm, Ladder
 from louver.guard.leases import Leases, Slots
 from louver.guard.meter import Caller, Meter, Watch
@@ -40,6 +41,7 @@ class Guard:
     """It outlasts reloads; `policy` gives the latest. `holds` are the steps in force, by subject.
 
     `excesses` counts, by role and limit, each time that one was reached, throttled or only observed.
+    `homes` is set in each worker of a gateway that has several.
     """
 
     def __init__(self, state: State, policy: Callable[[], Policy]) -> None:
@@ -48,6 +50,7 @@ class Guard:
         self.leases, self.slots, self.ladder = Leases(state), Slots(state), Ladder(state)
         self.new_rows, self.doors = NewRows(state, self.leases), Doors(self)
         self.holds: dict[str, Standing] = {}
+        self.homes: Homes | None = None
         self._meters: dict[tuple[str, int, str | None], Meter] = {}
         self._watches: WeakValueDictionary[str, Watch] = WeakValueDictionary()
         # The users who sent queries in this tick; and all who did lately, oldest first, which keeps their

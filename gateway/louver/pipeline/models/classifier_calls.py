@@ -27,6 +27,8 @@ if TYPE_CHECKING:
 
 # The detectors let other requests have a turn after so many rows.
 _ROWS_A_TURN: Final = 16
+# Wider rows are too large to pass to another worker, and are watched where they arrive.
+_WIDEST_SHARED: Final = 4096
 
 
 class PredictionRecord(CallRecord, tag="prediction", kw_only=True):
@@ -124,12 +126,15 @@ class ClassifierCall(Call[PredictionRecord]):
         """Raises `Throttled` if the batch's own rows lead to a block, so that none of it is answered."""
         watch, name, user = self._gateway.classifiers.watch, self._model.rule.name, self._caller.user
         shows_scores = self._record.outputs != "label"
+        homes = self._gateway.guard.homes if points.shape[1] <= _WIDEST_SHARED else None
         for start in range(0, len(points), _ROWS_A_TURN):
             if start:
                 await asyncio.sleep(0)
             some = slice(start, start + _ROWS_A_TURN)
             leads = None if margins is None else margins[some]
-            for finding in watch.observe(name, user, points[some], labels[some], leads, shows_scores):
+            seen = name, user, points[some], labels[some], leads, shows_scores
+            findings = await homes.findings(user, seen) if homes else None
+            for finding in watch.observe(*seen) if findings is None else findings:
                 await self._report(finding)
 
     def _account(self, error: BaseException | None) -> None:
