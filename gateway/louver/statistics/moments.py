@@ -3,8 +3,10 @@
 A sum that is to be divided by another is measured twice where there are people enough. A rough ratio
 r comes first. Then the store clips each person's residual, x - r * n, which is far smaller than their
 x, and the sum is r * n plus the noisy residuals. Products are summed about the released means in the
-same way. Each step is one clipped sum with the sensitivity that `clipping` gives, and the factors that
-it sends to the store are released values.
+same way. Their r can often come from the first read, as the spread within each person needs no mean.
+
+Each step is one clipped sum with the sensitivity that `clipping` gives, and the factors that it sends
+to the store are released values.
 """
 
 from __future__ import annotations
@@ -15,6 +17,7 @@ from typing import Final, NamedTuple
 
 import numpy as np
 
+from louver.sql.tree import Cast
 from louver.statistics import caps
 from louver.statistics.aggregates import Product, Statistic, Sum, band_of
 from louver.statistics.caps import Bands, Cap, Floats
@@ -22,18 +25,34 @@ from louver.statistics.clipping import BANDS_PER_OCTAVE, Band, clipped, edge
 from louver.statistics.estimates import Estimate
 from louver.statistics.measuring import Cells, Measuring
 from louver.statistics.purse import Purse
-from louver.statistics.terms import Steps
+from louver.statistics.terms import Steps, compute
 from louver.statistics.totals import ROOM, Factor, Measure
+from louver_connectors.types import FLOAT8
 
 # Residuals are worth a second step with this many people to a deviation of the noise, unless the cap
 # is this many times what the divisor's cap would add at the mean.
 _CROWD: Final = 40
 _SKEW: Final = 4
 _ROUGH_PERCENT: Final = 7
+# The spread within people is worth this much of a purse where they are this many, with this many rows.
+_WITHIN_PERCENT: Final = 12
+_GREAT_CROWD: Final = 150
+_FEW_ROWS: Final = 4
+# The part of a residual's cap by which a rough mean may be off.
+_SLIGHT: Final = 0.15
 
 
 def plain(total: Sum) -> Measure:
     return [(total.total, Factor(1 / total.bands.unit))]
+
+
+def within_people(product: Product) -> Measure:
+    """A person's sample covariance times their rows."""
+    rows = Cast(FLOAT8, product.rows.total)
+    own = compute(
+        "-", compute("*", product.both.total, rows), compute("*", product.one.total, product.other.total)
+    )
+    return [(compute("/", own, compute("nullif", compute("-", rows, 1), 0)), Factor(1))]
 
 
 class _Target(NamedTuple):
@@ -43,13 +62,31 @@ class _Target(NamedTuple):
     terms: Mapping[Sum, Floats]
     bands: Bands
     purse: Purse
-    divisor: Sum | None
+
+    def less(self, total: Sum, factors: Floats) -> _Target:
+        return self._replace(terms={**self.terms, total: self.terms.get(total, 0) - factors})
+
+
+class _Residual(NamedTuple):
+    """What is left of a total after `ratio` times its `divisor`. `rough` is a cap to fall back on."""
+
+    target: _Target
+    divisor: Sum
+    ratio: Floats
+    rough: Cap
 
 
 class _Total(NamedTuple):
+    """`limit` is the cap on one person, and `spread` that on their residual if there was one."""
+
     estimate: Estimate
     cap: Cap
     limit: float
+    spread: float = math.inf
+
+
+_Name = Sum | Product
+_Residuals = dict[_Name, _Residual]
 
 
 class Moments:
@@ -58,62 +95,84 @@ class Moments:
     def __init__(
         self, measuring: Measuring, purses: Mapping[object, Purse], divisors: Mapping[Sum, Sum]
     ) -> None:
-        self._measuring, self._purses, self._divisors = measuring, purses, divisors
+        self._measuring, self._purses, self._divisors = measuring, dict(purses), divisors
         self._totals: dict[object, _Total] = {}
         self._centres: dict[Product, tuple[Floats, Floats]] = {}
 
-    def measure(self, cells: Mapping[Sum, Cells], products: Sequence[Product]) -> Steps[None]:
-        """`cells` are those of each sum, measured `plain`."""
-        ones = np.ones(self._measuring.size + 1)
-        sums = sorted(cells, key=self._divisors.__contains__)
-        targets = {
-            s: _Target(s.label, {s: ones}, s.bands, self._purses[s], self._divisors.get(s)) for s in sums
-        }
-        yield from self._settle(dict(targets.items()), [cells[total] for total in sums])
-        about: dict[object, _Target] = {}
+    def measure(self, cells: Mapping[_Name, Cells], products: Sequence[Product]) -> Steps[None]:
+        """`cells` are those of each sum, measured `plain`, and perhaps of products `within_people`."""
+        ones, residuals = np.ones(self._measuring.size + 1), _Residuals()
+        for total in sorted((s for s in cells if isinstance(s, Sum)), key=self._divisors.__contains__):
+            target = _Target(total.label, {total: ones}, total.bands, self._purses[total])
+            residuals |= self._first(total, target, cells[total], self._divisors.get(total))
+        products = [p for p in products if {p.one, p.other, p.rows} <= self._totals.keys()]
+        likely = {p: found for p in products if p in cells and (found := self._likely(p, cells[p]))}
+        # Products are read with the residuals, in the hope that the rough means will do for them.
+        about = {product: self._about_means(product) for product in products}
+        hoped = {p: rough._replace(target=about[p].less(p.rows, rough.ratio)) for p, rough in likely.items()}
+        read = yield from self._read(about, {**residuals, **hoped})
+        self._refine(residuals, read)
+        if any(map(self._has_moved, products)):
+            about, hoped = {product: self._about_means(product) for product in products}, {}
+            read = yield from self._read(about, {})
+        self._refine(dict(hoped.items()), read)
+        residuals = {}
         for product in products:
-            if all(total in self._totals for total in (product.one, product.other, product.rows)):
-                about[product] = self._about_means(product)
-        if about:
-            yield from self._settle(about, (yield from self._read(list(about.values()))))
+            if product not in hoped:
+                residuals |= self._first(product, about[product], read[product], product.rows)
+        self._refine(residuals, (yield from self._read({}, residuals)))
 
-    def _read(self, targets: Sequence[_Target]) -> Steps[list[Cells]]:
-        return self._measuring.read(list(map(self._measure, targets)), [(t.bands, t.purse) for t in targets])
+    def _read(self, about: Mapping[Product, _Target], residuals: _Residuals) -> Steps[dict[_Name, Cells]]:
+        targets = {**about, **{name: residual.target for name, residual in residuals.items()}}
+        if not targets:
+            return {}
+        measures = [
+            [(total.total, self._measuring.factor(_roomy(f / t.bands.unit))) for total, f in t.terms.items()]
+            for t in targets.values()
+        ]
+        cells = yield from self._measuring.read(measures, [(t.bands, t.purse) for t in targets.values()])
+        return dict(zip(targets, cells, strict=True))
 
-    def _measure(self, target: _Target) -> Measure:
-        unit = target.bands.unit
-        return [(total.total, self._measuring.factor(_roomy(f / unit))) for total, f in target.terms.items()]
+    def _first(self, name: _Name, target: _Target, cells: Cells, divisor: Sum | None) -> _Residuals:
+        """Releases the total: for good, or else roughly, and then gives the residual that is to follow."""
+        measuring, own = self._measuring, self._measuring.own(cells)
+        if (cap := measuring.cap(target.label, own, target.bands, target.purse)) is None:
+            return {}
+        if not (divisor and divisor in self._totals and self._is_worth_centring(cap, divisor, target.purse)):
+            measuring.state(target.label, cap, target.bands)
+            self._totals[name] = self._release(own, cap, target)
+            return {}
+        self._totals[name] = rough = self._release(own, cap, target, _ROUGH_PERCENT)
+        ratio = self._centre(rough.estimate, self._totals[divisor].estimate)
+        bands = Bands(target.bands.unit, cap.band - 30 * BANDS_PER_OCTAVE, cap.band + 8 * BANDS_PER_OCTAVE)
+        rest = target._replace(bands=bands, purse=Purse(target.purse.rest()))
+        return {name: _Residual(rest.less(divisor, ratio), divisor, ratio, cap)}
 
-    def _settle(self, targets: Mapping[object, _Target], cells: Sequence[Cells]) -> Steps[None]:
+    def _refine(self, residuals: _Residuals, cells: Mapping[_Name, Cells]) -> None:
         measuring = self._measuring
-        residuals: dict[object, tuple[_Target, Floats]] = {}
-        for (name, target), own in zip(targets.items(), map(measuring.own, cells), strict=True):
-            if (cap := measuring.cap(target.label, own, target.bands, target.purse)) is None:
-                continue
-            divisor = self._totals.get(target.divisor)
-            if not (target.divisor and divisor and self._is_worth_centring(cap, divisor, target.purse)):
-                measuring.state(target.label, cap, target.bands)
-                self._totals[name] = self._release(own, cap, target)
-                continue
-            self._totals[name] = rough = self._release(own, cap, target, _ROUGH_PERCENT)
-            ratio = self._centre(rough.estimate, divisor.estimate)
-            terms = {**target.terms, target.divisor: target.terms.get(target.divisor, 0) - ratio}
-            bands = Bands(
-                target.bands.unit, cap.band - 30 * BANDS_PER_OCTAVE, cap.band + 8 * BANDS_PER_OCTAVE
-            )
-            residuals[name] = (
-                target._replace(terms=terms, bands=bands, purse=Purse(target.purse.rest())),
-                ratio,
-            )
-        if not residuals:
-            return
-        cells = yield from self._read([target for target, _ in residuals.values()])
-        for (name, (target, ratio)), own in zip(residuals.items(), map(measuring.own, cells), strict=True):
-            rough, by = self._totals[name], self._totals[target.divisor].estimate
-            cap = caps.choose_cap(measuring.people(own), target.bands, target.purse) or rough.cap
+        for name, (target, divisor, ratio, rough) in residuals.items():
+            own, by = measuring.own(cells[name]), self._totals[divisor].estimate
+            cap = caps.choose_cap(measuring.people(own), target.bands, target.purse) or rough
             measuring.state(target.label, cap, target.bands, " away from the mean")
-            residual = self._release(own, cap, target, sizes=by.value).estimate
-            self._totals[name] = rough._replace(estimate=residual + by * Estimate(ratio[:-1]))
+            residual = self._release(own, cap, target, sizes=by.value)
+            whole = residual.estimate + by * Estimate(ratio[:-1])
+            self._totals[name] = self._totals.get(name, residual)._replace(
+                estimate=whole, spread=residual.limit
+            )
+
+    def _likely(self, product: Product, cells: Cells) -> _Residual | None:
+        """The product's mean within people, which needs no centre, as a guess at its mean across them."""
+        measuring, purse, rows = self._measuring, self._purses[product], self._totals[product.rows]
+        if rows.limit < _FEW_ROWS or not self._is_crowd(rows.cap.people, _GREAT_CROWD, purse):
+            return None
+        bands = self._product_bands(product)
+        target = _Target(product.both.label, {}, bands, Purse(purse.take(_WITHIN_PERCENT)))
+        cap = caps.choose_cap(measuring.people(own := measuring.own(cells)), bands, target.purse)
+        self._purses[product] = Purse(purse.rest())
+        if cap is None or not self._is_worth_centring(cap, product.rows, self._purses[product]):
+            return None
+        ratio = self._centre(self._release(own, cap, target).estimate, rows.estimate)
+        return _Residual(target, product.rows, ratio, cap)
 
     def _release(
         self,
@@ -128,10 +187,14 @@ class Moments:
         unit = target.bands.unit
         return _Total(self._measuring.noisy(totals, cap, unit, cost, sizes), cap, unit * edge(cap.band))
 
-    def _is_worth_centring(self, cap: Cap, divisor: _Total, purse: Purse) -> bool:
-        people = divisor.cap.people if math.isfinite(divisor.cap.people) else divisor.estimate.value.sum()
-        enough = min(cap.people, people) > _CROWD * purse.deviation * self._measuring.size**0.25
-        return bool(enough and cap.mass * _SKEW > (divisor.cap.mass or people))
+    def _is_worth_centring(self, cap: Cap, divisor: Sum, purse: Purse) -> bool:
+        below = self._totals[divisor]
+        people = below.cap.people if math.isfinite(below.cap.people) else below.estimate.value.sum()
+        even = bool(cap.mass * _SKEW > (below.cap.mass or people))
+        return even and self._is_crowd(min(cap.people, people), _CROWD, purse)
+
+    def _is_crowd(self, people: float, least: float, purse: Purse) -> bool:
+        return bool(people > least * purse.deviation * self._measuring.size**0.25)
 
     def _centre(self, total: Estimate, divisor: Estimate) -> Floats:
         """The ratio of all groups together, but its own for each group that clearly differs from that."""
@@ -141,17 +204,32 @@ class Moments:
         centre[differing] = own.value[differing]
         return _roomy(centre)
 
-    def _about_means(self, product: Product) -> _Target:
-        one, other, rows = (self._totals[total] for total in (product.one, product.other, product.rows))
-        a, b = self._centres[product] = (
-            self._centre(one.estimate, rows.estimate),
-            self._centre(other.estimate, rows.estimate),
+    def _means(self, product: Product) -> tuple[Floats, Floats]:
+        one, other, rows = (
+            self._totals[part].estimate for part in (product.one, product.other, product.rows)
         )
+        return self._centre(one, rows), self._centre(other, rows)
+
+    def _about_means(self, product: Product) -> _Target:
+        a, b = self._centres[product] = self._means(product)
         terms = {product.both: np.ones_like(a), product.rows: a * b, product.one: -b}
-        terms[product.other] = terms.get(product.other, 0) - a
-        highest = band_of(one.limit * other.limit) + 12 * BANDS_PER_OCTAVE
-        bands = Bands(1, highest - 64 * BANDS_PER_OCTAVE, highest)
-        return _Target(product.both.label, terms, bands, self._purses[product], product.rows)
+        target = _Target(product.both.label, terms, self._product_bands(product), self._purses[product])
+        return target.less(product.other, a)
+
+    def _product_bands(self, product: Product) -> Bands:
+        limits = self._totals[product.one].limit * self._totals[product.other].limit
+        highest = band_of(limits) + 12 * BANDS_PER_OCTAVE
+        return Bands(1, highest - 64 * BANDS_PER_OCTAVE, highest)
+
+    def _has_moved(self, product: Product) -> bool:
+        """Whether a mean that the product was read about is off by enough to widen its cap."""
+        moves = (
+            np.abs(new - old).max()
+            for new, old in zip(self._means(product), self._centres[product], strict=True)
+        )
+        spreads = (self._totals[total].spread for total in (product.one, product.other))
+        rows = self._totals[product.rows].limit
+        return any(move * rows > _SLIGHT * spread for move, spread in zip(moves, spreads, strict=True))
 
     def estimate(self, statistic: Statistic) -> Estimate | None:
         needed = [*statistic.sums, *statistic.products]

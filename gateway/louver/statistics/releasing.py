@@ -19,11 +19,11 @@ from louver.statistics.clipping import COVERAGE, GRID
 from louver.statistics.estimates import Estimate
 from louver.statistics.groups import MOST_GROUPS_BAND, Groups, Key, select_groups, threshold
 from louver.statistics.measuring import Cells, Measuring, ask_totals, figure, read_cells
-from louver.statistics.moments import Moments, plain
+from louver.statistics.moments import Moments, plain, within_people
 from louver.statistics.purse import Purse
 from louver.statistics.quantiles import Quantile, logarithmic, slots_query
 from louver.statistics.terms import Held, Row, Steps
-from louver.statistics.totals import Rows, distinct_query, totals_query
+from louver.statistics.totals import Measure, Rows, distinct_query, totals_query
 from louver_connectors.types import FLOAT8, INTEGERS, SqlType
 
 # Shares of the cost. A divisor needs little, as its error matters only in the second order.
@@ -103,9 +103,18 @@ class Release:
     def sums(self) -> list[Sum]:
         return [part for part in self.weights if isinstance(part, Sum)]
 
+    @property
+    def products(self) -> list[Product]:
+        return [part for part in self.weights if isinstance(part, Product)]
+
+    @cached_property
+    def first_measures(self) -> dict[Sum | Product, Measure]:
+        within = [] if self.single else self.products
+        return {**{total: plain(total) for total in self.sums}, **{p: within_people(p) for p in within}}
+
     @cached_property
     def first_query(self) -> Query:
-        measures = [plain(total) for total in self.sums]
+        measures = list(self.first_measures.values())
         if self.groups is None:
             return totals_query(self.rows, [*measures, ()], self.pure, self.voters)
         return totals_query(self.rows.kept(*self.groups.conditions()), measures, self.pure)
@@ -114,14 +123,8 @@ class Release:
     def trial_queries(self) -> list[Query]:
         """All that the store will be asked, but for queries that differ from these only in arithmetic."""
         queries = [self.first_query] if self.sums or self.groups is None else []
-        products = [part.both for part in self.weights if isinstance(part, Product)]
-        if self.divisors:
-            terms = [
-                term
-                for total in (*products, *self.divisors, *self.divisors.values())
-                for term in plain(total)
-            ]
-            queries.append(totals_query(self.rows, [terms], self.pure))
+        if unread := [product.both for product in self.products if product not in self.first_measures]:
+            queries.append(totals_query(self.rows, list(map(plain, unread)), self.pure))
         for part in self.weights:
             if isinstance(part, Statistic) and part.kind == "distinct":
                 queries.append(distinct_query(self.rows, part.sums[0].total, self.pure))
@@ -150,10 +153,11 @@ class Release:
 def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Held]:
     weights, groups, sums = release.weights, release.groups, release.sums
     purses = Purse(cost).split(weights)
+    measures = release.first_measures
     cells: list[Cells] = []
     if groups is None or (sums and groups.rows):
         rows = yield ask_totals(release.first_query, [(total.bands, purses[total]) for total in sums])
-        cells = read_cells(release.keys, rows, len(sums) + (groups is None))
+        cells = read_cells(release.keys, rows, len(measures) + (groups is None))
     if groups is None:
         selecting = purses[_SELECTION].rest()
         level = math.ceil(threshold(selecting, release.voters).level / GRID)
@@ -167,11 +171,9 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
     measuring = Measuring(release.rows, groups, cost.pure)
     if cost.parties and cost.parties.adopted and release.groups is None and sums:
         # The first query left out each group of one person, and another party may have named such a group.
-        cells = yield from measuring.read([plain(total) for total in sums])
+        cells = yield from measuring.read(list(measures.values()))
     moments = Moments(measuring, purses, release.divisors)
-    yield from moments.measure(
-        dict(zip(sums, cells, strict=True)), [p for p in weights if isinstance(p, Product)]
-    )
+    yield from moments.measure(dict(zip(measures, cells, strict=True)), release.products)
     columns: list[Sequence[str | None]] = []
     searched: dict[Statistic, Estimate | None] = {}
     for statistic in release.statistics:
