@@ -4,6 +4,8 @@ import json
 import os
 import re
 import subprocess
+import textwrap
+from collections.abc import Iterator
 from contextlib import ExitStack, chdir
 from functools import reduce
 from pathlib import Path
@@ -19,6 +21,15 @@ from testbed.gateway import Served, environment
 from testbed.postgres import program
 
 ROOT: Final = Path(__file__).parents[1]
+PAGES: Final = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+# Where in a policy the examples belong that begin with these keys.
+_PLACES: Final = {
+    "inputs": ["models", "credit"],
+    "smoothing": ["models", "credit"],
+    "tables": ["sources", "shop"],
+    "joint": ["sources", "hospitals"],
+}
 
 # After a reader's own names are put in, an example may call only this machine, and not at a usual port.
 _ELSEWHERE: Final = re.compile(r"://(?![^/\s]*\b(?:127\.0\.0\.1|localhost):\d{5}\b)\S+")
@@ -42,6 +53,19 @@ def scripts(page: str | Path) -> list[list[str]]:
         elif text in blocks(page, "sh") or any(line.startswith("louver ") for line in lines):
             found.append([line for line in lines if line and not line.startswith("#")])
     return found
+
+
+def policies(page: str) -> Iterator[str]:
+    """Its YAML examples, each as a part of a policy."""
+    for text in blocks(page, "yaml"):
+        text = textwrap.dedent(text)
+        for key in reversed(_PLACES.get(text.partition(":")[0], [])):
+            text = f"{key}:\n{textwrap.indent(text, '  ')}"
+        yield text
+
+
+def commands(page: str | Path) -> list[str]:
+    return [line for script in scripts(page) for line in script]
 
 
 def merged(first: Any, second: Any) -> Any:

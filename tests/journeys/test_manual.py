@@ -1,14 +1,10 @@
-"""The examples in docs/ are run, on the policy that docs/policy.md begins with. README.md has its own test."""
+"""The examples in docs/ run, on the policy that docs/policy.md begins with. Joint sources have their own test."""
 
 import json
 import re
-import shlex
-import textwrap
-from contextlib import ExitStack
 from datetime import date, timedelta
 from urllib.request import Request, urlopen
 
-import click
 import duckdb
 import numpy as np
 import openai
@@ -19,15 +15,12 @@ import sqlalchemy
 from sklearn.linear_model import LogisticRegression
 
 from louver import Client
-from louver.cli import main
 from testbed.cloud import WORKER_KEY, Worker
 from testbed.leaky import Recall, serving
-from testbed.manual import ROOT, Terminal, blocks, scripts
-from testbed.postgres import free_port
+from testbed.manual import PAGES, ROOT, Terminal, blocks, commands, policies, scripts
 from testbed.sign_on import sign_on
 from testbed.upstream import Upstream
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 SHOP = """
 CREATE EXTENSION fuzzystrmatch;
 CREATE FUNCTION hex(text) RETURNS text RETURN encode($1::bytea, 'hex');
@@ -76,46 +69,7 @@ FILES = {
     "applicants": "SELECT age, income, job FROM loans WHERE id IN (2, 48) ORDER BY id",
     "known": "SELECT id, diagnosis FROM patients",
 }
-HOSPITAL = {
-    "stays": "SELECT 'p' || n AS email, ['cardiology', 'oncology'][1 + n % 2] AS ward, n % 90 AS cost",
-    "views": "SELECT 'p' || n AS email, 'spring' AS campaign",
-    "orders": "SELECT 'p' || n AS email, n % 90 AS total, date '2026-04-01' AS placed",
-    "accounts": "SELECT '2026Q1' AS quarter, 1 AS revenue, 2 AS claims",
-    "signals": "SELECT 'LV123' AS flight, n % 7 AS x, n % 11 AS y, n % 13 AS z, n % 17 AS heard",
-}
-HOSPITAL_POLICY = """
-    sources:
-      hospitals:
-        tables:
-          views: {person: email, columns: {campaign: public}}
-          orders: {person: email, columns: {total: public, placed: public}}
-          accounts: {person: none, columns: {quarter: public, revenue: public, claims: public}}
-          signals: {person: none, columns: {flight: public, x: public, y: public, z: public, heard: public}}
-        joint: {jobs: [statistics, match]}
-    roles:
-      researcher: {reads: [hospitals.accounts, hospitals.signals]}
-"""
 KEY = "the-api-key-of-ana-in-this-test"
-# Where in a policy the examples belong that begin with these keys.
-PLACES = {
-    "inputs": ["models", "credit"],
-    "smoothing": ["models", "credit"],
-    "tables": ["sources", "shop"],
-    "joint": ["sources", "hospitals"],
-}
-
-
-def policies(page):
-    """Its examples, each as a part of a policy."""
-    for text in blocks(page, "yaml"):
-        text = textwrap.dedent(text)
-        for key in reversed(PLACES.get(text.partition(":")[0], [])):
-            text = f"{key}:\n{textwrap.indent(text, '  ')}"
-        yield text
-
-
-def commands(page):
-    return [line for script in scripts(page) for line in script]
 
 
 @pytest.fixture(scope="module")
@@ -187,25 +141,6 @@ def served(open_terminal, tmp_path_factory):
 
 def key_for(terminal, user):
     return terminal.run(f"louver api-keys create {user}").strip()
-
-
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
-def test_links_lead_somewhere_and_commands_exist(page):
-    for target, anchor in re.findall(r"\]\((?!https?:)([^)#\s]*)#?([^)\s]*)\)", page.read_text()):
-        text = (page.parent / target if target else page).read_text()
-        headings = re.findall(r"^#+ (.*)", text, re.MULTILINE)
-        assert anchor in ["", *(re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings)]
-    for line in re.findall(r"^(?:\w+=\S+ )*louver (.*)", "\n".join(commands(page)), re.MULTILINE):
-        words, command = shlex.split(line, comments=True), main
-        while isinstance(command, click.Group) and words and not words[0].startswith("-"):
-            command = command.get_command(click.Context(command, resilient_parsing=True), words.pop(0))
-            assert command, line
-        command.make_parser(click.Context(command, **command.context_settings)).parse_args(words)
-
-
-def test_the_readme_lists_every_page():
-    listed = re.findall(r"\(docs/(\S+\.md)\)", (ROOT / "README.md").read_text().partition("## Docs")[2])
-    assert sorted(listed) == [page.name for page in PAGES[2:]]
 
 
 # Those of DuckDB and joint sources have other stores, and so their own tests.
@@ -401,38 +336,3 @@ def test_training_and_assessing(terminal, shop, upstream):
     }
     assert "exposure" in terminal.run(*commands("assessing"))
     assert "evasion" in (terminal.folder / "report.html").read_text().lower()
-
-
-def test_joint(tmp_path):
-    """Three parties have north's policy, each with its own name. Two of them stand for `ads` and `shop`."""
-    policy, exact = policies("joint")
-    query, match = commands("joint")
-    addresses = {
-        f"{name}.example.org:8500": f"127.0.0.1:{free_port()}" for name in ("north", "south", "west")
-    }
-    certificates = {
-        f"{name}.pem": str(tmp_path / name / f"{name}.pem") for name in ("north", "south", "west")
-    }
-    with ExitStack() as stack:
-        parties = {
-            name: stack.enter_context(Terminal(tmp_path / name, addresses | certificates))
-            for name in ("north", "south", "west")
-        }
-        for name, party in parties.items():
-            party.run(f"louver joint certificate {name}", "mkdir data")
-            for table, rows in HOSPITAL.items():
-                duckdb.sql(f"{rows} FROM range(2000) AS numbers(n)").write_csv(
-                    f"{party.folder}/data/{table}.csv"
-                )
-            own = policy.replace(f", user: {name}", "").replace("party: north", f"party: {name}")
-            if name != "north":
-                own = own.replace("north.key", f"{name}.key").replace("north.pem}", "north.pem, user: ana}")
-            party.save(own, exact, HOSPITAL_POLICY)
-        for name in "south", "west":
-            parties[name].run("louver serve")
-        north = parties["north"]
-        north.names |= {"--among ads": "--among north", "--ask shop": "--ask south"}
-        assert re.search(r"oncology +[\d,]+ ± ", north.run("louver state create", query))
-        assert " ± " in north.run(match)
-        assert "6000" in north.run("louver joint sum quarter --param 2026Q1 --user ana")
-        assert "squares" in north.run("louver joint solve position --param LV123 --user ana")
