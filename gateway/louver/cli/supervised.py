@@ -19,6 +19,7 @@ from louver.cli.lines import PATIENCE, Line
 from louver.cli.opening import beside, run
 from louver.cli.printing import notice, report
 from louver.cli.serving import Orders, serving
+from louver.guard.homes import Homes
 from louver.pipeline.rationing import Rationed
 from louver.state.master import SHARES_VARIABLE
 
@@ -49,7 +50,13 @@ async def work(plug: socket.socket, arrivals: socket.socket) -> None:
                 metrics = service.gateway.metrics
                 metrics.of_all = Rationed(partial(line.ask, "metrics", seconds=2 * PATIENCE))
                 service.reloader.applied = partial(line.tell, "serving")
-                line.calls = {**line.calls, "cancel": service.doors.sql.cancel, "metrics": metrics.families}
+                service.gateway.guard.homes = Homes(partial(line.ask, "watch"))
+                line.calls = {
+                    **line.calls,
+                    "cancel": service.doors.sql.cancel,
+                    "metrics": metrics.families,
+                    "watch": lambda seen: service.gateway.latest.classifiers.watch.observe(*seen),
+                }
                 arrivals.setblocking(False)
                 loop.add_reader(arrivals, _receive, arrivals, service.doors)
                 line.tell("ready", service.warnings)

@@ -1,4 +1,4 @@
-"""Keeps N workers running, and deals connections out to them in turn. It never reads a client's bytes.
+"""Keeps N workers running, and deals connections out to them in turn. It never reads a connection.
 
 A new worker starts from the policy that was last served, whatever the files hold by then, and so is as
 cautious about a half-written file as the others.
@@ -14,6 +14,7 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass, field, replace
+from functools import partial
 from typing import Final
 
 import click
@@ -34,6 +35,7 @@ from louver_policies.reading import Reading
 
 _COUNT_SECONDS: Final = 1.0
 _LONGEST_PAUSE: Final = 5.0
+_MOST_HOMES: Final = 100_000
 
 
 @dataclass(eq=False)
@@ -58,6 +60,7 @@ class Supervisor:
         self._turns = [deque[_Worker]() for _ in NAMES]
         # What workers that have ended had counted, so that no total ever goes down.
         self._counted: list[Metric] = []
+        self._homes: dict[str, _Worker] = {}
         self._restarts = 0
         self._process = ProcessCollector(registry=None)
 
@@ -129,6 +132,7 @@ class Supervisor:
             "ready": ready,
             "serving": self._serving,
             "cancel": self._cancel,
+            "watch": partial(self._watch, worker),
             "metrics": self._metrics,
             "leaving": leaving,
             "failed": failed,
@@ -153,6 +157,15 @@ class Supervisor:
 
     async def _cancel(self, key: bytes) -> None:
         await asyncio.gather(*(worker.line.ask("cancel", key) for worker in self._workers))
+
+    async def _watch(self, asker: _Worker, user: str, seen: object) -> object:
+        """Passes a classifier's inputs to the user's home (see `guard.homes`). None if that is the asker."""
+        home = self._homes.get(user)
+        if home is None or home not in self._workers:
+            if len(self._homes) >= _MOST_HOMES:
+                self._homes.clear()
+            home = self._homes[user] = asker
+        return None if home is asker or home.silent else await home.line.ask("watch", seen)
 
     async def _gather(self) -> None:
         async def ask(worker: _Worker) -> None:
