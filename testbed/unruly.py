@@ -162,6 +162,7 @@ _RELATIONS: Final = [
     ),
     ("orders o {join} products g ON g.id = o.product_id", _O + _G),
     ("products g {join} parcels l ON g.id <= l.product_id", _L + _G),
+    ("products g LEFT JOIN parcels l ON g.id = l.product_id", _Columns(_L.numbers, _G.texts, [])),
     ("people p {join} orders o ON o.person_id = p.id {join} parcels l ON l.order_id = o.id", _P + _O + _L),
     ("people p {join} orders o ON o.person_id = p.id {join} products g ON g.id = o.product_id", _P + _O + _G),
     ("{derived} s", _S),
@@ -246,6 +247,7 @@ _ACROSS: Final = [
 ]
 _AGGREGATES: Final = [
     *("count(*)", "count(*)", "count({number})", "count(DISTINCT {t})", "count(DISTINCT {n})"),
+    "count(DISTINCT ({t}, {n}))",
     *(
         "sum({number})",
         "sum({number})",

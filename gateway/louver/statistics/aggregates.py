@@ -19,14 +19,13 @@ from louver.statistics.shapes import Shapes
 from louver.statistics.terms import holds, only, refuse, whole
 from louver.statistics.totality import MOMENTS, on_calendar
 from louver.statistics.tracking import Tracker
-from louver.statistics.within import SPREADS, as_numeric, exact_sum, summable
-from louver_connectors.types import FLOAT8, INT8, NUMBERS, NUMERIC, TEXT, TIMESTAMP, SqlType
+from louver.statistics.within import SPREADS, as_numeric, exact_sum, interchangeable, summable
+from louver_connectors.types import FLOAT8, INT4, INT8, NUMBERS, NUMERIC, TEXT, SqlType
 
 # Caps are sought between these powers of two, and up to so many rows of one person.
 SMALLEST_OCTAVE: Final = -30
 LARGEST_OCTAVE: Final = 64
 _ROWS_OCTAVE: Final = 24
-DAY: Final = 86400
 
 
 # Which pairs of its two arguments each of these needs the covariance of.
@@ -58,7 +57,8 @@ class Product(Struct, frozen=True):
 class Statistic(Struct, frozen=True):
     """A `total` has one sum and a `ratio` two; a `spread` is the aggregate `name` of its `products`.
 
-    A `distinct` counts the values of `value`, and a `quantile` finds the one at `fraction`. The true
+    A `distinct` counts the rows that its sum's `total` makes, and a `quantile` finds the `value` at
+    `fraction`. The true
     answer is within `low` and `high`. A total that is not `shown` is only part of a ratio.
     """
 
@@ -159,23 +159,23 @@ class Reader:
         return Sum(Aggregate(INT8, "count", (value,)), self._counts, f"count({label})")
 
     def _count(self, node: Aggregate, condition: Expr | None, filtered: str) -> Statistic:
-        value = self._tracker.value(node.args[0]) if node.args else Safe(TRUE)
-        label = (self._tracker.describe(node.args[0]) if node.args else "*") + filtered
+        given = node.args[0] if node.args else TRUE
+        fields = given.args if isinstance(given, Call) and given.name == "row" else ()
+        # A row is counted whatever its fields hold.
+        value = self._tracker.value(given) if node.args and not fields else Safe(TRUE)
+        label = (self._tracker.describe(given) if node.args else "*") + filtered
+        present = conjoin([*conjuncts(condition), holds("is not null", value.expr)])
         if not node.distinct:
-            counted = (
-                only(conjoin([condition, holds("is not null", value.expr)]), whole(1))
-                if condition
-                else value.expr
-            )
+            counted = only(present, whole(1)) if condition else value.expr
             return Statistic("total", "count", node.type, (self._rows(counted, label),), low=0)
         label = f"count(distinct {label})"
-        if self._shapes.is_person(node.args[0]):
-            present = conjoin([holds("is not null", value.expr), *([condition] if condition else [])])
+        if self._shapes.is_person(given):
             bands = self._counts if self._grouped else replace(self._counts, highest=0)
             people = Sum(Aggregate(INT8, "max", (only(present, whole(1)),)), bands, label)
             return Statistic("total", "count", node.type, (people,), low=0)
-        value = maths.settled(value)
-        counting = Sum(only(condition, value.expr), self._counts, label)
+        first = only(condition, whole(1) if fields else maths.settled(value).expr)
+        rest = (interchangeable(maths.settled(self._tracker.value(field)).expr) for field in fields)
+        counting = Sum(Call(SqlType("record"), "row", (first, *rest)), self._counts, label)
         return Statistic("distinct", "count", node.type, (counting,), low=0)
 
     def _sum(self, value: Safe, numeric: Expr | None, label: str) -> Sum:
@@ -197,13 +197,12 @@ class Reader:
                 raise refuse("a percentile must be a constant between 0 and 1", "For the median, use 0.5.")
             fraction = 1 - fraction if node.order[0].descending else fraction
         value = self._tracker.value(given)
-        if given.type.name in MOMENTS:
-            moment = on_calendar(value.expr)
-            moment = Cast(TIMESTAMP, moment) if given.type.name == "date" else moment
-            seconds = Call(FLOAT8, "date_part", (Constant(TEXT, "epoch"), moment))
+        if given.type.name == "date":
+            days = Call(INT4, "-", (on_calendar(value.expr), Constant(given.type, "1970-01-01")))
+            value = Safe(days, -4e5, 3e6, 1, 0)
+        elif given.type.name in MOMENTS:
+            seconds = Call(FLOAT8, "date_part", (Constant(TEXT, "epoch"), on_calendar(value.expr)))
             value = Safe(seconds, -4e10, 3e11, 1e-24)
-            if given.type.name == "date":
-                value = replace(maths.divide(value, maths.number(DAY)), scale=0, drifted=False)
         value = maths.within(maths.settled(value), -LARGEST, LARGEST)
         value = replace(value, expr=only(condition, value.expr))
         low, high = (value.low, value.high) if value.declared else (-math.inf, math.inf)

@@ -1,7 +1,7 @@
 """Rewrites that change no answer and leave the later steps fewer shapes to know.
 
-Each WITH query stands where it is read, each grouping set is a query of its own, and a list of
-percentiles is a list of aggregates.
+Each WITH query stands where it is read, each grouping set is a query of its own, a list of percentiles
+is a list of aggregates, and the parts of a regression are counts, averages and covariances.
 """
 
 from collections.abc import Callable, Sequence
@@ -14,6 +14,7 @@ from louver.errors import TOO_BIG, Refusal
 from louver.sql.tree import (
     Aggregate,
     Call,
+    Cast,
     Column,
     Constant,
     CteRef,
@@ -27,9 +28,10 @@ from louver.sql.tree import (
     SetOperation,
     With,
 )
-from louver.sql.walk import N, id_of, map_children, new_id, rewrite, substitute, walk
+from louver.sql.walk import N, conjoin, conjuncts, id_of, map_children, new_id, rewrite, substitute, walk
+from louver.statistics.terms import compute, holds
 from louver.statistics.totality import MAX_NODES, check_size, unsupported
-from louver_connectors.types import FLOAT8, INTERVAL, TEXT
+from louver_connectors.types import FLOAT8, INT8, INTERVAL, TEXT
 from louver_connectors.values.nested import read_array
 
 MAX_GROUPING_SETS = 16
@@ -100,12 +102,30 @@ def expand(query: Query) -> Query:
                 return Call(
                     node.type, "array", tuple(replace(node, type=node.type.element, args=(p,)) for p in each)
                 )
+            case Aggregate(
+                name="regr_count" | "regr_avgx" | "regr_avgy" | "regr_sxx" | "regr_syy" | "regr_sxy"
+            ):
+                return _regression_part(node)
             case Call(name="= any" | "<> all", args=(value, array)) if choices := listed(array):
                 found = Call(node.type, "in", (value, *choices))
                 return found if node.name == "= any" else Call(node.type, "not", (found,))
         return node
 
     return rewrite(query, change)
+
+
+def _regression_part(node: Aggregate) -> Expr:
+    if node.distinct:
+        return node
+    paired = conjoin([*conjuncts(node.filter), *(holds("is not null", arg) for arg in node.args)])
+    rows = Aggregate(INT8, "count", (), filter=paired)
+    named = dict(zip("yx", node.args, strict=True))
+    if node.name == "regr_count":
+        return rows
+    if node.name.startswith("regr_avg"):
+        return Aggregate(FLOAT8, "avg", (named[node.name[-1]],), filter=paired)
+    spread = Aggregate(FLOAT8, "covar_pop", tuple(map(named.__getitem__, node.name[-2:])), filter=paired)
+    return compute("*", spread, Cast(FLOAT8, rows))
 
 
 def in_seconds(select: Select) -> Select:

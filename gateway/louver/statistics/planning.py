@@ -227,7 +227,7 @@ class _Planner:
         self, select: Select, aggregates: dict[Aggregate, bool], pairs: Sequence[tuple[Expr, Expr]]
     ) -> Release:
         tracker = Tracker(self._view, self._timezone, self._shapes, self._released)
-        source, where = tracker.rows(select)
+        source, where = tracker.rows(self._shapes.joined_inner(select, list(aggregates)))
         assert source.relation and source.person
         written = select.group or ()
         keyed = [tracker.is_keyed(key) and key.type != BOOL for key in written]

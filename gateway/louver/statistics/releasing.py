@@ -14,7 +14,7 @@ import numpy as np
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise
 from louver.sql.tree import Query
-from louver.statistics.aggregates import DAY, Product, Statistic, Sum
+from louver.statistics.aggregates import Product, Statistic, Sum
 from louver.statistics.clipping import COVERAGE, GRID
 from louver.statistics.estimates import Estimate
 from louver.statistics.groups import MOST_GROUPS_BAND, Groups, Key, select_groups, threshold
@@ -229,7 +229,7 @@ def _text(value: float, margin: float, type: SqlType) -> str:
     if type.name in INTEGERS:
         return str(min(max(round(value), -(2 ** _BITS[type.name])), 2 ** _BITS[type.name] - 1))
     if type.category == "D":
-        seconds = round(value) * DAY if type.name == "date" else round(value)
+        seconds = round(value) * 86400 if type.name == "date" else round(value)
         moment = _EPOCH + timedelta(seconds=min(max(seconds, -3e10), 2.2e11))
         return (
             str(moment.date()) if type.name == "date" else f"{moment}{'+00' * (type.name == 'timestamptz')}"

@@ -80,6 +80,7 @@ _FIELDS_OF: Final = {
 _MODEST_INTERVAL: Final = re.compile(
     r"([+-]?[1-4]?\d?\d years? ?)?([+-]?\d+ mons? ?)?([+-]?\d{1,5} days? ?)?([+-]?\d{2,6}:[\d:.]+)?"
 )
+_STRIDE: Final = re.compile(r"[1-9]\d{0,4} days?|\d{2,4}:\d\d:\d\d")
 
 
 def make_total(node: Expr, known: Callable[[Expr], Safe | None], vast: bool) -> Safe:
@@ -200,7 +201,15 @@ class _Rewriting:
         if name in _CHOOSING:
             return self._choice(node, args)
         result = None
-        if kinds <= NUMBERS:
+        if name == "make_date":
+            # Every month has these days.
+            ranges = (1000, 8999), (1, 12), (1, 28)
+            parts = (
+                maths.as_integer(maths.within(n, *ends), INT4) for n, ends in zip(args, ranges, strict=True)
+            )
+            if 1 <= args[2].low <= args[2].high <= 28:
+                result = Safe(replace(node, args=tuple(part.expr for part in parts)))
+        elif kinds <= NUMBERS:
             result = self._on_numbers(node, args)
         elif kinds & {*MOMENTS, "interval", "time"} and name not in ("||", "concat"):
             result = self._on_times(node, args)
@@ -268,6 +277,7 @@ class _Rewriting:
                 and node.args[0].type.name in MOMENTS
                 and len(text_of(node.args[1]) or "") in range(1, 64)
             )
+            or (name == "date_bin" and _STRIDE.fullmatch(first or "") and (first or "").strip("0:"))
             or (name in ("age", "date") and all(arg.type.name in MOMENTS for arg in node.args))
         ):
             return None
@@ -299,7 +309,7 @@ class _Rewriting:
             exprs = [_short(self._cast(arg, source.type, TEXT).expr) for arg, source in given]
         elif name == "replace" and isinstance(exprs[2], Constant) and len(exprs[2].text or "") <= 32:
             exprs[0] = _short(exprs[0])
-        elif name not in ("->", "->>") or exprs[0].type.name != "jsonb" or not isinstance(exprs[1], Constant):
+        elif not _is_harmless(name, *exprs):
             return None
         return unknown(replace(node, args=tuple(exprs)))
 
@@ -342,6 +352,16 @@ class _Rewriting:
         plain = holds("not", holds("~", text, Constant(TEXT, STRAY)))
         value = unknown(Cast(SqlType(through), only(holds("and", valid, plain), text)))
         return _convert(value, SqlType(through), target) if target.name in NUMBERS else value
+
+
+def _is_harmless(name: str, value: Expr | None = None, *others: Expr) -> bool:
+    """Whether a function can neither fail nor take long, as all its arguments but the first are constants."""
+    if value is None or not all(isinstance(other, Constant) for other in others):
+        return False
+    if name in ("lpad", "rpad"):
+        length, *fill = map(text_of, others)
+        return all(fill) and int(length or -1) in range(LONGEST_TEXT + 1)
+    return name == "translate" or (name in ("->", "->>") and value.type.name == "jsonb")
 
 
 def _short(text: Expr) -> Expr:

@@ -257,20 +257,22 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
 def distinct_query(rows: Rows, value: Expr, pure: bool) -> Query:
     """Gives the keys, a band, the number of values whose lowest holder is in that band, and its people.
 
-    A person's vector is their number of distinct values in each group.
+    A `value` is a row, and is left out where its first field is NULL. A person's vector is their number
+    of distinct values in each group.
     """
-    holding = rows.kept(holds("is not null", value))._replace(keys=(*rows.keys, value), one_group=False)
-    level = _Levels(per_person(holding, ()), rows)
-    held, person = level.columns
+    assert isinstance(value, Call)
+    holding = rows.kept(holds("is not null", value.args[0]))
+    level = _Levels(per_person(holding._replace(keys=(*rows.keys, *value.args), one_group=False), ()), rows)
+    *held, person = level.columns
     own = Cast(FLOAT8, Window(INT8, "count", (), partition=(person, *level.keys)))
-    held, person, count = level.then(held, person, own)
+    *held, person, count = level.then(*held, person, own)
     norm: Expr = count
     share: Expr = compute("/", GRID, count)
     if rows.keys:
         weight = real(1) if pure else count
-        held, each, total = level.then(held, weight, Window(FLOAT8, "sum", (weight,), partition=(person,)))
+        *held, each, total = level.then(*held, weight, Window(FLOAT8, "sum", (weight,), partition=(person,)))
         norm, share = total if pure else compute("sqrt", total), compute("/", compute("*", each, GRID), total)
-    rank = Window(INT8, "row_number", (), partition=(*level.keys, held), order=(SortKey(norm),))
+    rank = Window(INT8, "row_number", (), partition=(*level.keys, *held), order=(SortKey(norm),))
     band, place, share = level.then(_band(norm), rank, share)
     firsts = Aggregate(INT8, "count", (cases((holds("=", place, whole(1)), place)),))
     level.total((band,), firsts, _sum_on_grid(share))

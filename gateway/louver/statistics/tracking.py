@@ -230,7 +230,7 @@ class Tracker(Columns):
         elif (left.person or right.person) and not all(side.person for side in kept):
             raise refuse(
                 "an outer join cannot keep rows about nobody, as one person could remove many of them",
-                "Use an inner join. Each group of a public table's column appears, empty or not.",
+                "Aggregate a column of the people's table, or join inner: empty groups appear anyway.",
             )
         if kept:
             self.padded = True

@@ -29,6 +29,9 @@ ON_EVERY_STORE = [
     "select floor(total / 100) * 100, count(*) from orders where total is not null group by 1 order by 1",
     "select n, count(*) from (select c.id, count(o.id) n from customers c left join orders o on customer_id = c.id group by 1) t group by 1 order by 1",
     "select sum(sqrt(total)), sum(ln(total)), sum(customer_id % 7), sum(total / (customer_id + 1)) from orders",
+    "select count(distinct (status, day)), count(distinct (customer_id, total > 100)) filter (where id > 9) from orders",
+    "select percentile_disc(0.5) within group (order by day), min(day), max(day) from orders where customer_id > 0",
+    "select kind, count(quantity) from products p left join lines on p.id = product_id group by 1 order by 1",
 ]
 # Trino takes seconds to plan each of them.
 ON_TRINO = [ON_EVERY_STORE[position] for position in (1, 4, 7, 10, 12, 19)]
@@ -56,12 +59,16 @@ ELSEWHERE = [
     "select sum(substring(email from 2 for 1)::int) from customers",
     "select date_trunc('quarter', placed), count(*) from orders where placed between '2021-02-03' and '2021-11-01' group by 1 order by 1",
     "select regr_slope(height, age), regr_intercept(height, age) from customers",
-    "select percentile_disc(0.5) within group (order by day), min(day), max(day) from orders where customer_id > 0",
     "select m, coalesce(n, 0) from generate_series(0, 13) m left join (select extract(month from day) mm, count(*) n from orders group by 1) t on mm = m order by 1",
     "select unnest(array[1, 2]), count(*) from orders order by 1",
     "select to_char(day, 'Dy FMDay'), count(*) from orders group by 1 order by 1",
     "select to_char(day, 'Mon FMMonth YY'), count(*) from orders where day between '2021-01-01' and '2021-12-31' group by 1 order by 1",
     "select distinct tier from customers order by 1",
+    "select regr_count(total, id), regr_avgx(total, id), regr_avgy(total, id), regr_sxx(total, id), regr_syy(total, id) from orders",
+    "select lpad(tier, 3, 'xy'), rpad(tier, 2), translate(tier, 'AB', 'a'), count(*) from customers group by 1, 2, 3 order by 1",
+    "select make_date(extract(year from day)::int, extract(month from day)::int, 1), count(*) from orders group by 1 order by 1",
+    "select date_bin('200 days', placed, '2020-12-30'), count(*) from orders group by 1 order by 1",
+    "select p.id, count(distinct customer_id) from products p left join lines on p.id = product_id left join orders o on o.id = order_id group by 1 order by 1",
     "select status, count(*) * 100.0 / (select count(*) from orders) from orders group by 1 order by 1",
     "select extract(hour from placed at time zone 'UTC' at time zone 'Asia/Tokyo'), count(*) from orders group by 1 order by 1",
     "select (select count(*) from orders), (select count(*) from customers)",

@@ -121,6 +121,26 @@ def test_nothing_fails_after_the_charge(servers, kind):
     assert answered >= count / 2
 
 
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_padding_and_the_making_of_dates_cannot_fail(servers, kind):
+    values = [
+        "lpad(t, 9, 'ab')",
+        "rpad(t, 0)",
+        "translate(t, 'xy', '')",
+        "make_date(i, i, 28)",
+        "make_date(2020, i, 1)",
+    ]
+    values += [
+        f"date_bin('{step}', d::timestamp, {origin})"
+        for step in ("99999 days", "1 s")
+        for origin in ("'0001-01-01'", "'2020-01-01'", "d::timestamp")
+    ]
+    with Analyst({"worst": source(servers, kind)}, {"epsilon": 1e8}) as analyst:
+        assert (
+            analyst.ask(f"select {', '.join(f'count({value})' for value in values)} from t").rows[0][0] > 400
+        )
+
+
 def test_a_missing_guard_is_caught(servers, monkeypatch):
     monkeypatch.setattr(arithmetic, "only", lambda _, value: value)
     with Analyst({"worst": source(servers, "postgres")}, {"epsilon": 1e6, "queries": 1000}) as analyst:
