@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from louver.errors import Throttled
+from louver.errors import STATE_FAILED, Fault, Throttled
 from louver.guard import Guard
 from louver_policies.problems import PolicyError
 
@@ -164,3 +164,15 @@ def test_no_limit(meter, guards, run):
 def test_a_mistaken_setting_is_named(policy_of, text, message):
     with pytest.raises(PolicyError, match=message):
         policy_of(text)
+
+
+def test_an_alarm_is_not_lost_when_the_job_before_it_fails(guards, meter, run):
+    def failing():
+        raise Fault(STATE_FAILED, "the state cannot be used")
+
+    guards[0].soon(failing)
+    meter().report("decoy", "read a decoy row", least="slow")
+    with pytest.raises(Fault):
+        run(guards[0].settle())
+    run(guards[0].settle())
+    assert guards[0].holds["user ana"].step == "slow"
