@@ -10,6 +10,7 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import NamedTuple
 
+import pyarrow as pa
 from msgspec import json
 
 from louver.errors import Refusal
@@ -26,8 +27,8 @@ from louver.statistics.answering import Answered, answer, costs, trials
 from louver.statistics.expanding import fingerprint, inline_with
 from louver.statistics.measuring import figure
 from louver.statistics.planning import Plan, make_plan
-from louver.statistics.terms import Ask, Row, Steps, T
-from louver_connectors.batches import from_texts
+from louver.statistics.terms import Ask, Held, Row, Steps, T
+from louver_connectors.batches import ArrowBatch
 from louver_connectors.store import Batch, Layout, LocalRows, QueryFailed, timed_out
 
 _IN_THE_STORE = "Statistics run whole in the store, where tokens can only be counted, matched and grouped."
@@ -168,11 +169,7 @@ class Statistics:
         tables = tables_of(walk(ask.query), self._runner.templates.planning.view)
         if not (paid and ask.private) and any(table.private for table in tables):
             raise RuntimeError("a step asked for people's rows outside a paid total")
-        zone = self._session.settings.timezone
-        held = {
-            h.name: LocalRows(h.types, [from_texts(h.rows, Layout(h.types, (), zone))] if h.rows else [])
-            for h in ask.held
-        }
+        held = {each.name: _local(each, self._session.settings.timezone) for each in ask.held}
         return _Ready(self._compile(ask), held, ask.meanwhile)
 
     async def _run(self, ready: _Ready) -> list[Batch] | QueryFailed:
@@ -186,6 +183,12 @@ class Statistics:
             return await collect()
         chores = asyncio.to_thread(lambda: [chore() for chore in ready.meanwhile])
         return (await asyncio.gather(collect(), chores))[0]
+
+
+def _local(held: Held, timezone: str) -> LocalRows:
+    columns = [pa.array(column, pa.string()) for column in zip(*held.rows, strict=True)]
+    layout = Layout(held.types, (), timezone)
+    return LocalRows(held.types, [ArrowBatch(columns, layout, len(held.rows))] if held.rows else [])
 
 
 def _rows(batch: Batch) -> list[Row]:
