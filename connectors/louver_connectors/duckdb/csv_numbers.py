@@ -33,6 +33,7 @@ from louver_connectors.duckdb.csv_types import (
     number_type,
     trimmed,
     typed_columns,
+    unnamed,
 )
 
 Result = TypeVar("Result")
@@ -69,14 +70,18 @@ class _Conversion:
         table = CsvRows(text := TextIOWrapper(file, encoding="utf-8-sig"))
         sample = list(islice(table, _SAMPLE_ROWS))
         text.detach()
-        self._names, self._separator = table.names, table.separator
-        if not (sample and all(table.names)) or table.separator not in ",\t|":
+        self._names = [name or unnamed(at, table.names) for at, name in enumerate(table.names)]
+        self._separator = table.separator
+        if not sample or table.separator not in ",\t|":
             raise _Irregular
         self._skipped, first = sample[0][0] - 1, sample[0][1]
         columns = [set(cells).difference(_NULLS) for cells in zip(*(row for _, row in sample), strict=True)]
+        # A column with no name is left out if it has no value either, which only the whole file can show.
+        if not all(name or "".join(cells).strip() for name, cells in zip(table.names, columns, strict=True)):
+            raise _Irregular
         plain = [bool(cells) and all(re.fullmatch(_NUMBER, c, re.ASCII) for c in cells) for cells in columns]
-        self._numbers = [name for name, number in zip(table.names, plain, strict=True) if number]
-        self._others = [name for name, number in zip(table.names, plain, strict=True) if not number]
+        self._numbers = [name for name, number in zip(self._names, plain, strict=True) if number]
+        self._others = [name for name, number in zip(self._names, plain, strict=True) if not number]
         # With a number in it, the first row is no second header.
         if not any(number and cell not in _NULLS for number, cell in zip(plain, first, strict=True)):
             raise _Irregular

@@ -119,21 +119,25 @@ def typed_columns(
         _check_ends(ends[0], ends[1], columns)
     habits = {column.readings[0].habit for column in columns if len(column.readings) == 1}
     typed: dict[str, str] = {}
-    taken = {name.lower() for name in names}
     for index, (name, column) in enumerate(zip(names, columns, strict=True)):
         cell = f"c{index}"
         if not name and not connection.sql(f"FROM cells WHERE {cell} IS NOT NULL LIMIT 1").fetchall():
             continue
-        if not name:
-            name = next(
-                new for n in range(len(names) + 1) if (new := f"column{index + 1}" + "_" * n) not in taken
-            )
+        name = name or unnamed(index, names)
         if wanted is not None and index not in wanted:
             column.readings.clear()
         if len(column.readings) > 1:
             column.readings[:] = [_settled(connection, index, column.readings, habits, separator)]
         typed[name] = _conversion(connection, cell, column.readings[0]) if column.readings else cell
     return typed
+
+
+def unnamed(index: int, names: list[str]) -> str:
+    """A name for the column at `index`, such as a data frame's index, to which the header gives none."""
+    name, taken = f"column{index + 1}", {name.lower() for name in names}
+    while name in taken:
+        name += "_"
+    return name
 
 
 def _settled(

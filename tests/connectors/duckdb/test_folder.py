@@ -193,6 +193,9 @@ def _numbers(*odd, separator=","):
 LARGE = {
     "plain": (_numbers(), True),
     "as Windows saves it": ("\ufeffA title\r\n\r\n" + _numbers("", "").replace("\n", "\r\n"), True),
+    "an index with no name": (_numbers().removeprefix("id"), True),
+    "an index whose name is taken": (_numbers().removeprefix("id").replace("exact", "Column1"), True),
+    "a trailing separator": (_numbers("").replace("\n", ",\n").removesuffix(","), False),
     "tabs": (_numbers(separator="\t"), True),
     "gaps": (_numbers("NA,,null,NA,", ",-,?,b,N/A", "1,1,1,,"), True),
     "quotes": (_numbers('1,1,1," Zoe\u0308, ""Z"" ","2024-02-01"'), True),
