@@ -46,6 +46,8 @@ class Server:
         self.url = f"mysql://root@127.0.0.1:{port}"
         self.log = folder / "log"
         shared = ["--no-defaults", f"--datadir={folder / 'data'}", "--innodb-flush-log-at-trx-commit=2"]
+        # A server that starts deletes the temporary tables in its `tmpdir`, even another server's.
+        shared.append(f"--tmpdir={folder}")
         shared += ["--user=root"] if os.geteuid() == 0 else []
         self.command = [program, *shared, "--bind-address=127.0.0.1", f"--port={port}", "--socket=socket"]
         self.command += ["--skip-log-bin", "--max-connections=500", *options]
