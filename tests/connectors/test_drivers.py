@@ -1,11 +1,17 @@
 """The connectors for SQLite, MySQL and Trino, against the real engines."""
 
 import asyncio
+import http.client
+import http.server
 import sqlite3
+import ssl
 import sys
+import threading
 import time
-from contextlib import closing
+from base64 import b64encode
+from contextlib import closing, contextmanager
 from decimal import Decimal
+from urllib.parse import urlsplit
 
 import psycopg
 import pytest
@@ -387,3 +393,51 @@ def test_a_query_that_an_administrator_kills_is_an_error(connect, servers):
     trino.run(url, f"call system.runtime.kill_query('{query}', 'enough')")
     with pytest.raises(QueryFailed, match="57014"):
         source.run(source.drain(cursor))
+
+
+@contextmanager
+def tls_in_front_of(url, authority, links):
+    """A proxy that ends TLS and checks the password. It gives the links to further pages that scheme."""
+
+    class Relay(http.server.BaseHTTPRequestHandler):
+        def relay(self):
+            body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            if self.headers["Authorization"] != f"Basic {b64encode(b'ana:hunter2').decode()}":
+                return self.send_error(401)
+            headers = {name: value for name, value in self.headers.items() if name.startswith("X-Trino")}
+            with closing(http.client.HTTPConnection("127.0.0.1", urlsplit(url).port)) as store:
+                store.request(self.command, self.path, body, headers | {"Host": self.headers["Host"]})
+                reply = store.getresponse()
+                self.send_response(reply.status)
+                self.end_headers()
+                return self.wfile.write(reply.read().replace(b"http://", links))
+
+        do_GET = do_POST = do_DELETE = relay
+
+    context = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
+    authority.issue_cert("127.0.0.1").configure_cert(context)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), Relay) as proxy:
+        proxy.socket = context.wrap_socket(proxy.socket, server_side=True)
+        threading.Thread(target=proxy.serve_forever).start()
+        try:
+            yield f"trino://ana:hunter2@127.0.0.1:{proxy.server_port}{urlsplit(url).path}"
+        finally:
+            proxy.shutdown()
+
+
+def test_trino_is_read_over_verified_tls_or_not_at_all(connect, servers, tmp_path):
+    url, authority = servers("trino").load([]), trustme.CA()
+    authority.cert_pem.write_to_path(right := tmp_path / "right.pem")
+    trustme.CA().cert_pem.write_to_path(wrong := tmp_path / "wrong.pem")
+    with tls_in_front_of(url, authority, b"https://") as secure:
+        assert connect(f"{secure}?sslrootcert={right}").column("SELECT current_user") == ["ana"]
+        for untrusted in (secure, f"{secure}?sslrootcert={wrong}"):
+            with pytest.raises(Unreachable, match="certificate"):
+                connect(untrusted).column("SELECT 1")
+        with pytest.raises(Unreachable, match="refused the login"):
+            connect(f"{secure.replace('hunter2', 'other')}?sslrootcert={right}").column("SELECT 1")
+    with (
+        tls_in_front_of(url, authority, b"http://") as secure,
+        pytest.raises(Unreachable, match="without TLS"),
+    ):
+        connect(f"{secure}?sslrootcert={right}").column("SELECT 1")

@@ -77,6 +77,9 @@ class _Client:
         # Neither a proxy, a login nor an authority comes from the environment.
         self._http.trust_env = False
         self._http.verify = address.options.get("sslrootcert", True)
+        if secure:
+            # The store names the address of each next page, which must not lead out of TLS.
+            del self._http.adapters["http://"]
         if certificate := address.options.get("sslcert"):
             self._http.cert = (certificate, address.options.get("sslkey", certificate))
         self._request = TrinoRequest(
@@ -114,6 +117,10 @@ class _Client:
         except TrinoQueryError as error:
             following = None
             raise _failure(error) from None
+        except requests.exceptions.InvalidSchema:
+            raise Unreachable(
+                "the store offers its rows without TLS: behind a proxy, set http-server.process-forwarded"
+            ) from None
         except OSError as error:
             raise Unreachable(f"could not reach the store: {_root(error)}") from None
         except (Error, HttpError, ValueError, KeyError):
