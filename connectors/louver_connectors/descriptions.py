@@ -8,6 +8,7 @@ from itertools import product
 from typing import Final
 
 from louver_connectors.catalog import Catalog, StoreFunction
+from louver_connectors.quoting import identifier
 from louver_connectors.store import Layout, QueryFailed, Store, StoreQuery
 from louver_connectors.types import BY_OID, TEXT, SqlType
 
@@ -131,7 +132,7 @@ async def _tried(store: Store, path: Sequence[str], natives: Sequence[str]) -> l
     """A DuckDB macro has no types of its own, so it is asked what it makes of the usual ones."""
     if natives.count("?") > _MOST_TRIED_PARAMETERS:
         return []
-    name = ".".join('"' + part.replace('"', '""') + '"' for part in path)
+    name = ".".join(map(identifier, path))
     signatures = []
     for types in product(*(_TRIED if native == "?" else (native,) for native in natives)):
         arguments = ", ".join(f"CAST(NULL AS {type})" for type in types)

@@ -18,7 +18,7 @@ import pyarrow.compute as pc
 from louver_connectors.batches import ArrowBatch, from_texts
 from louver_connectors.decimals import divided, rounded
 from louver_connectors.store import Batch, Layout, QueryFailed
-from louver_connectors.types import BUILTINS, INTEGERS, SqlType
+from louver_connectors.types import INTEGER_BITS, INTEGERS, SqlType
 from louver_connectors.values import numbers, times
 from louver_connectors.values.columns import patched
 
@@ -72,7 +72,7 @@ def _text(value: Any, *_: object) -> str:
 
 
 def _integer(value: Any, type: SqlType, _: str) -> str:
-    number, limit = int(value), 1 << 8 * BUILTINS[type.name].width - 1
+    number, limit = int(value), 1 << INTEGER_BITS[type.name] - 1
     if not -limit <= number < limit or (isinstance(value, float) and number != value):
         raise ValueError("not an integer of this width")
     return str(number)

@@ -141,6 +141,7 @@ UNKNOWN: Final = SqlType("unknown")
 UUID: Final = SqlType("uuid")
 
 INTEGERS: Final = frozenset({"int2", "int4", "int8"})
+INTEGER_BITS: Final = {name: 8 * BUILTINS[name].width for name in INTEGERS}
 FLOATS: Final = frozenset({"float4", "float8"})
 NUMBERS: Final = INTEGERS | FLOATS | {"numeric"}
 STRINGS: Final = frozenset({"text", "varchar", "bpchar", "name"})

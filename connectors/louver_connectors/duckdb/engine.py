@@ -17,7 +17,7 @@ from duckdb import DuckDBPyConnection
 from louver_connectors.batches import ArrowBatch, relayed_if_few
 from louver_connectors.duckdb import functions
 from louver_connectors.duckdb.failures import failure
-from louver_connectors.duckdb.holding import literal
+from louver_connectors.quoting import literal
 from louver_connectors.store import Batch, Layout, Unreachable
 
 BATCH_ROWS: Final = 8192

@@ -22,8 +22,8 @@ from msgspec.structs import replace
 from louver_connectors.catalog import Catalog
 from louver_connectors.duckdb.csv_rows import CsvRows, Unreadable, undecodable_line
 from louver_connectors.duckdb.csv_types import trimmed, typed_columns
-from louver_connectors.duckdb.holding import identifier, literal
 from louver_connectors.duckdb.tables import read_tables
+from louver_connectors.quoting import identifier, literal
 
 _SUFFIXES: Final = frozenset({".csv", ".tsv", ".parquet"})
 _CELLS_AT_ONCE: Final = 200_000

@@ -3,6 +3,7 @@ otherwise as PostgreSQL's text form, which loses nothing."""
 
 from typing import Final
 
+from louver_connectors.quoting import identifier as identifier
 from louver_connectors.types import SqlType
 
 MAX_DIGITS: Final = 38
@@ -29,14 +30,6 @@ _NATIVE: Final = {
     "interval": "INTERVAL",
     "bytea": "BLOB",
 }
-
-
-def literal(text: str) -> str:
-    return "'" + text.replace("'", "''") + "'"
-
-
-def identifier(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
 
 
 def held_as(type: SqlType) -> str:

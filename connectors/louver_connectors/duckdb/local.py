@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from louver_connectors.duckdb.engine import Engine, Session
 from louver_connectors.duckdb.functions import Ask, asking
-from louver_connectors.duckdb.holding import ASK, from_text, identifier
-from louver_connectors.store import Batch, Cursor, Layout
-from louver_connectors.store import LocalRows as LocalRows
+from louver_connectors.duckdb.holding import ASK, from_text
+from louver_connectors.quoting import identifier
+from louver_connectors.store import Batch, Cursor, Layout, LocalRows
 from louver_connectors.threaded import Threads
 
 

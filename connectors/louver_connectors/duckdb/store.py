@@ -11,8 +11,8 @@ from duckdb import DuckDBPyConnection
 from louver_connectors.catalog import Catalog
 from louver_connectors.duckdb.engine import Engine, Session
 from louver_connectors.duckdb.folder import Folder, Stamp, stamp
-from louver_connectors.duckdb.holding import literal
 from louver_connectors.duckdb.tables import read_tables
+from louver_connectors.quoting import literal
 from louver_connectors.store import Batch, DialectName, Layout, PromptCursor, StoreQuery, Unreachable
 from louver_connectors.threaded import Threads
 

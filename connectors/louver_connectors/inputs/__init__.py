@@ -7,7 +7,7 @@ from uuid import UUID
 
 from louver_connectors.inputs import arrays, documents, intervals, moments, numbers
 from louver_connectors.store import QueryFailed
-from louver_connectors.types import SqlType
+from louver_connectors.types import INTEGERS, SqlType
 from louver_connectors.values.nested import Array, array_text
 from louver_connectors.values.numbers import float4_text, float8_text
 
@@ -84,7 +84,7 @@ def _interval(text: str, type: SqlType) -> str:
 
 _READERS: Final[dict[str, Callable[[str, SqlType], str]]] = {
     "bool": lambda text, _: "t" if numbers.read_bool(text) else "f",
-    **dict.fromkeys((*numbers.INTEGER_BITS, "oid"), lambda text, type: str(numbers.read_integer(text, type))),
+    **dict.fromkeys((*INTEGERS, "oid"), lambda text, type: str(numbers.read_integer(text, type))),
     "float4": lambda text, type: float4_text(numbers.read_float(text, type)),
     "float8": lambda text, type: float8_text(numbers.read_float(text, type)),
     "numeric": lambda text, type: numbers.numeric_text(numbers.fit_numeric(numbers.read_numeric(text), type)),

@@ -1,17 +1,16 @@
-"""Dates as days and instants as microseconds since 1970, over all of PostgreSQL's range, and their zones.
+"""The names of months, weekdays and time zones, and the way between a local time and its instant.
 
-Years are astronomical: year 0 is 1 BC. The calendar repeats every 400 years, which is how Python's own
-dates reach beyond 9999.
+Instants and local times are microseconds since 1970.
 """
 
 import re
-from datetime import date, datetime, timedelta, timezone, tzinfo
+from datetime import datetime, timedelta, timezone, tzinfo
 from functools import cache, lru_cache
 from typing import Final
 from zoneinfo import ZoneInfo, available_timezones
 
 from louver_connectors.store import QueryFailed
-from louver_connectors.values.times import DAY, SECOND
+from louver_connectors.values.times import SECOND, twin_moment, zoned
 
 MINUTE: Final = 60 * SECOND
 HOUR: Final = 60 * MINUTE
@@ -22,8 +21,6 @@ MONTHS: Final = (
 )  # fmt: skip
 WEEKDAYS: Final = ("Sunday", "Monday", "Tuesday", "Wednesday", "Thursday", "Friday", "Saturday")
 
-_CYCLE: Final = 146097
-_EPOCH: Final = datetime(1970, 1, 1)
 # The common ones of PostgreSQL's abbreviations, by hours east. Each is a fixed offset, even in summer.
 ABBREVIATIONS: Final = {
     name: timezone(timedelta(hours=hours))
@@ -35,19 +32,6 @@ ABBREVIATIONS: Final = {
     }.items()
     for name in names.split()
 }  # fmt: skip
-
-
-def days_of(year: int, month: int, day: int) -> int:
-    """Raises ValueError for a day that does not exist."""
-    cycles, year = divmod(year, 400)
-    return date(2000 + year, month, day).toordinal() - _EPOCH.toordinal() + (cycles - 5) * _CYCLE
-
-
-def civil(days: int) -> tuple[int, date]:
-    """The year, and a date with the same place in the calendar."""
-    cycles, rest = divmod(days, _CYCLE)
-    twin = date.fromordinal(_EPOCH.toordinal() + rest)
-    return twin.year + 400 * cycles, twin
 
 
 @cache
@@ -72,20 +56,8 @@ def zone_written(name: str) -> tzinfo:
     return ABBREVIATIONS.get(name.lower()) or zone_named(name)
 
 
-def _twin(micros: int) -> datetime:
-    """A moment within Python's range under the same rules of any zone."""
-    cycle = _CYCLE * DAY
-    if not -2 * cycle < micros < 3 * cycle:
-        micros = micros % cycle + (2 * cycle if micros > 0 else -2 * cycle)
-    return _EPOCH + timedelta(microseconds=micros)
-
-
 def _offset(moment: datetime) -> int:
     return (moment.utcoffset() or timedelta()) // timedelta(microseconds=1)
-
-
-def zoned(instant: int, zone: tzinfo) -> datetime:
-    return zone.fromutc(_twin(instant).replace(tzinfo=zone))
 
 
 def offset_at(instant: int, zone: tzinfo) -> int:
@@ -94,4 +66,4 @@ def offset_at(instant: int, zone: tzinfo) -> int:
 
 def instant_of(local: int, zone: tzinfo) -> int:
     """A time that a change of clocks skips or repeats is read as the later of its two instants."""
-    return local - min(_offset(_twin(local).replace(tzinfo=zone, fold=fold)) for fold in (0, 1))
+    return local - min(_offset(twin_moment(local).replace(tzinfo=zone, fold=fold)) for fold in (0, 1))

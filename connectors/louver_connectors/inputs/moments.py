@@ -15,8 +15,8 @@ from louver_connectors.values.times import DAY, SECOND
 
 INFINITIES: Final = ("infinity", "-infinity")
 FIRST_DAY: Final = -JULIAN_EPOCH
-_LAST_DAY: Final = calendar.days_of(5874897, 12, 31)
-END_OF_TIME: Final = calendar.days_of(294277, 1, 1) * DAY
+_LAST_DAY: Final = times.days_of(5874897, 12, 31)
+END_OF_TIME: Final = times.days_of(294277, 1, 1) * DAY
 _MAX_LENGTH: Final = 128
 
 _MONTHS: Final = {
@@ -101,7 +101,7 @@ class _Fields:
         elif dated or self._time_only or (point and len(fraction) != 3):
             raise _Malformed
         elif point:
-            self.days = calendar.days_of(int(whole), 1, 1) + int(fraction) - 1
+            self.days = times.days_of(int(whole), 1, 1) + int(fraction) - 1
         elif len(whole) >= 6 and not self._parts:
             self._parts = [
                 whole[:-4].zfill(3) if len(whole) > 6 else str(_century(whole[:2])),
@@ -159,7 +159,7 @@ class _Fields:
         before_christ = "bc" in self._words
         if not (number := int(year) if before_christ else _century(year)):
             raise ValueError
-        self.days = calendar.days_of(1 - number if before_christ else number, month, int(day))
+        self.days = times.days_of(1 - number if before_christ else number, month, int(day))
 
 
 def _century(year: str) -> int:

@@ -8,12 +8,11 @@ from typing import Final
 
 from louver_connectors.decimals import rounded, scale_of, written
 from louver_connectors.store import QueryFailed
-from louver_connectors.types import SqlType
+from louver_connectors.types import INTEGER_BITS, SqlType
 
 SPACE: Final = " \t\n\r\v\f"
 MAX_WHOLE_DIGITS: Final = 131072
 MAX_DECIMALS: Final = 16383
-INTEGER_BITS: Final = {"int2": 16, "int4": 32, "int8": 64}
 
 _INTEGER: Final = re.compile(r"([-+]?)(\d+)", re.ASCII)
 _NUMBER: Final = re.compile(r"[-+]?(\d+(\.\d*)?|\.\d+)(e[-+]?\d+)?", re.ASCII | re.IGNORECASE)

@@ -55,10 +55,6 @@ _FITS: Final = {
 SELF_CHECKING: Final = "/* checks its own values */ "
 
 
-def quoted(name: str) -> str:
-    return '"' + name.replace('"', '""') + '"'
-
-
 def with_marks(sql: str) -> str:
     """`sql` with SQLite's own mark for a parameter in each of its holes."""
     pieces = sql.split(HOLE)
@@ -72,8 +68,9 @@ def fitting(name: str, column: StoreColumn) -> str:
     test = _FITS[type.name].format(name)
     if type.size is not None and type.scale is not None:
         # Sums of binary fractions, such as 0.1 + 0.2, miss their decimal by a hair.
-        hair = f"1e-{type.scale + 4} + abs(1e-15 * {name})" if type.scale else "0"
-        test += f" AND abs({name} - round({name}, {type.scale})) <= {hair}"
+        units = f"{name} * 1e{min(type.scale, 30)}"
+        hair = f"1e-4 + abs(1e-15 * {units})" if type.scale else "0"
+        test += f" AND abs({units} - round({units})) <= {hair}"
         test += f" AND abs(1.0 * {name}) < 1e{type.size - type.scale}"
     return f"({name} IS NULL OR {test})"
 

@@ -1,7 +1,7 @@
 """What SQLite lacks of PostgreSQL's behaviour, as functions named `louver_...` for the dialect to call.
 
-A `numeric` is its exact text. Times are ISO text of a
-fixed width, in UTC. NULL in gives NULL out, and a failure is a `QueryFailed`.
+A `numeric` is its exact text. Times are ISO text of a fixed width, in UTC. NULL in gives NULL out, and a
+failure is a `QueryFailed`.
 """
 
 import calendar
@@ -16,13 +16,11 @@ from decimal import ROUND_CEILING, ROUND_DOWN, ROUND_FLOOR, Decimal
 from typing import Any, Final
 
 from louver_connectors.conditions import failure
-from louver_connectors.decimals import EXACT, divided, rounded, written
+from louver_connectors.decimals import EXACT, divided, rounded, sort_key, written
 from louver_connectors.store import QueryFailed
 from louver_connectors.values.numbers import float8_text
 
 _NO_TIME: Final = dt.timedelta(0)
-_MIDDLE: Final = 500_000
-_COMPLEMENTS: Final = str.maketrans("0123456789", "9876543210")
 
 
 def _fail(sqlstate: str) -> Any:
@@ -94,16 +92,6 @@ def _constrained(value: Decimal, size: Decimal, scale: Decimal) -> Decimal:
     return value
 
 
-def _rank(text: str) -> str:
-    """Text that sorts as the number does, and is equal just where the number is."""
-    if not (number := Decimal(text)):
-        return "1"
-    digits = text.replace(".", "").strip("-0")
-    if number > 0:
-        return f"2{_MIDDLE + number.adjusted()}{digits}"
-    return f"0{_MIDDLE - number.adjusted()}{digits.translate(_COMPLEMENTS)}:"
-
-
 def _divisor(operation: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any]:
     return lambda left, right: operation(left, right or _fail("22012"))
 
@@ -170,11 +158,11 @@ _FUNCTIONS: Final[dict[str, Callable[..., Any]]] = {
     "round_ceiling": _numeric(lambda value: rounded(value, 0, ROUND_CEILING)),
     "numeric_integer": lambda value, bits: _integer(int(rounded(Decimal(value), 0)), bits),
     "constrained": _numeric(_constrained),
-    "rank": _rank,
-    "ranked": lambda text: f"{_rank(text)} {text}",
+    "rank": lambda text: sort_key(Decimal(text)),
+    "ranked": lambda text: f"{sort_key(Decimal(text))} {text}",
     "unranked": lambda text: text.partition(" ")[2],
     "float_total": _float_total,
-    "halves": lambda high, low: str((high << 32) + low),
+    "halves": lambda high, low, scale: written(EXACT.scaleb((high << 32) + low, -scale)),
 }
 
 

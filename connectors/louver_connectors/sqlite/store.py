@@ -20,8 +20,9 @@ from louver_connectors.addresses import CONNECT_SECONDS
 from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
 from louver_connectors.conditions import failure
 from louver_connectors.drivers import DriverStore
+from louver_connectors.quoting import identifier
 from louver_connectors.rows import batches
-from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, quoted, read_catalog, with_marks
+from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, read_catalog, with_marks
 from louver_connectors.sqlite.functions import install
 from louver_connectors.store import Batch, Layout, QueryFailed, Store, StoreQuery, Unreachable
 
@@ -215,11 +216,11 @@ class _Reader:
     def _check_columns(self, table: StoreTable, columns: list[StoreColumn]) -> None:
         strict = self._link.execute("SELECT strict FROM pragma_table_list(?)", [table.name]).fetchone()[0]
         if arms := "".join(
-            f" WHEN {fitting(f't.{quoted(column.name)}', column)} IS NOT TRUE THEN {position}"
+            f" WHEN {fitting(f't.{identifier(column.name)}', column)} IS NOT TRUE THEN {position}"
             for position, column in enumerate(columns)
             if column.foreign or not strict
         ):
-            misfits = f"SELECT CASE{arms} END AS misfit FROM main.{quoted(table.name)} AS t"
+            misfits = f"SELECT CASE{arms} END AS misfit FROM main.{identifier(table.name)} AS t"
             if found := self._link.execute(f"SELECT * FROM ({misfits}) WHERE misfit >= 0 LIMIT 1").fetchone():
                 column = columns[found[0]]
                 raise Unreachable(

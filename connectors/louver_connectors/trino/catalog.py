@@ -7,6 +7,7 @@ from typing import Any, Final
 
 from louver_connectors import types
 from louver_connectors.catalog import Catalog, StoreColumn, StoreTable
+from louver_connectors.quoting import literal
 from louver_connectors.types import SqlType
 
 _TYPES: Final = {
@@ -46,7 +47,7 @@ def read_catalog(
     ask: Callable[[str], Sequence[Sequence[Any]]], catalog: str, schemas: Sequence[str]
 ) -> Catalog:
     """The first of `schemas` becomes `public`. With none, all are read, under their own names."""
-    listed = ", ".join("'" + name.replace("'", "''") + "'" for name in schemas)
+    listed = ", ".join(map(literal, schemas))
     where = f"WHERE table_schema IN ({listed})" if schemas else "WHERE table_schema <> 'information_schema'"
     columns = defaultdict(list)
     for schema, table, *column in ask(

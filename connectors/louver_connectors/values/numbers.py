@@ -2,12 +2,13 @@
 
 import math
 import struct
-from decimal import MAX_PREC, ROUND_HALF_UP, Context, Decimal
+from decimal import ROUND_DOWN, Context, Decimal
 from typing import Final
 
 import numpy as np
 
-_EXACT: Final = Context(prec=MAX_PREC, rounding=ROUND_HALF_UP)
+from louver_connectors.decimals import EXACT, rounded, written
+
 _SPECIAL: Final = {"nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 _SINGLE: Final = struct.Struct("!f")
 
@@ -46,11 +47,11 @@ def _untied(shortest: Decimal, value: float, bits: int) -> Decimal:
     if exponent > bits:
         size, gap = int(abs(value)), 1 << (exponent - bits)
         low, high = 4 * size - (gap if mantissa == 0.5 else 2 * gap), 4 * size + 2 * gap
-        precision = len(shortest.normalize(_EXACT).as_tuple().digits)
+        precision = len(shortest.normalize(EXACT).as_tuple().digits)
         while not low < 4 * abs(int(shortest)) < high:
             shortest = Context(precision).create_decimal_from_float(value)
             precision += 1
-    return shortest.normalize(_EXACT)
+    return shortest.normalize(EXACT)
 
 
 def _scientific(number: Decimal) -> str:
@@ -61,9 +62,7 @@ def _scientific(number: Decimal) -> str:
 def numeric_text(value: Decimal | float, scale: int | None = None) -> str:
     """With a `scale`, rounded half away from zero to that many decimals."""
     number = value if isinstance(value, Decimal) else Decimal(repr(value).removesuffix(".0"))
-    if scale is not None and number.is_finite():
-        number = _EXACT.quantize(number, Decimal((0, (1,), -scale)))
-    return f"{number or number.copy_abs():f}"
+    return written(rounded(number, scale) if scale is not None and number.is_finite() else number)
 
 
 def pack_numeric(text: str) -> bytes:
@@ -93,4 +92,4 @@ def unpack_numeric(data: bytes) -> str:
         raise ValueError("too many zeros")
     figures = "".join(f"{digit:04}" for digit in digits) or "0"
     number = Decimal(f"{'-' if sign else ''}{figures}e{4 * (weight + 1 - count)}")
-    return numeric_text(number.quantize(Decimal((0, (1,), -scale)), "ROUND_DOWN", _EXACT))
+    return written(rounded(number, scale, ROUND_DOWN))

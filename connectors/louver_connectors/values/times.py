@@ -5,7 +5,7 @@ minus infinity its negative. The readers take PostgreSQL's output, not all that 
 """
 
 import re
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, timedelta, tzinfo
 from functools import lru_cache
 from typing import Final
 from zoneinfo import ZoneInfo
@@ -30,12 +30,35 @@ _INTERVAL: Final = re.compile(
 )
 
 
+def days_of(year: int, month: int, day: int) -> int:
+    """Year 0 is 1 BC. Raises ValueError for a day that does not exist."""
+    eras, year_of_era = divmod(year - 1, 400)
+    return date(year_of_era + 1, month, day).toordinal() + eras * _ERA - _EPOCH
+
+
+def civil(days: int) -> tuple[int, date]:
+    """The year, and a date with the same place in the calendar."""
+    eras, ordinal = divmod(days + _EPOCH - 1, _ERA)
+    twin = date.fromordinal(ordinal + 1)
+    return twin.year + 400 * eras, twin
+
+
+def twin_moment(micros: int) -> datetime:
+    """A moment within Python's range to which every zone applies the same rules."""
+    era = _ERA * DAY
+    if not -2 * era < micros < 3 * era:
+        micros = micros % era + (2 * era if micros > 0 else -2 * era)
+    return datetime(1970, 1, 1) + timedelta(microseconds=micros)
+
+
+def zoned(instant: int, zone: tzinfo) -> datetime:
+    return zone.fromutc(twin_moment(instant).replace(tzinfo=zone))
+
+
 def date_text(days: int, clock: str = "") -> str:
     if abs(days) == ENDLESS_DAYS:
         return "infinity" if days > 0 else "-infinity"
-    eras, ordinal = divmod(days + _EPOCH - 1, _ERA)
-    day = date.fromordinal(ordinal + 1)
-    year = day.year + 400 * eras
+    year, day = civil(days)
     return f"{year if year > 0 else 1 - year:04}-{day.month:02}-{day.day:02}{clock}{' BC' * (year <= 0)}"
 
 
@@ -60,11 +83,8 @@ def timestamp_text(micros: int, timezone: str | None = None) -> str:
 
 @lru_cache(maxsize=1 << 16)
 def utc_offset(seconds: int, timezone: str) -> int:
-    """Seconds east of Greenwich at that moment. Before any zone's first rule, all years are alike."""
-    era = _ERA * 86_400
-    seconds = max(seconds, -3 * era) if seconds < 2 * era else era + seconds % era
-    zone = ZoneInfo(timezone)
-    offset = zone.fromutc(datetime(1970, 1, 1, tzinfo=zone) + timedelta(seconds=seconds)).utcoffset()
+    """Seconds east of Greenwich at that moment."""
+    offset = zoned(seconds * SECOND, ZoneInfo(timezone)).utcoffset()
     return int(offset.total_seconds()) if offset else 0
 
 
@@ -91,8 +111,7 @@ def read_timestamp(text: str) -> int:
     if text.endswith("infinity"):
         return -ENDLESS_MICROS if text[0] == "-" else ENDLESS_MICROS
     year, month, day, *clock, before_christ = _fields(_MOMENT, text)
-    eras, year_of_era = divmod(-int(year) if before_christ else int(year) - 1, 400)
-    days = date(year_of_era + 1, int(month), int(day)).toordinal() + eras * _ERA - _EPOCH
+    days = days_of(1 - int(year) if before_christ else int(year), int(month), int(day))
     return days * DAY + _micros(*clock[:4]) - _offset(*clock[4:]) * SECOND
 
 

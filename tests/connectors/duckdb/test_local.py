@@ -4,8 +4,8 @@ import pytest
 
 from louver_connectors.batches import from_texts
 from louver_connectors.duckdb import functions
-from louver_connectors.duckdb.local import LocalEngine, LocalRows
-from louver_connectors.store import Layout, QueryFailed
+from louver_connectors.duckdb.local import LocalEngine
+from louver_connectors.store import Layout, LocalRows, QueryFailed
 from louver_connectors.types import INT8, NUMERIC, TEXT
 from testbed.differential import cursor_answer
 

@@ -83,6 +83,11 @@ def test_rows_stream_and_an_error_among_them_is_postgres_own(shop):
     )
 
 
+def test_rows_keep_their_order_over_many_batches(shop):
+    answer = shop.answer("select range from range(300000) order by range desc", (INT8,))
+    assert [int(number) for (number,) in answer] == list(range(300000))[::-1]
+
+
 def test_a_timeout_and_a_cancel_free_the_connection(shop):
     async def canceled(cursor):
         asyncio.get_running_loop().call_later(0.05, cursor.close)

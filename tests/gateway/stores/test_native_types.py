@@ -202,3 +202,18 @@ def test_in_statistics_a_value_of_another_type_is_null(servers):
         assert analyst.ask("select avg(x) from t join t u using (id, x)", spend=20).value == pytest.approx(
             10, abs=1
         )
+
+
+def test_sqlite_statistics_keep_the_rows_that_a_condition_holds_for(servers):
+    rows = [(person, "2020-01-01", "0.10" if person % 100 else "1.005") for person in range(3000)]
+    columns = {"id": "integer", "day": "date", "price": "numeric(6,2)"}
+    url = servers("sqlite").load([Table("t", columns, rows, ("id",))])
+    tables = {"t": {"person": "id", "columns": dict.fromkeys(columns, "public")}}
+    with Analyst({"shop": {"url": url, "tables": tables}}) as analyst:
+        for sql, right in {
+            "select count(*) from t where day = timestamp '2020-01-01 00:00'": 3000,
+            "select count(*) from t where day >= timestamp '2020-01-01 00:00'": 3000,
+            "select count(*) from t where day <= '2020-01-01' and id between 1000 and 2499": 1500,
+            "select sum(price) from t": 297,
+        }.items():
+            assert analyst.ask(sql, spend=20).value == pytest.approx(right, rel=0.05)

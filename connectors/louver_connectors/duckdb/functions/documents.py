@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Any, Final
 
-from louver_connectors.decimals import EXACT
+from louver_connectors.decimals import sort_key
 from louver_connectors.duckdb.functions.registry import function, invalid
 from louver_connectors.inputs.documents import SKIMMER, jsonb_keys, jsonb_text, quoted, read_json, storable
 from louver_connectors.store import QueryFailed
@@ -188,11 +188,7 @@ def _order(value: Any) -> str:
     if isinstance(value, list):
         return f"4{len(value):09}" + "".join(map(_order, value))
     if isinstance(value, Decimal):
-        digits = f"{value.adjusted() + 500000:06}" + "".join(
-            map(str, EXACT.normalize(value).as_tuple().digits)
-        )
-        mirrored = digits.translate(str.maketrans("0123456789", "9876543210"))
-        return "21" if not value else f"22{digits} " if value > 0 else f"20{mirrored}~"
+        return f"2{sort_key(value)}"
     return f"1{value.encode().hex()} " if isinstance(value, str) else "0" if value is None else f"3{value:d}"
 
 

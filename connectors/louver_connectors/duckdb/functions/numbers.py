@@ -6,6 +6,7 @@ from functools import reduce
 from typing import Final
 
 from louver_connectors import decimals
+from louver_connectors.decimals import MAX_SCALE, SIGNIFICANT_DIGITS
 from louver_connectors.duckdb.functions.registry import check_size, function, invalid
 from louver_connectors.duckdb.holding import MAX_DIGITS
 from louver_connectors.inputs.numbers import (
@@ -21,8 +22,6 @@ from louver_connectors.store import QueryFailed
 EXACT: Final = decimals.EXACT.copy()
 EXACT.clear_traps()
 
-_SIGNIFICANT: Final = 16
-_MAX_SCALE: Final = 1000
 _ROUGH: Final = Context(prec=20)
 _NAN: Final = Decimal("NaN")
 
@@ -135,8 +134,8 @@ def factorial(count: int) -> Decimal:
 
 def _precise(whole_digits: int, *operands: Decimal, places: int | None = None) -> tuple[Context, int]:
     """Where to work out an inexact result of about that size, and how many of its decimals to keep."""
-    places = _SIGNIFICANT - whole_digits if places is None else places
-    places = min(max(places, *map(_scale, operands), 0), _MAX_SCALE)
+    places = SIGNIFICANT_DIGITS - whole_digits if places is None else places
+    places = min(max(places, *map(_scale, operands), 0), MAX_SCALE)
     return Context(prec=max(whole_digits, 0) + places + 12, traps=[]), places
 
 
@@ -205,9 +204,11 @@ def power(base: Decimal, exponent: Decimal) -> Decimal:
     small = whole and exponent.copy_abs() < 2**31
     if size > (MAX_WHOLE_DIGITS if small else 2605):
         raise numeric_overflow()
-    digits = int(max(size, -2 * _MAX_SCALE))
+    digits = int(max(size, -2 * MAX_SCALE))
     context, places = (
-        _precise(digits, base, places=_SIGNIFICANT) if small or not base else _precise(digits, base, exponent)
+        _precise(digits, base, places=SIGNIFICANT_DIGITS)
+        if small or not base
+        else _precise(digits, base, exponent)
     )
     return _rounded(
         context.power(base if small else context.plus(base), exponent) if exponent else Decimal(1), places

@@ -12,6 +12,7 @@ import msgspec
 from louver_connectors import inputs
 from louver_connectors.duckdb.functions.registry import check_size, function, invalid, unsupported
 from louver_connectors.inputs.numbers import single
+from louver_connectors.quoting import identifier
 from louver_connectors.store import QueryFailed
 from louver_connectors.types import SqlType
 from louver_connectors.values import nested
@@ -82,7 +83,7 @@ def normalize(text: str, form: str = "NFC") -> str:
 @function
 def quote_ident(name: str) -> str:
     plain = re.fullmatch("[a-z_][a-z0-9_]*", name) and name not in _KEYWORDS
-    return name if plain else '"' + name.replace('"', '""') + '"'
+    return name if plain else identifier(name)
 
 
 @function

@@ -84,7 +84,7 @@ def _year_fields(letter: str, year: int) -> Fields:
 
 
 def _date_fields(days: int) -> Fields:
-    year, twin = calendar.civil(days)
+    year, twin = times.civil(days)
     iso_year, week, weekday = twin.isocalendar()
     iso_year += year - twin.year
     shown, day_of_year = year if year > 0 else 1 - year, twin.timetuple().tm_yday
@@ -126,7 +126,7 @@ def moment_to_char(moment: str, template: str, zone_name: str = "") -> str | Non
     micros, offset, abbreviation = times.read_timestamp(moment), 0, ""
     if zone_name:
         zone = calendar.zone_named(zone_name)
-        offset, abbreviation = calendar.offset_at(micros, zone), calendar.zoned(micros, zone).tzname() or ""
+        offset, abbreviation = calendar.offset_at(micros, zone), times.zoned(micros, zone).tzname() or ""
     days, clock = divmod(micros + offset, DAY)
     written = times.offset_text(int(offset / MINUTE) * 60)
     zone_fields: Fields = {
@@ -215,11 +215,11 @@ def _local_moment(text: str, fields: dict[str, int]) -> int:
     try:
         if not (0 <= hour < 24 and 0 <= get("MI", 0) < 60 and 0 <= get("SS", 0) < 60 and abs(year) < 294276):
             raise ValueError
-        days = calendar.days_of(year, get("MM") or 1, get("DD") or 1)
+        days = times.days_of(year, get("MM") or 1, get("DD") or 1)
         if "J" in fields:
             days = fields["J"] - JULIAN_EPOCH
         elif "IW" in fields:
-            fourth = calendar.days_of(get("IYYY", 0), 1, 4)
+            fourth = times.days_of(get("IYYY", 0), 1, 4)
             days = fourth - (fourth + 3) % 7 + 7 * fields["IW"] - 8 + get("ID", 1)
         elif "MM" not in fields:
             days += get("DDD", 7 * get("WW", 1) - 6) - 1

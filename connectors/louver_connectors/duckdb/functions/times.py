@@ -103,7 +103,7 @@ def make_interval(
 def make_date(year: int, month: int, day: int) -> str:
     try:
         if year:
-            return times.date_text(calendar.days_of(year + (year < 0), month, day))
+            return times.date_text(times.days_of(year + (year < 0), month, day))
     except ValueError:
         pass
     raise QueryFailed("22008", f"date field value out of range: {year}-{month:02}-{day:02}")
@@ -138,12 +138,12 @@ def age(later: str, earlier: str) -> Interval:
     if ENDLESS_MICROS in map(abs, moments):
         raise QueryFailed("22008", "timestamp out of range")
     (first_days, first_time), (last_days, last_time) = (divmod(moment, DAY) for moment in sorted(moments))
-    (first_year, first), (last_year, last) = calendar.civil(first_days), calendar.civil(last_days)
+    (first_year, first), (last_year, last) = times.civil(first_days), times.civil(last_days)
     borrowed, micros = divmod(last_time - first_time, DAY)
     months, days = 12 * (last_year - first_year) + last.month - first.month, last.day - first.day + borrowed
     if days < 0:
-        following = calendar.days_of(first_year + first.month // 12, first.month % 12 + 1, 1)
-        months, days = months - 1, days + following - calendar.days_of(first_year, first.month, 1)
+        following = times.days_of(first_year + first.month // 12, first.month % 12 + 1, 1)
+        months, days = months - 1, days + following - times.days_of(first_year, first.month, 1)
     sign = -1 if moments[0] < moments[1] else 1
     return Interval(sign * months, sign * days, sign * micros)
 

@@ -249,11 +249,6 @@ class MySqlWriter(FixedPointWriter):
     def barrier(self, node: Query) -> str:
         return f"{self.query(node)} LIMIT {ENDLESS}"
 
-    def derived(self, node: Derived) -> str:
-        if outer_columns(node):
-            raise Untranslatable("a subquery in FROM that reads an outer query's columns")
-        return super().derived(node)
-
     def join(self, node: Join) -> str:
         if node.kind == "full":
             raise Untranslatable("FULL JOIN")

@@ -16,6 +16,7 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import walk
 from louver_connectors.catalog import StoreColumn
+from louver_connectors.quoting import literal
 from louver_connectors.types import SqlType
 
 _TEMPLATES = {
@@ -69,7 +70,7 @@ class PostgresWriter(Writer):
         return f"{sql}::{self.type(column.type.bare)}" if column.foreign else sql
 
     def constant(self, node: Constant) -> str:
-        text = "NULL" if node.text is None else "'" + node.text.replace("'", "''") + "'"
+        text = "NULL" if node.text is None else literal(node.text)
         return f"{text}::{self.type(node.type)}"
 
     def parameter(self, node: Parameter) -> str:

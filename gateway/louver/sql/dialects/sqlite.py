@@ -139,6 +139,15 @@ _READINGS = {
 }
 
 
+def _builds_in_mathematics() -> bool:
+    with closing(sqlite3.connect(":memory:")) as empty:
+        return ("ENABLE_MATH_FUNCTIONS",) in empty.execute("PRAGMA compile_options")
+
+
+# Many times quicker than the connector's functions, but they give NULL or infinity where those fail.
+_UNCHECKED = frozenset(("floor", "ceil", "trunc", "sqrt", "ln", "exp", "power") * _builds_in_mathematics())
+
+
 def _is_short(value: Expr) -> bool:
     if isinstance(value, Constant):
         return len(value.text or "") <= _DOUBLE_DIGITS
@@ -153,6 +162,7 @@ class SqliteWriter(TabledWriter):
     forms = _FORMS
     literals = _LITERALS
     missing_floats = frozenset({"NaN"})
+    correlates_in_from = True
     own_failures = frozenset({"/(numeric,numeric)", "%(numeric,numeric)", "/(float,float)"})
 
     def statement(self, query: Query) -> str:
@@ -172,13 +182,15 @@ class SqliteWriter(TabledWriter):
         return f"(CASE WHEN {condition} THEN louver_fail('{sqlstate}') ELSE {value} END)"
 
     def whole(self, sql: str, type: SqlType) -> str:
-        return f"louver_integer({sql}, {bits(type)})"
+        return sql if self.total else f"louver_integer({sql}, {bits(type)})"
 
     # Tables
 
     def store_column(self, sql: str, column: StoreColumn) -> str:
         """No person's row may make a statistic fail, so there a value of another type is NULL."""
-        value = self._read(sql, column)
+        return self._if_fitting(sql, column, self._read(sql, column))
+
+    def _if_fitting(self, sql: str, column: StoreColumn, value: str) -> str:
         return f"(CASE WHEN {fitting(sql, column)} THEN {value} END)" if self.total else value
 
     def _read(self, sql: str, column: StoreColumn) -> str:
@@ -196,14 +208,28 @@ class SqliteWriter(TabledWriter):
         zero = f"WHEN {sql} IS NOT NULL THEN '{0:.{type.scale}f}'"
         return f"(CASE WHEN {sql} NOT BETWEEN -{tiny} AND {tiny} THEN {text} {zero} END)"
 
+    def _units(self, value: Expr) -> str | None:
+        """A table's short decimal as a whole number of its last place, such as cents."""
+        if value.type.name != "numeric" or not (stored := self.lookups.as_stored(value)):
+            return None
+        sql = self.expr(stored)
+        units = f"CAST(round({sql} * 1e{value.type.scale}) AS INTEGER)"
+        return self._if_fitting(sql, stored.column, units) if _is_short(stored) else None
+
     def converts(self, column: StoreColumn) -> bool:
         # An index on text may be under NOCASE.
         kinds = ("text", "int", "uuid", "date", "bytea") if self.total else ("text",)
-        return (family(column.type) in kinds and not column.foreign) or column.type.scale == 0
+        return (family(column.type) in kinds and not column.foreign) or column.type.scale is not None
 
     def hint(self, node: Hint) -> Sequence[str] | None:
-        if node.stored.type.name != "numeric":
-            return [self.expr(other) for other in node.others] if node.operator in ("=", "in") else None
+        kind = family(node.stored.type)
+        if kind != "numeric":
+            # Under NOCASE text sorts otherwise, and as text a date is not equal to its midnight.
+            unordered = kind == "text" and node.operator not in ("=", "in")
+            unlike = any(family(other.type) != kind for other in node.others)
+            return None if unordered or unlike else [self.expr(other) for other in node.others]
+        if node.stored.type.scale:
+            return None
         if all(isinstance(other, Stored | Parameter) for other in node.others):
             return [f"CAST({self.expr(other)} AS NUMERIC)" for other in node.others]
         texts = [text_of(other) or "" for other in node.others]
@@ -285,6 +311,8 @@ class SqliteWriter(TabledWriter):
         name, args = node.name, node.args
         if self.total and node.type.name == "float8" and name in _ARITHMETIC and len(args) == 2:
             return f"({self.expr(args[0])} {name} {self.expr(args[1])})"
+        if self.total and name in _UNCHECKED and all(arg.type.name == "float8" for arg in args):
+            return f"{name}({self.exprs(args)})"
         if args and args[0].type.name == "numeric":
             if name in ("in", "is distinct from"):
                 first, *others = self._ordinals(args)
@@ -303,9 +331,19 @@ class SqliteWriter(TabledWriter):
         return places
 
     def cast(self, node: Cast) -> str:
-        target = node.type
+        target, whole = node.type, family(node.type) == "int"
         if target.name == "numeric" and target.size and family(node.operand.type) in ("int", "numeric"):
             return f"louver_constrained({self.expr(node.operand)}, {target.size}, {target.scale or 0})"
+        if target.name == "float8" and (units := self._units(node.operand)):
+            return f"({units} / 1e{node.operand.type.scale})"
+        match node.operand:
+            # Where nothing can fail, SQLite's own integers do.
+            case Call(name="trunc", args=(Expr(type=SqlType("float8")) as value,)) if self.total and whole:
+                return f"CAST({self.expr(value)} AS INTEGER)"
+            case Aggregate(name="sum", args=(Expr(type=SqlType("int8")),), distinct=False) as summed if (
+                self.total and whole
+            ):
+                return f"sum({self.exprs(summed.args)})"
         return super().cast(node)
 
     def like(self, value: str, pattern: Sequence[str]) -> str:
@@ -322,14 +360,19 @@ class SqliteWriter(TabledWriter):
 
     def fold(self, node: Aggregate | Window, distinct: str, over: str) -> str:
         type = node.args[0].type if node.args else node.type
+        units = self._units(node.args[0]) if node.args and not distinct else None
+        if units and node.name in ("count", "min", "max"):
+            folded = f"{node.name}({units}){over}"
+            return folded if node.name == "count" else f"louver_halves(0, {folded}, {type.scale})"
         if type.name == "numeric" and node.name in ("min", "max"):
             if type.scale is None:
                 raise Untranslatable(signature(node))
             return f"louver_unranked({node.name}(louver_ranked({self.expr(node.args[0])})){over})"
-        if node.name == "sum" and type.name == "int8" and not distinct:
+        if node.name == "sum" and (units or (type.name == "int8" and not distinct)):
             # The halves of 2**31 integers add up without overflow.
-            value = self.expr(node.args[0])
-            return f"louver_halves(sum({value} >> 32){over}, sum({value} & 4294967295){over})"
+            value = units or self.expr(node.args[0])
+            halves = f"sum({value} >> 32){over}, sum({value} & 4294967295){over}"
+            return f"louver_halves({halves}, {type.scale or 0})"
         if node.name == "sum" and (type.name == "int8" or (type.name == "numeric" and over)):
             raise Untranslatable(signature(node))
         if over and type.name == "float8" and node.name in ("sum", "avg") and " BETWEEN " in over:

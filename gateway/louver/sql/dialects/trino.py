@@ -22,7 +22,6 @@ from louver.sql.tree import (
     Column,
     Constant,
     Cte,
-    Derived,
     Expr,
     Frame,
     Join,
@@ -226,11 +225,6 @@ class TrinoWriter(FixedPointWriter):
         """Trino moves no condition past a value that it takes to be random; a LIMIT would use one node."""
         assert isinstance(node, Select)
         return self.query(replace(node, outputs=tuple(Call(v.type, "opaque", (v,)) for v in node.outputs)))
-
-    def derived(self, node: Derived) -> str:
-        if outer_columns(node):
-            raise Untranslatable("a subquery in FROM that reads an outer query's columns")
-        return super().derived(node)
 
     def join(self, node: Join) -> str:
         parts = walk(node.on, subqueries=False) if node.on else ()

@@ -38,7 +38,8 @@ from louver.sql.tree import (
     With,
 )
 from louver_connectors.catalog import StoreColumn
-from louver_connectors.store import HOLE as HOLE
+from louver_connectors.quoting import identifier
+from louver_connectors.store import HOLE
 
 # A template that repeats its argument doubles the text at each level of nesting.
 MAX_WRITTEN = 16 * 2**20
@@ -83,7 +84,7 @@ class Writer:
     # Names
 
     def quote(self, name: str) -> str:
-        return '"' + name.replace('"', '""') + '"'
+        return identifier(name)
 
     def alias(self, relation: int) -> str:
         return f"t{self._numbers.setdefault(relation, len(self._numbers) + 1)}"

@@ -134,6 +134,22 @@ def test_what_is_written_gives_postgres_result(engines, reference, kind, pushed,
 
 
 @pytest.mark.parametrize(
+    "sql",
+    [
+        "select count(*) from things where d = timestamp '2020-01-31'",
+        "select count(*) from things where d >= timestamp '2020-01-31' and id between 2 and 7",
+        "select count(*) from things where t < 'ab' and d < '2021-01-01'",
+        "select count(n), sum(n), min(n), max(n), max(n::float8) from things",
+        "select sum(trunc(ceil(ln(abs(n::float8) + 1)) * -2.5::float8)::bigint)::bigint from things",
+    ],
+)
+def test_sqlites_shorter_sql_for_totals_gives_postgres_result(engines, reference, sql):
+    query, writer = engines("sqlite").bound(sql), writer_for("sqlite")()
+    writer.total = True
+    assert engines("sqlite").answer(writer.statement(query), query.types) == reference(sql)
+
+
+@pytest.mark.parametrize(
     "nested",
     [
         "nullif({}, 1)",

@@ -10,7 +10,8 @@ from louver.sql.dialects.duckdb.templates import template_for, write
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.tree import Expr
 from louver_connectors import inputs
-from louver_connectors.duckdb.holding import NARROW_DIGITS, held_as, literal
+from louver_connectors.duckdb.holding import NARROW_DIGITS, held_as
+from louver_connectors.quoting import literal
 from louver_connectors.types import FLOATS, INTEGERS, NUMBERS, NUMERIC, TEXT, SqlType
 
 # Text that DuckDB, where it can read it at all, reads as PostgreSQL does.

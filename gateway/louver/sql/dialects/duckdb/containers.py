@@ -8,7 +8,8 @@ from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, python
 from louver.sql.dialects.duckdb.templates import write
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.tree import Call, Constant, Expr
-from louver_connectors.duckdb.holding import held_as, literal
+from louver_connectors.duckdb.holding import held_as
+from louver_connectors.quoting import literal
 from louver_connectors.types import BOOL, INT4, JSON, TEXT
 
 _AS_TEXT: Final = {

@@ -16,7 +16,8 @@ from louver.sql.dialects.writer import Untranslatable, Writer
 from louver.sql.literals import canonical
 from louver.sql.tree import Call, Cast, Constant, Expr, Query
 from louver_connectors.duckdb.failures import marked
-from louver_connectors.duckdb.holding import MAX_DIGITS, from_text, held_as, literal
+from louver_connectors.duckdb.holding import MAX_DIGITS, from_text, held_as
+from louver_connectors.quoting import literal
 from louver_connectors.store import HOLE
 from louver_connectors.types import INTEGERS, NUMBERS, STRINGS, TEXT, SqlType
 from louver_connectors.values import nested

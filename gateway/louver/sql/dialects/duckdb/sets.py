@@ -5,7 +5,8 @@ from typing import Final
 from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, python
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.tree import Call, Constant, TableFunction
-from louver_connectors.duckdb.holding import held_as, literal
+from louver_connectors.duckdb.holding import held_as
+from louver_connectors.quoting import literal
 from louver_connectors.types import INTEGERS, TEXT
 
 _IN_PYTHON: Final = frozenset(

@@ -10,7 +10,8 @@ from typing import Final, NamedTuple
 from louver.sql.dialects.duckdb.forms import Forms, failing, is_decimal, python
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.tree import Call, Expr
-from louver_connectors.duckdb.holding import from_text, held_as, literal
+from louver_connectors.duckdb.holding import from_text, held_as
+from louver_connectors.quoting import literal
 from louver_connectors.types import FLOATS, INTEGERS, STRINGS, SqlType
 
 _FAMILIES: Final = {

@@ -9,8 +9,9 @@ from louver.sql.dialects.duckdb.forms import Forms, Sql, failing, is_decimal, py
 from louver.sql.dialects.duckdb.templates import template_for, write
 from louver.sql.dialects.writer import Untranslatable, signature
 from louver.sql.tree import Call, Cast, Constant, Expr
-from louver_connectors.duckdb.holding import held_as, literal
+from louver_connectors.duckdb.holding import held_as
 from louver_connectors.inputs.intervals import FIELDS, UNIT_MICROS
+from louver_connectors.quoting import literal
 from louver_connectors.types import DATE, INT8, TEXT, TIME, TIMESTAMP, TIMESTAMPTZ, SqlType
 
 _DECIMALS: Final = {"second": 6, "millisecond": 3, "epoch": 6}

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from louver.sql.binding.coercion import coerce
 from louver.sql.tree import Call, Cast, Constant, Expr
 from louver.sql.walk import text_of
-from louver_connectors.types import FLOAT8, INT4, INT8, TEXT, TIMESTAMP, TIMESTAMPTZ, SqlType
+from louver_connectors.types import DATE, FLOAT8, INT4, INT8, TEXT, TIMESTAMP, TIMESTAMPTZ, SqlType
 from louver_connectors.values.times import read_interval
 
 MOMENTS = frozenset({"date", "timestamp", "timestamptz"})
@@ -58,11 +58,9 @@ class Calendar:
 
     def part(self, node: Call) -> Expr | None:
         unit, moment = (text_of(node.args[0]) or "").lower(), self._local(node.args[1])
-        if not moment or (node.name, node.args[1].type.name, unit in ("hour", "minute")) == (
-            "extract",
-            "date",
-            True,
-        ):
+        # PostgreSQL refuses these.
+        clock_of_date = node.name == "extract" and node.args[1].type == DATE and unit in ("hour", "minute")
+        if not moment or clock_of_date:
             return None
         type = SqlType("numeric", scale=0) if node.name == "extract" else FLOAT8
         return Cast(type, Call(INT4, f"extract {unit}", (moment,))) if unit.isalpha() else None

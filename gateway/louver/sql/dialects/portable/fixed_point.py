@@ -63,12 +63,11 @@ def _widest(widths: list[Width]) -> Width:
 
 def _uncast(value: Expr) -> Expr:
     """Without the casts that only forget a scale."""
-    forgets = isinstance(value, Cast) and value.type.size is None and value.operand.type.name == "numeric"
-    return (
-        _uncast(value.operand)
-        if forgets and isinstance(value, Cast) and value.type.name == "numeric"
-        else value
-    )
+    while isinstance(value, Cast) and value.type.size is None:
+        if (value.operand.type.name, value.type.name) != ("numeric", "numeric"):
+            break
+        value = value.operand
+    return value
 
 
 def _shown_scale(value: Expr, keys: tuple[Expr, ...]) -> Expr:

@@ -50,8 +50,9 @@ class Hint(Expr, frozen=True):
 
 
 def _unwidened(value: Expr) -> Expr:
-    widens = isinstance(value, Cast) and (value.operand.type.name, value.type.name) in _WIDENINGS
-    return _unwidened(value.operand) if widens and isinstance(value, Cast) else value
+    while isinstance(value, Cast) and (value.operand.type.name, value.type.name) in _WIDENINGS:
+        value = value.operand
+    return value
 
 
 class Lookups:
@@ -91,7 +92,7 @@ class Lookups:
         value = _unwidened(value)
         return self._origins.get((value.relation, value.index)) if isinstance(value, Column) else None
 
-    def _as_stored(self, value: Expr) -> Stored | None:
+    def as_stored(self, value: Expr) -> Stored | None:
         value = _unwidened(value)
         return self._stored.get((value.relation, value.index)) if isinstance(value, Column) else None
 
@@ -111,7 +112,7 @@ class Lookups:
         for position, value in enumerate(select.outputs):
             if origin := self._origin(value):
                 self._origins[relation, position] = origin
-            if stored := self._as_stored(value):
+            if stored := self.as_stored(value):
                 self._stored[relation, position] = replace(
                     stored, operand=Column(stored.type, relation, len(outputs))
                 )
@@ -139,8 +140,8 @@ class Lookups:
         readings = [(name, args)] + ([] if name == "in" else [(_MIRRORED[name], args[::-1])])
         hints = []
         for operator, (value, *others) in readings:
-            if stored := self._as_stored(value):
-                twin = self._as_stored(others[0]) if len(others) == 1 else None
+            if stored := self.as_stored(value):
+                twin = self.as_stored(others[0]) if len(others) == 1 else None
                 alike = twin and twin.column.native.split()[-1:] == stored.column.native.split()[-1:]
                 hints.append(Hint(BOOL, operator, stored, (twin,) if twin and alike else tuple(others)))
         return Call(BOOL, "and", (*hints, condition)) if hints else condition

@@ -34,9 +34,11 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import TRUE, outer_columns, size_of, text_of
 from louver_connectors.catalog import StoreColumn
+from louver_connectors.quoting import literal
 from louver_connectors.types import SqlType
 
 _CALENDAR: Final = re.compile(r"\d{4}-\d\d-\d\d( [\d:.+]+)?")
+_ENDLESS_NUMERICS: Final = frozenset({"NaN", "Infinity", "-Infinity"})
 _POSITIONAL: Final = frozenset({"lag", "lead", "first_value", "last_value", "nth_value"})
 _FRAMELESS: Final = frozenset(
     {"row_number", "rank", "dense_rank", "percent_rank", "cume_dist", "ntile", "lag", "lead"}
@@ -62,6 +64,8 @@ class TabledWriter(Writer):
     # The texts of floats that the engine cannot hold, and the keys whose failures it raises by itself.
     missing_floats: ClassVar[frozenset[str]] = frozenset()
     own_failures: ClassVar[frozenset[str]] = frozenset()
+    # Whether a subquery in FROM can read the columns of a query around its own.
+    correlates_in_from: ClassVar[bool] = False
 
     lookups: Lookups
 
@@ -76,7 +80,7 @@ class TabledWriter(Writer):
         raise NotImplementedError
 
     def string(self, text: str) -> str:
-        return "'" + text.replace("'", "''") + "'"
+        return literal(text)
 
     def null(self, type: SqlType) -> str:
         return "NULL"
@@ -177,8 +181,8 @@ class TabledWriter(Writer):
         )
 
     def derived(self, node: Derived) -> str:
-        if node.lateral and outer_columns(node):
-            raise Untranslatable("LATERAL")
+        if (node.lateral or not self.correlates_in_from) and outer_columns(node):
+            raise Untranslatable("LATERAL" if node.lateral else "a correlated subquery in FROM")
         return super().derived(Derived(node.id, node.query, barrier=node.barrier))
 
     # Values
@@ -211,14 +215,10 @@ class TabledWriter(Writer):
             return 0
         if kind in ("date", "timestamp", "instant"):
             return 0 if _CALENDAR.fullmatch(text) else -1 if text[0] == "-" or "BC" in text else 1
-        missing = {"NaN", "Infinity", "-Infinity"} if kind == "numeric" else self.missing_floats
-        return (
-            0
-            if kind not in ("numeric", "float", "float4") or text not in missing
-            else -1
-            if text[0] == "-"
-            else 1
-        )
+        missing = _ENDLESS_NUMERICS if kind == "numeric" else self.missing_floats
+        if kind in ("numeric", "float", "float4") and text in missing:
+            return -1 if text[0] == "-" else 1
+        return 0
 
     def constant(self, node: Constant) -> str:
         kind = family(node.type)
