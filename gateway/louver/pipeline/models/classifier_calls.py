@@ -126,7 +126,9 @@ class ClassifierCall(Call[PredictionRecord]):
         """Raises `Throttled` if the batch's own rows lead to a block, so that none of it is answered."""
         watch, name, user = self._gateway.classifiers.watch, self._model.rule.name, self._caller.user
         shows_scores = self._record.outputs != "label"
-        homes = self._gateway.guard.homes if points.shape[1] <= _WIDEST_SHARED else None
+        # A role that is only observed is spared the trip, and can use every worker's core.
+        shared = self._caller.role.enforced and points.shape[1] <= _WIDEST_SHARED
+        homes = self._gateway.guard.homes if shared else None
         for start in range(0, len(points), _ROWS_A_TURN):
             if start:
                 await asyncio.sleep(0)
