@@ -108,21 +108,23 @@ class Moments:
         products = [p for p in products if {p.one, p.other, p.rows} <= self._totals.keys()]
         likely = {p: found for p in products if p in cells and (found := self._likely(p, cells[p]))}
         # Products are read with the residuals, in the hope that the rough means will do for them.
-        about = {product: self._about_means(product) for product in products}
-        hoped = {p: rough._replace(target=about[p].less(p.rows, rough.ratio)) for p, rough in likely.items()}
-        read = yield from self._read(about, {**residuals, **hoped})
+        about: dict[_Name, _Target] = {product: self._about_means(product) for product in products}
+        hoped: _Residuals = {
+            p: rough._replace(target=about[p].less(p.rows, rough.ratio)) for p, rough in likely.items()
+        }
+        read = yield from self._read(about, residuals | hoped)
         self._refine(residuals, read)
         if any(map(self._has_moved, products)):
             about, hoped = {product: self._about_means(product) for product in products}, {}
             read = yield from self._read(about, {})
-        self._refine(dict(hoped.items()), read)
+        self._refine(hoped, read)
         residuals = {}
         for product in products:
             if product not in hoped:
                 residuals |= self._first(product, about[product], read[product], product.rows)
         self._refine(residuals, (yield from self._read({}, residuals)))
 
-    def _read(self, about: Mapping[Product, _Target], residuals: _Residuals) -> Steps[dict[_Name, Cells]]:
+    def _read(self, about: Mapping[_Name, _Target], residuals: _Residuals) -> Steps[dict[_Name, Cells]]:
         targets = {**about, **{name: residual.target for name, residual in residuals.items()}}
         if not targets:
             return {}

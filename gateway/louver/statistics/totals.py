@@ -231,19 +231,19 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
         found = level.per_person(lambda fold: [_norm(part, fold, exact, pure) for part, exact in terms])
         parts, norms = found[: len(parts)], found[len(parts) :]
     position, part, *rest = _one_measure_a_row(level, parts, norms)
-    people: list[Column] = []
+    people: Sequence[Expr] = ()
     if all(counted):
         # Most people share their counts with many others, and what follows is the same for all of those.
-        position, part, *rest, count = level.total((position, part, *rest), Aggregate(INT8, "count", ()))
-        people = [count]
+        position, part, *counts = level.total((position, part, *rest), Aggregate(INT8, "count", ()))
+        rest, people = [*counts[:-1]], counts[-1:]
     norm = rest[0] if norms else compute("abs", part)
-    position, part, norm, band, *people = level.then(
+    position, part, norm, band, *times = level.then(
         position, part, norm, _band(norm), *people, where=_is_roomy(part)
     )
     edge = compute("greatest", compute("exp", compute("*", band, math.log(2) / BANDS_PER_OCTAVE)), norm)
     by_edge, unit = (compute("/", part, size) for size in (edge, compute("nullif", norm, 0)))
     share = real(1) if not norms else compute("abs", unit) if pure else compute("*", unit, unit)
-    on_grid = (_sum_on_grid(compute("*", value, GRID), people) for value in (by_edge, unit, share))
+    on_grid = (_sum_on_grid(compute("*", value, GRID), times) for value in (by_edge, unit, share))
     position, band, _, by_norm, _ = level.total((position, band), *on_grid)
     if voters is None:
         return level.query
