@@ -239,6 +239,21 @@ def test_a_failure_leaves_a_server_as_it_was(home, servers, tmp_path, monkeypatc
     assert home.audit()[-1]["error"] == "57014"
 
 
+@pytest.mark.parametrize("target", ["postgres", "mysql"])
+def test_a_failure_keeps_the_earlier_copy(home, servers, tmp_path, monkeypatch, target):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    url = servers(target).load([])
+    home.clinic().release("copy --out", url)
+    earlier = catalog(url, tmp_path)
+    home.release("copy --overwrite --out", url)
+    assert catalog(url, tmp_path) == earlier != {}
+    monkeypatch.setattr("louver.release.delivery.Delivery.seal", interrupt)
+    home.refusal("copy --overwrite --out", url)
+    assert catalog(url, tmp_path) == earlier
+
+
 def test_a_blocked_user_and_a_remote_door_get_nothing(home):
     async def remotely(state):
         gateway = Gateway(load_policy(home.folder / "louver.yaml"), state)

@@ -1,6 +1,11 @@
-"""A copy into MySQL or MariaDB. These cannot take back a CREATE, so on failure what was made is dropped."""
+"""A copy into MySQL or MariaDB, which cannot take back a CREATE or a DROP.
 
-from collections.abc import Iterator, Sequence
+So an earlier copy is only renamed until the new one is whole. On failure what was made is dropped, and
+the earlier copy gets its names back.
+"""
+
+import secrets
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any, Final
@@ -46,7 +51,8 @@ class MySql(Database):
     temporary = ""
     counting = " AUTO_INCREMENT"
     options = f" CHARACTER SET utf8mb4 COLLATE utf8mb4_bin COMMENT '{MARK}'"
-    earlier: Sequence[str] = ()
+    # The tables of an earlier copy, each with the name under which it is set aside.
+    earlier: Mapping[str, str] = {}
 
     def type(self, table: VisibleTable, column: VisibleColumn) -> str:
         type, stored = column.type, column.stored
@@ -87,8 +93,8 @@ class MySql(Database):
         return f"{type(error).__name__} {error.args[0] if error.args and type(error.args[0]) is int else ''}"
 
     def make_room(self) -> None:
-        for name in self.earlier:
-            self.run(f"DROP TABLE {self.quoted(name)}")
+        if self.earlier:
+            self.run(_renaming(self.earlier.items()))
 
 
 @contextmanager
@@ -105,18 +111,30 @@ def opened(delivery: Delivery, sources: Sequence[str]) -> Iterator[Database]:
                 database.run(f"USE {database.quoted(name)}")
             found = dict(database.run(_TABLES).fetchall())
         require_new(name, is_source, list(found.values()), delivery.destination.overwrite)
-        database.earlier = list(found)
+        database.earlier = {database.quoted(table): f"louver_{secrets.token_hex(8)}" for table in found}
         try:
             yield database
         except BaseException:
             first.close()
             # An interrupt may have left the first connection in the middle of a statement.
             with _connect(address) as another:
+                undo = MySql(another).attempt
+                undo(f"USE {database.quoted(name)}")
                 for table in (*database.staged.values(), *database.made):
-                    MySql(another).attempt(f"DROP TABLE IF EXISTS {database.quoted(name)}.{table}")
+                    undo(f"DROP TABLE IF EXISTS {table}")
+                if database.earlier:
+                    undo(_renaming((aside, own) for own, aside in database.earlier.items()))
                 if created:
-                    MySql(another).attempt(f"DROP DATABASE {database.quoted(name)}")
+                    undo(f"DROP DATABASE {database.quoted(name)}")
             raise
+        with database.failing("dropping the earlier copy, though the new one is whole"):
+            for aside in database.earlier.values():
+                database.run(f"DROP TABLE {aside}")
+
+
+def _renaming(pairs: Iterable[tuple[str, str]]) -> str:
+    """It renames all or none."""
+    return "RENAME TABLE " + ", ".join(f"{old} TO {new}" for old, new in pairs)
 
 
 def _address(url: str) -> Address:
