@@ -1,4 +1,5 @@
 import csv
+import shutil
 import signal
 import subprocess
 import sys
@@ -121,3 +122,13 @@ def test_every_file_is_encrypted_to_each_recipient(home):
     assert "no public key" in home.refusal(ANONYMIZE, "b.csv", "--encrypt-to", "age1nonsense")
     assert "folder of files" in home.refusal(f"copy --out c.sqlite --encrypt-to {one.to_public()}")
     assert "decrypt it first" in home.refusal("risk a.csv.age --quasi age")
+
+
+def test_the_local_folder_of_a_shared_state_is_never_overwritten(home, postgres, monkeypatch):
+    monkeypatch.setenv("LOUVER_STATE", postgres.database())
+    monkeypatch.setenv("LOUVER_MASTER_KEY", "louver-key-1." + "A" * 43 + "=")
+    shutil.rmtree(home.folder / ".louver")
+    assert home.clinic().louver("state", "create").exit_code == 0
+    (kept := home.folder / ".louver" / "kept.csv").write_text("mine")
+    assert "belongs to" in home.refusal(ANONYMIZE, kept, "--overwrite")
+    assert kept.read_text() == "mine"
