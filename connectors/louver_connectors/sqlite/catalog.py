@@ -10,7 +10,6 @@ from typing import Final
 
 from louver_connectors import types
 from louver_connectors.catalog import Catalog, ForeignKey, Index, StoreColumn, StoreTable, action_of
-from louver_connectors.store import HOLE
 from louver_connectors.types import SqlType
 
 # The first pattern that a declared type matches decides. Lengths are not enforced, so they are dropped.
@@ -53,13 +52,6 @@ _FITS: Final = {
 
 # Begins a statement that reads each value through `fitting`, and so needs no check beforehand.
 SELF_CHECKING: Final = "/* checks its own values */ "
-
-
-def with_marks(sql: str) -> str:
-    """`sql` with SQLite's own mark for a parameter in each of its holes."""
-    pieces = sql.split(HOLE)
-    pieces[1::2] = [f"?{int(number) + 1}" for number in pieces[1::2]]
-    return "".join(pieces)
 
 
 def fitting(name: str, column: StoreColumn) -> str:

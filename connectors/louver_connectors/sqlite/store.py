@@ -22,14 +22,14 @@ from louver_connectors.conditions import failure
 from louver_connectors.drivers import DriverStore
 from louver_connectors.quoting import identifier
 from louver_connectors.rows import batches
-from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, read_catalog, with_marks
+from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, read_catalog
 from louver_connectors.sqlite.functions import install
-from louver_connectors.store import Batch, Layout, QueryFailed, Store, StoreQuery, Unreachable
+from louver_connectors.store import HOLE, Batch, Layout, QueryFailed, Store, StoreQuery, Unreachable
 
 _OLDEST: Final = (3, 37)
 # How many statements each connection keeps prepared, and the length of the longest.
 _KEPT: Final = 64
-_LONGEST_KEPT: Final = 20_000
+_LONGEST_KEPT: Final = 10_000
 _READING: Final = frozenset(
     {
         sqlite3.SQLITE_FUNCTION,
@@ -66,6 +66,12 @@ def _authorize(action: int, subject: str | None, *_: object) -> int:
     # Full-text tables also ask for the data's version, of their own accord.
     allowed = action in _READING or (action, subject) == (sqlite3.SQLITE_PRAGMA, "data_version")
     return sqlite3.SQLITE_OK if allowed else sqlite3.SQLITE_DENY
+
+
+def _with_marks(query: StoreQuery) -> str:
+    pieces = query.sql.split(HOLE)
+    pieces[1::2] = [f"?{int(number) + 1}" for number in pieces[1::2]]
+    return "".join(pieces)
 
 
 class _File:
@@ -229,12 +235,12 @@ class _Reader:
                 )
 
     def run(self, query: StoreQuery, constants: Sequence[str | None], layout: Layout) -> Iterator[Batch]:
-        sql = with_marks(query.sql)
-        keep = len(sql) + sum(len(constant or "") for constant in constants) <= _LONGEST_KEPT
+        # SQLite's time to prepare grows with the square of the parameters, so a long query has none.
+        keep = len(written := query.filled(constants)) <= _LONGEST_KEPT
         with self._errors():
             try:
                 self._begin()
-                values = self._values(constants)
+                sql, values = (_with_marks(query), self._values(constants)) if keep else (written, [])
                 if not sql.startswith(SELF_CHECKING):
                     (self._checked if keep else self._check_types)(sql, len(values))
                 with closing(self._link.execute(sql, values)) as cursor:

@@ -34,7 +34,8 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import text_of
 from louver_connectors.catalog import StoreColumn
-from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting, with_marks
+from louver_connectors.sqlite.catalog import SELF_CHECKING, fitting
+from louver_connectors.store import HOLE
 from louver_connectors.types import SqlType
 
 # A double tells apart, and keeps in order, all decimals of so many digits.
@@ -170,11 +171,9 @@ class SqliteWriter(TabledWriter):
         sql = super().statement(query)
         with closing(sqlite3.connect(":memory:")) as empty:
             try:
-                empty.execute(f"EXPLAIN {with_marks(sql)}", [None] * len(self.parameters))
+                empty.execute(f"EXPLAIN {sql.replace(HOLE, ' ')}")
             except sqlite3.OperationalError as error:
-                if re.match(
-                    "parser stack|Recursion limit|Expression tree|too many|variable number", str(error)
-                ):
+                if re.match("parser stack|Recursion limit|Expression tree|too many", str(error)):
                     raise Untranslatable("so deeply nested a statement") from None
         return SELF_CHECKING + sql if self.total else sql
 
