@@ -3,7 +3,6 @@ otherwise as PostgreSQL's text form, which loses nothing."""
 
 from typing import Final
 
-from louver_connectors.quoting import identifier as identifier
 from louver_connectors.types import SqlType
 
 MAX_DIGITS: Final = 38

@@ -23,7 +23,7 @@ from louver.release.links import Link, described, visible
 from louver.release.writing import Write
 from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver_connectors.catalog import Index
-from louver_connectors.duckdb.holding import identifier
+from louver_connectors.quoting import identifier
 from louver_connectors.store import Batch
 from louver_connectors.types import FLOATS, INTEGERS, SqlType
 from louver_connectors.values.columns import as_arrow
