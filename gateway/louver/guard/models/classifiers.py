@@ -7,14 +7,15 @@ event loop's thread may use it.
 
 import math
 from collections import OrderedDict, deque
-from itertools import islice
+from collections.abc import Iterator
+from itertools import islice, repeat
 from statistics import median
 from typing import Final
 
 import numpy as np
 
 from louver.guard.detectors import Finding
-from louver.guard.models.history import Array, History
+from louver.guard.models.history import MOST_WAITING, Array, History
 from louver.guard.models.nearness import Nearness, weigh
 from louver.guard.models.probing import hugs_boundary, run_of_copies
 from louver.guard.models.usual import (
@@ -44,6 +45,7 @@ _CLOUD: Final = ("near_own_queries", "were close around one point: noisy copies 
 _EVEN: Final = ("unusual_inputs", "were spread evenly, as random ones are")
 _WALK: Final = ("boundary_search", "kept crossing the boundary between two classes, in short steps")
 _QUIET_ROWS: Final = 5000
+_CALM: Final = 2.0
 _LARGEST: Final = 1e15
 _ROWS_TO_JOIN: Final = 24
 _GROUP: Final = 16
@@ -122,27 +124,23 @@ class ClassifierWatch:
     def observe(
         self, model: str, user: str, rows: Array, labels: Array, margins: Array | None, shows_scores: bool
     ) -> list[Finding]:
-        """Rows that the model answered. `margins` are by how much each row's top class led."""
+        """Rows that the model answered. `margins` are by how much each row's top class led.
+
+        A few rows of a client that is far from any alarm wait for its next ones. Judged together they cost
+        less, as the first row after other work finds the processor's caches cold.
+        """
         crowd, history = self._find(model, rows.shape[1], user)
-        before, alarms = history.nbytes, []
-        watched = np.minimum(np.maximum(rows.take(crowd.watched, axis=1), -_LARGEST), _LARGEST)
-        leads = [math.nan] * len(rows) if margins is None else margins.tolist()
+        leads = repeat(math.nan) if margins is None else margins.tolist()
+        history.waiting += zip(rows.take(crowd.watched, axis=1), labels.tolist(), leads, repeat(shows_scores))
+        if len(history.waiting) <= MOST_WAITING and _is_calm(history):
+            return []
+        before, waiting, history.waiting = history.nbytes, history.waiting, []
+        watched = np.minimum(np.maximum([row for row, *_ in waiting], -_LARGEST), _LARGEST).astype(np.float32)
+        alarms: list[Finding] = []
         with np.errstate(all="ignore"):
-            for row, label, margin in zip(watched.astype(np.float32), labels.tolist(), leads, strict=True):
-                weights, doubt = _weights(crowd, history, row, label & 0x7FFFFFFF, margin, shows_scores)
-                if doubt:
-                    crowd.distrust(history)
-                if doubt and history.added >= history.quiet_until:
-                    history.quiet_until = history.added + _QUIET_ROWS
-                    name, what = doubt
-                    alarms.append(Finding(name, f"its latest inputs to model {model} {what}", "observe"))
-                for (name, threshold, what), suspicion, weight in zip(
-                    _DETECTORS, history.suspicions, weights, strict=False
-                ):
-                    if (weight > 0 or suspicion.level) and suspicion.passes(weight, threshold):
-                        counted = f"{suspicion.hits:,} of its last {suspicion.seen:,} distinct inputs"
-                        alarms.append(Finding(name, f"{counted} to model {model} {what}"))
-                        crowd.distrust(history)
+            for row, (_, label, margin, shown) in zip(watched, waiting, strict=True):
+                weights, doubt = _weights(crowd, history, row, label & 0x7FFFFFFF, margin, shown)
+                alarms += _alarms(model, crowd, history, weights, doubt)
         self.nbytes += history.nbytes - before
         while self.nbytes > self._most_bytes and len(self._by_age) > 1:
             self._forget(*self._by_age.popitem(last=False)[0])
@@ -166,6 +164,30 @@ class ClassifierWatch:
         if not crowd.clients:
             del self._crowds[model, width]
             self.nbytes -= _CROWD_BYTES
+
+
+def _is_calm(history: History) -> bool:
+    """Whether the client is well known, and little counts against it."""
+    return history.added >= FEWEST_ROWS and all(one.level < _CALM for one in history.suspicions)
+
+
+def _alarms(
+    model: str, crowd: _Crowd, history: History, weights: tuple[float, ...], doubt: _Doubt | None
+) -> Iterator[Finding]:
+    """Adds one row's weights to the client's suspicions."""
+    if doubt:
+        crowd.distrust(history)
+        if history.added >= history.quiet_until:
+            history.quiet_until = history.added + _QUIET_ROWS
+            name, what = doubt
+            yield Finding(name, f"its latest inputs to model {model} {what}", "observe")
+    for (name, threshold, what), suspicion, weight in zip(
+        _DETECTORS, history.suspicions, weights, strict=False
+    ):
+        if (weight > 0 or suspicion.level) and suspicion.passes(weight, threshold):
+            crowd.distrust(history)
+            counted = f"{suspicion.hits:,} of its last {suspicion.seen:,} distinct inputs"
+            yield Finding(name, f"{counted} to model {model} {what}")
 
 
 def _weights(

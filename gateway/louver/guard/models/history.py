@@ -10,10 +10,11 @@ from louver.guard.models.suspicion import Suspicion
 Array = NDArray[Any]
 
 STEPS: Final = 6
+MOST_WAITING: Final = 3
 
 _MOST_ROWS: Final = 512
 _MOST_VALUES: Final = 16_384
-_FIXED_BYTES: Final = 2000
+_FIXED_BYTES: Final = 2600
 
 
 class History:
@@ -22,13 +23,14 @@ class History:
     `added` counts all rows ever added, and `originals` those among them. The latest `same_label` rows have
     one label. Until `added` reaches `trusted_from`, the client is no example of what is usual; until
     `quiet_until`, no further doubt about it is recorded; and at `weighed`, its `weights` are due again.
-    `steps` are the latest moves from a row to one that may have been made from it.
+    `steps` are the latest moves from a row to one that may have been made from it. `waiting` are the
+    few rows that have not been judged yet, each with its label, its margin and whether scores were shown.
     """
 
     __slots__ = (
-        "_labels", "_margins", "_original", "_rows", "added", "comparable", "labels", "nbytes", "originals",
+        "_labels", "_margins", "_original", "_rows", "added", "comparable", "labels", "originals",
         "quiet_until", "rows", "same_label", "squared_weights", "steps", "suspicions", "trusted_from",
-        "weighed", "weights",
+        "waiting", "weighed", "weights",
     )  # fmt: skip
 
     def __init__(self, width: int) -> None:
@@ -43,7 +45,14 @@ class History:
         self.comparable = True
         self.steps: Array = self.rows
         self.suspicions = tuple(Suspicion() for _ in range(5))
-        self.nbytes = _FIXED_BYTES + (STEPS + 2) * self.weights.nbytes
+        self.waiting: list[tuple[Array, int, float, bool]] = []
+
+    @property
+    def nbytes(self) -> int:
+        """With room for the waiting rows, which may be in 64 bits, unless the client is new."""
+        arrays = self._rows, self._labels, self._margins, self._original, self.steps
+        waiting = MOST_WAITING * (2 * self.weights.nbytes + 200) if len(self._rows) > 8 else 0
+        return _FIXED_BYTES + waiting + sum(array.nbytes for array in arrays)
 
     @property
     def margins(self) -> Array:
@@ -83,4 +92,3 @@ class History:
             target[:kept] = source[count - kept :]
         self._rows, self._labels, self._margins, self._original = new
         self.rows = self._rows[:kept]
-        self.nbytes += sum(array.nbytes for array in new) - sum(array.nbytes for array in old)

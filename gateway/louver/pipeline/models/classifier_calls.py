@@ -1,6 +1,6 @@
 """One call to a classifier: admit, check, ask the upstream, harden, watch and record.
 
-No answer leaves before the detectors have seen each of its rows and the audit log has the call. A role
+No answer leaves before the detectors have been given each of its rows and the audit log has the call. A role
 that assesses the model is neither throttled nor watched, but is recorded like any other.
 """
 

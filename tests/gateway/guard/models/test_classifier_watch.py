@@ -64,6 +64,22 @@ def test_an_honest_client_is_not(kind, peers):
     ]
 
 
+@pytest.mark.parametrize("kind", ["boundary search", "membership probing", "random inputs"])
+def test_rows_that_wait_for_others_raise_the_same_alarms_at_most_three_rows_later(kind, monkeypatch):
+    def alarms():
+        watch = ClassifierWatch()
+        return [(at, alarm) for at, row in enumerate(rows) for alarm in show(watch, "eve", row[None])]
+
+    rows = np.vstack([stream_of(support_desk, 100), stream_of(ATTACKS[kind], 100)])
+    # Which features are watched, and in which order, is otherwise drawn afresh.
+    monkeypatch.setattr(np.random, "default_rng", lambda seed=0, seeded=np.random.default_rng: seeded(seed))
+    waited = alarms()
+    monkeypatch.setattr(classifiers, "MOST_WAITING", 0)
+    prompt = alarms()
+    assert [alarm for _, alarm in waited] == [alarm for _, alarm in prompt] != []
+    assert all(0 <= late - soon <= 3 for (late, _), (soon, _) in zip(waited, prompt, strict=True))
+
+
 def alarms_alone(rows, labels):
     alarms = ClassifierWatch().observe("m", "ana", rows, labels.astype(int), None, False)
     return [alarm.most for alarm in alarms]
