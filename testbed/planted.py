@@ -2,7 +2,7 @@
 
 from louver.noise import mechanisms
 from louver.sql.tree import Column
-from louver.statistics import caps, clipping, totals
+from louver.statistics.measures import caps, clipping, totals
 from louver_connectors.types import INT4
 
 

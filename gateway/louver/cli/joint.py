@@ -113,7 +113,7 @@ def solve(home: Home, asker: Asker, name: str, parameters: tuple[str, ...]) -> N
 
 
 def print_matched(totals: list[Matched]) -> None:
-    from louver.statistics.measuring import figure
+    from louver.statistics.measures.measuring import figure
 
     cells = [
         "NULL" if t.value is None or t.margin is None else f"{t.value:.15g} ± {figure(t.margin)}"

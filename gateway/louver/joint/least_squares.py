@@ -17,7 +17,7 @@ from msgspec import json
 from louver.errors import BAD_VALUE, STORE_FAILED, TOO_BIG, Fault, Refusal
 from louver.joint.jobs import Job
 from louver.joint.solving import FRACTION_BITS, HEADER, OPENED_BITS, Solution, System
-from louver.statistics.caps import Floats
+from louver.statistics.measures.caps import Floats
 
 MOST_UNKNOWNS: Final = 12
 # mpyc keeps a key for each majority of the parties, and those soon become very many.

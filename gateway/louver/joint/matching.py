@@ -30,9 +30,9 @@ from louver.joint.plans import Reach, widest
 from louver.joint.unions import Words
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise
-from louver.statistics.caps import Cap, Floats, choose_cap
-from louver.statistics.clipping import BANDS_PER_OCTAVE, COVERAGE, GRID, edge
-from louver.statistics.purse import Purse
+from louver.statistics.measures.caps import Cap, Floats, choose_cap
+from louver.statistics.measures.clipping import BANDS_PER_OCTAVE, COVERAGE, GRID, edge
+from louver.statistics.measures.purse import Purse
 
 _HASH: Final = np.dtype("S16")
 # Shares of the cost.

@@ -18,11 +18,11 @@ from louver.sql.tree import Column, Query, Visible
 from louver.sql.view import View
 from louver.sql.walk import walk
 from louver.statistics.aggregates import Product, Statistic, Sum
-from louver.statistics.caps import Bands
-from louver.statistics.clipping import BANDS_PER_OCTAVE
-from louver.statistics.groups import Groups, Key, in_order
+from louver.statistics.grouping.groups import Groups, Key, in_order
+from louver.statistics.grouping.received import received
+from louver.statistics.measures.caps import Bands
+from louver.statistics.measures.clipping import BANDS_PER_OCTAVE
 from louver.statistics.planning import Plan
-from louver.statistics.received import received
 from louver.statistics.releasing import Release
 from louver.statistics.terms import Row
 from louver_connectors.types import INTEGERS

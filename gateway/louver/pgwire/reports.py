@@ -27,7 +27,7 @@ def error_report(error: Exception, severity: str = "ERROR") -> bytes:
 def margins_by_row(fields: Sequence[Field], privacy: Privacy) -> str | None:
     """The pipeline's own notice gives each column's range of margins. This spells out those that vary."""
     # Loaded with the first private answer, as it brings the noise library with it.
-    from louver.statistics.measuring import figure
+    from louver.statistics.measures.measuring import figure
 
     if len(privacy.margins) > ROWS_WITH_MARGINS:
         return None

@@ -25,7 +25,7 @@ from louver.sql.tree import Constant, Node, Parameter, Query
 from louver.sql.walk import substitute, walk
 from louver.statistics.answering import Answered, answer, costs, trials
 from louver.statistics.expanding import fingerprint, inline_with
-from louver.statistics.measuring import figure
+from louver.statistics.measures.measuring import figure
 from louver.statistics.planning import Plan, make_plan
 from louver.statistics.terms import Ask, Held, Row, Steps, T
 from louver_connectors.batches import ArrowBatch

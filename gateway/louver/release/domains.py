@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from louver.noise.curator import Curator
 from louver.release import Floats, Integers
 from louver.release.numbers import step_of, texts_of, units_of
-from louver.statistics.features import Examples, Feature, numbers_of
-from louver.statistics.surveys import Spread, learn_labels, learn_spreads
+from louver.statistics.examples.features import Examples, Feature, numbers_of
+from louver.statistics.examples.surveys import Spread, learn_labels, learn_spreads
 
 _MOST_INTERVALS: Final = 100
 _LEAST_SHARE, _MOST_SHARE = 0.03, 0.25

@@ -26,7 +26,7 @@ from louver.release.mixture import Clique, Mixture
 from louver.release.plots import MOST_PLOTS, marginal
 from louver.release.writing import BATCH_ROWS, origin, table_file
 from louver.reports.page import Page, Plot, Section, percent
-from louver.statistics.features import Examples, Feature
+from louver.statistics.examples.features import Examples, Feature
 from louver_connectors.batches import ArrowBatch
 from louver_connectors.store import Layout
 

@@ -11,15 +11,15 @@ from msgspec.structs import replace
 from louver.sql.dialects.writer import signature
 from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr
 from louver.sql.walk import TRUE, conjoin, conjuncts, text_of
-from louver.statistics import arithmetic as maths
-from louver.statistics.arithmetic import LARGEST, Safe
-from louver.statistics.caps import Bands
-from louver.statistics.clipping import BANDS_PER_OCTAVE
-from louver.statistics.shapes import Shapes
+from louver.statistics.expressions import arithmetic as maths
+from louver.statistics.expressions.arithmetic import LARGEST, Safe
+from louver.statistics.expressions.totality import MOMENTS, on_calendar
+from louver.statistics.expressions.within import SPREADS, as_numeric, exact_sum, interchangeable, summable
+from louver.statistics.measures.caps import Bands
+from louver.statistics.measures.clipping import BANDS_PER_OCTAVE
+from louver.statistics.rows.shapes import Shapes
+from louver.statistics.rows.tracking import Tracker
 from louver.statistics.terms import holds, only, refuse, whole
-from louver.statistics.totality import MOMENTS, on_calendar
-from louver.statistics.tracking import Tracker
-from louver.statistics.within import SPREADS, as_numeric, exact_sum, interchangeable, summable
 from louver_connectors.types import FLOAT8, INT4, INT8, NUMBERS, NUMERIC, TEXT, SqlType
 
 # Caps are sought between these powers of two, and up to so many rows of one person.

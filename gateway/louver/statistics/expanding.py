@@ -29,8 +29,8 @@ from louver.sql.tree import (
     With,
 )
 from louver.sql.walk import N, conjoin, conjuncts, id_of, map_children, new_id, rewrite, substitute, walk
+from louver.statistics.expressions.totality import MAX_NODES, check_size, unsupported
 from louver.statistics.terms import compute, holds
-from louver.statistics.totality import MAX_NODES, check_size, unsupported
 from louver_connectors.types import FLOAT8, INT8, INTERVAL, TEXT
 from louver_connectors.values.nested import read_array
 

@@ -35,8 +35,8 @@ from louver.sql.tree import (
 from louver.sql.walk import N, map_children, rewrite, substitute
 from louver.statistics.aggregates import scaled
 from louver.statistics.expanding import SECOND
+from louver.statistics.expressions.totality import check_size
 from louver.statistics.terms import NO_NUMBER, add_up, cases, compute, holds, only, subquery
-from louver.statistics.totality import check_size
 from louver_connectors.types import FLOAT8, INT8, NUMBERS
 
 _KEEPING: Final = frozenset({"abs", "@", "round", "trunc", "floor", "ceil", "ceiling", "nullif"})

@@ -17,9 +17,7 @@ from louver.sql.tree import Aggregate, Call, Column, Constant, Expr, Local, Node
 from louver.sql.view import View
 from louver.sql.walk import map_children, new_id, outer_columns, walk
 from louver.statistics.aggregates import Reader, Statistic, scaled
-from louver.statistics.arithmetic import Safe, unknown
 from louver.statistics.constants import fold_constants, is_probe
-from louver.statistics.domains import public_groups
 from louver.statistics.expanding import (
     after_grouping,
     aggregates_of,
@@ -28,13 +26,15 @@ from louver.statistics.expanding import (
     in_seconds,
     over_groups,
 )
-from louver.statistics.groups import Key, key_value, returnable
+from louver.statistics.expressions.arithmetic import Safe, unknown
+from louver.statistics.grouping.domains import public_groups
+from louver.statistics.grouping.groups import Key, key_value, returnable
 from louver.statistics.margins import Margin, Margins
+from louver.statistics.measures.totals import Rows
 from louver.statistics.releasing import Release
-from louver.statistics.shapes import Shapes
+from louver.statistics.rows.shapes import Shapes
+from louver.statistics.rows.tracking import Tracker
 from louver.statistics.terms import Ask, Steps, refuse
-from louver.statistics.totals import Rows
-from louver.statistics.tracking import Tracker
 from louver_connectors.types import BOOL, FLOAT8, NUMBERS, TIMESTAMP, TIMESTAMPTZ
 
 MAX_STATISTICS: Final = 200

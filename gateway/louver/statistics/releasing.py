@@ -15,15 +15,15 @@ from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise
 from louver.sql.tree import Query
 from louver.statistics.aggregates import Product, Statistic, Sum
-from louver.statistics.clipping import COVERAGE, GRID
-from louver.statistics.estimates import Estimate
-from louver.statistics.groups import MOST_GROUPS_BAND, Groups, Key, select_groups, threshold
-from louver.statistics.measuring import Cells, Measuring, ask_totals, figure, read_cells
-from louver.statistics.moments import Moments, plain, within_people
-from louver.statistics.purse import Purse
-from louver.statistics.quantiles import Quantile, logarithmic, slots_query
+from louver.statistics.grouping.groups import MOST_GROUPS_BAND, Groups, Key, select_groups, threshold
+from louver.statistics.measures.clipping import COVERAGE, GRID
+from louver.statistics.measures.estimates import Estimate
+from louver.statistics.measures.measuring import Cells, Measuring, ask_totals, figure, read_cells
+from louver.statistics.measures.moments import Moments, plain, within_people
+from louver.statistics.measures.purse import Purse
+from louver.statistics.measures.quantiles import Quantile, logarithmic, slots_query
+from louver.statistics.measures.totals import Measure, Rows, distinct_query, totals_query
 from louver.statistics.terms import Held, Row, Steps
-from louver.statistics.totals import Measure, Rows, distinct_query, totals_query
 from louver_connectors.types import FLOAT8, INTEGERS, SqlType
 
 # Shares of the cost. A divisor needs little, as its error matters only in the second order.

@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 from louver.errors import BAD_VALUE, NO_COLUMN, Refusal
 from louver.noise.curator import Floats
 from louver.noise.mechanisms import Integers
-from louver.statistics.features import numbers_of
+from louver.statistics.examples.features import numbers_of
 
 LARGEST: Final = 32.0
 MAX_WIDTH: Final = 1024

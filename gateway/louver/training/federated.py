@@ -15,7 +15,7 @@ from louver.noise.curator import Curator
 from louver.pipeline.jobs.examples import paid_table
 from louver.pipeline.joint import Work, lead
 from louver.pipeline.session import Session
-from louver.statistics.features import Feature
+from louver.statistics.examples.features import Feature
 from louver.training.fitting import fit
 from louver.training.jobs import Plan, model_of, plan_for
 from louver.training.model import Model

@@ -11,7 +11,7 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from louver.noise.curator import Curator, Floats
-from louver.statistics.features import Examples, Feature
+from louver.statistics.examples.features import Examples, Feature
 from louver.training import layers, sums
 from louver.training.descent import fit_layer, fit_network
 from louver.training.encoding import Columns, Encoding, Number

@@ -12,7 +12,7 @@ from louver.noise.accounting import Cost
 from louver.noise.curator import Curator
 from louver.pipeline.jobs.examples import PaidTable, paid_table
 from louver.pipeline.session import Session
-from louver.statistics.features import Feature
+from louver.statistics.examples.features import Feature
 from louver.training import sums
 from louver.training.encoding import MAX_WIDTH
 from louver.training.files import read_columns

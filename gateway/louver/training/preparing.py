@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from louver.noise.curator import Curator, Floats
 from louver.noise.mechanisms import Integers
-from louver.statistics.features import Examples, Feature
-from louver.statistics.surveys import Spread, learn_labels, learn_spreads
+from louver.statistics.examples.features import Examples, Feature
+from louver.statistics.examples.surveys import Spread, learn_labels, learn_spreads
 from louver.training.encoding import MAX_WIDTH, Category, Encoding, Number
 from louver_connectors.types import NUMBERS
 

@@ -11,8 +11,8 @@ import pyarrow as pa
 
 from louver.errors import BAD_VALUE, Refusal
 from louver.noise.curator import Curator, Floats
-from louver.statistics.features import Examples, Feature, Flags
-from louver.statistics.surveys import learn_labels, learn_spreads
+from louver.statistics.examples.features import Examples, Feature, Flags
+from louver.statistics.examples.surveys import learn_labels, learn_spreads
 from louver.training.layers import wanted
 from louver.training.preparing import counts_of, number_for, places
 from louver_connectors.types import NUMBERS

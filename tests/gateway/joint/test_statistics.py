@@ -8,7 +8,7 @@ import pytest
 from louver.errors import LouverError, Refusal
 from louver.joint import jobs
 from louver.noise.parties import Parties
-from louver.statistics.received import received
+from louver.statistics.grouping.received import received
 from louver_connectors.types import DATE, TEXT
 from testbed.parties import Stage
 

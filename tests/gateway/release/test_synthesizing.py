@@ -12,7 +12,7 @@ import pytest
 from louver.noise.accounting import total_of
 from louver.noise.curator import Curator
 from louver.release import synthesizing
-from louver.statistics.features import Examples, Feature
+from louver.statistics.examples.features import Examples, Feature
 from louver_connectors.types import INT8, TEXT
 from testbed.stores import Table
 

@@ -132,4 +132,4 @@ def no_empty_bin_passes_for_a_full_one(request, monkeypatch):
     """About one histogram in 4,000 shows people far above the real ones. That answer is honest, as its margin
     is as wide as its noise, but tests that compare hundreds of sharp answers with the truth would meet it."""
     if {"sharp", "analyst_in", "exactly"} & set(request.fixturenames):
-        monkeypatch.setattr("louver.statistics.caps._FAR", 1e-12)
+        monkeypatch.setattr("louver.statistics.measures.caps._FAR", 1e-12)

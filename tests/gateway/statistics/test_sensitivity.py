@@ -71,7 +71,7 @@ def test_a_planted_bug_is_caught(servers, monkeypatch, bug, sql):
 
 @pytest.mark.parametrize("kind", ["duckdb", "postgres"])
 def test_a_key_that_is_wrongly_called_unique_costs_no_privacy(servers, monkeypatch, kind):
-    monkeypatch.setattr("louver.statistics.tracking.is_unique", lambda *_: True)
+    monkeypatch.setattr("louver.statistics.rows.tracking.is_unique", lambda *_: True)
     with Analyst(neighbours(servers(kind), 0), BUDGETS["gaussian"]) as analyst:
         assert check(analyst, "select status, count(*), sum(total) from orders group by status") > 0.9
 

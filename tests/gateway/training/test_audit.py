@@ -14,7 +14,7 @@ from scipy.stats import beta
 from louver.noise import mechanisms
 from louver.noise.accounting import total_of
 from louver.noise.curator import Curator
-from louver.statistics.features import Examples, Feature
+from louver.statistics.examples.features import Examples, Feature
 from louver.training import fitting, preparing, sums, targets
 from louver.training.layers import starting, with_ones
 from louver.training.losses import Loss

@@ -17,7 +17,7 @@ from msgspec.structs import replace
 
 from louver.cli import main
 from louver.errors import Refusal
-from louver.statistics.features import numbers_of
+from louver.statistics.examples.features import numbers_of
 from louver.training.encoding import Category, Encoding, Number
 from louver.training.exporting import to_onnx
 from louver.training.files import read_columns

@@ -36,7 +36,7 @@ def test_small_batches_are_joined_and_no_row_is_lost(monkeypatch):
 
 @pytest.mark.parametrize("kind", KINDS)
 def test_rows_come_with_their_people(servers, tmp_path, monkeypatch, kind):
-    monkeypatch.setattr("louver.statistics.gathering._BYTES_IN_MEMORY", 50)
+    monkeypatch.setattr("louver.statistics.examples.gathering._BYTES_IN_MEMORY", 50)
     wild = 1e300 if kind in ("mysql", "sqlite") else math.nan
     day, noon = dt.date(1970, 1, 11), dt.datetime(1970, 1, 2, 12)
     loans = [

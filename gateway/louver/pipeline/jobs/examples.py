@@ -26,16 +26,16 @@ from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.plan import Plan
 from louver.sql.tree import Column, Expr, Select, SortKey, Visible, Window
 from louver.sql.walk import new_id
-from louver.statistics.arithmetic import tame
-from louver.statistics.features import Examples, Feature, Kind, numbers_of
-from louver.statistics.gathering import Gathered, label_of
-from louver.statistics.groups import Key, key_value, returnable
-from louver.statistics.knowledge import known_of
-from louver.statistics.people import links_of
-from louver.statistics.shapes import Shapes
+from louver.statistics.examples.features import Examples, Feature, Kind, numbers_of
+from louver.statistics.examples.gathering import Gathered, label_of
+from louver.statistics.expressions.arithmetic import tame
+from louver.statistics.expressions.totality import MOMENTS
+from louver.statistics.grouping.groups import Key, key_value, returnable
+from louver.statistics.rows.knowledge import known_of
+from louver.statistics.rows.people import links_of
+from louver.statistics.rows.shapes import Shapes
+from louver.statistics.rows.tracking import Tracker
 from louver.statistics.terms import holds
-from louver.statistics.totality import MOMENTS
-from louver.statistics.tracking import Tracker
 from louver_connectors.batches.relayed import RelayedBatch
 from louver_connectors.store import Batch, Cursor, StoreError
 from louver_connectors.types import INT8, INTEGERS, NUMBERS

@@ -22,8 +22,8 @@ from louver.pipeline.running import Runner
 from louver.pipeline.statistics import Statistics
 from louver.sql.plan import with_values
 from louver.sql.tree import Aggregate, Cast, Select
+from louver.statistics.measures.totals import ROOM, per_person
 from louver.statistics.terms import Ask
-from louver.statistics.totals import ROOM, per_person
 from louver_connectors.store import StoreError
 from louver_connectors.types import FLOAT8, INTEGERS
 

@@ -16,7 +16,7 @@ import pyarrow as pa
 
 from louver.noise.curator import Curator, Floats
 from louver.noise.mechanisms import Integers
-from louver.statistics.features import Feature
+from louver.statistics.examples.features import Feature
 from louver_connectors.types import INTEGERS
 
 _BINS: Final = 16

@@ -19,12 +19,12 @@ from typing import Final, NamedTuple
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Threshold
 from louver.sql.tree import Constant, Expr
-from louver.statistics.arithmetic import Safe, settled, tame
-from louver.statistics.clipping import GRID, SENSITIVITY, Band
-from louver.statistics.received import received
+from louver.statistics.expressions.arithmetic import Safe, settled, tame
+from louver.statistics.expressions.totality import MOMENTS, unpadded
+from louver.statistics.expressions.within import interchangeable
+from louver.statistics.grouping.received import received
+from louver.statistics.measures.clipping import GRID, SENSITIVITY, Band
 from louver.statistics.terms import Row, compute, holds, only
-from louver.statistics.totality import MOMENTS, unpadded
-from louver.statistics.within import interchangeable
 from louver_connectors.store import DialectName
 from louver_connectors.types import FLOATS, NUMBERS, SqlType
 

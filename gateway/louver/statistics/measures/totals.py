@@ -35,8 +35,8 @@ from louver.sql.tree import (
     With,
 )
 from louver.sql.walk import conjoin, conjuncts, new_id
-from louver.statistics.clipping import BANDS_PER_OCTAVE, GRID
 from louver.statistics.expanding import renumber
+from louver.statistics.measures.clipping import BANDS_PER_OCTAVE, GRID
 from louver.statistics.terms import EXACT, add_up, cases, compute, holds, only, real, subquery, whole
 from louver_connectors.store import DialectName
 from louver_connectors.types import FLOAT8, INT8

@@ -20,8 +20,8 @@ from louver.sql.castable import CASTABLE, STRAY
 from louver.sql.dialects.writer import signature
 from louver.sql.tree import Call, Cast, Constant, Expr, Node, Parameter
 from louver.sql.walk import size_of, text_of
-from louver.statistics import arithmetic as maths
-from louver.statistics.arithmetic import Safe, number, unknown
+from louver.statistics.expressions import arithmetic as maths
+from louver.statistics.expressions.arithmetic import Safe, number, unknown
 from louver.statistics.terms import cases, holds, only, whole
 from louver_connectors.types import BOOL, FLOAT8, INT4, INTEGERS, NUMBERS, STRINGS, TEXT, SqlType
 

@@ -35,7 +35,7 @@ from louver.sql.tree import (
 )
 from louver.sql.view import View
 from louver.sql.walk import conjuncts, id_of, leaves, outer_columns, walk
-from louver.statistics.people import PERSON, links_of
+from louver.statistics.rows.people import PERSON, links_of
 from louver.statistics.terms import T, refuse
 
 Kind = Literal["public", "personal", "tied", "noisy"]

@@ -14,10 +14,10 @@ from msgspec.structs import replace
 from louver.sql.dialects.writer import signature
 from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Window
 from louver.sql.walk import text_of
-from louver.statistics import arithmetic as maths
-from louver.statistics.arithmetic import Safe, either, unknown
+from louver.statistics.expressions import arithmetic as maths
+from louver.statistics.expressions.arithmetic import Safe, either, unknown
+from louver.statistics.expressions.totality import alike, unsupported
 from louver.statistics.terms import EXACT, add_up, compute, holds, only
-from louver.statistics.totality import alike, unsupported
 from louver_connectors.store import DialectName
 from louver_connectors.types import BOOL, FLOAT8, INT4, INT8, INTEGERS, NUMBERS, NUMERIC, SqlType
 

@@ -10,8 +10,8 @@ import pyarrow as pa
 
 from louver.noise.curator import Floats
 from louver.sql.walk import TRUE
-from louver.statistics.features import Examples, Feature, numbers_of
-from louver.statistics.groups import Key, spelled
+from louver.statistics.examples.features import Examples, Feature, numbers_of
+from louver.statistics.grouping.groups import Key, spelled
 from louver_connectors.store import Batch, Layout
 from louver_connectors.types import FLOAT8, NUMBERS, TEXT, SqlType
 

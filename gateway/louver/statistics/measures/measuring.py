@@ -12,15 +12,15 @@ import numpy as np
 
 from louver.noise.accounting import Cost
 from louver.sql.tree import Query
-from louver.statistics import caps, clipping
 from louver.statistics.aggregates import Sum
-from louver.statistics.caps import Bands, Cap, Floats
-from louver.statistics.clipping import COVERAGE, GRID, Band, edge
-from louver.statistics.estimates import Estimate
-from louver.statistics.groups import Groups, Key, spelled
-from louver.statistics.purse import Purse
+from louver.statistics.grouping.groups import Groups, Key, spelled
+from louver.statistics.measures import caps, clipping
+from louver.statistics.measures.caps import Bands, Cap, Floats
+from louver.statistics.measures.clipping import COVERAGE, GRID, Band, edge
+from louver.statistics.measures.estimates import Estimate
+from louver.statistics.measures.purse import Purse
+from louver.statistics.measures.totals import Factor, Measure, Rows, distinct_query, totals_query
 from louver.statistics.terms import Ask, Row, Steps
-from louver.statistics.totals import Factor, Measure, Rows, distinct_query, totals_query
 
 # The store is told a number of their own for at most this many groups.
 MOST_ADDRESSED: Final = 64

@@ -11,9 +11,9 @@ from msgspec.structs import replace
 from louver.sql.fitting import VisibleColumn
 from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Scan, Subquery, Window
 from louver.sql.walk import substitute, walk
-from louver.statistics.arithmetic import LARGEST, Safe, unknown
-from louver.statistics.knowledge import Known, known_of
-from louver.statistics.totality import unpadded
+from louver.statistics.expressions.arithmetic import LARGEST, Safe, unknown
+from louver.statistics.expressions.totality import unpadded
+from louver.statistics.rows.knowledge import Known, known_of
 from louver_connectors.store import DialectName
 from louver_connectors.types import NUMBERS, TEXT
 

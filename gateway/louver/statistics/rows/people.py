@@ -14,7 +14,7 @@ from louver.sql.stored import key_of
 from louver.sql.tree import Aggregate, Cast, Column, Expr, Join, Relation, Scan, Select
 from louver.sql.view import View
 from louver.sql.walk import new_id
-from louver.statistics.arithmetic import as_double, unknown
+from louver.statistics.expressions.arithmetic import as_double, unknown
 from louver.statistics.terms import holds, subquery
 from louver_connectors.catalog import StoreTable
 from louver_connectors.types import FLOAT8, INT8, INTEGERS, NUMBERS, TEXT, SqlType

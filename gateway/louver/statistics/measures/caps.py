@@ -17,8 +17,8 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from louver.statistics.clipping import BANDS_PER_OCTAVE, GRID, edge
-from louver.statistics.purse import Purse
+from louver.statistics.measures.clipping import BANDS_PER_OCTAVE, GRID, edge
+from louver.statistics.measures.purse import Purse
 
 Floats = NDArray[np.float64]
 

@@ -12,7 +12,7 @@ from typing import TypeVar
 
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise
-from louver.statistics.clipping import SENSITIVITY
+from louver.statistics.measures.clipping import SENSITIVITY
 
 Part = TypeVar("Part")
 

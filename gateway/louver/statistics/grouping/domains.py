@@ -19,12 +19,12 @@ from msgspec.structs import replace
 
 from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Local, Select
 from louver.sql.walk import children, conjoin, new_id, outer_columns, text_of, walk
-from louver.statistics.arithmetic import Safe, unknown
-from louver.statistics.groups import Groups, Key, in_order, key_value, spelled
-from louver.statistics.shapes import merged
+from louver.statistics.expressions.arithmetic import Safe, unknown
+from louver.statistics.expressions.totality import MOMENTS, make_total
+from louver.statistics.grouping.groups import Groups, Key, in_order, key_value, spelled
+from louver.statistics.rows.shapes import merged
+from louver.statistics.rows.tracking import Tracker
 from louver.statistics.terms import Ask, Held, Row, Steps, crossed, holds, whole
-from louver.statistics.totality import MOMENTS, make_total
-from louver.statistics.tracking import Tracker
 from louver_connectors.types import BOOL, FLOAT8, INTEGERS, NUMBERS
 
 MAX_GROUPS: Final = 100_000

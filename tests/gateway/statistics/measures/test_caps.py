@@ -8,9 +8,9 @@ import pytest
 
 from louver.noise import mechanisms
 from louver.noise.accounting import Cost
-from louver.statistics.caps import Bands, choose_cap
-from louver.statistics.clipping import COVERAGE, GRID, edge
-from louver.statistics.purse import Purse
+from louver.statistics.measures.caps import Bands, choose_cap
+from louver.statistics.measures.clipping import COVERAGE, GRID, edge
+from louver.statistics.measures.purse import Purse
 
 COST = Cost(Fraction(1475, 100_000), Fraction(0), pure=False)
 RUNS = 200

@@ -35,7 +35,7 @@ def analyst(servers):
 @pytest.mark.parametrize(("column", "most_reads"), [("mixed", 2), ("own", 2), ("tight", 4)])
 def test_a_variance_is_right_in_few_reads(analyst, monkeypatch, column, most_reads):
     reads, collect = [], Runner.collect
-    monkeypatch.setattr("louver.statistics.caps._FAR", 1e-12)
+    monkeypatch.setattr("louver.statistics.measures.caps._FAR", 1e-12)
     monkeypatch.setattr(Runner, "collect", lambda *args: reads.append(args) or collect(*args))
     answer = analyst.ask(f"select variance({column}) from visits", "usual")
     exact = statistics.variance(row[list(COLUMNS).index(column)] for row in VISITS)

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from louver.statistics.caps import Floats
+from louver.statistics.measures.caps import Floats
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from decimal import Decimal
 import pytest
 
 from louver.errors import Refusal
-from louver.statistics import arithmetic
+from louver.statistics.expressions import arithmetic
 from testbed import stores
 from testbed.analyst import Analyst
 

@@ -18,15 +18,15 @@ from typing import Final, NamedTuple
 import numpy as np
 
 from louver.sql.tree import Cast
-from louver.statistics import caps
 from louver.statistics.aggregates import Product, Statistic, Sum, band_of
-from louver.statistics.caps import Bands, Cap, Floats
-from louver.statistics.clipping import BANDS_PER_OCTAVE, Band, clipped, edge
-from louver.statistics.estimates import Estimate
-from louver.statistics.measuring import Cells, Measuring
-from louver.statistics.purse import Purse
+from louver.statistics.measures import caps
+from louver.statistics.measures.caps import Bands, Cap, Floats
+from louver.statistics.measures.clipping import BANDS_PER_OCTAVE, Band, clipped, edge
+from louver.statistics.measures.estimates import Estimate
+from louver.statistics.measures.measuring import Cells, Measuring
+from louver.statistics.measures.purse import Purse
+from louver.statistics.measures.totals import ROOM, Factor, Measure
 from louver.statistics.terms import Steps, compute
-from louver.statistics.totals import ROOM, Factor, Measure
 from louver_connectors.types import FLOAT8
 
 # Residuals are worth a second step with this many people to a deviation of the noise, unless the cap

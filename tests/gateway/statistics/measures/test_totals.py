@@ -8,7 +8,7 @@ from operator import add, mul, sub
 import pytest
 
 from louver.sql.tree import Column, Constant
-from louver.statistics import totals
+from louver.statistics.measures import totals
 from louver.statistics.terms import real
 from louver_connectors.types import FLOAT8
 

@@ -20,18 +20,18 @@ import numpy as np
 
 from louver.noise.accounting import Cost
 from louver.sql.tree import Aggregate, Expr, Query, Select
-from louver.statistics import clipping, totals
 from louver.statistics.aggregates import LARGEST_OCTAVE, SMALLEST_OCTAVE, Statistic
-from louver.statistics.caps import Floats
-from louver.statistics.clipping import COVERAGE, GRID, Band
-from louver.statistics.crossing import Probe, bracket, crossing
-from louver.statistics.estimates import Estimate
-from louver.statistics.groups import Key
-from louver.statistics.measuring import Measuring, Uncapped, ask_totals, read_cells
-from louver.statistics.moments import plain
-from louver.statistics.purse import Purse
+from louver.statistics.grouping.groups import Key
+from louver.statistics.measures import clipping, totals
+from louver.statistics.measures.caps import Floats
+from louver.statistics.measures.clipping import COVERAGE, GRID, Band
+from louver.statistics.measures.crossing import Probe, bracket, crossing
+from louver.statistics.measures.estimates import Estimate
+from louver.statistics.measures.measuring import Measuring, Uncapped, ask_totals, read_cells
+from louver.statistics.measures.moments import plain
+from louver.statistics.measures.purse import Purse
+from louver.statistics.measures.totals import Rows
 from louver.statistics.terms import Steps, cases, compute, holds, subquery
-from louver.statistics.totals import Rows
 from louver_connectors.types import FLOAT8, INT8
 
 _PER_OCTAVE: Final = 4

@@ -35,15 +35,15 @@ from louver.sql.tree import (
 )
 from louver.sql.view import View
 from louver.sql.walk import TRUE, conjoin, conjuncts, id_of, leaves, outer_columns, text_of
-from louver.statistics.arithmetic import Safe, either, unknown
-from louver.statistics.columns import Columns
 from louver.statistics.expanding import renumber
-from louver.statistics.knowledge import Known
-from louver.statistics.people import People, is_unique, stored_name, way_of
-from louver.statistics.shapes import Shapes, inner_conditions, products, relation_of
+from louver.statistics.expressions.arithmetic import Safe, either, unknown
+from louver.statistics.expressions.totality import alike, comparable, make_total, unsupported
+from louver.statistics.expressions.within import fold_rows, interchangeable, needs_total_order
+from louver.statistics.rows.columns import Columns
+from louver.statistics.rows.knowledge import Known
+from louver.statistics.rows.people import People, is_unique, stored_name, way_of
+from louver.statistics.rows.shapes import Shapes, inner_conditions, products, relation_of
 from louver.statistics.terms import cases, holds, refuse, subquery, whole
-from louver.statistics.totality import alike, comparable, make_total, unsupported
-from louver.statistics.within import fold_rows, interchangeable, needs_total_order
 from louver_connectors.types import BOOL, FLOAT8, INT8
 from louver_policies.model import Person
 

@@ -1,0 +1,1 @@
+"""People's rows as arrays, for the jobs that release data and train models."""

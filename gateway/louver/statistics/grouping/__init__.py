@@ -1,0 +1,1 @@
+"""The groups of an answer: listed from public knowledge, or chosen privately."""
