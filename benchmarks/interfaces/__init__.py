@@ -21,7 +21,7 @@ from testbed.gateway import write_policy
 
 _MEMBERS: Final = 50_000
 # Trino is loaded by statements that spell out each row, which is slow.
-_FEW_MEMBERS: Final = 10_000
+_FEW_MEMBERS: Final = 5000
 _SECONDS_A_CELL: Final = 0.08
 
 

@@ -36,6 +36,11 @@ class Cell:
     def name(self) -> str:
         return f"{self.table}: {self.row}; {self.column}; {self.size}"
 
+    @property
+    def is_command(self) -> bool:
+        """Each of its turns starts a process, so the first is no colder than the rest."""
+        return "command" in self.name.lower()
+
 
 def again(question: object, *works: Work) -> Iterator[object]:
     """One question for every turn, which `works` have been asked before."""
@@ -50,13 +55,22 @@ def at_all(work: Work) -> Work:
 
 
 class Cause(NamedTuple):
-    """Lets the cells whose names match `cells` take `times` their baseline, and `added` ms on top."""
+    """Lets the cells whose names match `cells` take `times` their baseline, and `added` ms on top.
+
+    `added` is for small cells, and for large ones.
+    """
 
     letter: str
     cells: str
     text: str
     times: float = TARGET
-    added: float = 0
+    added: tuple[float, float] = (0, 0)
+
+    def added_to(self, cell: Cell) -> float:
+        return self.added[cell.size == "large"]
+
+    def covers(self, cell: Cell) -> bool:
+        return bool((self.added_to(cell) or self.times > TARGET) and re.search(self.cells, cell.name))
 
 
 class Timed(NamedTuple):
@@ -70,7 +84,7 @@ class Timed(NamedTuple):
     @property
     def figure(self) -> Figure:
         times = max((cause.times for cause in self.causes), default=TARGET)
-        ceiling = times + sum(cause.added for cause in self.causes) / self.theirs
+        ceiling = times + sum(cause.added_to(self.cell) for cause in self.causes) / self.theirs
         name = f"{self.cell.name} {self._letters}".strip()
         return Figure(name, self.ours, "ms", ("baseline", self.theirs), at_most=round(ceiling, 1))
 
@@ -87,10 +101,10 @@ class Timed(NamedTuple):
 def timed(
     cell: Cell, causes: Sequence[Cause], seconds: float, clock: Callable[[], float] = time.perf_counter
 ) -> Timed:
-    """The median of the turns that fit in `seconds`. As the first may be cold, a miss gets at least three."""
+    """The lower median of the turns that fit in `seconds`."""
     times: tuple[list[float], list[float]] = [], []
-    fitting, total = [cause for cause in causes if re.search(cause.cells, cell.name)], 0
-    for turn, question in enumerate(itertools.islice(cell.questions, cell.most_turns), 1):
+    fitting, total = [cause for cause in causes if cause.covers(cell)], 0
+    for question in itertools.islice(cell.questions, cell.most_turns):
         amounts = []
         for work, own in zip((cell.ours, cell.theirs), times, strict=True):
             began = clock()
@@ -101,10 +115,10 @@ def timed(
         total += amounts[0]
         ours, theirs = (1000 * median_low(own) for own in times)
         found = Timed(cell, ours, theirs, fitting if ours > TARGET * theirs else [])
-        spent = sum(map(sum, times))
-        # One turn will do only for slow work, beside which a cold start is little.
-        enough = turn >= 3 or (found.figure.met and (turn == 2 or spent > 4 * seconds))
-        if total and enough and spent > seconds:
+        # The first turn may be cold, but for a command's. A cell that falls short gets longer to settle.
+        warm = [own[not cell.is_command :] for own in times]
+        turns, spent = len(warm[0]), sum(map(sum, warm))
+        if total and (spent > seconds if found.figure.met else turns >= 3 and spent > 10 * seconds):
             break
     if not total:
         raise AssertionError(f"{cell.name}: neither side gave anything")
@@ -129,7 +143,8 @@ def markdown(results: Iterable[Timed]) -> Iterator[str]:
 
 
 def _ceiling(cause: Cause) -> str:
-    parts = {f"{cause.times:g}x": cause.times != TARGET, f"+{cause.added:,g} ms": cause.added}
+    added = "; ".join(f"+{ms:,g}" for ms in dict.fromkeys(cause.added))
+    parts = {f"{cause.times:g}x": cause.times > TARGET, f"{added} ms": any(cause.added)}
     return " ".join(text for text, stated in parts.items() if stated)
 
 

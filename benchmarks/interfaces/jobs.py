@@ -184,7 +184,8 @@ def _policies(sides: Sides, folder: Path, tables: int) -> Iterator[Job]:
     whole, stricter, begun = (folder / f"{name}.yaml" for name in ("whole", "stricter", "begun"))
     whole.write_text(text := warehouse.policy(url, tables, roles=1 + tables // 10))
     stricter.write_text(text.replace("name: {default: redact}", "name: {default: hidden}"))
-    begun.write_text(warehouse.policy(url, 1, 1))
+    # With no roles, as a scan leaves out the tables that a row filter would not cover.
+    begun.write_text(warehouse.policy(url, 1, 1).partition("roles:")[0])
     draft = ["draft", url, _OUT, *warehouse.names(tables)]
     yield Job("init", ["init", url, "--policy", _OUT], draft, _tables_drafted)
     yield Job("scan", ["scan", "--all", "--dry-run", "--policy", begun], draft)
