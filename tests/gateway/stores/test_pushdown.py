@@ -235,6 +235,7 @@ def scanned(kind, url, sql):
     "sql",
     [
         "select * from people where id = {id}",
+        "select * from people where id between {id} and {id}",
         "select * from people where code = '{code}'",
         "select * from people where card = '{card}'",
         "select id from orders where person = '{code}'",

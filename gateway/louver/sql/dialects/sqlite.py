@@ -241,6 +241,7 @@ class SqliteWriter(TabledWriter):
             return super().scan(node)
         allowed = [index for index in indexes if index.name not in node.avoid and all(index.columns)]
         usable = [index for index in allowed if self.lookups.looks_up(node, index.columns[0])]
+        usable = usable or [index for index in allowed if self.lookups.bounds(node, index.columns[0])]
         best = max(usable, key=lambda index: (index.unique, len(index.columns)), default=None)
         return super().scan(node) + (f" INDEXED BY {self.quote(best.name)}" if best else " NOT INDEXED")
 

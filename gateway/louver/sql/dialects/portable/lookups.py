@@ -63,6 +63,7 @@ class Lookups:
         self._origins: dict[tuple[int, int], tuple[int, StoreColumn]] = {}
         self._stored: dict[tuple[int, int], Stored] = {}
         self._pinned: set[tuple[int, str | None]] = set()
+        self._bounded: set[tuple[int, str | None]] = set()
         self._indexed: set[tuple[int, str | None]] = set()
         self._pads_with_nulls = False
         for node in walk(query):
@@ -87,6 +88,10 @@ class Lookups:
     def looks_up(self, scan: Scan, column: str | None) -> bool:
         """Whether a condition holds the column to one value, or to a list of them."""
         return (scan.id, column) in self._pinned
+
+    def bounds(self, scan: Scan, column: str | None) -> bool:
+        """Whether a condition holds the column to a range."""
+        return (scan.id, column) in self._bounded
 
     def _origin(self, value: Expr) -> tuple[int, StoreColumn] | None:
         value = _unwidened(value)
@@ -121,10 +126,11 @@ class Lookups:
 
     def _note_pins(self, where: Expr | None) -> None:
         for condition in conjuncts(where):
-            if isinstance(condition, Call) and condition.name in ("=", "in"):
+            if isinstance(condition, Call) and condition.name in (*_MIRRORED, "in"):
+                noted = self._pinned if condition.name in ("=", "in") else self._bounded
                 for one, other in (condition.args[:2], condition.args[1::-1]):
                     if (origin := self._origin(one)) and isinstance(_unwidened(other), Constant | Parameter):
-                        self._pinned.add((origin[0], origin[1].name))
+                        noted.add((origin[0], origin[1].name))
 
     def _hinted(self, condition: Expr) -> Expr:
         """Only below AND and OR, where a condition that is NULL may as well be false."""
