@@ -10,7 +10,7 @@ from louver.guard.models.suspicion import Suspicion
 Array = NDArray[Any]
 
 STEPS: Final = 6
-MOST_WAITING: Final = 3
+MOST_WAITING: Final = 7
 
 _MOST_ROWS: Final = 512
 _MOST_VALUES: Final = 16_384

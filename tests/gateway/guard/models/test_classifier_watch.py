@@ -65,7 +65,7 @@ def test_an_honest_client_is_not(kind, peers):
 
 
 @pytest.mark.parametrize("kind", ["boundary search", "membership probing", "random inputs"])
-def test_rows_that_wait_for_others_raise_the_same_alarms_at_most_three_rows_later(kind, monkeypatch):
+def test_rows_that_wait_for_others_raise_the_same_alarms_at_most_seven_rows_later(kind, monkeypatch):
     def alarms():
         watch = ClassifierWatch()
         return [(at, alarm) for at, row in enumerate(rows) for alarm in show(watch, "eve", row[None])]
@@ -77,7 +77,7 @@ def test_rows_that_wait_for_others_raise_the_same_alarms_at_most_three_rows_late
     monkeypatch.setattr(classifiers, "MOST_WAITING", 0)
     prompt = alarms()
     assert [alarm for _, alarm in waited] == [alarm for _, alarm in prompt] != []
-    assert all(0 <= late - soon <= 3 for (late, _), (soon, _) in zip(waited, prompt, strict=True))
+    assert all(0 <= late - soon <= 7 for (late, _), (soon, _) in zip(waited, prompt, strict=True))
 
 
 def alarms_alone(rows, labels):
