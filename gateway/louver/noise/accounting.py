@@ -42,6 +42,25 @@ class Cost(Struct, frozen=True):
         return Cost(self.amount * exact, self.delta, self.pure, self.parties)
 
 
+class Remainder:
+    """Hands out parts of a cost, and never more than the whole.
+
+    How much a step takes may depend on earlier noisy values: the parts add up all the same.
+    """
+
+    def __init__(self, cost: Cost) -> None:
+        self.cost = cost
+        self.left = Fraction(1)
+
+    def take(self, part: Fraction) -> Cost:
+        """That part of the amount, with all of the delta."""
+        if part > self.left:
+            raise ValueError("a step asked for more than is left")
+        taken = self.cost.share(part)
+        self.left -= part
+        return taken
+
+
 @lru_cache(maxsize=256)
 def total_of(epsilon: Fraction, delta: Fraction) -> Cost:
     """All that may be spent within (epsilon, delta). Half of delta is kept for thresholds."""

@@ -1,19 +1,16 @@
 """Spends one job's cost on noisy sums, and never more than that cost.
 
-A job that learns of people only through a curator is private, whatever it does with the answers. How
-much each step takes may depend on earlier answers: costs add up all the same (Whitehouse, Ramdas,
-Rogers and Wu, "Fully Adaptive Composition in Differential Privacy", 2023).
+A job that learns of people only through a curator is private, whatever it does with the answers.
 """
 
 import math
 from collections.abc import Mapping, Sequence
-from fractions import Fraction
 
 import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from louver.noise.accounting import Cost
+from louver.noise.accounting import Cost, Remainder
 from louver.noise.mechanisms import Integers, Noise, PureThreshold, Threshold, choose
 
 Floats = NDArray[np.float64]
@@ -25,12 +22,12 @@ class Curator:
     def __init__(self, cost: Cost) -> None:
         self.pure = cost.pure
         self._cost = cost
-        self._left = Fraction(1)
+        self._remainder = Remainder(cost)
 
     @property
     def left(self) -> float:
         """The share that is not yet spent."""
-        return float(self._left)
+        return float(self._remainder.left)
 
     def norm(self, counts: int) -> float:
         """The sensitivity of totals of which one person moves this many, each by 1."""
@@ -68,9 +65,5 @@ class Curator:
 
     def take(self, share: float) -> Cost:
         """Hands out that share of the amount, and of the delta."""
-        amount = self._cost.share(float(share)).amount
-        part = amount / self._cost.amount
-        if part > self._left:
-            raise ValueError("a step asked for more than is left")
-        self._left -= part
-        return replace(self._cost, amount=amount, delta=self._cost.delta * part)
+        part = self._cost.share(float(share)).amount / self._cost.amount
+        return replace(self._remainder.take(part), delta=self._cost.delta * part)

@@ -48,6 +48,7 @@ class Noise:
         self.scale = (
             sensitivity / (float(cost.amount) if cost.pure else math.sqrt(2 * cost.amount)) * _UPWARDS
         )
+        # The scale of this gateway's own draws, which is less where several parties each add some.
         self.share = self.scale
         self._ready: list[int] = []
         if cost.parties:
@@ -62,7 +63,7 @@ class Noise:
         return self.scale * math.sqrt(2) if self.cost.pure else self.scale
 
     def draw_ahead(self, count: int) -> None:
-        """Spares the next `add` the time of that many draws. No draw serves twice."""
+        """Draws that many values now, for the next `add`, which discards any that it does not use."""
         self._ready += _draw(self.share, self.cost.pure, max(count - len(self._ready), 0))
 
     def add(self, totals: Mapping[Cell, int]) -> dict[Cell, int]:

@@ -13,8 +13,15 @@ from louver.sql.tree import Aggregate, Call, Cast, Constant, Expr
 from louver.sql.walk import TRUE, conjoin, conjuncts, text_of
 from louver.statistics.expressions import arithmetic as maths
 from louver.statistics.expressions.arithmetic import LARGEST, Safe
-from louver.statistics.expressions.totality import MOMENTS, on_calendar
-from louver.statistics.expressions.within import SPREADS, as_numeric, exact_sum, interchangeable, summable
+from louver.statistics.expressions.times import MOMENTS, on_calendar
+from louver.statistics.expressions.within import (
+    SPREADS,
+    as_numeric,
+    exact_sum,
+    fraction_of,
+    interchangeable,
+    summable,
+)
 from louver.statistics.measures.caps import Bands
 from louver.statistics.measures.clipping import BANDS_PER_OCTAVE
 from louver.statistics.rows.shapes import Shapes
@@ -26,8 +33,6 @@ from louver_connectors.types import FLOAT8, INT4, INT8, NUMBERS, NUMERIC, TEXT, 
 SMALLEST_OCTAVE: Final = -30
 LARGEST_OCTAVE: Final = 64
 _ROWS_OCTAVE: Final = 24
-
-
 # Which pairs of its two arguments each of these needs the covariance of.
 PAIRED: Final = {
     **dict.fromkeys(("covar_pop", "covar_samp"), ((0, 1),)),
@@ -57,9 +62,9 @@ class Product(Struct, frozen=True):
 class Statistic(Struct, frozen=True):
     """A `total` has one sum and a `ratio` two; a `spread` is the aggregate `name` of its `products`.
 
-    A `distinct` counts the rows that its sum's `total` makes, and a `quantile` finds the `value` at
-    `fraction`. The true
-    answer is within `low` and `high`. A total that is not `shown` is only part of a ratio.
+    A `distinct` counts the different values of its sum's `total`, which is a row. A `quantile` finds the
+    `value` at `fraction`. The true answer is within `low` and `high`. A total that is not `shown` is only
+    part of a ratio.
     """
 
     kind: Literal["total", "ratio", "spread", "distinct", "quantile"]
@@ -192,10 +197,7 @@ class Reader:
     def _quantile(self, node: Aggregate, given: Expr, condition: Expr | None) -> Statistic:
         fraction = {"min": 0.0, "max": 1.0}.get(node.name)
         if fraction is None:
-            fraction = float(text_of(node.args[0]) or "nan")
-            if not 0 <= fraction <= 1:
-                raise refuse("a percentile must be a constant between 0 and 1", "For the median, use 0.5.")
-            fraction = 1 - fraction if node.order[0].descending else fraction
+            fraction = 1 - fraction_of(node) if node.order[0].descending else fraction_of(node)
         value = self._tracker.value(given)
         if given.type.name == "date":
             days = Call(INT4, "-", (on_calendar(value.expr), Constant(given.type, "1970-01-01")))

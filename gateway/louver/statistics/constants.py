@@ -1,7 +1,7 @@
 """Computes every expression that reads no row, before anything is charged.
 
 A store may evaluate such an expression only when some row reaches it, so its error could tell of that
-row. Here one that fails becomes NULL. What is left has constants that the later steps can read.
+row. Here one that fails becomes NULL. The later steps then see plain constants, whose values they can use.
 """
 
 from collections.abc import Sequence
@@ -9,13 +9,29 @@ from collections.abc import Sequence
 from louver.sql.binding.calls import returns_set
 from louver.sql.literals import canonical
 from louver.sql.names import MARGIN
-from louver.sql.tree import Call, Cast, Constant, Derived, Expr, Node, Query, Select
-from louver.sql.walk import children, conjuncts, is_volatile, rewrite, substitute
-from louver.statistics.terms import Ask, Row, Steps
+from louver.sql.tree import (
+    Call,
+    Cast,
+    Constant,
+    Derived,
+    Expr,
+    Join,
+    Local,
+    Node,
+    Query,
+    Select,
+    TableFunction,
+    Values,
+)
+from louver.sql.walk import children, columns_of, conjuncts, find, is_volatile, new_id, rewrite, substitute
+from louver.statistics.terms import Ask, Held, Row, Steps, whole
 from louver_connectors.store import QueryFailed
+from louver_connectors.types import BOOL
 
 # Each failure costs a query, or a few, to find.
 _MOST_FAILURES = 32
+_LONGEST_SERIES = 4000
+_ONE_ROW = Held("one", (BOOL,), [("t",)])
 
 
 def fold_constants(query: Query, timezone: str) -> Steps[Query]:
@@ -28,10 +44,29 @@ def fold_constants(query: Query, timezone: str) -> Steps[Query]:
     found: dict[Expr, None] = {}
     _gather(query, found)
     if not found:
-        return query
+        return (yield from _list_series(query))
     texts = yield from _evaluate(list(found), [_MOST_FAILURES])
     values = {node: Constant(node.type, text) for node, text in zip(found, texts, strict=True)}
-    return substitute(query, lambda node: values.get(node) if type(node) in (Call, Cast) else None)
+    folded = substitute(query, lambda node: values.get(node) if type(node) in (Call, Cast) else None)
+    return (yield from _list_series(folded))
+
+
+def _list_series(query: Query) -> Steps[Query]:
+    """With VALUES in place of each short series of constants in FROM, such as a range of dates."""
+    lists: dict[Node, Node] = {}
+    for series in find(query, TableFunction):
+        types = tuple(call.type for call in series.calls)
+        fixed = all(type(arg) is Constant for call in series.calls for arg in call.args)
+        if fixed and not series.ordinality and all(type.name != "record" for type in types):
+            # Beside a row that the gateway holds, the series is made by the gateway's own engine, which
+            # stops at the limit. PostgreSQL would make all of it first.
+            source = Join("inner", Local(new_id(), _ONE_ROW.name, _ONE_ROW.types), series)
+            select = Select(columns_of(series.id, types), source, limit=whole(_LONGEST_SERIES + 1))
+            rows = yield Ask(select, [_ONE_ROW])
+            if 0 < len(rows) <= _LONGEST_SERIES:
+                cells = tuple(tuple(map(Constant, types, row)) for row in rows)
+                lists[series] = Derived(series.id, Values(cells, types))
+    return substitute(query, lambda node: lists.get(node) if type(node) is TableFunction else None)
 
 
 def _gather(node: Node, found: dict[Expr, None]) -> bool:

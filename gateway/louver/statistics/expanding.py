@@ -28,14 +28,28 @@ from louver.sql.tree import (
     SetOperation,
     With,
 )
-from louver.sql.walk import N, conjoin, conjuncts, id_of, map_children, new_id, rewrite, substitute, walk
-from louver.statistics.expressions.totality import MAX_NODES, check_size, unsupported
-from louver.statistics.terms import compute, holds
+from louver.sql.walk import (
+    N,
+    children,
+    conjoin,
+    conjuncts,
+    find,
+    id_of,
+    map_children,
+    new_id,
+    rewrite,
+    substitute,
+    walk,
+)
+from louver.statistics.expressions.texts import LIKE
+from louver.statistics.expressions.times import UNITS
+from louver.statistics.expressions.totality import MAX_NODES, check_size
+from louver.statistics.terms import compute, holds, only, unsupported, whole
 from louver_connectors.types import FLOAT8, INT8, INTERVAL, TEXT
 from louver_connectors.values.nested import read_array
 
 MAX_GROUPING_SETS = 16
-SECOND = Constant(INTERVAL, "00:00:01")
+SECOND, MONTH = Constant(INTERVAL, "00:00:01"), Constant(INTERVAL, "1 mon")
 
 
 def renumber(node: N, fresh: Callable[[], int] = new_id) -> N:
@@ -109,6 +123,16 @@ def expand(query: Query) -> Query:
             case Call(name="= any" | "<> all", args=(value, array)) if choices := listed(array):
                 found = Call(node.type, "in", (value, *choices))
                 return found if node.name == "= any" else Call(node.type, "not", (found,))
+            case Call(args=(value, array)) if node.name[:-4] in LIKE and (choices := listed(array)):
+                tests = (holds(node.name[:-4], value, pattern) for pattern in choices)
+                return holds("or" if node.name.endswith(" any") else "and", *tests)
+            case Aggregate(
+                name="count",
+                distinct=False,
+                args=(Call(name="case", args=(present, Call(name="row"), Constant(text=None))),),
+            ):
+                # A whole row from the padded side of an outer join, as in count(orders.*).
+                return replace(node, args=(only(present, whole(1)),))
         return node
 
     return rewrite(query, change)
@@ -131,22 +155,38 @@ def _regression_part(node: Aggregate) -> Expr:
 def in_seconds(select: Select) -> Select:
     """With each aggregate of intervals taken over their seconds, as only numbers can be clipped."""
 
-    def seconds(value: Expr) -> Expr:
-        return (
-            Call(FLOAT8, "date_part", (Constant(TEXT, "epoch"), value))
-            if value.type.name == "interval"
-            else value
-        )
-
     def change(node: Node) -> Node | None:
         if not isinstance(node, Aggregate) or node.type.name != "interval":
             return node if isinstance(node, Query) else None
-        order = tuple(replace(key, value=seconds(key.value)) for key in node.order)
-        number = replace(node, type=FLOAT8, args=tuple(map(seconds, node.args)), order=order)
-        return Call(node.type, "justify_hours", (Call(node.type, "*", (number, SECOND)),))
+        return over_seconds(node, MONTH if _has_age(node, select) else SECOND)
 
     changed = map_children(after_grouping(select), lambda child: substitute(child, change))
     return replace(changed, source=select.source, where=select.where, group=select.group)
+
+
+def over_seconds(node: Aggregate, unit: Constant = SECOND) -> Expr:
+    """An aggregate of intervals, as a multiple of `unit`."""
+
+    def seconds(value: Expr) -> Expr:
+        return (
+            compute("date_part", Constant(TEXT, "epoch"), value) if value.type.name == "interval" else value
+        )
+
+    order = tuple(replace(key, value=seconds(key.value)) for key in node.order)
+    number: Expr = replace(node, type=FLOAT8, args=tuple(map(seconds, node.args)), order=order)
+    if unit != SECOND:
+        number = compute("*", number, 1 / UNITS[unit.text or ""])
+    return Call(node.type, "justify_hours", (Call(node.type, "*", (number, unit)),))
+
+
+def _has_age(value: Node, select: Select) -> bool:
+    """Whether an interval comes from `age`, which counts in years and months where others count in days."""
+    if isinstance(value, Column):
+        tables = (table for table in find(select, Derived) if table.id == value.relation)
+        queries = [table.query for table in tables if isinstance(table.query, Select)]
+        return any(_has_age(query.outputs[value.index], select) for query in queries)
+    parts = (part for part in children(value) if not isinstance(part, Expr) or part.type.name == "interval")
+    return (type(value) is Call and value.name == "age") or any(_has_age(part, select) for part in parts)
 
 
 def after_grouping(select: Select) -> Select:

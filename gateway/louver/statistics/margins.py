@@ -34,7 +34,8 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import N, map_children, rewrite, substitute
 from louver.statistics.aggregates import scaled
-from louver.statistics.expanding import SECOND
+from louver.statistics.expanding import MONTH, SECOND
+from louver.statistics.expressions.times import UNITS
 from louver.statistics.expressions.totality import check_size
 from louver.statistics.terms import NO_NUMBER, add_up, cases, compute, holds, only, subquery
 from louver_connectors.types import FLOAT8, INT8, NUMBERS
@@ -206,6 +207,9 @@ class Margins:
         match node:
             case Call(name="justify_hours", args=(Call(name="*", args=(seconds, unit)),)) if unit == SECOND:
                 return self._margin(seconds, select)
+            case Call(name="justify_hours", args=(Call(name="*", args=(months, unit)),)) if unit == MONTH:
+                margin = self._margin(months, select)
+                return margin and margin._replace(expr=compute("*", margin.expr, UNITS["1 mon"]))
             case Call(name="extract" | "date_part", args=(Constant(text="epoch"), value)) if (
                 value.type.name == "interval"
             ):

@@ -13,9 +13,9 @@ from typing import Final, NamedTuple
 from msgspec.structs import replace
 
 from louver.errors import TOO_BIG, Refusal
-from louver.sql.tree import Aggregate, Call, Column, Constant, Expr, Local, Node, Query, Select, Visible
+from louver.sql.tree import Aggregate, Call, Constant, Expr, Local, Node, Query, Select, Visible
 from louver.sql.view import View
-from louver.sql.walk import map_children, new_id, outer_columns, walk
+from louver.sql.walk import columns_of, map_children, new_id, outer_columns, walk
 from louver.statistics.aggregates import Reader, Statistic, scaled
 from louver.statistics.constants import fold_constants, is_probe
 from louver.statistics.expanding import (
@@ -32,6 +32,7 @@ from louver.statistics.grouping.groups import Key, key_value, returnable
 from louver.statistics.margins import Margin, Margins
 from louver.statistics.measures.totals import Rows
 from louver.statistics.releasing import Release
+from louver.statistics.rows.padding import joined_inner
 from louver.statistics.rows.shapes import Shapes
 from louver.statistics.rows.tracking import Tracker
 from louver.statistics.terms import Ask, Steps, refuse
@@ -39,6 +40,7 @@ from louver_connectors.types import BOOL, FLOAT8, NUMBERS, TIMESTAMP, TIMESTAMPT
 
 MAX_STATISTICS: Final = 200
 MAX_CELLS: Final = 300_000
+# A percentile draws noise for each group about this many times.
 _PROBES: Final = 30
 
 
@@ -212,7 +214,7 @@ class _Planner:
             self._made[name] = self._draft(select, dict(zip(aggregates, shown, strict=True)), pairs)
         release = self._made[name]
         table = Local(new_id(), release.name, release.types)
-        own = [Column(type, table.id, index) for index, type in enumerate(release.types)]
+        own = columns_of(table.id, release.types)
         keys, values, margins = own[: len(written)], own[len(written) :: 2], own[len(written) + 1 :: 2]
         columns: dict[Expr, Expr] = dict(zip((*written, *aggregates), (*keys, *values), strict=False))
         for statistic, value, margin in zip(release.statistics, values, margins, strict=True):
@@ -227,7 +229,7 @@ class _Planner:
         self, select: Select, aggregates: dict[Aggregate, bool], pairs: Sequence[tuple[Expr, Expr]]
     ) -> Release:
         tracker = Tracker(self._view, self._timezone, self._shapes, self._released)
-        source, where = tracker.rows(self._shapes.joined_inner(select, list(aggregates)))
+        source, where = tracker.rows(joined_inner(select, list(aggregates), self._shapes))
         assert source.relation and source.person
         written = select.group or ()
         keyed = [tracker.is_keyed(key) and key.type != BOOL for key in written]

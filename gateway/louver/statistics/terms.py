@@ -6,9 +6,9 @@ from collections.abc import Callable, Generator, Iterable, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
-from louver.errors import FORBIDDEN, Refusal
+from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
 from louver.sql.tree import Call, Column, Constant, Derived, Expr, Join, Query, Relation
-from louver.sql.walk import new_id
+from louver.sql.walk import columns_of, new_id
 from louver_connectors.types import BOOL, FLOAT8, INT8, SqlType
 
 T = TypeVar("T")
@@ -47,6 +47,11 @@ EXACT: Final = SqlType("numeric", scale=0)
 
 def refuse(message: str, hint: str) -> Refusal:
     return Refusal(FORBIDDEN, message, hint)
+
+
+def unsupported(what: str, hint: str | None = None) -> Refusal:
+    hint = hint or "Arithmetic, comparisons, CASE, LIKE and the common text and date functions are allowed."
+    return Refusal(UNSUPPORTED, f"{what} cannot be used on people's rows in statistics", hint)
 
 
 def real(value: float) -> Constant:
@@ -90,7 +95,7 @@ def only(condition: Expr | None, value: Expr) -> Expr:
 def subquery(query: Query) -> tuple[Derived, list[Column]]:
     """`query` as a relation, and its columns."""
     relation = Derived(new_id(), query)
-    return relation, [Column(type, relation.id, index) for index, type in enumerate(query.types)]
+    return relation, [*columns_of(relation.id, query.types)]
 
 
 def crossed(relations: Iterable[Relation]) -> Relation:

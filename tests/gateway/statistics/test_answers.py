@@ -74,6 +74,19 @@ ELSEWHERE = [
     "select (select count(*) from orders), (select count(*) from customers)",
     "select 'o', count(*) from orders union select 'c', count(*) from customers order by 1",
     "select count(*) from orders where status = any(array['new', 'sent']) and day > date '2021-01-01' + interval '1 year'",
+    "select count(*), sum(age) from customers a full join (select id from customers) b on a.id = b.id and member",
+    "select k, count(*) from (select age / 50 k, id from customers) a full join customers b on a.id = b.id and tier = 'A' group by 1 order by 1",
+    "select kind, count(lines.*), count(*) filter (where quantity > 4), count(case when quantity < 3 then 1 end) from products p left join lines on p.id = product_id group by 1 order by 1",
+    "select sum(coalesce(quantity, 0)), sum(case when quantity > 4 then price else 0 end) from lines right join products p on p.id = product_id",
+    "select count(*) from products p left join lines on p.id = product_id where quantity > 4",
+    "select low, count(id) from generate_series(0, 600, 150) low left join orders on total >= low and total < low + 150 group by 1 order by 1",
+    "select count(*) from customers where email like any (array['c1%', 'c2%']) and email not like all ('{c11%,c12%}')",
+    "select count(*) from orders where placed + customer_id * interval '1 day' > '2022-06-01' and to_timestamp(id * 1e6) > '1990-01-01'",
+    "select count(*) from orders where make_date(2021, customer_id % 12 + 1, id % 28 + 1) < day - 200",
+    "select avg(a), sum(b) from (select percentile_cont(0.5) within group (order by total) a, percentile_disc(0.3) within group (order by total desc) filter (where id > 9) b from orders group by customer_id) o",
+    "select sum(sin(radians(height))), sum(cos(age / 99.0)), sum(acos(height / 400)), sum(degrees(atan(age))) from customers",
+    "select avg(extract(epoch from t)) from (select sum(placed - timestamp '2021-01-01') t from orders group by customer_id) o",
+    "select extract(year from avg(a)), extract(year from avg(age(date '2030-01-01', day))) from (select day, age(date '2061-06-01', day) a from orders) o",
 ]
 
 
@@ -102,6 +115,12 @@ def test_median_is_the_middle_percentile(analyst_in, exactly):
         "select percentile_cont(0.5) within group (order by total) from orders where status = 'paid'"
     )
     assert list(answer.rows[0]) == pytest.approx(list(truth), rel=2e-2)
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_a_day_that_its_month_lacks_is_null(analyst_in, exactly, kind):
+    answer = analyst_in(kind).ask("select count(make_date(2021, 2, age)) from customers")
+    assert answer.rows == exactly("select count(*) from customers where age <= 28")
 
 
 def test_numbers_are_clamped_to_between_but_filters_see_them_whole(shop_analyst, exactly):

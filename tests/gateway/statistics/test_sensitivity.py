@@ -4,6 +4,7 @@ LOUVER_SHOPS sets how many shops each store gets.
 """
 
 import os
+from itertools import islice
 
 import pytest
 
@@ -14,7 +15,8 @@ from testbed.neighbours import Leak, compare, record
 from testbed.stores import Table
 
 SHOPS = int(os.environ.get("LOUVER_SHOPS", "1"))
-QUESTIONS = {"duckdb": 24, "postgres": 24, "mysql": 10, "trino": 3}
+# How many must be answered. More are asked, as many are refused.
+QUESTIONS = {"duckdb": 16, "postgres": 16, "mysql": 6, "trino": 2}
 REMOVED = [unruly.EXTREME, unruly.BUSY, unruly.DOUBLED]
 # So little noise that sixty people are enough to set bounds and pass thresholds, and that one is not.
 BUDGETS = {"gaussian": {"epsilon": 400, "queries": 100}, "pure": {"epsilon": 500, "delta": 0, "queries": 100}}
@@ -46,11 +48,11 @@ def test_one_person_stays_within_the_declared_sensitivity(servers, kind, shop):
     sources, used = neighbours(servers(kind), seed), []
     for place, budget in enumerate(BUDGETS.values()):
         with Analyst(sources, budget, users=5) as analyst:
-            seeds = range(seed + place, seed + QUESTIONS[kind], len(BUDGETS))
-            used += [check(analyst, unruly.question(each)) for each in seeds]
-    answered = [share for share in used if share is not None]
-    assert len(answered) >= len(used) / 5
-    assert max(answered) > 0.9, "no one came near a bound, so nothing was tested"
+            seeds = range(seed + place, seed + 20 * QUESTIONS[kind], len(BUDGETS))
+            shares = (check(analyst, unruly.question(each)) for each in seeds)
+            used += islice((share for share in shares if share is not None), QUESTIONS[kind] // len(BUDGETS))
+    assert len(used) == QUESTIONS[kind], "too many questions were refused"
+    assert max(used) > 0.9, "no one came near a bound, so nothing was tested"
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from louver.sql.walk import new_id
 from louver.statistics.examples.features import Examples, Feature, Kind, numbers_of
 from louver.statistics.examples.gathering import Gathered, label_of
 from louver.statistics.expressions.arithmetic import tame
-from louver.statistics.expressions.totality import MOMENTS
+from louver.statistics.expressions.times import MOMENTS
 from louver.statistics.grouping.groups import Key, key_value, returnable
 from louver.statistics.rows.knowledge import known_of
 from louver.statistics.rows.people import links_of

@@ -24,8 +24,7 @@ from louver_connectors.types import FLOAT8, INT8, INTEGERS, NUMERIC, SqlType
 LARGEST: Final = 1e30
 # Operands stay within this and its inverse, so that no product or quotient leaves double precision.
 _ROOM: Final = 1e140
-_PRECISION: Final = 2.0**-53
-_EXPONENT: Final = math.log(LARGEST)
+PRECISION: Final = 2.0**-53
 _INTEGER_LIMITS: Final = {"int2": 2.0**15, "int4": 2.0**31, "int8": 2.0**63}
 _MOST_DECIMALS: Final = 9
 
@@ -69,7 +68,7 @@ def unknown(expr: Expr, vast: bool = True) -> Safe:
     if vast or type.size is None or type.scale is None:
         return Safe(expr, scale=type.scale, vast=vast)
     limit = 10.0 ** (type.size - type.scale)
-    return Safe(expr, -limit, limit, 10.0**-type.scale * _PRECISION, type.scale)
+    return Safe(expr, -limit, limit, 10.0**-type.scale * PRECISION, type.scale)
 
 
 def constant(node: Constant) -> Safe:
@@ -79,7 +78,7 @@ def constant(node: Constant) -> Safe:
     if not exact.is_finite() or (exact and abs(exact.adjusted()) > 100):
         return Safe(node)
     value, scale = float(exact), max(0, -int(exact.normalize().as_tuple().exponent))
-    grain = abs(value) * _PRECISION if scale else 1
+    grain = abs(value) * PRECISION if scale else 1
     return Safe(node, value, value, grain, scale if scale <= _MOST_DECIMALS else None, declared=True)
 
 
@@ -120,7 +119,7 @@ def tame(value: Safe, largest: float = LARGEST) -> Safe:
         grain = min(grain or 1, number(low).grain, number(high).grain)
     if value.grain < 1 / _ROOM:
         exact = value.scale is not None and not value.drifted and value.scale < 30
-        grain = (10.0 ** -(value.scale or 0) if exact else 1 / LARGEST) * _PRECISION
+        grain = (10.0 ** -(value.scale or 0) if exact else 1 / LARGEST) * PRECISION
         arms += [] if exact else [(holds("<", compute("abs", expr), 1 / LARGEST), 0)]
         low, high = (low, high) if exact or value.between else (min(low, 0), max(high, 0))
     guarded = cases(*arms, (holds("<=", compute("abs", expr), largest), expr))
@@ -138,7 +137,7 @@ def settled(value: Safe, decimals: int | None = None) -> Safe:
     steps = compute("floor", compute("+", compute("*", value.expr, 10**scale), 0.5))
     low, high = (round(end, scale) for end in (value.low, value.high))
     return Safe(
-        compute("/", steps, 10**scale), low, high, 10.0**-scale * _PRECISION, scale, False, value.declared
+        compute("/", steps, 10**scale), low, high, 10.0**-scale * PRECISION, scale, False, value.declared
     )
 
 
@@ -174,7 +173,10 @@ def _widest(values: Sequence[Safe]) -> int | None:
     return max(scales) if len(scales) == len(values) else None
 
 
-def _result(expr: Expr, ends: Sequence[float], grain: float, scale: int | None, args: Sequence[Safe]) -> Safe:
+def result_of(
+    expr: Expr, ends: Sequence[float], grain: float, scale: int | None, args: Sequence[Safe]
+) -> Safe:
+    """`expr`, an operation on `args` whose values lie between the least and the greatest of `ends`."""
     declared = all(arg.declared for arg in args)
     return Safe(expr, min(ends), max(ends), grain, scale, scale != 0, declared)
 
@@ -183,7 +185,7 @@ def either(expr: Expr, choices: Sequence[Safe]) -> Safe:
     """`expr`, whose value is that of one of `choices`."""
     choices = [one for one in choices if one.expr != Constant(one.expr.type, None)] or choices
     ends = [end for one in choices for end in (one.low, one.high)]
-    result = _result(expr, ends, min(one.grain for one in choices), _widest(choices), choices)
+    result = result_of(expr, ends, min(one.grain for one in choices), _widest(choices), choices)
     return replace(result, drifted=any(one.drifted for one in choices))
 
 
@@ -191,7 +193,7 @@ def add(one: Safe, other: Safe, name: str = "+") -> Safe:
     one, other = tame(one), tame(other)
     low, high = (other.low, other.high) if name == "+" else (-other.high, -other.low)
     expr, grain = compute(name, one.expr, other.expr), min(one.grain, other.grain)
-    return _result(expr, (one.low + low, one.high + high), grain, _widest([one, other]), (one, other))
+    return result_of(expr, (one.low + low, one.high + high), grain, _widest([one, other]), (one, other))
 
 
 def subtract(one: Safe, other: Safe | None = None) -> Safe:
@@ -202,19 +204,19 @@ def multiply(one: Safe, other: Safe) -> Safe:
     one, other = tame(one), tame(other)
     ends = [a * b for a in (one.low, one.high) for b in (other.low, other.high)]
     scale = None if one.scale is None or other.scale is None else one.scale + other.scale
-    return _result(compute("*", one.expr, other.expr), ends, one.grain * other.grain, scale, (one, other))
+    return result_of(compute("*", one.expr, other.expr), ends, one.grain * other.grain, scale, (one, other))
 
 
 def divide(one: Safe, other: Safe) -> Safe:
     one, other = tame(one), tame(other)
-    grain = one.grain / max(other.size, 1) * _PRECISION
+    grain = one.grain / max(other.size, 1) * PRECISION
     if other.low > 0 or other.high < 0:
         ends = [a / b for a in (one.low, one.high) for b in (other.low, other.high)]
         # A range can be off by a rounding, so only a constant is trusted not to be zero.
         divisor = other.expr if isinstance(other.expr, Constant) else compute("nullif", other.expr, 0)
         sure = isinstance(other.expr, Constant) or min(abs(other.low), abs(other.high)) > other.size * 1e-9
         if sure:
-            return _result(compute("/", one.expr, divisor), ends, grain, None, (one, other))
+            return result_of(compute("/", one.expr, divisor), ends, grain, None, (one, other))
     size = one.size / other.grain
     quotient = compute("/", one.expr, compute("nullif", other.expr, 0))
     return Safe(quotient, -size, size, grain, drifted=True)
@@ -235,7 +237,7 @@ def divide_whole(one: Safe, other: Safe, name: str = "/") -> Safe:
         ends = [math.trunc(a / b) for a in (one.low, one.high) for b in (other.low, other.high)]
     else:
         ends = (-one.size, one.size)
-    result = _result(Call(INT8, name, (dividend, divisor)), ends, 1, 0, (one, other))
+    result = result_of(Call(INT8, name, (dividend, divisor)), ends, 1, 0, (one, other))
     return replace(result, declared=other.declared) if name == "%" else result
 
 
@@ -258,7 +260,7 @@ def stepped(name: str, value: Safe) -> Safe:
     if value.scale == 0 and name != "sign":
         return value
     ends = [float(_STEPS[name](end)) for end in (value.low, value.high)]
-    return _result(compute(name, value.expr), ends, 1, 0, [value])
+    return result_of(compute(name, value.expr), ends, 1, 0, [value])
 
 
 def rounded(value: Safe, decimals: int = 0, name: str = "round") -> Safe:
@@ -278,55 +280,3 @@ def absolute(value: Safe) -> Safe:
     return replace(
         value, expr=compute("abs", value.expr), low=max(value.low, -value.high, 0), high=value.size
     )
-
-
-def _rising(name: str, function: Callable[[float], float], operand: Safe, grain: float) -> Safe:
-    ends = (function(operand.low), function(operand.high))
-    return _result(compute(name, operand.expr), ends, grain, None, [operand])
-
-
-def _from(value: Safe, least: float) -> Safe:
-    """Always guarded, as a rounding could take a value just below its range."""
-    value = tame(value)
-    guarded = only(holds(">=", value.expr, least), value.expr)
-    return replace(value, expr=guarded, low=max(value.low, least), high=max(value.high, least))
-
-
-def root(value: Safe) -> Safe:
-    operand = _from(value, 0)
-    return _rising("sqrt", math.sqrt, operand, math.sqrt(operand.grain) * _PRECISION)
-
-
-def logarithm(value: Safe, base: Safe | None = None) -> Safe:
-    natural = _rising("ln", math.log, _from(value, 1 / LARGEST), _PRECISION**2)
-    return divide(natural, logarithm(base)) if base else natural
-
-
-def exponential(value: Safe) -> Safe:
-    value = within(value, -math.inf, _EXPONENT)
-    floored = cases((holds("<", value.expr, -_EXPONENT), -_EXPONENT), otherwise=value.expr)
-    operand = replace(value, expr=floored, low=max(value.low, -_EXPONENT), high=max(value.high, -_EXPONENT))
-    return _rising("exp", math.exp, operand, _PRECISION / LARGEST)
-
-
-def power(base: Safe, exponent: Safe) -> Safe:
-    base, exponent = tame(base), tame(exponent)
-    if exponent.expr == real(2):
-        return absolute(multiply(base, base))
-    x, y = base.expr, exponent.expr
-    modest = holds("<=", absolute(multiply(logarithm(absolute(base)), exponent)).expr, _EXPONENT)
-    defined = holds("or", holds(">", x, 0), holds("=", y, compute("floor", y)))
-    zero = holds("and", holds("=", x, 0), holds(">=", y, 0))
-    guarded = only(holds("or", holds("and", modest, defined), zero), x)
-    return Safe(
-        compute("power", guarded, y), -2 * LARGEST, 2 * LARGEST, _PRECISION / LARGEST / 2, drifted=True
-    )
-
-
-def bucket(value: Safe, low: Safe, high: Safe, count: Safe) -> Safe:
-    """`width_bucket`."""
-    count = within(count, 1, 2**31 - 2)
-    inside = stepped("floor", divide(multiply(subtract(value, low), count), subtract(high, low))).expr
-    ends = (holds("<", inside, 0), -1), (holds(">=", inside, count.expr), count.expr)
-    expr = compute("+", cases(*ends, otherwise=inside), 1)
-    return Safe(expr, 0, count.high + 1, 1, 0, declared=count.declared)

@@ -16,8 +16,9 @@ from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Windo
 from louver.sql.walk import text_of
 from louver.statistics.expressions import arithmetic as maths
 from louver.statistics.expressions.arithmetic import Safe, either, unknown
-from louver.statistics.expressions.totality import alike, unsupported
-from louver.statistics.terms import EXACT, add_up, compute, holds, only
+from louver.statistics.expressions.numbers import root
+from louver.statistics.expressions.totality import alike
+from louver.statistics.terms import EXACT, add_up, compute, holds, only, real, refuse, unsupported
 from louver_connectors.store import DialectName
 from louver_connectors.types import BOOL, FLOAT8, INT4, INT8, INTEGERS, NUMBERS, NUMERIC, SqlType
 
@@ -59,8 +60,7 @@ def summable(value: Safe) -> Safe:
 
 
 def as_numeric(node: Expr, value: Callable[[Expr], Safe], dialect: DialectName) -> Expr | None:
-    """`node` in PostgreSQL's own exact arithmetic, which has room for anything here and is faster there."""
-
+    """`node` in PostgreSQL's `numeric`, whose sums are exact and faster there than fixed point; or None."""
     digits: list[int] = []
 
     def native(part: Expr) -> Expr | None:
@@ -68,11 +68,14 @@ def as_numeric(node: Expr, value: Callable[[Expr], Safe], dialect: DialectName) 
             case _ if part.type.name not in (*INTEGERS, "numeric"):
                 return None
             case Column() if (given := value(part)).expr == part and not given.between:
-                digits.append(19 if given.is_integer else part.type.size or 38)
                 if given.is_integer:
+                    digits.append(19)
                     return Cast(NUMERIC, part)
+                # With any other scale, a type's size says nothing of how large or small its values are.
                 if part.type.size and 0 <= (part.type.scale or 0) <= part.type.size:
+                    digits.append(part.type.size)
                     return Call(NUMERIC, "nullif", (part, Constant(NUMERIC, "NaN")))
+                digits.append(38)
                 modest = holds("<", Call(NUMERIC, "abs", (part,)), Constant(NUMERIC, str(2**_BITS)))
                 return only(modest, Call(NUMERIC, "round", (part, Constant(INT4, "19"))))
             case Constant() if value(part).size < maths.LARGEST:
@@ -138,11 +141,35 @@ def _is_count(value: Expr | None, least: int = 0) -> bool:
     return value is None or ((text := text_of(value) or "").isdigit() and least <= int(text) < 2**30)
 
 
+def fraction_of(percentile: Aggregate) -> float:
+    if not 0 <= (fraction := float(text_of(percentile.args[0]) or "nan")) <= 1:
+        raise refuse("a percentile must be a constant between 0 and 1", "For the median, use 0.5.")
+    return fraction
+
+
+def _percentile(node: Aggregate, value: Callable[[Expr], Safe]) -> Safe:
+    key = node.order[0]
+    if not node.name.startswith("percentile_") or key.value.type.name not in NUMBERS:
+        raise unsupported(f"this {node.name} within one person", "Use a percentile of numbers, min or max.")
+    operand = maths.tame(value(key.value))
+    call = replace(
+        node,
+        type=FLOAT8,
+        args=(real(fraction_of(node)),),
+        order=(replace(key, value=operand.expr),),
+        filter=node.filter and value(node.filter).expr,
+    )
+    if node.name == "percentile_disc":
+        return replace(operand, expr=call)
+    return Safe(call, operand.low, operand.high, drifted=True, declared=operand.declared)
+
+
 def fold_rows(node: Aggregate | Window, value: Callable[[Expr], Safe], dialect: DialectName) -> Safe:
+    """An aggregate or a window over one person's rows. `value` rewrites each expression inside it."""
     name, args = node.name, [value(arg) for arg in node.args]
     if isinstance(node, Aggregate):
         if node.within_group:
-            raise unsupported(f"{name} within one person", "Use avg, min or max there.")
+            return _percentile(node, value)
         node = replace(node, order=())
     elif frame := node.frame:
         offsets = (frame.start.offset, frame.end.offset)
@@ -176,4 +203,4 @@ def fold_rows(node: Aggregate | Window, value: Callable[[Expr], Safe], dialect: 
     squares = exact_sum(maths.multiply(operand, operand), node, dialect)
     rows = count if name.endswith("_pop") else maths.subtract(count, maths.number(1))
     variance = maths.absolute(maths.divide(maths.subtract(squares, maths.multiply(total, mean)), rows))
-    return maths.root(variance) if name.startswith("stddev") else variance
+    return root(variance) if name.startswith("stddev") else variance

@@ -20,7 +20,8 @@ from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Threshold
 from louver.sql.tree import Constant, Expr
 from louver.statistics.expressions.arithmetic import Safe, settled, tame
-from louver.statistics.expressions.totality import MOMENTS, unpadded
+from louver.statistics.expressions.casts import unpadded
+from louver.statistics.expressions.times import MOMENTS
 from louver.statistics.expressions.within import interchangeable
 from louver.statistics.grouping.received import received
 from louver.statistics.measures.clipping import GRID, SENSITIVITY, Band
@@ -73,7 +74,6 @@ class Groups(NamedTuple):
 def key_value(value: Safe, keyed: bool) -> Expr:
     """A key in a form whose equal values are all spelled alike, but for a numeric's trailing zeros."""
     type = interchangeable(value.expr).type
-
     if type.name in FLOATS or value.between:
         # Adding zero turns -0 into 0.
         return compute("+", tame(settled(value)).expr, 0)

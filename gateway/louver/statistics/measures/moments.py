@@ -3,7 +3,8 @@
 A sum that is to be divided by another is measured twice where there are people enough. A rough ratio
 r comes first. Then the store clips each person's residual, x - r * n, which is far smaller than their
 x, and the sum is r * n plus the noisy residuals. Products are summed about the released means in the
-same way. Their r can often come from the first read, as the spread within each person needs no mean.
+same way. For them r can often come from the first read, which gives the covariance within each person.
+That saves a read of the store.
 
 Each step is one clipped sum with the sensitivity that `clipping` gives, and the factors that it sends
 to the store are released values.
@@ -107,20 +108,21 @@ class Moments:
             residuals |= self._first(total, target, cells[total], self._divisors.get(total))
         products = [p for p in products if {p.one, p.other, p.rows} <= self._totals.keys()]
         likely = {p: found for p in products if p in cells and (found := self._likely(p, cells[p]))}
-        # Products are read with the residuals, in the hope that the rough means will do for them.
+        # Products are read about the rough means, together with the residuals. They are read again only
+        # if the residuals then move a mean much.
         about: dict[_Name, _Target] = {product: self._about_means(product) for product in products}
-        hoped: _Residuals = {
+        guessed: _Residuals = {
             p: rough._replace(target=about[p].less(p.rows, rough.ratio)) for p, rough in likely.items()
         }
-        read = yield from self._read(about, residuals | hoped)
+        read = yield from self._read(about, residuals | guessed)
         self._refine(residuals, read)
         if any(map(self._has_moved, products)):
-            about, hoped = {product: self._about_means(product) for product in products}, {}
+            about, guessed = {product: self._about_means(product) for product in products}, {}
             read = yield from self._read(about, {})
-        self._refine(hoped, read)
+        self._refine(guessed, read)
         residuals = {}
         for product in products:
-            if product not in hoped:
+            if product not in guessed:
                 residuals |= self._first(product, about[product], read[product], product.rows)
         self._refine(residuals, (yield from self._read({}, residuals)))
 
@@ -129,7 +131,10 @@ class Moments:
         if not targets:
             return {}
         measures = [
-            [(total.total, self._measuring.factor(_roomy(f / t.bands.unit))) for total, f in t.terms.items()]
+            [
+                (total.total, self._measuring.factor(_bounded(f / t.bands.unit)))
+                for total, f in t.terms.items()
+            ]
             for t in targets.values()
         ]
         cells = yield from self._measuring.read(measures, [(t.bands, t.purse) for t in targets.values()])
@@ -204,7 +209,7 @@ class Moments:
         centre = np.full(len(own.value) + 1, total.value.sum() / (divisor.value.sum() or 1))
         differing = self._measuring.addressable(np.abs(own.value - centre[-1]) / own.margin - 1)
         centre[differing] = own.value[differing]
-        return _roomy(centre)
+        return _bounded(centre)
 
     def _means(self, product: Product) -> tuple[Floats, Floats]:
         one, other, rows = (
@@ -272,6 +277,6 @@ class Moments:
         return self._ratio(product, product.rows) - one * other
 
 
-def _roomy(factors: Floats) -> Floats:
-    """As the store can multiply by them."""
+def _bounded(factors: Floats) -> Floats:
+    """Held to sizes by which the store can multiply a sum without overflow or underflow."""
     return np.where(np.abs(factors) < 1 / ROOM, 0, np.clip(np.nan_to_num(factors), -ROOM, ROOM))

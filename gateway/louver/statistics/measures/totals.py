@@ -41,7 +41,8 @@ from louver.statistics.terms import EXACT, add_up, cases, compute, holds, only, 
 from louver_connectors.store import DialectName
 from louver_connectors.types import FLOAT8, INT8
 
-# Sums count as zero outside this size and its inverse, which leaves room to scale and square them.
+# A person's sum is left out if its size is not between this and its inverse, which
+# leaves room to scale and square them.
 ROOM: Final = 1e70
 _TERM_BITS: Final = 13
 
@@ -52,7 +53,8 @@ Fold = Callable[[str, Expr], Expr]
 class Rows(NamedTuple):
     """People's rows, with their group's keys.
 
-    With `one_group`, each person is expected in one group only, and is held to one whatever the rows say.
+    `one_group` says that each person should be in one group only. The store then groups by the person alone,
+    so that they stay in one even if that is untrue.
     """
 
     source: Relation
@@ -155,14 +157,14 @@ class _Levels:
 def _norm(part: Expr, fold: Fold, counted: bool, pure: bool) -> Expr:
     """No less than the norm of a person's `part` across the groups, whatever the order of their rows.
 
-    A sum in floating point follows that order unless it is exact. That of `counted` parts is. Other terms
-    are rounded to a few bits, and are then added exactly if none is far smaller than the largest. If one
-    is, all count as the largest.
+    A floating-point sum depends on the order of its terms unless it is exact, as it is for `counted` parts,
+    which are whole numbers. Other terms are rounded to `_TERM_BITS` bits, and their sum is then exact unless
+    one is far smaller than the largest. In that case the bound is their number times the largest.
     """
     term = compute("abs", part) if pure else compute("*", part, part)
     total = fold("sum", term)
     if not counted:
-        # Veltkamp's splitting.
+        # Veltkamp's splitting: shifted - (shifted - term) is the term rounded to its leading bits.
         shifted = compute("*", term, 2.0 ** (53 - _TERM_BITS) + 1)
         rounded = fold("sum", compute("-", shifted, compute("-", shifted, term)))
         most = compute("*", fold("max", term), fold("sum", real(1)))

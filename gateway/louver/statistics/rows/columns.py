@@ -12,7 +12,7 @@ from louver.sql.fitting import VisibleColumn
 from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Scan, Subquery, Window
 from louver.sql.walk import substitute, walk
 from louver.statistics.expressions.arithmetic import LARGEST, Safe, unknown
-from louver.statistics.expressions.totality import unpadded
+from louver.statistics.expressions.casts import unpadded
 from louver.statistics.rows.knowledge import Known, known_of
 from louver_connectors.store import DialectName
 from louver_connectors.types import NUMBERS, TEXT
@@ -80,7 +80,7 @@ class Columns:
             self.never_null.add(node)
         self._values[node.relation, node.index] = value
 
-    def _as_known(self, meant: Expr | Known) -> Known:
+    def as_known(self, meant: Expr | Known) -> Known:
         if isinstance(meant, Constant):
             return Known(values=(meant.text,), closed=True)
         if isinstance(meant, Expr):

@@ -14,11 +14,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import Final, Literal, NamedTuple
 
-from msgspec.structs import replace
-
 from louver.sql.fitting import VisibleTable
 from louver.sql.tree import (
-    Aggregate,
     Call,
     Cast,
     Column,
@@ -88,29 +85,11 @@ class Shapes:
         pairs = self.linked(part for condition in _conditions(select) for part in conjuncts(condition))
         return len(merged([*map(set, pairs), *({relation} for relation in relations)])) <= 1
 
-    def joined_inner(self, select: Select, aggregates: Sequence[Aggregate]) -> Select:
-        """With no outer join that keeps public rows, if the rows that it pads add to no aggregate.
-
-        The answer is the same, since each group of a public table's columns appears anyway.
-        """
-
-        def is_personal(node: Node) -> bool:
-            used = [*(column.relation for column in outer_columns(node))]
-            used += map(id_of, leaves(node)) if isinstance(node, Relation) else ()
-            return any(self._relations.get(own, Shape("public")).kind == "personal" for own in used)
-
-        def inner(node: Relation) -> Relation:
-            if not isinstance(node, Join):
-                return node
-            kept = {"left": node.left, "right": node.right}.get(node.kind)
-            idle = kept and not is_personal(kept) and node.on and all(map(is_personal, conjuncts(node.on)))
-            return Join("inner" if idle else node.kind, inner(node.left), inner(node.right), node.on)
-
-        values = ([key.value for key in a.order] if a.within_group else a.args for a in aggregates)
-        skipped = all(any(is_personal(c) for value in own for c in _needed(value)) for own in values)
-        if not (select.source and skipped) or any(map(is_personal, select.group or ())):
-            return select
-        return replace(select, source=inner(select.source))
+    def is_personal(self, node: Node) -> bool:
+        """Whether an expression or a FROM clause reads people's rows."""
+        used = [column.relation for column in outer_columns(node)]
+        used += map(id_of, leaves(node)) if isinstance(node, Relation) else ()
+        return any(self._relations.get(own, Shape("public")).kind == "personal" for own in used)
 
     def _shape(self, query: Query) -> Shape:
         if isinstance(query, SetOperation):
@@ -162,15 +141,6 @@ class Shapes:
             links.get(c.stored.name, NO_LINKS) if kept else NO_LINKS
             for c, kept in zip(table.columns, distinct, strict=True)
         )
-
-
-def _needed(value: Expr) -> list[Column]:
-    """Columns whose being NULL makes `value` NULL."""
-    if isinstance(value, Cast):
-        return _needed(value.operand)
-    if isinstance(value, Call) and value.name in ("+", "-", "*", "/"):
-        return [column for arg in value.args for column in _needed(arg)]
-    return [value] if isinstance(value, Column) else []
 
 
 def merged(sets: Iterable[set[T]]) -> list[set[T]]:

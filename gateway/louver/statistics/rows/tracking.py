@@ -35,16 +35,17 @@ from louver.sql.tree import (
 )
 from louver.sql.view import View
 from louver.sql.walk import TRUE, conjoin, conjuncts, id_of, leaves, outer_columns, text_of
-from louver.statistics.expanding import renumber
-from louver.statistics.expressions.arithmetic import Safe, either, unknown
-from louver.statistics.expressions.totality import alike, comparable, make_total, unsupported
+from louver.statistics.expanding import over_seconds, renumber
+from louver.statistics.expressions.arithmetic import Safe, unknown
+from louver.statistics.expressions.totality import make_total
 from louver.statistics.expressions.within import fold_rows, interchangeable, needs_total_order
 from louver.statistics.rows.columns import Columns
 from louver.statistics.rows.knowledge import Known
 from louver.statistics.rows.people import People, is_unique, stored_name, way_of
 from louver.statistics.rows.shapes import Shapes, inner_conditions, products, relation_of
-from louver.statistics.terms import cases, holds, refuse, subquery, whole
-from louver_connectors.types import BOOL, FLOAT8, INT8
+from louver.statistics.rows.tables import Table, combined, compared, listed, only_appends, only_value, through
+from louver.statistics.terms import holds, refuse, unsupported
+from louver_connectors.types import FLOAT8
 from louver_policies.model import Person
 
 SAME_PERSON: Final = (
@@ -57,20 +58,6 @@ class Source(NamedTuple):
 
     relation: Relation | None
     person: Expr | None = None
-    single: bool = False
-    conditions: tuple[Expr, ...] = ()
-
-
-class _Table(NamedTuple):
-    """If it is `personal`, the person is one more column of `query`.
-
-    A column with no meaning has what is known of it instead.
-    """
-
-    query: Query
-    values: Sequence[Safe]
-    meanings: Sequence[Expr | Known]
-    personal: bool = False
     single: bool = False
     conditions: tuple[Expr, ...] = ()
 
@@ -113,6 +100,8 @@ class Tracker(Columns):
                     if id(part) not in self._subqueries:
                         self._subqueries[id(part)] = part, self._subquery(part)
                     return self._subqueries[id(part)][1]
+                case Aggregate(args=(arg,)) if part.type.name == "interval" and self._is_difference(arg):
+                    return self.value(over_seconds(part))
                 case Aggregate():
                     return fold_rows(part, self.value, self.dialect)
                 case Window() if window:
@@ -122,6 +111,11 @@ class Tracker(Columns):
             return None
 
         return make_total(node, special, self.vast)
+
+    def _is_difference(self, interval: Expr) -> bool:
+        """Whether it lies between two timestamps, so that its seconds say all about it."""
+        meant = self.meaning(interval)
+        return isinstance(meant, Call) and meant.name == "-" and meant.args[0].type.category == "D"
 
     def _check_pairs(self, select: Select) -> None:
         personal = [id_of(leaf) for leaf in leaves(select.source) if id_of(leaf) in self._persons]
@@ -177,7 +171,7 @@ class Tracker(Columns):
             where = table.filter and self.value(table.filter).expr
             relation = Derived(node.id, renumber(Select((*outputs, *starts), table.scan, where)))
             for index, value in guarded.items():
-                values[index] = _through(value, node.id, index)
+                values[index] = through(value, node.id, index)
         for index, (column, value) in enumerate(zip(table.columns, values, strict=True)):
             self._leaf(Column(column.type, node.id, index), value, column)
         if not table.private:
@@ -198,13 +192,13 @@ class Tracker(Columns):
                     "Ask for them first and write them into this query, or use one with no GROUP BY.",
                 )
             values = self._released(node.query)
-            table = _Table(Select(tuple(value.expr for value in values)), values, [Known()] * len(values))
+            table = Table(Select(tuple(value.expr for value in values)), values, [Known()] * len(values))
         else:
             table = self._query(node.query)
         for index, (type, value, meant) in enumerate(
             zip(node.query.types, table.values, table.meanings, strict=True)
         ):
-            self._values[node.id, index] = _through(value, node.id, index)
+            self._values[node.id, index] = through(value, node.id, index)
             if isinstance(meant, Known):
                 self.known[Column(type, node.id, index)] = meant
             elif table.personal:
@@ -230,7 +224,7 @@ class Tracker(Columns):
         elif (left.person or right.person) and not all(side.person for side in kept):
             raise refuse(
                 "an outer join cannot keep rows about nobody, as one person could remove many of them",
-                "Aggregate a column of the people's table, or join inner: empty groups appear anyway.",
+                "Aggregate a column of the joined people's table, or join inner: empty groups appear anyway.",
             )
         if kept:
             self.padded = True
@@ -239,22 +233,20 @@ class Tracker(Columns):
             left.conditions + right.conditions if not kept else kept[0].conditions if len(kept) == 1 else ()
         )
         joined = Join(node.kind, left.relation, right.relation, conjoin(on))
-        return Source(joined, person, left.single and right.single, conditions)
+        # A full join can give a person one unmatched row from each side.
+        return Source(joined, person, left.single and right.single and node.kind != "full", conditions)
 
     # Queries
 
-    def _query(self, node: Query) -> _Table:
+    def _query(self, node: Query) -> Table:
         if isinstance(node, Select):
             return self._select(node)
         if isinstance(node, SetOperation):
             return self._set_operation(node)
         assert isinstance(node, Values)
-        columns = [alike([self.value(cell) for cell in column]) for column in zip(*node.rows, strict=True)]
-        rows = tuple(zip(*([cell.expr for cell in column] for column in columns), strict=True))
-        values = [either(column[0].expr, column) for column in columns]
-        return _Table(Values(rows, tuple(v.expr.type for v in values)), values, [Known()] * len(values))
+        return listed([[self.value(cell) for cell in row] for row in node.rows])
 
-    def _select(self, node: Select) -> _Table:
+    def _select(self, node: Select) -> Table:
         shape = self._shapes.of(node)
         source, where = self.rows(node)
         person = source.person
@@ -323,7 +315,7 @@ class Tracker(Columns):
             self.meaning(output) or Known(self.describe(output), keyed=type(output) is Subquery)
             for output in node.outputs
         ]
-        return _Table(select, values, meanings, bool(person), single, source.conditions)
+        return Table(select, values, meanings, bool(person), single, source.conditions)
 
     def _tie_breaks(self, select: Select) -> list[SortKey]:
         """Rows that are equal in all of these cannot be told apart by `select`."""
@@ -337,42 +329,15 @@ class Tracker(Columns):
         settles = self._shapes.is_person(written) and not self._united
         return SortKey(holds("is null", value.expr) if settles else interchangeable(value.expr))
 
-    def _set_operation(self, node: SetOperation) -> _Table:
+    def _set_operation(self, node: SetOperation) -> Table:
         shape = self._shapes.of(node)
-        united = node.all and node.operator == "union"
-        if shape.kind == "personal" and not united and not any(shape.links):
+        if shape.kind == "personal" and not only_appends(node) and not any(shape.links):
             raise refuse(
                 f"{node.operator.upper()} across people would let one person's rows change another's",
                 "Use UNION ALL, or select the column that names the person too.",
             )
         self._united = True
-        tables = [self._query(side) for side in (node.left, node.right)]
-        sides = [subquery(table.query) for table in tables]
-        lateral = [
-            [_through(v, side.id, i) for i, v in enumerate(t.values)]
-            for t, (side, _) in zip(tables, sides, strict=True)
-        ]
-        pairs = [alike(pair) for pair in zip(*lateral, strict=True)]
-        for pair in () if united else pairs:
-            interchangeable(pair[0].expr)
-        left, right = (
-            Select((*(pair[position].expr for pair in pairs), *columns[len(pairs) :]), side)
-            for position, (side, columns) in enumerate(sides)
-        )
-        meanings = []
-        for both in zip(tables[0].meanings, tables[1].meanings, strict=True):
-            one, other = map(self._as_known, both)
-            texts = one.values and other.values and tuple(dict.fromkeys(one.values + other.values))
-            meanings.append(
-                Known(one.name, texts, closed=one.closed and other.closed, keyed=one.keyed or other.keyed)
-            )
-        values = [either(pair[0].expr, pair) for pair in pairs]
-        return _Table(
-            SetOperation(node.operator, node.all, left, right, left.types),
-            values,
-            meanings,
-            tables[0].personal,
-        )
+        return combined(node, [self._query(side) for side in (node.left, node.right)], self.as_known)
 
     def _subquery(self, node: Subquery) -> Safe:
         shape = self._shapes.of(node.query)
@@ -402,24 +367,7 @@ class Tracker(Columns):
             and not query.with_ties
         ):
             return replace(table.values[0], expr=replace(node, type=table.query.types[0], query=table.query))
-        inner, columns = subquery(table.query)
-        values = [_through(value, inner.id, index) for index, value in enumerate(table.values)]
         if node.kind == "scalar":
-            # Where PostgreSQL would fail for having several rows.
-            least = fold_rows(Aggregate(node.type, "min", (columns[0],)), lambda _: values[0], self.dialect)
-            alone = cases((holds("=", Aggregate(INT8, "count", ()), whole(1)), least.expr))
-            return replace(least, expr=Subquery(alone.type, "scalar", Select((alone,), inner, group=())))
-        pairs = [
-            comparable(pair, self.vast) for pair in zip(map(self.value, node.operands), values, strict=True)
-        ]
-        if not table.personal:
-            choices = Select(tuple(pair[1] for pair in pairs), inner)
-            return Safe(replace(node, query=choices, operands=tuple(pair[0] for pair in pairs)))
-        same = [holds("=", *pair) for pair in (*pairs, (columns[-1], self._persons[relation_of(linked[0])]))]
-        found = Subquery(BOOL, "exists", Select((TRUE,), inner, conjoin(same)))
-        return Safe(found if node.kind == "any" else holds("not", found))
-
-
-def _through(value: Safe, relation: int, index: int) -> Safe:
-    """`value` as a column of the subquery that gives it."""
-    return replace(value, expr=Column(value.expr.type, relation, index))
+            return only_value(table, self.dialect)
+        person = self._persons[relation_of(linked[0])] if table.personal else None
+        return compared(node, [*map(self.value, node.operands)], table, person, self.vast)

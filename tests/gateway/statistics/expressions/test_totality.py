@@ -122,13 +122,21 @@ def test_nothing_fails_after_the_charge(servers, kind):
 
 
 @pytest.mark.parametrize("kind", ["duckdb", "postgres"])
-def test_padding_and_the_making_of_dates_cannot_fail(servers, kind):
+def test_padding_angles_and_the_making_of_dates_cannot_fail(servers, kind):
     values = [
         "lpad(t, 9, 'ab')",
         "rpad(t, 0)",
         "translate(t, 'xy', '')",
         "make_date(i, i, 28)",
         "make_date(2020, i, 1)",
+        "make_date(8999, 12, i)",
+        "to_timestamp(f)",
+        *(f"{name}(f * m) * f" for name in ("sin", "cos", "asin", "acos", "atan", "radians", "degrees")),
+    ]
+    values += [
+        f"d {sign} {count} * interval '1 {unit}'"
+        for sign, count in (("+", "f"), ("-", "f"), ("+", "474"), ("-", "474"), ("+", "i"))
+        for unit in ("second", "day", "year")
     ]
     values += [
         f"date_bin('{step}', d::timestamp, {origin})"
@@ -139,6 +147,21 @@ def test_padding_and_the_making_of_dates_cannot_fail(servers, kind):
         assert (
             analyst.ask(f"select {', '.join(f'count({value})' for value in values)} from t").rows[0][0] > 400
         )
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+def test_a_percentile_within_one_person_cannot_fail(servers, kind):
+    own = "select percentile_cont(1e-300) within group (order by f * n) p from t group by id"
+    with Analyst({"worst": source(servers, kind)}, {"epsilon": 1e8}) as analyst:
+        assert analyst.ask(f"select count(p * p), sum(1 / p) from ({own}) o").rows[0][0] > 50
+
+
+@pytest.mark.parametrize(("type", "value"), [("numeric(1,19)", "1e-19"), ("numeric(1,-17)", "9e17")])
+def test_a_numeric_whose_scale_passes_its_size_cannot_fail(postgres, type, value):
+    url = postgres.database(f"create table t as select 1 id, {value}::{type} x")
+    source = {"url": url, "tables": {"t": {"person": "id", "columns": {"id": "public", "x": "public"}}}}
+    with Analyst({"odd": source}) as analyst:
+        assert analyst.ask(f"select variance({' * '.join('x' * 10)}) from t").spent == 1
 
 
 def test_a_missing_guard_is_caught(servers, monkeypatch):
