@@ -21,9 +21,9 @@ from benchmarks.figures import Figure
 from benchmarks.guard.stage import ROWS, Stage, key_of
 from louver.guard.detectors import Answered
 from louver.pipeline import Gateway
+from louver.pipeline.running import Runner
 from louver.pipeline.statements.answers import Listed
 from louver.pipeline.statements.exposures import Showing, showing_at_once
-from louver.pipeline.running import Runner
 from louver.state import State
 from louver_connectors.store import Batch
 from louver_policies.loading import load_policy
