@@ -57,7 +57,8 @@ def on_store(store: str, size: int, whole: bool = True) -> Iterator[Cell]:
             yield from jobs.on_store(sides, store, size)
             if store == "PostgreSQL":
                 yield jobs.of_help(sides)
-                yield from jobs.on_postgresql(sides, size) if whole else ()
+            if store == "PostgreSQL" and whole:
+                yield from jobs.on_postgresql(sides, size)
 
 
 def on_backends(size: int) -> Iterator[Cell]:

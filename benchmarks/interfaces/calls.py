@@ -87,8 +87,9 @@ def backends(folder: Path, stack: ExitStack) -> dict[str, Any]:
 def of_models(sides: Sides, models: dict[str, Any]) -> Iterator[Cell]:
     def both(model: str, path: str, amount: Callable[[bytes], int]) -> tuple[Work, Work]:
         relay = f"/relay/{urlsplit(models[model]['url']).port}{path}"
-        return lambda body: amount(sides.http(_USER, path, body)), lambda body: amount(
-            sides.bare(relay, body)
+        return (
+            lambda body: amount(sides.http(_USER, path, body)),
+            lambda body: amount(sides.bare(relay, body)),
         )
 
     fake = Faker()

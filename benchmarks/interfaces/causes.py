@@ -17,7 +17,7 @@ CAUSES: Final = [
         "Stores other than PostgreSQL are read on a thread",
     ),
     Cause(
-        "b", "^(?!On PostgreSQL)" + _IN_A_SERVER + "; (DuckDB|CSV|Parquet);", added=(3, 0),
+        "b", "^(?!On PostgreSQL)" + _IN_A_SERVER + "; (DuckDB|CSV|Parquet);", added=(3, 3),
         text="DuckDB plans the masked relation anew for each statement",
     ),
     Cause(
@@ -29,84 +29,93 @@ CAUSES: Final = [
         text="The statement is planned each time",
     ),
     Cause(
-        "e", "clear rows", added=(0, 70),
+        "e", "reveal; Trino", times=3,
+        text="A second query makes sure that the value is in one of the role's rows",
+    ),
+    Cause(
+        "f", "clear rows", added=(0, 70),
         text="Each row is remembered by a keyed hash, for the limit on new rows",
     ),
     Cause(
-        "f", _IN_A_SERVER + "vault", added=(2, 35),
+        "g", _IN_A_SERVER + "vault", added=(2, 35),
         text="Values are found by a keyed digest. New ones are sealed, get a token of their own format, "
         "and are committed first",
     ),
     Cause(
-        "g", "tokens looked up; (MariaDB|SQLite)", added=(0, 80),
+        "h", "tokens looked up; (MariaDB|SQLite)", added=(0, 80),
         text="The table is scanned for a list of tokens, as its index would give the rows in the order of "
         "the real values",
     ),
     Cause(
-        "x", _IN_A_SERVER + "tokens looked up", added=(0, 12),
+        "i", _IN_A_SERVER + "tokens looked up", added=(0, 12),
         text="Each token of a list is turned back by itself",
     ),
     Cause(
-        "h", _IN_A_SERVER + "SQLite; large", times=4.5,
+        "j", _IN_A_SERVER + "SQLite; large", times=4.5,
         text="SQLite lets a column hold any type, so values are checked, and some masks call Python",
     ),
-    Cause("i", "MCP", added=(1, 45), text="Each distinct cell is scanned for personal data"),
+    Cause("k", "MCP", added=(1, 45), text="Each distinct cell is scanned for personal data"),
     Cause(
-        "j", _IN_A_SERVER + "(scrub|new text)", added=(4, 80),
+        "l", _IN_A_SERVER + "(scrub|new text)", added=(4, 80),
         text="A neural model looks for names. The baseline looks for none",
     ),
     Cause(
-        "k", "(clear rows, counted|fake); MCP", added=(0, 300),
+        "m", "(clear rows, counted|fake); MCP", added=(0, 300),
         text="Each of 1,000 names goes through that model, and is looked for among the role's known values",
     ),
     Cause(
-        "l", "streamed", added=(2, 60),
+        "n", "streamed", added=(2, 60),
         text="Each event is parsed, searched for placeholders and secrets, and written again",
     ),
     Cause(
-        "m", ": classifier", added=(0, 200),
+        "o", ": classifier", added=(0, 200),
         text="The guard compares each row with the caller's earlier rows",
     ),
     Cause(
-        "n", "^(?!Three)(?!.*command).*[Pp]rivate count", times=8, added=(25, 25),
+        "p", "^(?!Three)(?!.*command).*[Pp]rivate count", times=8, added=(25, 25),
         text="The store groups by person before it counts. Noise is drawn exactly, and the charge is written "
         "to disk",
     ),
     Cause(
-        "o", "^(?!Three)(?!.*command).*private average", times=35, added=(25, 25),
+        "q", "^(?!Three)(?!.*command).*private average", times=35, added=(25, 25),
         text="The store also totals each person's values under every candidate cap, in two queries",
     ),
     Cause(
-        "p", "^Three", added=(150, 280),
+        "r", "^Three", added=(150, 280),
         text="Three gateways share the two cores. Each plans, charges and reads, and they meet over TLS",
     ),
     Cause(
-        "q", "^Three parties: solve", added=(700, 700),
+        "s", "^Three parties: solve", added=(1000, 1000),
         text="Each party starts a process that solves the equations on secret shares",
     ),
     Cause(
-        "r", "encrypted", added=(45, 45),
+        "t", "encrypted", added=(45, 45),
         text="Ciphertexts of a fixed size are made, sent through the gateway and opened, however few values "
         "they hold. The baseline sends the values in clear",
     ),
     Cause(
-        "s", "encrypted look-up", added=(0, 250),
+        "u", "encrypted look-up", added=(0, 250),
         text="The worker computes over the whole list, so as not to learn the key",
     ),
     Cause(
-        "t", rf"\bcommand;|^Commands.*: (?!{_ADMINISTRATION})", added=(850, 1000),
+        "v", rf"\bcommand;|^Commands.*: (?!{_ADMINISTRATION})", added=(850, 1000),
         text="Python imports the planner, sqlglot, pyarrow, numpy and the store's driver",
     ),
     Cause(
-        "u", f"^Commands: ({_ADMINISTRATION})", added=(100, 100),
+        "w", f"^Commands: ({_ADMINISTRATION})", added=(100, 100),
         text="Python imports click, the policy language and cryptography",
     ),
     Cause(
-        "v", "scrub; command|by store: check", added=(600, 600),
+        "x", "scrub; command|by store: check", added=(600, 600),
         text="The policy has a `scrub` mask, so the model that finds names is loaded",
     ),
     Cause(
-        "w", r"(\bcommand|^Commands.*); CSV;", added=(1100, 1100),
+        "y", r"(\bcommand|^Commands.*); CSV;", added=(1100, 1100),
         text="Every CSV file of the folder is read and checked whole at the start",
+    ),
+    Cause(
+        "z", "init; SQLite", added=(700, 0),
+        text="To sample its newest rows, each table is sorted: the check of a key's type hides it from its "
+        "index",
     ),
 ]  # fmt: skip

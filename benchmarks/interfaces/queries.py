@@ -1,7 +1,7 @@
 """The cells of SQL's features, on one store.
 
-Each feature goes through every interface on PostgreSQL, and by the wire on every other store. Those that
-are `everywhere` go through every interface on every store.
+Each feature goes through every interface on PostgreSQL, and by the wire on every other store. The interfaces
+that it lists as `everywhere` are timed on every store too.
 """
 
 import json
@@ -48,7 +48,7 @@ class Asking:
             for way, pair in self._sides.ways.items():
                 if way == "wire":
                     yield from self.cells(_BY_STORE, feature.name, self._store, feature, *pair)
-                elif feature.everywhere:
+                elif way in feature.everywhere:
                     yield from self.cells(feature.name.capitalize(), way, self._store, feature, *pair)
         yield from self.cells(
             _BY_STORE, "COPY", self._store, features.COPY, self._copied,

@@ -32,7 +32,7 @@ _TABLES: Final[dict[str, dict[str, tuple[str, Any]]]] = {
         "id": ("integer", "public"), "name": ("text", "name"), "email": ("text", "email"),
         "phone": ("varchar(20)", "phone"), "age": ("integer", "age"), "pay": ("integer", "pay"),
         "joined": ("date", "day"), "balance": ("numeric(12, 2)", "public"),
-        "country": ("text", {"tag": "public", "values": COUNTRIES}), "plan": ("text", "public"),
+        "country": ("varchar(2)", {"tag": "public", "values": COUNTRIES}), "plan": ("text", "public"),
     },
     "orders": {
         "id": ("integer", "public"), "member": ("integer", "public"), "total": ("numeric(9, 2)", "public"),
