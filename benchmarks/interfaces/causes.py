@@ -89,7 +89,7 @@ CAUSES: Final = [
         text="Each party starts a process that solves the equations on secret shares",
     ),
     Cause(
-        "t", "encrypted", added=(45, 45),
+        "t", "encrypted", added=(60, 60),
         text="Ciphertexts of a fixed size are made, sent through the gateway and opened, however few values "
         "they hold. The baseline sends the values in clear",
     ),
