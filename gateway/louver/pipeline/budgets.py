@@ -254,8 +254,11 @@ class Budgets:
         return account.budget == budget.name or bool(people & self._people[budget.name])
 
     def _is_heir(self, account: Account, budget: str) -> bool:
-        """Whether `budget` is the one that paid, or may be so under a new name: it is newer, the old one
-        has let go of these people, and they are its own or no longer go by their old name."""
+        """Whether `budget` made this charge, or may be the budget that did under a new name.
+
+        It may be if it did not exist at the time, the old budget no longer covers these people, and
+        either it covers them or no budget does, as when the source was renamed too.
+        """
         people = (account.source, account.protects)
         return budget == account.budget or (
             budget not in account.other_budgets

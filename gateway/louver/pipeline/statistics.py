@@ -65,7 +65,7 @@ class Statistics:
         return self._shown(paid or await self._paid(plan, question))
 
     def _look_up(self) -> tuple[bytes, Paid | None]:
-        """What names this question, and the answer to it that was paid for lately."""
+        """The key under which this question is replayed, and its stored answer if there is one."""
         session = self._session
         question = json.encode((session.settings.timezone, fingerprint(self._query)))
         return question, self._budgets.replayed(session.caller, session.source, question, self._spend)
@@ -73,7 +73,7 @@ class Statistics:
     def _shown(self, paid: Paid) -> tuple[list[Row], Privacy, list[str]]:
         answered = json.decode(paid.answer, type=Answered)
         privacy = Privacy(answered.margins, paid.spent, paid.status.queries_left, paid.status.epsilon_used)
-        return answered.rows, privacy, [*self._told(answered, privacy), *answered.notices]
+        return answered.rows, privacy, [*self._margin_notices(answered, privacy), *answered.notices]
 
     async def _paid(self, plan: Plan, question: bytes) -> Paid:
         async def work(cost: Cost) -> bytes:
@@ -83,6 +83,7 @@ class Statistics:
         return await self._budgets.answer(caller, source, question, self._spend, work, plan.has_threshold)
 
     async def _apart(self, step: Callable[[], T]) -> T:
+        """Runs `step` off the event loop. A joint query overrides this, to run it on its job's thread."""
         return await asyncio.to_thread(step)
 
     async def explain(self) -> list[str]:
@@ -102,7 +103,7 @@ class Statistics:
         amount += f", delta {float(cost.delta):.3g}" if plan.has_threshold else ""
         return [*lines, f"Cost: {queries} of budget {budget.name} ({amount})"]
 
-    def _told(self, answered: Answered, privacy: Privacy) -> list[str]:
+    def _margin_notices(self, answered: Answered, privacy: Privacy) -> list[str]:
         """For doors that have no place for margins but a notice."""
         margins = []
         for position, name in enumerate(self._names):

@@ -133,7 +133,7 @@ class Reader:
         condition = conjoin([*conjuncts(condition), *(present if len(given) > 1 else ())])
         exact = [numeric and only(condition, numeric) for numeric in exact]
         values = [replace(value, expr=only(condition, value.expr)) for value in values]
-        labels = [self._tracker.describe(arg) + filtered for arg in given]
+        labels = [self._tracker.describe(arg) + " in pairs" * (len(given) > 1) + filtered for arg in given]
         sums = list(map(self._sum, values, exact, (f"sum({label})" for label in labels)))
         low, high = (values[0].low, values[0].high) if values[0].declared else (-math.inf, math.inf)
         if name == "sum":

@@ -1,7 +1,8 @@
 """Rewrites that change no answer and leave the later steps fewer shapes to know.
 
 Each WITH query stands where it is read, each grouping set is a query of its own, a list of percentiles
-is a list of aggregates, and the parts of a regression are counts, averages and covariances.
+is a list of aggregates, LIKE ANY is a list of LIKEs, the parts of a regression are counts, averages and
+covariances, and intervals are aggregated as seconds.
 """
 
 from collections.abc import Callable, Sequence
@@ -181,12 +182,18 @@ def over_seconds(node: Aggregate, unit: Constant = SECOND) -> Expr:
 
 def _has_age(value: Node, select: Select) -> bool:
     """Whether an interval comes from `age`, which counts in years and months where others count in days."""
-    if isinstance(value, Column):
-        tables = (table for table in find(select, Derived) if table.id == value.relation)
-        queries = [table.query for table in tables if isinstance(table.query, Select)]
-        return any(_has_age(query.outputs[value.index], select) for query in queries)
-    parts = (part for part in children(value) if not isinstance(part, Expr) or part.type.name == "interval")
-    return (type(value) is Call and value.name == "age") or any(_has_age(part, select) for part in parts)
+    queries = {table.id: table.query for table in find(select, Derived)}
+    pending, seen = [value], set[Column]()
+    while pending:
+        part = pending.pop()
+        if type(part) is Call and part.name == "age":
+            return True
+        if type(part) is Column and part not in seen:
+            seen.add(part)
+            query = queries.get(part.relation)
+            pending += [query.outputs[part.index]] if isinstance(query, Select) else []
+        pending += (own for own in children(part) if not isinstance(own, Expr) or own.type.name == "interval")
+    return False
 
 
 def after_grouping(select: Select) -> Select:

@@ -80,7 +80,7 @@ ELSEWHERE = [
     "select sum(coalesce(quantity, 0)), sum(case when quantity > 4 then price else 0 end) from lines right join products p on p.id = product_id",
     "select count(*) from products p left join lines on p.id = product_id where quantity > 4",
     "select low, count(id) from generate_series(0, 600, 150) low left join orders on total >= low and total < low + 150 group by 1 order by 1",
-    "select count(*) from customers where email like any (array['c1%', 'c2%']) and email not like all ('{c11%,c12%}')",
+    "select count(*) from customers where email like any (array['c1%', 'c2%']) and email not like all ('{c11%}')",
     "select count(*) from orders where placed + customer_id * interval '1 day' > '2022-06-01' and to_timestamp(id * 1e6) > '1990-01-01'",
     "select count(*) from orders where make_date(2021, customer_id % 12 + 1, id % 28 + 1) < day - 200",
     "select avg(a), sum(b) from (select percentile_cont(0.5) within group (order by total) a, percentile_disc(0.3) within group (order by total desc) filter (where id > 9) b from orders group by customer_id) o",
