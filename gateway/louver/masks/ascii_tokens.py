@@ -57,7 +57,7 @@ class AsciiRows:
         self.too_large = self._bits > MOST_BITS
         self.not_ascii = _count(self.octets > 0x7F) > 0
 
-    def tokens(self, ff1: Ff1) -> pa.StringArray:
+    def tokens(self, ff1: Ff1, back: bool = False) -> pa.StringArray:
         shapes = self.octets - self._positions
         # Each count of digits alone is one kind, and all that has letters or more digits is kind 0.
         kinds = self.digit_counts * ((self._letter_counts == 0) & (self.digit_counts <= MOST_DIGITS))
@@ -66,11 +66,13 @@ class AsciiRows:
             rows = np.flatnonzero(kinds == kind) if len(present) > 1 else slice(None)
             tweaks = Tweaks(shapes[rows], self.lengths[rows])
             shapes[rows] += (
-                self._decimal(ff1, rows, int(kind), tweaks) if kind else self._mixed(ff1, rows, tweaks)
+                self._decimal(ff1, rows, int(kind), tweaks, back)
+                if kind
+                else self._mixed(ff1, rows, tweaks, back)
             )
         return from_rows(shapes, self.lengths)
 
-    def _decimal(self, ff1: Ff1, rows: Counts | slice, length: int, tweaks: Tweaks) -> Octets:
+    def _decimal(self, ff1: Ff1, rows: Counts | slice, length: int, tweaks: Tweaks, back: bool) -> Octets:
         positions, digits = self._positions[rows], self._digits[rows]
         places: tuple[slice, Counts | slice] | Flags = digits
         if (tweaks.rows[1:] == tweaks.rows[:-1]).all() and np.ptp(tweaks.lengths) == 0:
@@ -86,7 +88,7 @@ class AsciiRows:
         numbers = packed[:, 0].astype(np.uint64)
         for quad in packed.T[1:]:
             numbers = numbers * 10_000 + quad
-        numbers = ff1.digits_many(numbers, length, tweaks)
+        numbers = ff1.digits_many(numbers, length, tweaks, back)
         for quad in aligned.view(np.uint32).T[::-1]:
             higher = numbers // 10_000
             quad[:] = _QUADS.take((numbers - higher * 10_000).view(np.int64))
@@ -95,7 +97,7 @@ class AsciiRows:
         result[places] = aligned[:, -length:].ravel() if places is digits else aligned[:, -length:]
         return result
 
-    def _mixed(self, ff1: Ff1, rows: Counts | slice, tweaks: Tweaks) -> Octets:
+    def _mixed(self, ff1: Ff1, rows: Counts | slice, tweaks: Tweaks, back: bool) -> Octets:
         width = -(-int(tweaks.lengths.max()) // _GROUP) * _GROUP
         radices = 1 + 9 * self._digits[rows].view(np.uint8) + 25 * self._letters[rows].view(np.uint8)
         radices, positions = (
@@ -123,7 +125,7 @@ class AsciiRows:
 
         whole = limbs.astype(np.int64).view(np.uint64)
         last = _domains()[2].take(self._domain[rows], axis=1)
-        numbers = ff1.permute_many(whole[::2] << np.uint64(32) | whole[1::2], last, bits, tweaks)
+        numbers = ff1.permute_many(whole[::2] << np.uint64(32) | whole[1::2], last, bits, tweaks, back)
         limbs[::2], limbs[1::2] = (numbers >> 32).view(np.int64), (numbers & 0xFFFFFFFF).view(np.int64)
 
         for radix, position, size, used in reversed(

@@ -63,7 +63,7 @@ class Ff1:
             bits = step(self._key, spelled, "01", bits)
         return int(bits, 2)
 
-    def digits_many(self, numbers: Words, length: int, tweaks: Tweaks) -> Words:
+    def digits_many(self, numbers: Words, length: int, tweaks: Tweaks, back: bool = False) -> Words:
         """`digits` on numbers that are written with `length` digits."""
         sizes = np.uint64(10 ** (length // 2)), np.uint64(10 ** (length - length // 2))
         width = (int(sizes[1] - 1).bit_length() + 7) // 8
@@ -72,7 +72,10 @@ class Ff1:
         right = numbers - left * sizes[1]
         block = np.empty((2, len(numbers)), np.uint64)
         block[0] = start[0]
-        for round in range(_ROUNDS):
+        # Going back is the same rounds from the last, on exchanged halves, each subtracting what it added.
+        way = -1 if back else 1
+        left, right = (left, right)[::way]
+        for round in range(_ROUNDS)[::way]:
             size = sizes[round % 2]
             np.bitwise_xor(right, start[1] ^ np.uint64(round << 8 * width), out=block[1])
             high, low = self._aes.blocks(block)
@@ -81,11 +84,16 @@ class Ff1:
                 for shift in (48, 32):
                     high = high << 16 | low >> shift & 0xFFFF
                     high -= high // size * size
+            if back:
+                high = size - high
             high += left
             left, right = right, np.minimum(high, high - size)
+        left, right = (left, right)[::way]
         return left * sizes[1] + right
 
-    def permute_many(self, numbers: Words, last: Words, bits: Counts, tweaks: Tweaks) -> Words:
+    def permute_many(
+        self, numbers: Words, last: Words, bits: Counts, tweaks: Tweaks, back: bool = False
+    ) -> Words:
         """`permute` on ranges that end with `last`, a number of `bits` bits: one for each row, or for all."""
         right_bits = bits - bits // 2
         words = 1 if right_bits.max() <= 64 else 2
@@ -99,18 +107,18 @@ class Ff1:
         counter = _shifted(np.ones((1, 1), np.uint64), -8 * width, 2)
         unused = (96 - 32 * ((width + 3) // 4)).astype(np.uint64)
         settings = [self._start(2, bits, tweaks), counter, unused[None], *masks, halves(last)]
-        done = self._rounds(halves(numbers), *settings[:-1])
+        done = self._rounds(back, halves(numbers), *settings[:-1])
         rows, walked = np.arange(done.shape[1]), done
         while len(outside := np.flatnonzero(_exceeds(walked, settings[-1]))) > _STRAGGLERS:
             settings = [each if each.shape[1] == 1 else each.take(outside, axis=1) for each in settings]
-            rows, walked = rows[outside], self._rounds(walked.take(outside, axis=1), *settings[:-1])
+            rows, walked = rows[outside], self._rounds(back, walked.take(outside, axis=1), *settings[:-1])
             done[:, rows] = walked
         joined = _shifted(done[:words], -right_bits, len(numbers))
         joined[-words:] |= done[words:]
         for row in rows[outside].tolist():
             tweak = tweaks.rows[row % len(tweaks.rows), : tweaks.lengths[row % len(tweaks.rows)]].tobytes()
             (number,), (end,) = from_words(joined[:, [row]]), from_words(last[:, [row % last.shape[1]]])
-            joined[:, row] = to_words(self.permute(number, end + 1, tweak))[-len(joined) :, 0]
+            joined[:, row] = to_words(self.permute(number, end + 1, tweak, back))[-len(joined) :, 0]
         return joined
 
     def _start(self, radix: int, length: Counts, tweaks: Tweaks) -> Words:
@@ -120,23 +128,28 @@ class Ff1:
         first = np.stack(np.broadcast_arrays(high, low)).view(np.uint64)
         return self._aes.chain(first, *tweaks)
 
-    def _rounds(self, halves: Words, start: Words, counter: Words, unused: Words, *masks: Words) -> Words:
-        words = len(halves) // 2
-        left, right = halves[:words], halves[words:]
+    def _rounds(
+        self, back: bool, halves: Words, start: Words, counter: Words, unused: Words, *masks: Words
+    ) -> Words:
+        words, way = len(halves) // 2, -1 if back else 1
+        left, right = (halves[:words], halves[words:])[::way]
         block = np.empty((2, halves.shape[1]), np.uint64)
         used = 64 - unused[0]
-        for round in range(_ROUNDS):
+        for round in range(_ROUNDS)[::way]:
             np.bitwise_xor(start, counter * round, out=block)
             block[-words:] ^= right
             output = self._aes.blocks(block)
             total = output[-words:] >> unused
             total[-1] |= output[0] << used
+            # `left - total` is `~(~left + total)`.
+            left = ~left if back else left
             total += left
             if words == 2:
                 total[0] += total[1] < left[1]
+            total = ~total if back else total
             total &= masks[round % 2]
             left, right = right, total
-        return np.concatenate([left, right])
+        return np.concatenate([left, right][::way])
 
 
 def _shifted(number: Words, by: Counts, words: int) -> Words:

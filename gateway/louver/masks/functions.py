@@ -24,6 +24,8 @@ _SLICE: Final = 16_384
 class Tokens(ColumnFunction, Protocol):
     def reverse(self, token: str) -> str | None: ...
 
+    def reverse_many(self, tokens: Sequence[str]) -> list[str | None]: ...
+
 
 TOKENS: Final[dict[str, Callable[[Ff1], Tokens]]] = {
     "text": TextTokens,

@@ -62,6 +62,11 @@ class Keyring:
         key = self._state.keys.version(f"token:{keyed.tag}", version)
         return _held_by(keyed, TOKENS[keyed.family](Ff1(key)).reverse(token)) if key else None
 
+    def reverse_many(self, keyed: KeyedMask, tokens: Sequence[str]) -> list[str | None]:
+        """`reverse` of each, and quicker for a long list."""
+        tokens = [token.rstrip(" ") for token in tokens] if keyed.type.name == "bpchar" else tokens
+        return [_held_by(keyed, value) for value in self._tokens_of(keyed).reverse_many(tokens)]
+
     def versions(self, tag: str, kinds: Sequence[str] = _RENEWED) -> dict[int, bool]:
         """Of the tag's keys, each with whether it still exists. Waits for the disk, as do the next two."""
         had = [pair for kind in kinds for pair in self._state.keys.versions(f"{kind}:{tag}").items()]

@@ -6,6 +6,7 @@ So a token fits every type that holds its value and all of `integer`, and all su
 """
 
 import re
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
@@ -14,7 +15,7 @@ import pyarrow.compute as pc
 
 from louver.masks.aes import Words
 from louver.masks.ff1 import Ff1, Tweaks, to_words
-from louver.masks.rows import from_rows, lengths_of, one_by_one, to_hex, to_rows
+from louver.masks.rows import FEW, from_rows, lengths_of, one_by_one, to_hex, to_rows
 
 UUID: Final = re.compile("[0-9a-f]{8}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{4}-[0-9a-f]{12}")
 UUID_LENGTH: Final = 36
@@ -53,18 +54,23 @@ class NumberTokens:
     def reverse(self, token: str) -> str | None:
         return self.one(token, back=True) if token == "NaN" or _WHOLE.fullmatch(token) else None
 
-    def many(self, values: pa.StringArray) -> pa.StringArray:
+    def reverse_many(self, tokens: Sequence[str]) -> list[str | None]:
+        return _reversed(self, tokens, _WHOLE)
+
+    def many(self, values: pa.StringArray, back: bool = False) -> pa.StringArray:
         try:
             numbers = pc.cast(values, pa.int64()).to_numpy()
         except pa.ArrowInvalid:
-            return one_by_one(self.one)(values)
+            return one_by_one(lambda value: self.one(value, back))(values)
         tokens, rows = np.empty_like(numbers), np.arange(len(numbers))
         while len(rows):
             first, size, tweak = _band(int(numbers[rows[0]]))
             offsets = (numbers[rows] - first).view(np.uint64)
             inside = offsets < size
             bits = np.array([(size - 1).bit_length()])
-            images = self._ff1.permute_many(offsets[inside][None], to_words(size - 1), bits, Tweaks.of(tweak))
+            images = self._ff1.permute_many(
+                offsets[inside][None], to_words(size - 1), bits, Tweaks.of(tweak), back
+            )
             tokens[rows[inside]] = images[0].view(np.int64) + first
             rows = rows[~inside]
         return pc.cast(pa.array(tokens), pa.string())
@@ -89,9 +95,24 @@ class UuidTokens:
     def reverse(self, token: str) -> str | None:
         return self.one(token, back=True) if UUID.fullmatch(token) else None
 
-    def many(self, values: pa.StringArray) -> pa.StringArray:
+    def reverse_many(self, tokens: Sequence[str]) -> list[str | None]:
+        return _reversed(self, tokens, UUID)
+
+    def many(self, values: pa.StringArray, back: bool = False) -> pa.StringArray:
         rows = to_rows(values, lengths_of(values))
         octets = bytes.fromhex(rows.tobytes().translate(None, b"-\0").decode())
         numbers = np.frombuffer(octets, ">u8").reshape(len(values), 2).T.astype(np.uint64, order="C")
         last, bits = to_words(2**128 - 1), np.array([128])
-        return to_uuids(self._ff1.permute_many(numbers, last, bits, Tweaks.of(_UUID_TWEAK)))
+        return to_uuids(self._ff1.permute_many(numbers, last, bits, Tweaks.of(_UUID_TWEAK), back))
+
+
+def _reversed(
+    kind: NumberTokens | UuidTokens, tokens: Sequence[str], form: re.Pattern[str]
+) -> list[str | None]:
+    """The tokens that have the `form` go together, if there are enough of them."""
+    found: dict[str, str] = {}
+    if len(formed := list(filter(form.fullmatch, tokens))) >= FEW:
+        found = dict(
+            zip(formed, kind.many(pa.array(formed, pa.string()), back=True).to_pylist(), strict=True)
+        )
+    return [found.get(token) or kind.reverse(token) for token in tokens]

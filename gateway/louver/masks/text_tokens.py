@@ -12,6 +12,7 @@ Four kinds of text are treated apart:
 
 import hashlib
 import re
+from collections.abc import Sequence
 from typing import Final
 
 import numpy as np
@@ -82,6 +83,21 @@ class TextTokens:
             return None
         value = shortened(text)
         return value if value == text or self.one(value) == token else None
+
+    def reverse_many(self, tokens: Sequence[str]) -> list[str | None]:
+        """Short ASCII tokens go together. The kinds that are treated apart are left to `reverse`."""
+        if len(tokens) < FEW:
+            return list(map(self.reverse, tokens))
+        short = [t for t in tokens if t.isascii() and "\0" not in t and UUID_LENGTH != len(t) <= LONGEST]
+        found: dict[str, str] = {}
+        if short:
+            rows = AsciiRows(column := pa.array(short, pa.string()))
+            hosted = (rows.digit_counts == _HOST) & (rows.lengths == _HOST)
+            plain = column.filter(~(hosted | rows.too_large | (rows.sizes < SMALLEST_DOMAIN)))
+            texts = AsciiRows(plain).tokens(self._ff1, back=True).to_pylist() if len(plain) else []
+            pairs = zip(plain.to_pylist(), texts, strict=True)
+            found = {token: text for token, text in pairs if not text.startswith(FILLER)}
+        return [found.get(token) or self.reverse(token) for token in tokens]
 
     def _walk(self, text: str, back: bool) -> str:
         """Permutes the texts of this shape that are no uuid; empty if the shape has too few members."""

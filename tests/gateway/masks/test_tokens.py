@@ -64,6 +64,16 @@ def test_known_tokens_never_change():
     assert TEXTS.one("word " * 100)[::50] == "zvbqtmrlnv"
 
 
+@pytest.mark.parametrize("kind", [TEXTS, NUMBERS, UUIDS])
+def test_a_list_of_tokens_turns_back_as_each_would_alone(kind):
+    chance = random.Random(1)
+    numbers = [str(chance.randrange(-(10**size), 10**size)) for size in range(1, 19) for _ in range(60)]
+    texts = [*awkward_texts(2000), *numbers, *(str(UUID(int=chance.getrandbits(128))) for _ in range(60))]
+    # Real tokens, and texts that are the token of nothing.
+    for tokens in [*map(TEXTS.one, texts), *texts, "NaN", "\ud800"], numbers, ["é", "-"] * 50, ["-"] * 50, []:
+        assert kind.reverse_many(tokens) == list(map(kind.reverse, tokens))
+
+
 def test_any_text_has_a_token_of_its_own_by_every_route():
     texts = awkward_texts(3000)
     tokens = list(map(TEXTS.one, texts))

@@ -9,6 +9,7 @@ import asyncio
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
+from louver.masks.keyed import KeyedMask
 from louver.sql.attributes import attribute_text
 from louver.sql.lifting import value_of
 from louver.sql.literals import canonical
@@ -30,6 +31,14 @@ def value(
     parameter: Parameter, session: Session, pieces: Sequence[str], given: Sequence[str | None]
 ) -> str | None:
     """`pieces` are the statement's literals, and `given` the client's parameters."""
+    mask, text = parameter.token, _written(parameter, session, pieces, given)
+    return text if mask is None or text is None else session.gateway.keyring.reverse(mask, text)
+
+
+def _written(
+    parameter: Parameter, session: Session, pieces: Sequence[str], given: Sequence[str | None]
+) -> str | None:
+    """The value before a token is turned back."""
     origin, key, mask = parameter.origin, parameter.key, parameter.token
     text: str | None
     if origin == "client":
@@ -42,13 +51,11 @@ def value(
         text = str(key)
     else:
         text = session.gateway.salt if parameter == SALT else session.settings.get(str(key))
-    if mask is None or text is None:
-        return text
-    if mask.type.name not in STRINGS:
+    if mask and text is not None and mask.type.name not in STRINGS:
         text = canonical(text, INT8 if mask.type.name in INTEGERS else mask.type.bare)
         # 7.00 is the token 7.
         text = text.rstrip("0").removesuffix(".") if "." in text else text
-    return session.gateway.keyring.reverse(mask, text)
+    return text
 
 
 class Fetcher:
@@ -66,6 +73,10 @@ class Fetcher:
         self._varying = [
             (at, each) for at, each in enumerate(parameters) if each.origin in _VARYING and at not in as_given
         ]
+        self._tokens: dict[KeyedMask, list[int]] = {}
+        for at, each in self._varying:
+            if each.token:
+                self._tokens.setdefault(each.token, []).append(at)
         self._values = [
             None if each.origin in _VARYING else value(each, session, (), ()) for each in parameters
         ]
@@ -87,7 +98,12 @@ class Fetcher:
         for at, index in self._as_given:
             values[at] = given[index]
         for at, parameter in self._varying:
-            values[at] = value(parameter, session, pieces, given)
+            values[at] = _written(parameter, session, pieces, given)
+        for mask, places in self._tokens.items():
+            tokens = {at: token for at in places if (token := values[at]) is not None}
+            found = session.gateway.keyring.reverse_many(mask, [*tokens.values()])
+            for at, real in zip(tokens, found, strict=True):
+                values[at] = real
         return values if self._writer is None else self._fetch.written.constants(self._writer, values)
 
     def execute(self, values: list[str | None]) -> PromptCursor:
