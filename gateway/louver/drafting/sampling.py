@@ -8,6 +8,7 @@ from typing import Final
 from louver.drafting.values import Profile, profile
 from louver.drafting.words import Said, said
 from louver.pipeline.checking import store_query
+from louver.sql.dialects.portable.lookups import Stored
 from louver.sql.dialects.writer import Untranslatable
 from louver.sql.tree import Call, Column, Constant, Expr, Scan, Select, SortKey
 from louver.sql.walk import new_id
@@ -110,7 +111,10 @@ async def _sample(store: Store, catalog: Catalog, table: StoreTable) -> dict[int
         key = next((index.columns for index in table.indexes if index.primary), ())
         by_name = {stored.name: column for stored, column in zip(table.columns, columns, strict=True)}
         if key and key[0] and by_name[key[0]].type.category == "N":
-            await read(wanted, order=(SortKey(by_name[key[0]], descending=True, nulls_first=True),))
+            first = by_name[key[0]]
+            # On SQLite a column is read through a check of its type, which hides a key from its index.
+            by = Stored(first.type, first, table.columns[first.index]) if store.dialect == "sqlite" else first
+            await read(wanted, order=(SortKey(by, descending=True, nulls_first=True),))
         for column in wanted:
             if column.type.category == "S" and len(values[column.index]) < _FEWEST_VALUES:
                 await read([column], Call(BOOL, "is not null", (column,)))

@@ -8,7 +8,10 @@ from contextlib import closing
 from decimal import Decimal
 
 import pytest
+from click.testing import CliRunner
 
+from louver.cli import main
+from louver.masks.text_tokens import TextTokens
 from louver.state import State
 from louver_connectors.drivers import DriverStore
 from louver_connectors.sqlite.functions import install
@@ -212,6 +215,31 @@ def test_an_error_does_not_quote_what_a_token_stood_for(shops, kind):
     token = ana.column("select card from people order by id")[0]
     outcome = ana.outcome(f"select (card = '{token}')::int + 9223372036854775807 from people")
     assert (outcome.sqlstate, outcome.message) == ("22003", "value out of range")
+
+
+def test_a_long_list_of_tokens_is_turned_back_together(shops, monkeypatch):
+    ana = shops("sqlite")[1].session("ana")
+    rows = ana.rows("select id, card from people where card is not null order by id")[:10]
+    listed = ", ".join([*(f"'{card}'" for _, card in rows), *(f"'{n:016}'" for n in range(60)), "null"])
+    singly, reverse = [], TextTokens.reverse
+    monkeypatch.setattr(TextTokens, "reverse", lambda *given: singly.append(given) or reverse(*given))
+    found = ana.rows(f"select id, card from people where card in ({listed}) order by id")
+    assert found[:10] == rows and {card for _, card in found} == {card for _, card in rows}
+    assert len(singly) <= len(rows)
+
+
+@pytest.mark.parametrize("type", ["integer", "bigint"])
+def test_a_draft_reads_the_newest_rows_of_sqlite_by_the_key(tmp_path, monkeypatch, sent, type):
+    monkeypatch.chdir(tmp_path)
+    with closing(sqlite3.connect("shop.sqlite")) as connection, connection:
+        connection.execute(f"create table people (id {type} primary key, note text)")
+        connection.executemany("insert into people values (?, 'none')", zip(range(1000)))
+    assert CliRunner().invoke(main, ["init", "shop.sqlite"]).exit_code == 0
+    [newest] = [sql for sql in sent if " DESC" in sql]
+    with closing(sqlite3.connect("shop.sqlite")) as connection:
+        install(connection, print)
+        assert [row[0] for row in connection.execute(newest)] == list(range(999, 499, -1))
+        assert "TEMP B-TREE" not in str(connection.execute(f"explain query plan {newest}").fetchall())
 
 
 def scanned(kind, url, sql):
