@@ -5,13 +5,13 @@ import sys
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from louver.cli.options import Home, with_home
 from louver.cli.printing import notice
 from louver.errors import BAD_VALUE, Refusal
+from louver.masks.tag_keys import TagKeys
 from louver.state import State, rotation, shares
 from louver.state.master import (
     MASTER_FILE,
@@ -21,9 +21,6 @@ from louver.state.master import (
     read_shares,
     write_secret,
 )
-
-if TYPE_CHECKING:
-    from louver.masks.keyring import Keyring
 
 _COUNT = click.IntRange(2, shares.MOST_SHARES)
 _OLD_BACKUPS = "Backups made before now still need the old master key."
@@ -162,8 +159,8 @@ def renew(home: Home, tag: str) -> None:
 def destroy(home: Home, tag: str, version: int | None, yes: bool) -> None:
     """Destroy a tag's keys, so that nobody can turn their tokens back. The tag goes on under a new key."""
     with State.open(home.state) as state:
-        keyring = _keyring(state)
-        had = _versions(keyring, tag)
+        keys = TagKeys(state)
+        had = _versions(keys, tag)
         if version is not None and version not in had:
             raise Refusal(BAD_VALUE, f"the key of tag {tag} has versions {_listed(had)}, and no {version}")
         doomed = [version] if version else list(had)
@@ -176,20 +173,13 @@ def destroy(home: Home, tag: str, version: int | None, yes: bool) -> None:
         if max(had) in doomed:
             notice(f"Tag {tag} goes on under version {_renewed(state, tag)}. {_RESTART}")
         state.audit.write({"kind": "key destroyed", "tag": tag, "versions": doomed})
-        keyring.destroy(tag, doomed)
+        keys.destroy(tag, doomed)
     click.echo(f"Destroyed version {_listed(doomed)} of the key of tag {tag}")
     notice("Backups still hold it. To make them useless, rotate the master key and destroy the old one.")
 
 
-def _keyring(state: State) -> "Keyring":
-    """It loads numpy and pyarrow, which the master key's commands do without."""
-    from louver.masks.keyring import Keyring
-
-    return Keyring(state)
-
-
-def _versions(keyring: "Keyring", tag: str) -> dict[int, bool]:
-    if not (tag.isprintable() and (had := keyring.versions(tag))):
+def _versions(keys: TagKeys, tag: str) -> dict[int, bool]:
+    if not (tag.isprintable() and (had := keys.versions(tag))):
         hint = (
             "A tag gets one when its first token, hash or fake is made. For the vault: louver tokens erase."
         )
@@ -198,9 +188,9 @@ def _versions(keyring: "Keyring", tag: str) -> dict[int, bool]:
 
 
 def _renewed(state: State, tag: str) -> int | None:
-    _versions(keyring := _keyring(state), tag)
+    _versions(keys := TagKeys(state), tag)
     state.audit.write({"kind": "key renewed", "tag": tag})
-    return keyring.renew(tag)
+    return keys.renew(tag)
 
 
 def _listed(versions: Iterable[int]) -> str:

@@ -2,11 +2,10 @@
 
 import click
 
-from louver.cli.opening import open_session, run
 from louver.cli.options import DASHED_ARGUMENT, Asker, Home, with_asker, with_home
 from louver.cli.printing import counted, printable
 from louver.errors import BAD_VALUE, Refusal
-from louver.pipeline import reveal as crossing
+from louver.pipeline import erasing
 from louver.state import State
 
 
@@ -31,6 +30,8 @@ def reveal(
     home: Home, asker: Asker, token: str, reason: str, tag: str | None, key_version: int | None
 ) -> None:
     """Print the value behind a token, for a role whose `reveals` lists its tag."""
+    from louver.cli.opening import open_session, run
+    from louver.pipeline import reveal as crossing
 
     async def print_value() -> None:
         async with open_session(home, asker) as session:
@@ -52,7 +53,7 @@ def erase(home: Home, tokens: tuple[str, ...], tag: str, values: tuple[str, ...]
     if not tokens and not values:
         raise click.UsageError("Give at least one token, or a --value.")
     with State.open(home.state) as state:
-        erased = crossing.erase(state, tag, tokens, values)
+        erased = erasing.erase(state, tag, tokens, values)
     click.echo(f"Erased {counted(erased, 'token')}")
     if missed := len({*tokens}) + len({*values}) - erased:
         hint = "Only the mask vault can be erased, and only what a query has already given a token."

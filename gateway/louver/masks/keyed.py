@@ -10,6 +10,8 @@ from louver_policies.masks import HASH, SCRUB, TOKEN, VAULT, Fake, Mask, Noise, 
 # What the store returns for a `when` with a keyed branch begins with the branch that the row took.
 THEN: Final = "t"
 OTHERWISE: Final = "e"
+# The families that can have tokens.
+FAMILIES: Final = ("text", "number", "uuid")
 
 
 def is_keyed(mask: Mask) -> bool:

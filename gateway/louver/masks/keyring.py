@@ -3,7 +3,7 @@
 import hmac
 from collections.abc import Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Final
+from typing import TYPE_CHECKING
 
 from louver.masks.digests import HASHES, StandIns
 from louver.masks.ff1 import Ff1
@@ -13,6 +13,7 @@ from louver.masks.perturbation import ExactPerturbation, FloatPerturbation
 from louver.masks.ranges import range_of
 from louver.masks.scrubbing import Scrubbed
 from louver.masks.stand_ins import FAKES
+from louver.masks.tag_keys import TagKeys, shelf
 from louver.state import State
 from louver_connectors.store import ColumnFunction
 from louver_connectors.types import FLOATS
@@ -22,13 +23,11 @@ from louver_policies.ranking import branches
 if TYPE_CHECKING:
     from louver.detection import Detector
 
-# Noise keeps its key: with a second draw for each value, the two could be averaged.
-_RENEWED: Final = ("token", "hash", "fake")
 
-
-class Keyring:
+class Keyring(TagKeys):
     def __init__(self, state: State, ner: str | None = None) -> None:
-        self._state, self._ner = state, ner
+        super().__init__(state)
+        self._ner = ner
         self._functions: dict[KeyedMask, ColumnFunction] = {}
         self._tokens: dict[tuple[str, str], Tokens] = {}
 
@@ -67,27 +66,10 @@ class Keyring:
         tokens = [token.rstrip(" ") for token in tokens] if keyed.type.name == "bpchar" else tokens
         return [_held_by(keyed, value) for value in self._tokens_of(keyed).reverse_many(tokens)]
 
-    def versions(self, tag: str, kinds: Sequence[str] = _RENEWED) -> dict[int, bool]:
-        """Of the tag's keys, each with whether it still exists. Waits for the disk, as do the next two."""
-        had = [pair for kind in kinds for pair in self._state.keys.versions(f"{kind}:{tag}").items()]
-        return dict(sorted(had, key=lambda pair: (pair[0], not pair[1])))
-
-    def renew(self, tag: str) -> int | None:
-        """The version of the tag's new key, which processes take up as they start; None if it had none."""
-        return self._state.keys.renew([f"{kind}:{tag}" for kind in _RENEWED])
-
-    def destroy(self, tag: str, versions: Sequence[int]) -> None:
-        self._state.keys.destroy([f"{kind}:{tag}" for kind in _RENEWED], versions)
-
     def vaulted_value(self, keyed: KeyedMask, token: str) -> str | None:
-        """What `reverse` is to FF1, for the vault. Waits for the disk, as does `erase`."""
+        """What `reverse` is to FF1, for the vault. Waits for the disk."""
         token = token.rstrip(" ") if keyed.type.name == "bpchar" else token
-        return _held_by(keyed, self._state.vault.reveal(_shelf(keyed.family, keyed.tag), [token]).get(token))
-
-    def erase(self, tag: str, tokens: Sequence[str], values: Sequence[str] = ()) -> int:
-        """Unlinks vault tokens for good, and those of `values`. Returns how many were linked."""
-        vault, shelves = self._state.vault, (_shelf(family, tag) for family in TOKENS)
-        return sum(vault.erase(shelf, [*tokens, *vault.find(shelf, values).values()]) for shelf in shelves)
+        return _held_by(keyed, self._state.vault.reveal(shelf(keyed.family, keyed.tag), [token]).get(token))
 
     def _key(self, kind: str, tag: str, variant: str = "") -> bytes:
         key = self._state.keys.data_key(f"{kind}:{tag}")
@@ -114,7 +96,7 @@ class Keyring:
             case Plain() if mask == HASH:
                 return HASHES[keyed.family](self._key("hash", tag, keyed.family))
             case Plain() if mask == VAULT:
-                return VaultTokens(self._state.vault, _shelf(keyed.family, tag), keyed.family)
+                return VaultTokens(self._state.vault, shelf(keyed.family, tag), keyed.family)
             case Plain() if mask == SCRUB:
                 return Scrubbed(self.detector, type.size)
             case Fake(kind):
@@ -140,11 +122,6 @@ def _held_by(keyed: KeyedMask, value: str | None) -> str | None:
         return value if keyed.type.name == "numeric" else None
     limits = range_of(keyed.type)
     return value if not limits or limits[0] <= int(value) <= limits[1] else None
-
-
-def _shelf(family: str, tag: str) -> str:
-    """Where the vault keeps a tag's values of one family, so that a token has its value's type."""
-    return f"{family}:{tag}"
 
 
 def _settings(mask: Noise | Random) -> str:

@@ -17,7 +17,7 @@ from louver.errors import BAD_VALUE, FORBIDDEN, LouverError, Refusal
 from louver.identity import CallerRecord
 from louver.masks.fit import Misfit, check_fit
 from louver.masks.keyed import KeyedMask
-from louver.masks.keyring import Keyring
+from louver.pipeline.erasing import is_text
 from louver.pipeline.faults import shown_error
 from louver.pipeline.running import Runner
 from louver.sql.binding.operators import call
@@ -25,7 +25,6 @@ from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.literals import canonical
 from louver.sql.tree import Column, Constant, Select, Visible
 from louver.sql.walk import TRUE, new_id
-from louver.state import State
 from louver_connectors.store import StoreError
 from louver_connectors.types import INT8, TEXT
 from louver_policies.masks import HASH, TOKEN, VAULT, Mask
@@ -67,7 +66,7 @@ async def reveal(
     """
     record = _record(_Reveal, session, tag)
     record.version = version
-    if reason.strip() and len(reason) <= LONGEST_REASON and _is_text(reason):
+    if reason.strip() and len(reason) <= LONGEST_REASON and is_text(reason):
         record.reason = reason.replace(token, "?") if token else reason
 
     async def work() -> str | None:
@@ -131,15 +130,6 @@ async def token_for(session: Session, tag: str, value: str) -> str:
     return await _recorded(session, record, work()) or ""
 
 
-def erase(state: State, tag: str, tokens: Sequence[str] = (), values: Sequence[str] = ()) -> int:
-    """Unlinks vault tokens, given as such or by their values, and returns how many. Waits for the disk."""
-    if not all(map(_is_text, (tag, *tokens, *values))):
-        raise Refusal(BAD_VALUE, "a token or value must be text in UTF-8")
-    record = {"kind": "erase", "tag": tag, "asked": len(tokens) + len(values)}
-    state.audit.write(record)
-    return Keyring(state).erase(tag, tokens, values)
-
-
 def _record(kind: type[_Crossing], session: Session, tag: str | None) -> _Crossing:
     known = tag if tag in session.gateway.policy.tags else None
     return kind(
@@ -157,16 +147,12 @@ async def _recorded(session: Session, record: _Crossing, work: Awaitable[str | N
     return result
 
 
-def _is_text(text: str) -> bool:
-    return "\0" not in text and text.encode(errors="ignore").decode() == text
-
-
 async def _admit(session: Session, key: str, allowed: frozenset[str], tag: str | None, given: str) -> None:
     role, meter = session.caller.role, session.meter
     if not allowed or (tag is not None and tag not in allowed):
         raise Refusal(FORBIDDEN, f"role {role.name} may not do this: its `{key}` does not list the tag")
     await meter.taken([(meter.lease("reveals and look-ups", RATE), 1)])
-    if len(given) > LONGEST_VALUE or not _is_text(given):
+    if len(given) > LONGEST_VALUE or not is_text(given):
         raise Refusal(BAD_VALUE, f"a token or value must be text of up to {LONGEST_VALUE:,} characters")
 
 

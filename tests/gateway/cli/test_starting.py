@@ -7,7 +7,11 @@ from contextlib import closing
 
 import pytest
 
+from louver.masks.keyed import KeyedMask
+from louver.masks.keyring import Keyring
 from louver.state import State
+from louver_connectors.types import TEXT
+from louver_policies.masks import TOKEN, VAULT
 from testbed.gateway import environment, write_policy
 
 POLICY = """
@@ -34,7 +38,9 @@ def folder(tmp_path_factory):
             "create table people (id integer, email text); insert into people values (1, 'a@b.org')"
         )
     write_policy(folder, POLICY)
-    State.create(folder / ".louver").close()
+    with State.create(folder / ".louver") as state:
+        for mask in TOKEN, VAULT:
+            Keyring(state).function(KeyedMask(mask, "phone", TEXT)).one("555")
     return folder
 
 
@@ -49,6 +55,8 @@ def folder(tmp_path_factory):
         (["budget"], FOR_ROWS),
         (["guard"], FOR_ROWS),
         (["keys", "rotate"], FOR_ROWS | {"asyncio"}),
+        (["keys", "renew", "--tag=phone"], FOR_ROWS | {"asyncio"}),
+        (["tokens", "erase", "--tag=phone", "--value=555"], FOR_ROWS | {"asyncio"}),
         (["init", "shop.sqlite", "--policy", "draft/louver.yaml"], set()),
         (["audit", "show"], FOR_ROWS | {"asyncio"}),
         (["api-keys", "list"], FOR_ROWS | {"asyncio"}),

@@ -3,7 +3,8 @@ import json
 import pytest
 
 from louver.errors import Refusal, Throttled
-from louver.pipeline.reveal import RATE, erase, reveal, token_for
+from louver.pipeline.erasing import erase
+from louver.pipeline.reveal import RATE, reveal, token_for
 from testbed.stores import Table
 
 COLUMNS = {"id": "integer", "email": "text", "account": "bigint", "pin": "text", "country": "text"}
