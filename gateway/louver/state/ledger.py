@@ -9,6 +9,7 @@ import threading
 from collections.abc import Callable, Iterator, Mapping
 from datetime import UTC, date, datetime
 from fractions import Fraction
+from functools import lru_cache
 
 from msgspec import Struct, json
 
@@ -52,6 +53,12 @@ class Heading(Struct, frozen=True):
 Totals = Mapping[Heading, Spending]
 
 
+@lru_cache(maxsize=1024)
+def _spending(*amounts: str) -> Spending:
+    """A fraction is slow to read, and most charges are of the same few amounts."""
+    return Spending(*map(Fraction, amounts))
+
+
 class Ledger:
     """`can_record` raises if an answer could not be recorded, and so would be paid for in vain."""
 
@@ -76,7 +83,7 @@ class Ledger:
         """Each with its number and time, oldest first."""
         rows = self._database.run("SELECT * FROM charges WHERE number > ? ORDER BY number", (after,))
         for number, charged, user, budget, source, protects, others, *amounts in rows:
-            spending, at = Spending(*map(Fraction, amounts)), datetime.fromtimestamp(charged, UTC)
+            spending, at = _spending(*amounts), datetime.fromtimestamp(charged, UTC)
             account = Account(user, budget, source, protects, tuple(json.decode(others)))
             yield number, at, Heading(account, at.date().replace(day=1), pure=spending.epsilon > 0), spending
 

@@ -72,6 +72,9 @@ class Standings:
         )
         return [Alert(*row[:-1]) for row in rows]
 
+    def count_alerts(self) -> int:
+        return int(self._database.run("SELECT count(*) FROM alerts")[0][0])
+
     def habit(self, user: str) -> Habit | None:
         rows = self._database.run("SELECT hour, taken, usual, hours FROM habits WHERE user_name = ?", (user,))
         return Habit(*rows[0]) if rows else None

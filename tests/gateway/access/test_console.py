@@ -11,6 +11,7 @@ from playwright.sync_api import sync_playwright
 
 from louver.guard.ladder import Ladder
 from louver.state import searching
+from louver.state.standings import Alert
 from testbed.gateway import Served
 
 ODD = "=<img src=x onerror=alert(1)>"
@@ -163,6 +164,16 @@ def test_a_blocked_user_is_unblocked_by_the_button(live, page):
     assert download(page)[1][1:] == ["user dee", "", "operator", "unblock", "unblocked by root"]
     assert any(live.post("select 1", "dee").status_code == 200 for _ in range(5000))
     assert live.http.post("/console/unblock", data={"subject": "user root"}, headers=ROOT).status_code == 403
+
+
+def test_each_alert_is_on_one_page_and_all_are_counted(live):
+    standings = live.state().standings
+    total, now = standings.count_alerts() + 120, datetime.now(UTC).timestamp()
+    for n in range(120):
+        standings.add_alert(Alert(now - 3600 - n, "user dee", "", "volume", "observe", f"evidence {n}."))
+    pages = [live.http.get(f"/console/alerts?page={n}", headers=ROOT).text for n in (1, 2, 3)]
+    assert re.findall(r"evidence (\d+)\.", "".join(pages)) == list(map(str, range(120)))
+    assert f"51 to 100 of {total}" in pages[1] and "page=3" in pages[1] and "page=4" not in pages[2]
 
 
 def test_the_audit_log_is_searched(live, page):

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any, Final
@@ -22,7 +23,10 @@ async def show(visit: Visit) -> web.Response:
     def facts() -> dict[str, Any]:
         ladder = visit.gateway.guard.ladder
         standings = visit.part(ladder.standings(), ALERTS_A_PAGE, "held_page")
-        alerts = visit.part(ladder.alerts(most=MOST_ALERTS), ALERTS_A_PAGE)
+        # One more than is shown tells whether there is a next page.
+        newest = ladder.alerts(most=min(visit.page_number() * ALERTS_A_PAGE + 1, MOST_ALERTS))
+        total = min(visit.gateway.state.standings.count_alerts(), MOST_ALERTS)
+        alerts = replace(visit.part(newest, ALERTS_A_PAGE), total=total)
         return {"standings": standings, "alerts": alerts, "time": _time}
 
     return await visit.page("alerts", facts)

@@ -57,9 +57,12 @@ class Visit:
         query = {**self.request.query, **{name: str(value) for name, value in changes.items()}}
         return str(self.request.rel_url.with_path(path).with_query(query))
 
-    def part(self, items: Iterable[T], size: int, name: str = "page") -> Part[T]:
+    def page_number(self, name: str = "page") -> int:
         asked = self.text(name)
-        number = max(int(asked), 1) if asked.isdecimal() and len(asked) < 9 else 1
+        return max(int(asked), 1) if asked.isdecimal() and len(asked) < 9 else 1
+
+    def part(self, items: Iterable[T], size: int, name: str = "page") -> Part[T]:
+        number = self.page_number(name)
         start, path = (number - 1) * size, self.request.path
         shown = list(islice(items, start, start + size + 1))
         before = self.link(path, **{name: number - 1}) if start else None
