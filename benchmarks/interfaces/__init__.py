@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Final
 
 from benchmarks.figures import Figure
-from benchmarks.interfaces import calls, jobs, parties, shop
+from benchmarks.interfaces import assessments, calls, jobs, parties, shop, upkeep
 from benchmarks.interfaces.causes import CAUSES
 from benchmarks.interfaces.cells import Cell, markdown, timed
 from benchmarks.interfaces.queries import Asking
@@ -59,6 +59,8 @@ def on_store(store: str, size: int, whole: bool = True) -> Iterator[Cell]:
                 yield jobs.of_help(sides)
             if store == "PostgreSQL" and whole:
                 yield from jobs.on_postgresql(sides, size)
+                yield from assessments.cells(sides)
+                yield from upkeep.cells(sides)
 
 
 def on_backends(size: int) -> Iterator[Cell]:

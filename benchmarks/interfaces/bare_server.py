@@ -13,10 +13,11 @@ import pyarrow as pa
 import uvloop
 from aiohttp import ClientSession, web
 
+from benchmarks.interfaces import bare_console
 from benchmarks.interfaces.bare import Bare, streamed
 
 
-async def application(store: Bare) -> web.Application:
+async def application(store: Bare, folder: Path) -> web.Application:
     session, uploads = ClientSession(), duckdb.connect()
 
     async def query(request: web.Request) -> web.Response:
@@ -57,12 +58,14 @@ async def application(store: Bare) -> web.Application:
             web.post("/uploads/{table}", upload),
             web.post("/uploads", query_uploads),
             web.post("/scores/{width}", scores),
+            *bare_console.routes(store, folder),
         ]
     )
     return app
 
 
 if __name__ == "__main__":
-    listener, store = socket.create_server(("127.0.0.1", 0)), Bare(sys.argv[1], Path(sys.argv[2]))
+    listener, folder = socket.create_server(("127.0.0.1", 0)), Path(sys.argv[2])
+    app = application(Bare(sys.argv[1], folder), folder)
     print(listener.getsockname()[1], flush=True)
-    web.run_app(application(store), sock=listener, print=None, access_log=None, loop=uvloop.new_event_loop())
+    web.run_app(app, sock=listener, print=None, access_log=None, loop=uvloop.new_event_loop())

@@ -8,7 +8,7 @@ from typing import Final
 from benchmarks.interfaces.cells import Cause
 
 _IN_A_SERVER: Final = r"^(?!Commands|Three)(?!.*\b(command|encrypted)\b).*"
-_ADMINISTRATION: Final = "state|keys|api-keys|audit|diff|--help"
+_ADMINISTRATION: Final = "state|guard|schema|tokens|keys|api-keys|audit|diff|--help|assess (canaries|report)"
 
 CAUSES: Final = [
     Cause(
@@ -47,8 +47,9 @@ CAUSES: Final = [
         "the real values",
     ),
     Cause(
-        "i", _IN_A_SERVER + "tokens looked up", added=(0, 12),
-        text="Each token of a list is turned back by itself",
+        "i", "^Console: budgets", added=(40, 250),
+        text="Every charge is read as exact fractions. The chart adds them up, and turns 600 sums into "
+        "epsilons",
     ),
     Cause(
         "j", _IN_A_SERVER + "SQLite; large", times=4.5,
@@ -114,8 +115,7 @@ CAUSES: Final = [
         text="Every CSV file of the folder is read and checked whole at the start",
     ),
     Cause(
-        "z", "init; SQLite", added=(700, 0),
-        text="To sample its newest rows, each table is sorted: the check of a key's type hides it from its "
-        "index",
+        "z", "^Commands: guard", added=(60, 60),
+        text="Python also imports the guard, and asyncio for its webhook",
     ),
 ]  # fmt: skip

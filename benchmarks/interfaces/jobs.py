@@ -16,7 +16,7 @@ import pyarrow.parquet as pq
 import yaml
 
 from benchmarks.interfaces import shop
-from benchmarks.interfaces.cells import Cell, Work
+from benchmarks.interfaces.cells import Cell
 from benchmarks.interfaces.features import masked_by_hand
 from benchmarks.interfaces.ways import Sides, printed
 from louver.state import State
@@ -25,7 +25,11 @@ from testbed.gateway import LOUVER
 
 _SCRIPTS: Final = (sys.executable, Path(__file__).with_name("scripts.py"))
 # Stands for a path that is new on each turn.
-_OUT: Final = "{out}"
+OUT: Final = "{out}"
+EVENT: Final = {
+    "kind": "query", "user": "clerk", "role": "clerk", "source": "shop", "door": "sql",
+    "sql": "SELECT name, email FROM members WHERE id = ?",
+}  # fmt: skip
 _QUASI: Final = "--quasi=age,country,plan"
 _TRAINING: Final = {"logistic": "plan", "linear": "balance", "network": "plan", "pate": "plan"}
 
@@ -33,15 +37,19 @@ Words = Sequence[object]
 
 
 class Job(NamedTuple):
-    """`amount` gets what a side printed, and the path that it was given to write."""
+    """`amount` gets what a side printed, and the path that it was given to write.
+
+    `more` readies a turn, before the clock starts, and gives further words for Louver.
+    """
 
     name: str
     ours: Words
     theirs: Words
     amount: Callable[[str, Path], int] = lambda text, out: bool(text) or out.exists()
+    more: Callable[[], Words] = tuple
 
 
-def _lines(text: str, out: Path) -> int:
+def lines(text: str, out: Path) -> int:
     return (out.read_text() if out.exists() else text).count("\n")
 
 
@@ -57,16 +65,18 @@ def _records(text: str, out: Path) -> int:
     return int(re.findall(r"([\d,]+) records", text)[0].replace(",", ""))
 
 
-def _cell(sides: Sides, table: str, column: str, size: str, job: Job) -> Cell:
-    def work(program: Words, words: Words) -> Work:
-        def run(_: object) -> int:
-            out = Path(tempfile.mkdtemp(dir=sides.folder), "out")
-            command = [str(word).replace(_OUT, str(out)) for word in (*program, *words)]
-            return job.amount(printed(*command, policy=sides.gateway.policy), out)
+def cell_of(sides: Sides, table: str, column: str, size: str, job: Job, script: str = "scripts.py") -> Cell:
+    def run(*words: object) -> int:
+        out = Path(tempfile.mkdtemp(dir=sides.folder), "out")
+        command = [str(word).replace(OUT, str(out)) for word in words]
+        return job.amount(printed(*command, policy=sides.gateway.policy), out)
 
-        return run
-
-    return Cell(table, job.name, column, size, work(LOUVER, job.ours), work(_SCRIPTS, job.theirs))
+    return Cell(
+        table, job.name, column, size,
+        lambda more: run(*LOUVER, *job.ours, *more),
+        lambda _: run(sys.executable, Path(__file__).with_name(script), *job.theirs),
+        iter(job.more, None),
+    )  # fmt: skip
 
 
 def on_store(sides: Sides, store: str, members: int) -> Iterator[Cell]:
@@ -78,28 +88,28 @@ def on_store(sides: Sides, store: str, members: int) -> Iterator[Cell]:
             f"SELECT * FROM orders WHERE member < {rows}",
             f"SELECT id FROM notes WHERE id < {rows}",
         ]
-        ours = ["release", "copy", "--user", size, "--out", _OUT]
-        yield _cell(
-            sides, table, store, size, Job("release copy", ours, ["copy", url, _OUT, *plain], _rows_copied)
+        ours = ["release", "copy", "--user", size, "--out", OUT]
+        yield cell_of(
+            sides, table, store, size, Job("release copy", ours, ["copy", url, OUT, *plain], _rows_copied)
         )
-    draft = ["draft", url, _OUT, *shop.source(url)["tables"]]
-    yield _cell(
-        sides, table, store, "small", Job("init", ["init", url, "--policy", _OUT], draft, _tables_drafted)
+    draft = ["draft", url, OUT, *shop.source(url)["tables"]]
+    yield cell_of(
+        sides, table, store, "small", Job("init", ["init", url, "--policy", OUT], draft, _tables_drafted)
     )
-    yield _cell(sides, table, store, "small", Job("check", ["check"], ["check", url, sides.gateway.policy]))
+    yield cell_of(sides, table, store, "small", Job("check", ["check"], ["check", url, sides.gateway.policy]))
 
 
 def of_help(sides: Sides) -> Cell:
-    return _cell(sides, "Commands", "ratio", "small", Job("--help", ["--help"], ["help"]))
+    return cell_of(sides, "Commands", "ratio", "small", Job("--help", ["--help"], ["help"]))
 
 
 def on_postgresql(sides: Sides, members: int) -> Iterator[Cell]:
     """The rest read rows just as `query` does, or read none."""
     for job in (
-        Job("state create", ["state", "create", "--state", _OUT], ["issue", _OUT]),
+        Job("state create", ["state", "create", "--state", OUT], ["issue", OUT]),
         Job("api-keys create", ["api-keys", "create", "clerk"], ["issue", sides.folder / "keys.sqlite"]),
     ):
-        yield _cell(sides, "Commands", "ratio", "small", job)
+        yield cell_of(sides, "Commands", "ratio", "small", job)
     for size, rows, tables, records in ("small", shop.FEW, 3, 100), ("large", members, 200, 2 * members):
         (folder := sides.folder / size).mkdir()
         for job in itertools.chain(
@@ -108,23 +118,23 @@ def on_postgresql(sides: Sides, members: int) -> Iterator[Cell]:
             _policies(sides, folder, tables),
             _state(folder, records),
         ):
-            yield _cell(sides, "Commands", "ratio", size, job)
+            yield cell_of(sides, "Commands", "ratio", size, job)
 
 
 def _releases(url: str, user: str, rows: int) -> Iterator[Job]:
     asked = ["members", "--user", user]
     yield Job(
         "release anonymize",
-        ["release", "anonymize", *asked, _QUASI, "--drop=joined,balance", "--out", _OUT],
-        ["anonymize", url, rows, _OUT],
-        _lines,
+        ["release", "anonymize", *asked, _QUASI, "--drop=joined,balance", "--out", OUT],
+        ["anonymize", url, rows, OUT],
+        lines,
     )
     options = ["--role=scientist", "--columns=age,balance,country,plan", "--spend=100", "--rows", rows]
     yield Job(
         "release synthesize",
-        ["release", "synthesize", *asked, *options, "--out", _OUT],
-        ["synthesize", url, rows, _OUT],
-        _lines,
+        ["release", "synthesize", *asked, *options, "--out", OUT],
+        ["synthesize", url, rows, OUT],
+        lines,
     )
     yield Job(
         "release risk",
@@ -154,7 +164,7 @@ def _learning(sides: Sides, folder: Path, user: str, rows: int) -> Iterator[Job]
             ["train", sides.url, rows, theirs, method],
         )
 
-    yield from (training(method, _OUT, _OUT) for method in _TRAINING)
+    yield from (training(method, OUT, OUT) for method in _TRAINING)
     ours, theirs, file, members, others = (
         folder / name for name in ("model", "pickle", "all.csv", "members.csv", "others.csv")
     )
@@ -165,7 +175,7 @@ def _learning(sides: Sides, folder: Path, user: str, rows: int) -> Iterator[Job]
     # An assessment uses at most 5,000 rows of each file.
     for first, path in enumerate((members, others)):
         frame[first:10_000:2].to_csv(path, index=False)
-    yield Job("predict", ["predict", ours, file], ["predict", theirs, file], _lines)
+    yield Job("predict", ["predict", ours, file], ["predict", theirs, file], lines)
     files = ["--members", members, "--others", others, "--target=plan", "--format=json"]
     yield Job(
         "assess membership",
@@ -186,8 +196,8 @@ def _policies(sides: Sides, folder: Path, tables: int) -> Iterator[Job]:
     stricter.write_text(text.replace("name: {default: redact}", "name: {default: hidden}"))
     # With no roles, as a scan leaves out the tables that a row filter would not cover.
     begun.write_text(warehouse.policy(url, 1, 1).partition("roles:")[0])
-    draft = ["draft", url, _OUT, *warehouse.names(tables)]
-    yield Job("init", ["init", url, "--policy", _OUT], draft, _tables_drafted)
+    draft = ["draft", url, OUT, *warehouse.names(tables)]
+    yield Job("init", ["init", url, "--policy", OUT], draft, _tables_drafted)
     yield Job("scan", ["scan", "--all", "--dry-run", "--policy", begun], draft)
     yield Job("check", ["check", "--policy", whole], ["check", url, whole])
     yield Job("diff", ["diff", whole, stricter], ["diff", whole, stricter])
@@ -196,14 +206,13 @@ def _policies(sides: Sides, folder: Path, tables: int) -> Iterator[Job]:
 def _state(folder: Path, records: int) -> Iterator[Job]:
     place, ours, theirs = (folder / name for name in ("state", "ours.tar", "theirs.tar"))
     with State.create(place) as state:
-        event = {"kind": "query", "user": "clerk", "role": "clerk", "source": "shop", "door": "sql"}
         for number in range(records):
-            state.audit.write(event | {"sql": "SELECT name, email FROM members WHERE id = ?", "rows": number})
+            state.audit.write(EVENT | {"rows": number})
     at = ["--state", place]
     yield Job("audit verify", ["audit", "verify", *at], ["verify", place], _records)
-    yield Job("audit show", ["audit", "show", *at], ["show", place], _lines)
+    yield Job("audit show", ["audit", "show", *at], ["show", place], lines)
     yield Job("keys rotate", ["keys", "rotate", *at], ["rotate", folder])
-    yield Job("state backup", ["state", "backup", _OUT, *at], ["backup", place, _OUT])
+    yield Job("state backup", ["state", "backup", OUT, *at], ["backup", place, OUT])
     printed(*LOUVER, "state", "backup", ours, *at), printed(*_SCRIPTS, "backup", place, theirs)
-    restore = ["state", "restore", ours, "--state", _OUT, "--master-key", place / "master.key"]
-    yield Job("state restore", restore, ["restore", theirs, _OUT])
+    restore = ["state", "restore", ours, "--state", OUT, "--master-key", place / "master.key"]
+    yield Job("state restore", restore, ["restore", theirs, OUT])

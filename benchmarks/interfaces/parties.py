@@ -9,6 +9,7 @@ from typing import Final
 
 from benchmarks.interfaces import features, shop
 from benchmarks.interfaces.cells import Cell, at_all
+from benchmarks.interfaces.jobs import OUT, Job, cell_of
 from benchmarks.interfaces.queries import Asking
 from benchmarks.interfaces.ways import Question, Sides, sides_of
 from testbed import stores
@@ -18,7 +19,7 @@ from testbed.parties import joint_policies, write_policies
 _PARTIES: Final = ("north", "south", "west")
 _TABLE: Final = "Three parties"
 _JOBS: Final = {
-    "jobs": ["statistics", "match"],
+    "jobs": ["statistics", "match", "train"],
     "sums": {"sales": "SELECT count(*), sum(total) FROM orders WHERE id < $1"},
     "least_squares": {"trend": "SELECT 1 AS base, member % 7 AS slope, total FROM orders WHERE id < $1"},
 }
@@ -31,7 +32,9 @@ def cells(size: int) -> Iterator[Cell]:
         sources = {}
         for number, party in enumerate(_PARTIES):
             own = [replace(t, rows=[r for r in t.rows if r[0] % 3 != number]) for t in (members, orders)]
-            sources[party] = shop.source(server.load(own), ["members", "orders"])
+            few = replace(own[0], name="few", rows=[r for r in own[0].rows if r[0] < shop.FEW], indexes=[])
+            sources[party] = shop.source(server.load([*own, few]), ["members", "orders"])
+            sources[party]["tables"]["few"] = sources[party]["tables"]["members"]
             sources[party]["tables"]["orders"]["person"] = "none"
         policies = joint_policies(Path(server.address), sources, shop.BUDGET, **_JOBS)
         for policy in policies.values():
@@ -67,3 +70,7 @@ def _commands(sides: Sides, size: str, most: int) -> Iterator[Cell]:
         ours = at_all(lambda q, words=(job, *words): len(sides.command("joint", *words, "--user", q.user)))
         asked = repeat(Question("analyst", "", plain))
         yield Cell(_TABLE, job, "command", size, ours, sides.ways["command"][1], asked)
+    options = ["--user=analyst", "--spend=100", "--target=plan", "--features=age,balance,country"]
+    words = ["train", "logistic", "few" if size == "small" else "members", *options, "--out", OUT]
+    training = Job("train logistic", words, ["train", sides.url, most, OUT, "logistic"])
+    yield cell_of(sides, _TABLE, "command", size, training)
