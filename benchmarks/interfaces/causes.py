@@ -118,4 +118,20 @@ CAUSES: Final = [
         "z", "^Commands: guard", added=(60, 60),
         text="Python also imports the guard, and asyncio for its webhook",
     ),
+    Cause(
+        "A", "^Commands: guard (un)?block", added=(0, 130),
+        text="The policy is loaded, to find the webhook",
+    ),
+    Cause(
+        "B", "^Commands: api-keys revoke", added=(250, 250),
+        text="It waits until no gateway can still hold the key to be good",
+    ),
+    Cause(
+        "C", "^Commands: tokens erase", added=(0, 120),
+        text="The state's whole file is written anew, so that no copy of the link stays in it",
+    ),
+    Cause(
+        "D", "^Console: who sees what", added=(3, 12),
+        text="Each role's masks come from its grants, and all columns are filtered and counted",
+    ),
 ]  # fmt: skip
