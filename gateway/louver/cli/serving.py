@@ -8,6 +8,7 @@ import threading
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
 from dataclasses import dataclass
+from importlib import import_module
 from pathlib import Path
 from typing import Any, Final
 
@@ -27,6 +28,13 @@ from louver_policies.reading import Reading
 DRAIN_SECONDS: Final = 30
 # A process that has not ended this long after its draining is ended by the system.
 CLOSING_SECONDS: Final = 7
+# Loaded before serving, since the first request to need one would hold up all others. pyarrow loads pandas.
+_LOADED_ON_USE: Final = (
+    "pandas",
+    "structlog",
+    "louver_connectors.duckdb.local",
+    "louver.pipeline.statistics",
+)
 
 
 @dataclass(frozen=True)
@@ -77,6 +85,8 @@ async def serving(
     setup: Setup, orders: Orders, cancel_elsewhere: Callable[[bytes], Awaitable[None]] | None = None
 ) -> AsyncIterator[Service]:
     """Drains at the end. Only a worker has `cancel_elsewhere`."""
+    for module in _LOADED_ON_USE:
+        import_module(module)
     async with AsyncExitStack() as stack:
         certificate = Certificate(setup.tls_cert, setup.tls_key) if setup.tls_cert else None
         policy = load_policy(setup.home.policy, setup.reading)
