@@ -21,6 +21,9 @@ def run(work: Coroutine[Any, Any, T]) -> T:
     import uvloop
 
     log_for_libraries()
+    # glibc returns freed memory to the system unless it has seen a larger block freed. Without this one,
+    # each batch's arrays are paged in anew, and a column of tokens takes a fifth longer.
+    bytes(2**24)
     return uvloop.run(work)
 
 
