@@ -17,8 +17,7 @@ from testbed import tpch
 from testbed.analyst import Analyst
 from testbed.postgres import Postgres
 
-# What one of 100 queries sharing (10, 1e-6) gets.
-ONE_QUERY = {"epsilon": 0.8, "queries": 1, "replay": "1 hour"}
+BUDGET = {"epsilon": 10, "queries": 100, "replay": "1 hour"}
 WARMING = "SELECT c_nationkey, avg(c_custkey) FROM customer GROUP BY 1 ORDER BY 2"
 
 Execute = Callable[[Any], Any]
@@ -52,7 +51,7 @@ def _times(source: Mapping[str, Any], execute: Execute, questions: Sequence[Ques
     """Louver's least seconds and the plain query's."""
     found: dict[str, list[list[float]]] = {each.name: [] for each in questions}
     for _ in range(rounds):
-        with Analyst({"data": source}, ONE_QUERY, users=len(questions) + 1) as analyst:
+        with Analyst({"data": source}, BUDGET) as analyst:
             analyst.ask(WARMING)
             for each in questions:
                 works = partial(analyst.ask, each.sql), partial(_fetch, execute, each.sql)

@@ -193,4 +193,4 @@ def _local(held: Held, timezone: str) -> LocalRows:
 
 
 def _rows(batch: Batch) -> list[Row]:
-    return list(zip(*(column.to_pylist() for column in batch.texts()), strict=True))
+    return list(zip(*batch.split(len(batch.layout.types))[1], strict=True))

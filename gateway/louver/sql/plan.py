@@ -132,7 +132,9 @@ class Planning:
         try:
             if find(local, Scan):
                 raise obstacles[-1]
-            finish = _written(state_collations(local, placement.fetched), self.writer(local=True))
+            writer = self.writer(local=True)
+            writer.few_rows = bool(held) and not placement.fetches
+            finish = _written(state_collations(local, placement.fetched), writer)
         except (LooksInside, Untranslatable) as obstacle:
             raise self._unsupported(obstacle, obstacles) from None
         return Plan(placement.fetches, finish, held, query.types, quiet)

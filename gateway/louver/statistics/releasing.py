@@ -22,15 +22,18 @@ from louver.statistics.measures.measuring import Cells, Measuring, ask_totals, f
 from louver.statistics.measures.moments import Moments, plain, within_people
 from louver.statistics.measures.purse import Purse
 from louver.statistics.measures.quantiles import Quantile, logarithmic, slots_query
+from louver.statistics.measures.slices import Slices, read_slices, slices_query
 from louver.statistics.measures.totals import Measure, Rows, distinct_query, totals_query
 from louver.statistics.terms import Held, Row, Steps
-from louver_connectors.types import FLOAT8, INTEGERS, SqlType
+from louver_connectors.types import FLOAT8, INT8, INTEGERS, SqlType
 
 # Shares of the cost. A divisor needs little, as its error matters only in the second order.
 _OWN: Final = 10
 _DIVISOR: Final = 3
 _MEAN: Final = 6
 _SEARCH: Final = 20
+# Each group and sum has hundreds of slices, and too many take longer to fetch than a second read.
+_MOST_SLICED: Final = 16
 _SELECTION: Final = "selection"
 _EPOCH: Final = datetime(1970, 1, 1)
 _BITS: Final = {"int2": 15, "int4": 31, "int8": 63}
@@ -113,11 +116,23 @@ class Release:
         return {**{total: plain(total) for total in self.sums}, **{p: within_people(p) for p in within}}
 
     @cached_property
+    def sliced(self) -> dict[Sum, Sum | None]:
+        """Each sum with the count that divides it, if to read them in slices can save the second read."""
+        counts = {total: by for total, by in self.divisors.items() if by.total.type == INT8}
+        pairs = {total: counts.get(total) for total in self.sums if total not in counts.values()}
+        few = self.groups and len(self.groups.rows) * len(pairs) <= _MOST_SLICED
+        undivided = not self.keys or (self.single and self.rows.one_group)
+        return pairs if few and undivided and counts and counts == self.divisors and not self.products else {}
+
+    @cached_property
     def first_query(self) -> Query:
         measures = list(self.first_measures.values())
         if self.groups is None:
             return totals_query(self.rows, [*measures, ()], self.pure, self.voters)
-        return totals_query(self.rows.kept(*self.groups.conditions()), measures, self.pure)
+        rows = self.rows.kept(*self.groups.conditions())
+        if self.sliced:
+            return slices_query(rows, [(plain(x), plain(n) if n else ()) for x, n in self.sliced.items()])
+        return totals_query(rows, measures, self.pure)
 
     @cached_property
     def trial_queries(self) -> list[Query]:
@@ -155,9 +170,15 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
     purses = Purse(cost).split(weights)
     measures = release.first_measures
     cells: list[Cells] = []
+    slices: dict[Sum, Slices] = {}
     if groups is None or (sums and groups.rows):
         rows = yield ask_totals(release.first_query, [(total.bands, purses[total]) for total in sums])
-        cells = read_cells(release.keys, rows, len(measures) + (groups is None))
+        if groups and (sliced := release.sliced):
+            slices = dict(zip(sliced, read_slices(groups, rows, len(sliced)), strict=True))
+            counts = {by: slices[total] for total, by in sliced.items() if by}
+            cells = [slices[s].cells(1, 0) if s in slices else counts[s].cells(0, 1) for s in sums]
+        else:
+            cells = read_cells(release.keys, rows, len(measures) + (groups is None))
     if groups is None:
         selecting = purses[_SELECTION].rest()
         level = math.ceil(threshold(selecting, release.voters).level / GRID)
@@ -173,7 +194,7 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
         # The first query left out each group of one person, and another party may have named such a group.
         cells = yield from measuring.read(list(measures.values()))
     moments = Moments(measuring, purses, release.divisors)
-    yield from moments.measure(dict(zip(measures, cells, strict=True)), release.products)
+    yield from moments.measure(dict(zip(measures, cells, strict=True)), release.products, slices)
     columns: list[Sequence[str | None]] = []
     searched: dict[Statistic, Estimate | None] = {}
     for statistic in release.statistics:

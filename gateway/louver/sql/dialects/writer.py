@@ -77,6 +77,8 @@ class Writer:
         self.total = False
         # Set where the SQL is for the source's own store, which alone has its functions.
         self.in_store = False
+        # Set where the rows are so few that the engine would spend longer planning than computing.
+        self.few_rows = False
         self.parameters: dict[Parameter, int] = {}
         self.scans: dict[int, Scan] = {}
         self._numbers: dict[int, int] = {}

@@ -20,6 +20,8 @@ Cell = TypeVar("Cell", bound=Hashable)
 
 GRID: Final = 2**30
 BANDS_PER_OCTAVE: Final = 2
+# This keeps a size that is exactly on an edge, as counts often are, in the band below.
+ON_EDGE: Final = 1e-9
 # The store takes roots, logarithms and quotients in floating point. This covers their error many times.
 SENSITIVITY: Final = GRID + GRID // 2**20
 # Margins are to cover the truth 95% of the time, with the cap's bias as well as the noise.

@@ -4,7 +4,7 @@ A sum that is to be divided by another is measured twice where there are people 
 r comes first. Then the store clips each person's residual, x - r * n, which is far smaller than their
 x, and the sum is r * n plus the noisy residuals. Products are summed about the released means in the
 same way. For them r can often come from the first read, which gives the covariance within each person.
-That saves a read of the store.
+That saves a read of the store, and so do `slices`, from which the gateway can clip the residuals itself.
 
 Each step is one clipped sum with the sensitivity that `clipping` gives, and the factors that it sends
 to the store are released values.
@@ -26,6 +26,7 @@ from louver.statistics.measures.clipping import BANDS_PER_OCTAVE, Band, clipped,
 from louver.statistics.measures.estimates import Estimate
 from louver.statistics.measures.measuring import Cells, Measuring
 from louver.statistics.measures.purse import Purse
+from louver.statistics.measures.slices import WIDTH, Slices
 from louver.statistics.measures.totals import ROOM, Factor, Measure
 from louver.statistics.terms import Steps, compute
 from louver_connectors.types import FLOAT8
@@ -41,6 +42,8 @@ _GREAT_CROWD: Final = 150
 _FEW_ROWS: Final = 4
 # The part of a residual's cap by which a rough mean may be off.
 _SLIGHT: Final = 0.15
+# Slices serve where a residual's cap is this many times what their width can add to it.
+_SHARP: Final = 3
 
 
 def plain(total: Sum) -> Measure:
@@ -100,12 +103,20 @@ class Moments:
         self._totals: dict[object, _Total] = {}
         self._centres: dict[Product, tuple[Floats, Floats]] = {}
 
-    def measure(self, cells: Mapping[_Name, Cells], products: Sequence[Product]) -> Steps[None]:
-        """`cells` are those of each sum, measured `plain`, and perhaps of products `within_people`."""
+    def measure(
+        self, cells: Mapping[_Name, Cells], products: Sequence[Product], slices: Mapping[Sum, Slices]
+    ) -> Steps[None]:
+        """`cells` are those of each sum, measured `plain`, and perhaps of products `within_people`.
+
+        A sum that has `slices` has them with its divisor.
+        """
         ones, residuals = np.ones(self._measuring.size + 1), _Residuals()
         for total in sorted((s for s in cells if isinstance(s, Sum)), key=self._divisors.__contains__):
             target = _Target(total.label, {total: ones}, total.bands, self._purses[total])
             residuals |= self._first(total, target, cells[total], self._divisors.get(total))
+        for total, own in slices.items():
+            if total in residuals:
+                residuals |= self._from_slices(total, residuals.pop(total), own)
         products = [p for p in products if {p.one, p.other, p.rows} <= self._totals.keys()]
         likely = {p: found for p in products if p in cells and (found := self._likely(p, cells[p]))}
         # Products are read about the rough means, together with the residuals. They are read again only
@@ -155,17 +166,32 @@ class Moments:
         rest = target._replace(bands=bands, purse=Purse(target.purse.rest()))
         return {name: _Residual(rest.less(divisor, ratio), divisor, ratio, cap)}
 
+    def _from_slices(self, total: Sum, residual: _Residual, slices: Slices) -> _Residuals:
+        """Releases the residual; or gives it back to be read, if it is too small for the slices to show."""
+        target, ratio = residual.target, residual.ratio
+        own = self._measuring.own(slices.cells(1, _bounded(-ratio[:-1] / target.bands.unit)))
+        cap = self._residual_cap(residual, own)
+        blur = WIDTH * np.abs(ratio).max() * self._totals[residual.divisor].limit
+        if target.bands.unit * edge(cap.band) < _SHARP * blur:
+            return {total: residual._replace(target=target._replace(purse=Purse(target.purse.rest())))}
+        self._settle(total, residual, own, cap)
+        return {}
+
     def _refine(self, residuals: _Residuals, cells: Mapping[_Name, Cells]) -> None:
-        measuring = self._measuring
-        for name, (target, divisor, ratio, rough) in residuals.items():
-            own, by = measuring.own(cells[name]), self._totals[divisor].estimate
-            cap = caps.choose_cap(measuring.people(own), target.bands, target.purse) or rough
-            measuring.state(target.label, cap, target.bands, " away from the mean")
-            residual = self._release(own, cap, target, sizes=by.value)
-            whole = residual.estimate + by * Estimate(ratio[:-1])
-            self._totals[name] = self._totals.get(name, residual)._replace(
-                estimate=whole, spread=residual.limit
-            )
+        for name, residual in residuals.items():
+            own = self._measuring.own(cells[name])
+            self._settle(name, residual, own, self._residual_cap(residual, own))
+
+    def _residual_cap(self, residual: _Residual, own: Sequence[Sequence[Band]]) -> Cap:
+        target = residual.target
+        return caps.choose_cap(self._measuring.people(own), target.bands, target.purse) or residual.rough
+
+    def _settle(self, name: _Name, residual: _Residual, own: Sequence[Sequence[Band]], cap: Cap) -> None:
+        target, by = residual.target, self._totals[residual.divisor].estimate
+        self._measuring.state(target.label, cap, target.bands, " away from the mean")
+        rest = self._release(own, cap, target, sizes=by.value)
+        whole = rest.estimate + by * Estimate(residual.ratio[:-1])
+        self._totals[name] = self._totals.get(name, rest)._replace(estimate=whole, spread=rest.limit)
 
     def _likely(self, product: Product, cells: Cells) -> _Residual | None:
         """The product's mean within people, which needs no centre, as a guess at its mean across them."""

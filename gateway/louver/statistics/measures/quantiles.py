@@ -27,6 +27,7 @@ from louver.statistics.measures.caps import Floats
 from louver.statistics.measures.clipping import COVERAGE, GRID, Band
 from louver.statistics.measures.crossing import Probe, bracket, crossing
 from louver.statistics.measures.estimates import Estimate
+from louver.statistics.measures.levels import computed_once
 from louver.statistics.measures.measuring import Measuring, Uncapped, ask_totals, read_cells
 from louver.statistics.measures.moments import plain
 from louver.statistics.measures.purse import Purse
@@ -45,16 +46,19 @@ Slots = list[dict[int, Sequence[Band]]]
 
 def slots_query(rows: Rows, statistic: Statistic, slotting: Slotting) -> Query:
     assert statistic.value
-    valued = Select((*rows.keys, rows.person, statistic.value.expr), rows.source, rows.where)
+    known = rows.kept(holds("is not null", rows.person))
+    valued = Select((*rows.keys, rows.person, statistic.value.expr), rows.source, known.where)
     if statistic.fraction in (0, 1):
         own = Aggregate(FLOAT8, "max" if statistic.fraction else "min", (statistic.value.expr,))
         valued = totals.per_person(rows, [own])
-    source, (*keys, person, value) = subquery(valued)
+    source, (*keys, person, value) = computed_once(valued, rows.dialect)
     slotted = Select((*keys, slotting(keys, value), person), source, holds("is not null", value))
     source, (*keys, person) = subquery(slotted)
     one_slot = rows.one_group or (statistic.fraction in (0, 1) and not rows.keys)
     by_slot = Rows(source, None, person, tuple(keys), rows.dialect, one_slot)
-    return totals.totals_query(by_slot, [plain(statistic.sums[0])], pure=True)
+    if one_slot:
+        return totals.totals_query(by_slot, [plain(statistic.sums[0])], pure=True)
+    return totals.rows_query(by_slot)
 
 
 class Quantile:

@@ -10,10 +10,8 @@ divided by no less than that person's own norm and then truncated towards zero.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Final, NamedTuple
-
-from msgspec.structs import replace
 
 from louver.sql.tree import (
     Aggregate,
@@ -21,23 +19,17 @@ from louver.sql.tree import (
     Cast,
     Column,
     Constant,
-    Cte,
-    CteRef,
-    Derived,
     Expr,
-    Join,
     Query,
     Relation,
     Select,
     SortKey,
-    Values,
     Window,
-    With,
 )
-from louver.sql.walk import conjoin, conjuncts, new_id
-from louver.statistics.expanding import renumber
-from louver.statistics.measures.clipping import BANDS_PER_OCTAVE, GRID
-from louver.statistics.terms import EXACT, add_up, cases, compute, holds, only, real, subquery, whole
+from louver.sql.walk import conjoin, conjuncts
+from louver.statistics.measures.clipping import BANDS_PER_OCTAVE, GRID, ON_EDGE
+from louver.statistics.measures.levels import Fold, Levels
+from louver.statistics.terms import EXACT, add_up, cases, compute, holds, only, real, whole
 from louver_connectors.store import DialectName
 from louver_connectors.types import FLOAT8, INT8
 
@@ -45,9 +37,6 @@ from louver_connectors.types import FLOAT8, INT8
 # leaves room to scale and square them.
 ROOM: Final = 1e70
 _TERM_BITS: Final = 13
-
-# An aggregate of all one person's rows, from its name and its argument.
-Fold = Callable[[str, Expr], Expr]
 
 
 class Rows(NamedTuple):
@@ -63,6 +52,9 @@ class Rows(NamedTuple):
     keys: tuple[Expr, ...]
     dialect: DialectName
     one_group: bool = False
+
+    def levels(self, query: Query) -> Levels:
+        return Levels(query, len(self.keys), self.dialect)
 
     def kept(self, *conditions: Expr) -> Rows:
         return self._replace(where=conjoin([*conjuncts(self.where), *conditions]))
@@ -101,57 +93,8 @@ def _is_roomy(value: Expr) -> Expr:
     return holds("and", holds(">=", size, 1 / ROOM), holds("<=", size, ROOM))
 
 
-def _roomy(value: Expr) -> Expr:
+def roomy(value: Expr) -> Expr:
     return only(_is_roomy(value), value)
-
-
-class _Levels:
-    """A query that is built a level at a time. Each level passes on the keys."""
-
-    def __init__(self, query: Query, rows: Rows) -> None:
-        self._count, self._dialect = len(rows.keys), rows.dialect
-        self._ctes: list[Cte] = []
-        self._enter(query)
-
-    def _enter(self, query: Query) -> list[Column]:
-        self._query = query
-        level, columns = subquery(query)
-        self._id = level.id
-        # PostgreSQL would copy a column's expression into each place that reads it.
-        self.source: Relation = replace(level, barrier=self._dialect == "postgres")
-        self.keys, self.columns = columns[: self._count], columns[self._count :]
-        return self.columns
-
-    def _keep(self) -> None:
-        """Has the engine work out this level once, apart from the others."""
-        self._ctes.append(cte := Cte(new_id(), self._query, materialized=True))
-        self.source = CteRef(self._id, cte.id, self._query.types)
-
-    def then(self, *values: Expr, where: Expr | None = None) -> list[Column]:
-        # SQLite's parser has room for few levels within each other.
-        if self._dialect == "sqlite" and isinstance(self.source, Derived):
-            self._keep()
-        return self._enter(Select((*self.keys, *values), self.source, where))
-
-    def per_person(self, totals: Callable[[Fold], Sequence[Expr]]) -> list[Column]:
-        """The columns after the first, which is the person, and then `totals` of all that person's rows."""
-        person, *others = self.columns
-        if self._dialect != "duckdb":
-            return self.then(*others, *totals(lambda name, of: Window(FLOAT8, name, (of,), None, (person,))))
-        # DuckDB joins in a third of the time that it takes over windows.
-        self._keep()
-        rows, folded = self.source, totals(lambda name, of: Aggregate(FLOAT8, name, (of,)))
-        people, (same, *found) = subquery(renumber(Select((person, *folded), rows, group=(person,))))
-        self.source = Join("inner", rows, people, holds("=", person, same))
-        return self.then(*others, *found)
-
-    def total(self, by: Sequence[Expr], *values: Expr) -> list[Column]:
-        group = tuple(key for key in (*self.keys, *by) if not isinstance(key, Constant))
-        return self._enter(Select((*self.keys, *by, *values), self.source, group=group))
-
-    @property
-    def query(self) -> Query:
-        return With(tuple(self._ctes), self._query) if self._ctes else self._query
 
 
 def _norm(part: Expr, fold: Fold, counted: bool, pure: bool) -> Expr:
@@ -174,22 +117,27 @@ def _norm(part: Expr, fold: Fold, counted: bool, pure: bool) -> Expr:
     return total if pure else compute("sqrt", total)
 
 
-def _band(norm: Expr) -> Expr:
-    # The allowance keeps a norm that is exactly on an edge, as counts often are, in the band below.
-    position = compute("*", compute("ln", compute("nullif", norm, 0)), BANDS_PER_OCTAVE / math.log(2))
-    return compute("ceil", compute("-", position, 1e-9))
+def step_of(size: Expr, per_octave: int = BANDS_PER_OCTAVE) -> Expr:
+    """The first step of a logarithmic scale that `size` does not pass."""
+    position = compute("*", compute("ln", compute("nullif", size, 0)), per_octave / math.log(2))
+    return compute("ceil", compute("-", position, ON_EDGE))
 
 
-def _sum_on_grid(value: Expr, times: Sequence[Expr] = ()) -> Expr:
+def edge_over(size: Expr, step: Expr, per_octave: int = BANDS_PER_OCTAVE) -> Expr:
+    """The upper edge of its `step`, and no less than `size` however the store rounds."""
+    return compute("greatest", compute("exp", compute("*", step, math.log(2) / per_octave)), size)
+
+
+def sum_on_grid(value: Expr, times: Sequence[Expr] = ()) -> Expr:
     """`times` has the number of people whom a row stands for, unless that is one."""
     term: Expr = Cast(INT8, compute("trunc", value))
     return Cast(INT8, Aggregate(EXACT, "sum", (Call(INT8, "*", (term, *times)) if times else term,)))
 
 
-def _parts(rows: Rows, measures: Sequence[Measure]) -> _Levels:
+def parts_of(rows: Rows, measures: Sequence[Measure]) -> Levels:
     """Its columns are the person, and what they add to the group for each measure."""
     aggregates = list({total: None for measure in measures for total, _ in measure})
-    level = _Levels(per_person(rows, [a if a.type == FLOAT8 else Cast(FLOAT8, a) for a in aggregates]), rows)
+    level = rows.levels(per_person(rows, [a if a.type == FLOAT8 else Cast(FLOAT8, a) for a in aggregates]))
     person, *sums = level.columns
 
     def term(total: Expr, factor: Factor, alone: bool) -> Expr:
@@ -203,18 +151,34 @@ def _parts(rows: Rows, measures: Sequence[Measure]) -> _Levels:
     return level
 
 
-def _one_measure_a_row(level: _Levels, parts: Sequence[Expr], norms: Sequence[Expr]) -> Sequence[Expr]:
-    """A measure's position, its part, and its norm if there are `norms`."""
-    if len(parts) == 1:
-        return whole(0), *parts, *norms
-    positions, (position,) = subquery(Values(tuple((whole(i),) for i in range(len(parts))), (INT8,)))
-    level.source = Join("inner", level.source, positions)
+def _with_norms(level: Levels, counted: Sequence[bool], pure: bool) -> tuple[list[Column], list[Column]]:
+    """The parts, with NULL for any that is not roomy, and their norms across each person's groups."""
+    person, *parts = level.columns
+    if not all(counted):
+        _, *parts = level.then(person, *(p if c else roomy(p) for p, c in zip(parts, counted, strict=True)))
+    terms = list(zip(parts, counted, strict=True))
+    found = level.per_person(lambda fold: [_norm(part, fold, exact, pure) for part, exact in terms])
+    return found[: len(parts)], found[len(parts) :]
 
-    def chosen(choices: Sequence[Expr]) -> Expr:
-        arms = ((holds("=", position, whole(i)), choice) for i, choice in enumerate(choices[:-1]))
-        return cases(*arms, otherwise=choices[-1])
 
-    return level.then(position, *(chosen(choices) for choices in (parts, norms) if choices))
+def _by_band(
+    level: Levels, parts: Sequence[Expr], norms: Sequence[Expr], counted: bool, pure: bool
+) -> list[Column]:
+    """A measure's position and a `Band`. With no `norms`, each person has one row."""
+    position, part, *rest = level.one_measure_a_row(parts, norms)
+    people: Sequence[Expr] = ()
+    if counted:
+        # Most people share their counts with many others, and what follows is the same for all of those.
+        position, part, *counts = level.total((position, part, *rest), Aggregate(INT8, "count", ()))
+        rest, people = [*counts[:-1]], counts[-1:]
+    norm = rest[0] if norms else compute("abs", part)
+    # PostgreSQL would expect few rows to pass a range, and then sort them all where it should hash.
+    kept = holds("<>", part if norms or counted else roomy(part), 0)
+    position, part, norm, band, *times = level.then(position, part, norm, step_of(norm), *people, where=kept)
+    by_edge, unit = (compute("/", part, size) for size in (edge_over(norm, band), compute("nullif", norm, 0)))
+    share = real(1) if not norms else compute("abs", unit) if pure else compute("*", unit, unit)
+    on_grid = (sum_on_grid(compute("*", value, GRID), times) for value in (by_edge, unit, share))
+    return level.total((position, band), *on_grid)
 
 
 def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: int | None = None) -> Query:
@@ -224,35 +188,27 @@ def totals_query(rows: Rows, measures: Sequence[Measure], pure: bool, voters: in
     group that weighs no more than one person is left out.
     """
     counted = [all(total.type == INT8 and factor == Factor(1) for total, factor in m) for m in measures]
-    level = _parts(rows, measures)
-    parts = level.columns[1:]
-    norms: Sequence[Expr] = ()
-    if rows.keys and not rows.one_group:
-        level.then(level.columns[0], *(p if c else _roomy(p) for p, c in zip(parts, counted, strict=True)))
-        terms = list(zip(level.columns[1:], counted, strict=True))
-        found = level.per_person(lambda fold: [_norm(part, fold, exact, pure) for part, exact in terms])
-        parts, norms = found[: len(parts)], found[len(parts) :]
-    position, part, *rest = _one_measure_a_row(level, parts, norms)
-    people: Sequence[Expr] = ()
-    if all(counted):
-        # Most people share their counts with many others, and what follows is the same for all of those.
-        position, part, *counts = level.total((position, part, *rest), Aggregate(INT8, "count", ()))
-        rest, people = [*counts[:-1]], counts[-1:]
-    norm = rest[0] if norms else compute("abs", part)
-    position, part, norm, band, *times = level.then(
-        position, part, norm, _band(norm), *people, where=_is_roomy(part)
-    )
-    edge = compute("greatest", compute("exp", compute("*", band, math.log(2) / BANDS_PER_OCTAVE)), norm)
-    by_edge, unit = (compute("/", part, size) for size in (edge, compute("nullif", norm, 0)))
-    share = real(1) if not norms else compute("abs", unit) if pure else compute("*", unit, unit)
-    on_grid = (_sum_on_grid(compute("*", value, GRID), times) for value in (by_edge, unit, share))
-    position, band, _, by_norm, _ = level.total((position, band), *on_grid)
+    level = parts_of(rows, measures)
+    spread = rows.keys and not rows.one_group
+    parts, norms = _with_norms(level, counted, pure) if spread else (level.columns[1:], [])
+    position, band, _, by_norm, _ = _by_band(level, parts, norms, all(counted), pure)
     if voters is None:
         return level.query
     votes = holds("and", holds("=", position, whole(len(measures) - 1)), holds("<=", band, voters))
     weight = Window(EXACT, "sum", (cases((votes, by_norm)),), partition=tuple(level.keys))
     *columns, total = level.then(*level.columns, Cast(INT8, weight))
     level.then(*columns, where=holds(">", total, whole(GRID)))
+    return level.query
+
+
+def rows_query(rows: Rows) -> Query:
+    """The `totals_query` of count(*) in L1 norm, but quicker where few of a person's rows share their keys.
+
+    That norm is the person's number of rows, so each row can be a part of its own.
+    """
+    known = rows.kept(holds("is not null", rows.person))
+    level = rows.levels(Select((*rows.keys, rows.person), rows.source, known.where))
+    _by_band(level, [real(1)], level.per_person(lambda fold: [fold("sum", real(1))]), counted=True, pure=True)
     return level.query
 
 
@@ -264,7 +220,7 @@ def distinct_query(rows: Rows, value: Expr, pure: bool) -> Query:
     """
     assert isinstance(value, Call)
     holding = rows.kept(holds("is not null", value.args[0]))
-    level = _Levels(per_person(holding._replace(keys=(*rows.keys, *value.args), one_group=False), ()), rows)
+    level = rows.levels(per_person(holding._replace(keys=(*rows.keys, *value.args), one_group=False), ()))
     *held, person = level.columns
     own = Cast(FLOAT8, Window(INT8, "count", (), partition=(person, *level.keys)))
     *held, person, count = level.then(*held, person, own)
@@ -275,7 +231,7 @@ def distinct_query(rows: Rows, value: Expr, pure: bool) -> Query:
         *held, each, total = level.then(*held, weight, Window(FLOAT8, "sum", (weight,), partition=(person,)))
         norm, share = total if pure else compute("sqrt", total), compute("/", compute("*", each, GRID), total)
     rank = Window(INT8, "row_number", (), partition=(*level.keys, *held), order=(SortKey(norm),))
-    band, place, share = level.then(_band(norm), rank, share)
+    band, place, share = level.then(step_of(norm), rank, share)
     firsts = Aggregate(INT8, "count", (cases((holds("=", place, whole(1)), place)),))
-    level.total((band,), firsts, _sum_on_grid(share))
+    level.total((band,), firsts, sum_on_grid(share))
     return level.query

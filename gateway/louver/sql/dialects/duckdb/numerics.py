@@ -64,7 +64,7 @@ def arithmetic(writer: Forms, name: str, args: Sequence[Expr]) -> str:
     function, steps = _OPERATIONS[name]
     kinds = {type(node) for arg in args for node in walk(arg, subqueries=False)}
     # The steps take ten milliseconds to plan, which pays off for rows but seldom for groups.
-    if Column not in kinds or Aggregate in kinds:
+    if writer.few_rows or Column not in kinds or Aggregate in kinds:
         return python(function, *map(writer.text, args))
     sql = "{{'a': {}, 'b': {}}}".format(*map(writer.text, args))
     for step in (_SPLIT, *steps):
