@@ -41,6 +41,7 @@ from louver.statistics.expressions.totality import make_total
 from louver.statistics.expressions.within import fold_rows, interchangeable, needs_total_order
 from louver.statistics.rows.columns import Columns
 from louver.statistics.rows.knowledge import Known
+from louver.statistics.rows.parents import joined_to_parents
 from louver.statistics.rows.people import People, is_unique, stored_name, way_of
 from louver.statistics.rows.shapes import Shapes, inner_conditions, products, relation_of
 from louver.statistics.rows.tables import Table, combined, compared, listed, only_appends, only_value, through
@@ -80,12 +81,17 @@ class Tracker(Columns):
         self._view, self._shapes, self._released = view, shapes, released
         self._people = People(view)
         self._persons: dict[int, Expr] = {}
+        self._children: set[int] = set()
         self._subqueries: dict[int, tuple[Subquery, Safe]] = {}
 
     def rows(self, select: Select) -> tuple[Source, Expr | None]:
         """The FROM and the WHERE of `select`."""
-        source = self._relation(select.source) if select.source else Source(None)
         conditions = [*conjuncts(select.where), *inner_conditions(select.source)]
+        children = joined_to_parents(select.source, conditions, self._view) if select.source else set()
+        self._children |= children
+        source = self._relation(select.source) if select.source else Source(None)
+        if source.person:
+            self._persons |= dict.fromkeys(children, source.person)
         self._check_pairs(select)
         meanings = tuple(filter(None, map(self.meaning, conditions)))
         where = conjoin(self.value(part).expr for part in conjuncts(select.where))
@@ -134,6 +140,8 @@ class Tracker(Columns):
         match node:
             case Join():
                 return self._join(node)
+            case Visible() if node.id in self._children:
+                return self._visible(node)
             case Visible():
                 source = self._visible(node)
             case Derived():
@@ -156,7 +164,8 @@ class Tracker(Columns):
 
     def _visible(self, node: Visible) -> Source:
         table = self._view.tables[node.table]
-        way = way_of(table.grant.rule, self._view) if table.private else None
+        traced = table.private and node.id not in self._children
+        way = way_of(table.grant.rule, self._view) if traced else None
         real: tuple[str, ...] = (stored_name(table.store, way.column, self._view),) if way else ()
         starts = [start for name in real if (start := self._view.stored.column(table.scan, name))]
         relation: Relation = replace(node, real=real)
@@ -174,7 +183,7 @@ class Tracker(Columns):
                 values[index] = through(value, node.id, index)
         for index, (column, value) in enumerate(zip(table.columns, values, strict=True)):
             self._leaf(Column(column.type, node.id, index), value, column)
-        if not table.private:
+        if not traced:
             return Source(relation)
         assert way
         owned = self._people.own(relation, Column(starts[0].type, node.id, len(values)), way)
