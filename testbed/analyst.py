@@ -70,15 +70,16 @@ class Analyst:
     def queries_left(self) -> int:
         return self.gateway.budgets.status(self._users[-1])[0].queries_left
 
-    def ask(self, sql: str, source: str | None = None, spend: float = 1) -> Answer:
+    def ask(self, sql: str, source: str | None = None, spend: float = 1, timezone: str = "UTC") -> Answer:
         if self._left < spend and len(self._users) > 1:
             self._users.pop()
             self._left = self.queries_left
-        return self._embedded.runner.run(self._ask(sql, source, Fraction(spend)))
+        return self._embedded.runner.run(self._ask(sql, source, Fraction(spend), timezone))
 
-    async def _ask(self, sql: str, source: str | None, spend: Fraction) -> Answer:
+    async def _ask(self, sql: str, source: str | None, spend: Fraction, timezone: str) -> Answer:
         session = self.gateway.session(self._users[-1], source=source, door="cli")
         session.settings.set("louver.spend", str(float(spend)))
+        session.settings.set("timezone", timezone)
         result = await session.query(sql)
         rows: list[tuple[Any, ...]] = []
         try:

@@ -5,7 +5,7 @@ fields of a date, and whole numbers or days in a range that is declared or asked
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from decimal import Decimal
 from typing import Final, NamedTuple
@@ -24,6 +24,9 @@ from louver_connectors.types import BOOL, INTEGERS, NUMBERS
 # A range with more groups than this is likely to be mostly empty, so a threshold serves better.
 MOST_IN_RANGE: Final = 4000
 _MOST_DAYS: Final = 50_000
+_DAY: Final = timedelta(days=1)
+# Some clocks change by this much.
+_HALF_HOUR: Final = timedelta(minutes=30)
 _WHOLE: Final = frozenset({
     "floor", "ceil", "ceiling", "round", "trunc", "sign", "div", "width_bucket", "/", "%", "mod",
     "extract", "date_part",
@@ -54,6 +57,14 @@ def bare(value: Expr) -> Expr:
     return value
 
 
+def united(found: Iterable[Mapping[Expr, Atom]]) -> dict[Expr, Atom]:
+    """Where one column is listed in several ways, the fullest list serves for all."""
+    atoms: dict[Expr, Atom] = {}
+    for expr, atom in (pair for some in found for pair in some.items()):
+        atoms[expr] = max(atoms.get(expr, atom), atom, key=lambda one: (not one.samples, len(one.values)))
+    return atoms
+
+
 class Atoms:
     """Every row passes `conditions`."""
 
@@ -78,7 +89,7 @@ class Atoms:
                 return found
             inner = [self.of(child) for child in children(value) if isinstance(child, Expr)]
             if None not in inner:
-                return {expr: atom for some in inner for expr, atom in (some or {}).items()}
+                return united(some or {} for some in inner)
         return {value: atom} if (atom := self._whole(value)) else None
 
     def _listed(self, value: Expr) -> Atom | None:
@@ -131,11 +142,13 @@ class Atoms:
 
     def _moments(self, column: Column, step: timedelta) -> list[datetime] | None:
         """Both ends of the column's range, and a moment every `step` between them."""
+        # The clock shows some hours twice, so only a day is stepped by it.
+        absolute = column.type.name == "timestamptz" and step < _DAY
         try:
-            limits = [
-                (name, datetime.fromisoformat(text).replace(tzinfo=None))
-                for name, text in self._range(column)
-            ]
+            limits = [(name, datetime.fromisoformat(text)) for name, text in self._range(column)]
+            limits = [(name, end if absolute else end.replace(tzinfo=None)) for name, end in limits]
+            if absolute and not all(end.tzinfo for _, end in limits):
+                return None
             tick = timedelta(microseconds=1)
             first = max(end + tick * (name == ">") for name, end in limits if name[0] == ">")
             last = min(end - tick * (name == "<") for name, end in limits if name[0] == "<")
@@ -150,7 +163,7 @@ class Atoms:
             return None
         step = self._tracker.known[value].step
         if value.type.name == "date" or isinstance(step, str):
-            days = dict.fromkeys(moment.date() for moment in self._moments(value, timedelta(days=1)) or ())
+            days = dict.fromkeys(moment.date() for moment in self._moments(value, _DAY) or ())
             kept = (
                 day
                 for day in days
@@ -189,7 +202,7 @@ class Atoms:
             unit = "day" if "MI" not in (text_of(value.args[1]) or "") else ""
         if unit not in ("year", "isoyear", "decade", "quarter", "month", "week", "day", "hour"):
             return None
-        moments = self._moments(column, timedelta(hours=1 if unit == "hour" else 24))
+        moments = self._moments(column, _HALF_HOUR if unit == "hour" else _DAY)
         return (
             moments and {column: Atom([str(moment) for moment in moments], ranged=True, samples=True)}
         ) or None

@@ -15,7 +15,7 @@ from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Local
 from louver.sql.walk import children, conjoin, new_id, outer_columns, walk
 from louver.statistics.expressions.arithmetic import Safe, unknown
 from louver.statistics.expressions.totality import make_total
-from louver.statistics.grouping.atoms import MOST_IN_RANGE, Atom, Atoms, bare, choices_of
+from louver.statistics.grouping.atoms import MOST_IN_RANGE, Atom, Atoms, bare, choices_of, united
 from louver.statistics.grouping.groups import Groups, Key, in_order, key_value, spelled
 from louver.statistics.rows.shapes import merged
 from louver.statistics.rows.tracking import Tracker
@@ -68,7 +68,7 @@ class _Listing:
                 parts.append((positions, (yield from self._from_tables(positions, meanings, relations))))
         for shared in merged({position, *found} for position, found in atoms.items()):
             positions = [position for position in atoms if position in shared]
-            used = {expr: atom for position in positions for expr, atom in atoms[position].items()}
+            used = united(atoms[position] for position in positions)
             if math.prod(len(atom.values) for atom in used.values()) > MAX_GROUPS + 2:
                 return None
             rows = yield from self._from_atoms(positions, meanings, used)

@@ -1,8 +1,12 @@
 """Which groups appear: all of them where keys are public, and the large ones where they are not."""
 
+import datetime as dt
+
 import pytest
 
 from louver.errors import Refusal
+from testbed.analyst import Analyst
+from testbed.stores import Table
 
 PUBLIC = {
     "country from customers": ["DE", "FR", "NO", "US"],
@@ -89,3 +93,40 @@ def test_a_group_of_one_never_appears_however_small_the_noise(sharp):
     answer = sharp.ask("select case when id = 7 then email else tier end, count(*) from customers group by 1")
     assert [row[0] for row in answer.rows] == ["A", "B", "C", "D"]
     assert any("Small groups may be missing" in notice for notice in answer.notices)
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        "date_trunc('hour', placed), date_trunc('day', placed)",
+        "date_trunc('day', placed), date_trunc('hour', placed)",
+        "date_trunc('hour', placed), placed::date",
+        "to_char(date_trunc('hour', placed), 'HH24') || to_char(placed, 'DD'), 'one'",
+    ],
+)
+def test_keys_that_read_a_moment_by_the_hour_and_by_the_day_lose_no_row(pure, exactly, keys):
+    sql = f"select {keys}, count(*) from orders where placed >= '2021-03-01' and placed < '2021-03-20' group by 1, 2"
+    assert {row for row in pure.ask(sql).rows if row[-1]} == set(exactly(sql))
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres"])
+@pytest.mark.parametrize(
+    ("zone", "night"),
+    [
+        ("Europe/Berlin", "2021-10-31 01:00"),
+        ("Europe/Berlin", "2021-03-28 01:00"),
+        ("Asia/Kolkata", "2021-03-28 01:00"),
+    ],
+)
+def test_each_hour_is_a_group_when_the_clocks_change(servers, tmp_path, kind, zone, night):
+    middle = dt.datetime.fromisoformat(night).replace(tzinfo=dt.UTC)
+    rows = [(n, middle + dt.timedelta(minutes=10 * n)) for n in range(-30, 30)]
+    table = Table("calls", {"id": "integer not null", "made": "timestamptz"}, rows, key=("id",))
+    rules = {"calls": {"person": "id", "columns": {"made": "public"}}}
+    sql = f"select date_trunc('hour', made), count(*) from calls where made >= '{rows[0][1]}' and made <= '{rows[-1][1]}' group by 1"
+    with Analyst(
+        {"phone": {"url": servers(kind).load([table]), "tables": rules}}, {"epsilon": 1e6, "delta": 0}
+    ) as analyst:
+        answer = analyst.ask(sql, timezone=zone)
+    assert sum(count for _, count in answer.rows) == len(rows)
+    assert all(count for _, count in answer.rows)
