@@ -6,7 +6,7 @@ fields of a date, and whole numbers or days in a range that is declared or asked
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from decimal import Decimal
 from typing import Final, NamedTuple
 
@@ -23,7 +23,7 @@ from louver_connectors.types import BOOL, INTEGERS, NUMBERS
 
 # A range with more groups than this is likely to be mostly empty, so a threshold serves better.
 MOST_IN_RANGE: Final = 4000
-_MOST_DAYS: Final = 50_000
+_MOST_STEPS: Final = 50_000
 _DAY: Final = timedelta(days=1)
 # Some clocks change by this much.
 _HALF_HOUR: Final = timedelta(minutes=30)
@@ -140,8 +140,8 @@ class Atoms:
         highs = [end - step * (name == "<" and end % 1 == 0) for name, end in limits if name[0] == "<"]
         return max(lows, default=-math.inf), min(highs, default=math.inf)
 
-    def _moments(self, column: Column, step: timedelta) -> list[datetime] | None:
-        """Both ends of the column's range, and a moment every `step` between them."""
+    def _ends(self, column: Column, step: timedelta) -> tuple[datetime, datetime] | None:
+        """The first and the last moment of the column's range, unless they are too many steps apart."""
         # The clock shows some hours twice, so only a day is stepped by it.
         absolute = column.type.name == "timestamptz" and step < _DAY
         try:
@@ -154,8 +154,7 @@ class Atoms:
             last = min(end - tick * (name == "<") for name, end in limits if name[0] == "<")
         except (ValueError, OverflowError):
             return None
-        count = (last - first) // step + 1
-        return [*(first + step * n for n in range(count)), last] if 0 < count <= _MOST_DAYS else None
+        return (first, last) if 0 <= (last - first) // step < _MOST_STEPS else None
 
     def _stepped(self, value: Expr) -> Atom | None:
         """A column that takes few values in its range."""
@@ -163,14 +162,14 @@ class Atoms:
             return None
         step = self._tracker.known[value].step
         if value.type.name == "date" or isinstance(step, str):
-            days = dict.fromkeys(moment.date() for moment in self._moments(value, _DAY) or ())
-            kept = (
-                day
-                for day in days
-                if (step not in ("month", "year") or day.day == 1) and (step != "year" or day.month == 1)
+            if (ends := self._ends(value, _DAY)) is None:
+                return None
+            days = (
+                date.fromordinal(n).isoformat() for n in range(ends[0].toordinal(), ends[1].toordinal() + 1)
             )
+            start = {"year": "-01-01", "month": "-01"}.get(str(step), "")
             clock = "" if value.type.name == "date" else " 00:00:00"
-            return Atom([f"{day}{clock}" for day in kept], ranged=True) if days else None
+            return Atom([day + clock for day in days if day.endswith(start)], ranged=True)
         if value.type.name in INTEGERS or step:
             low, high = (end / float(step or 1) for end in self._numbers(value))
             if high - low < MOST_IN_RANGE:
@@ -202,10 +201,12 @@ class Atoms:
             unit = "day" if "MI" not in (text_of(value.args[1]) or "") else ""
         if unit not in ("year", "isoyear", "decade", "quarter", "month", "week", "day", "hour"):
             return None
-        moments = self._moments(column, _HALF_HOUR if unit == "hour" else _DAY)
-        return (
-            moments and {column: Atom([str(moment) for moment in moments], ranged=True, samples=True)}
-        ) or None
+        step = _HALF_HOUR if unit == "hour" else _DAY
+        if (ends := self._ends(column, step)) is None:
+            return None
+        first, last = ends
+        moments = (*(first + step * n for n in range((last - first) // step + 1)), last)
+        return {column: Atom(list(map(str, moments)), ranged=True, samples=True)}
 
     def _whole(self, value: Call | Cast) -> Atom | None:
         """A whole number whose range follows from those of its columns."""

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Final
 
-from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Local, Select
+from louver.sql.tree import Call, Cast, Column, Constant, Expr, Local, Select
 from louver.sql.walk import children, conjoin, new_id, outer_columns, walk
 from louver.statistics.expressions.arithmetic import Safe, unknown
 from louver.statistics.expressions.totality import make_total
@@ -19,7 +19,7 @@ from louver.statistics.grouping.atoms import MOST_IN_RANGE, Atom, Atoms, bare, c
 from louver.statistics.grouping.groups import Groups, Key, in_order, key_value, spelled
 from louver.statistics.rows.shapes import merged
 from louver.statistics.rows.tracking import Tracker
-from louver.statistics.terms import Ask, Held, Row, Steps, crossed, holds, whole
+from louver.statistics.terms import Ask, Held, Row, Steps, crossed, holds, subquery, whole
 from louver_connectors.types import BOOL, FLOAT8, INTEGERS, NUMBERS
 
 MAX_GROUPS: Final = 100_000
@@ -154,15 +154,12 @@ class _Listing:
         outputs = tuple(key_value(total(meanings[position]), False) for position in positions)
         if not tables:
             return {spelled(keys, (yield Ask(Select(outputs)))[0]): False}
-        source = crossed(tables)
-        sure = Aggregate(
-            BOOL, "bool_or", (holds("and", *(Column(BOOL, c.relation, 1) for c in columns.values())),)
-        )
-        rows = yield Ask(
-            Select((*outputs, sure), source, conjoin(total(test).expr for test in tests), outputs), held
-        )
-        optional = {spelled(keys, row[:-1]): row[-1] != "t" or None in row for row in rows}
-        return {row: optional[row] for row in in_order(keys, optional)}
+        sure = holds("and", *(Column(BOOL, column.relation, 1) for column in columns.values()))
+        where = conjoin(total(test).expr for test in tests)
+        source, found = subquery(Select((*outputs, sure), crossed(tables), where))
+        rows = yield Ask(Select(tuple(found), source, distinct=True), held)
+        certain = {spelled(keys, row[:-1]) for row in rows if row[-1] == "t" and None not in row}
+        return {row: row not in certain for row in self._sorted(positions, (row[:-1] for row in rows))}
 
 
 def _reads_only(value: Expr, atoms: set[Expr]) -> bool:

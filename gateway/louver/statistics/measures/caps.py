@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from functools import cache
 from statistics import NormalDist
 from typing import Final
 
@@ -99,6 +100,17 @@ def choose_cap(people: Mapping[int, int], bands: Bands, purse: Purse) -> Cap | N
         histogram.draw(_LAST_DRAW, None)
         top = histogram.top(_NEAR / 4)
     return histogram.guess() if top is None else histogram.cap(top)
+
+
+@cache
+def _shapes(seen: int, beyond: int, width: int) -> Floats:
+    """Each shape over the bins after its peak: going on past those `seen`, and then ending with them."""
+    step = width / BANDS_PER_OCTAVE
+    octaves = np.arange(1, seen + beyond + 1) * step
+    falls = np.diff(_SLOPES * octaves + _BENDS * octaves**2, prepend=0)
+    falls[:, seen:] = np.maximum(falls[:, seen:], _LEAST_FALL * step)
+    going = np.exp(-falls.cumsum(1))
+    return np.vstack([going, going * (np.arange(len(octaves)) < seen)])
 
 
 class _Histogram:
@@ -192,13 +204,8 @@ class _Histogram:
         ):
             start -= 1
         start += int(self.counts[start : top + 1].argmax())
-        beyond, step = 2 * self._near, self._width / BANDS_PER_OCTAVE
-        octaves = np.arange(1, top - start + beyond + 1) * step
-        falls = np.diff(_SLOPES * octaves + _BENDS * octaves**2, prepend=0)
-        falls[:, top - start :] = np.maximum(falls[:, top - start :], _LEAST_FALL * step)
-        going = max(self.counts[start], 1) * np.exp(-falls.cumsum(1))
-        ended = np.where(np.arange(len(octaves)) < top - start, going, 0)
-        shapes = np.vstack([going, ended])
+        beyond = 2 * self._near
+        shapes = max(self.counts[start], 1) * _shapes(top - start, beyond, self._width)
         seen = slice(start + 1, top + 1 + beyond)
         counts = self.counts[seen]
         # No shape fits real data exactly, least of all far from its end.
@@ -208,7 +215,7 @@ class _Histogram:
             + (counts * (np.arange(len(counts)) < top - start) / 5) ** 2
         )
         surprise = ((shapes[:, : len(counts)] - counts) ** 2 / variances).sum(1) / 2
-        belief = np.exp(surprise.min() - surprise) * np.repeat([1, _ENDS], len(going))
+        belief = np.exp(surprise.min() - surprise) * np.repeat([1, _ENDS], len(_SLOPES))
         return shapes[:, top - start :], belief / belief.sum()
 
     def cap(self, top: int) -> Cap:
