@@ -45,7 +45,8 @@ def revealed(shop, token, reason="ticket 7", tag=None, user="ana", role=None):
 
 
 def records(shop):
-    return [record.event for record in shop.gateway.state.history.records()]
+    """Without the guard's, which it writes in its own time."""
+    return [each.event for each in shop.gateway.state.history.records() if each.event["kind"] != "guard"]
 
 
 def test_a_token_of_any_revealed_tag_turns_back(shop):
