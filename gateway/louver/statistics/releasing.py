@@ -25,7 +25,7 @@ from louver.statistics.measures.quantiles import Quantile, logarithmic, slots_qu
 from louver.statistics.measures.slices import Slices, read_slices, slices_query
 from louver.statistics.measures.totals import Measure, Rows, distinct_query, totals_query
 from louver.statistics.terms import Held, Row, Steps
-from louver_connectors.types import FLOAT8, INT8, INTEGERS, SqlType
+from louver_connectors.types import FLOAT8, INTEGERS, SqlType
 
 # Shares of the cost. A divisor needs little, as its error matters only in the second order.
 _OWN: Final = 10
@@ -117,8 +117,12 @@ class Release:
 
     @cached_property
     def sliced(self) -> dict[Sum, Sum | None]:
-        """Each sum with the count that divides it, if to read them in slices can save the second read."""
-        counts = {total: by for total, by in self.divisors.items() if by.total.type == INT8}
+        """Each sum with the count that divides it, if to read them in slices can save the second read.
+
+        Slices hold nobody whose count is zero, so it must count each row that adds to the sum.
+        """
+        means = {statistic.sums for statistic in self.statistics if statistic.name == "avg"}
+        counts = {x: n for x, n in self.divisors.items() if (x, n) in means or n.label == "count(*)"}
         pairs = {total: counts.get(total) for total in self.sums if total not in counts.values()}
         few = self.groups and len(self.groups.rows) * len(pairs) <= _MOST_SLICED
         undivided = not self.keys or (self.single and self.rows.one_group)

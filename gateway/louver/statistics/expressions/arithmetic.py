@@ -13,6 +13,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from typing import Final
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -77,6 +78,8 @@ def constant(node: Constant) -> Safe:
     exact = Decimal(node.text)
     if not exact.is_finite() or (exact and abs(exact.adjusted()) > 100):
         return Safe(node)
+    if node.type.name == "float4":
+        return number(float(np.float32(node.text)))
     value, scale = float(exact), max(0, -int(exact.normalize().as_tuple().exponent))
     grain = abs(value) * PRECISION if scale else 1
     return Safe(node, value, value, grain, scale if scale <= _MOST_DECIMALS else None, declared=True)

@@ -92,13 +92,18 @@ class Atoms:
                 return united(some or {} for some in inner)
         return {value: atom} if (atom := self._whole(value)) else None
 
+    def clamps(self, value: Expr) -> tuple[str, ...]:
+        """The ends to which a key clamps `value`, if any. Conditions see it as it is."""
+        known = self._tracker.known.get(value) if isinstance(value, Column) else None
+        return known.between if known and known.between and value.type.name in NUMBERS else ()
+
     def _listed(self, value: Expr) -> Atom | None:
         lists = [
             texts
             for test in self._conditions
             if (found := choices_of(test))
             for own, texts in [found]
-            if own == bare(value)
+            if own == value
         ]
         known = self._tracker.known.get(value) if isinstance(value, Column) else None
         closed = bool(lists) or bool(known and known.closed and not self._tracker.padded)
@@ -107,9 +112,11 @@ class Atoms:
         if lists:
             key = [Key(value, value.type, False)]
             others = [{spelled(key, (text,)) for text in texts} for texts in lists[1:]]
-            return Atom(
-                [text for text in lists[0] if all(spelled(key, (text,)) in other for other in others)], closed
-            )
+            texts = [text for text in lists[0] if all(spelled(key, (text,)) in other for other in others)]
+            if ends := self.clamps(value):
+                clamped = (text and sorted((*ends, text), key=float)[1] for text in texts)
+                texts = list(dict.fromkeys(spelled(key, (text,))[0] for text in clamped))
+            return Atom(texts, closed)
         if value.type == BOOL:
             return Atom(["f", "t"])
         if isinstance(value, Call) and value.name == "case":
@@ -138,7 +145,8 @@ class Atoms:
         limits = [(name, float(text)) for name, text in self._range(column) if math.isfinite(float(text))]
         lows = [end + step * (name == ">" and end % 1 == 0) for name, end in limits if name[0] == ">"]
         highs = [end - step * (name == "<" and end % 1 == 0) for name, end in limits if name[0] == "<"]
-        return max(lows, default=-math.inf), min(highs, default=math.inf)
+        least, most = map(float, self.clamps(column) or ("-inf", "inf"))
+        return min(max(lows, default=-math.inf), most), max(min(highs, default=math.inf), least)
 
     def _ends(self, column: Column, step: timedelta) -> tuple[datetime, datetime] | None:
         """The first and the last moment of the column's range, unless they are too many steps apart."""
@@ -218,7 +226,7 @@ class Atoms:
             low, high = self._numbers(part) if part.type.name in NUMBERS else (-math.inf, math.inf)
             if not -1e30 < low <= high < 1e30:
                 return safe
-            return replace(safe, low=low, high=high, grain=1e-46, declared=True, between=None)
+            return replace(safe, low=low, high=high, grain=1e-46, declared=True, between=None, vast=False)
 
         if isinstance(value, Call) and (
             value.name not in _WHOLE or (value.name in ("round", "trunc") and len(value.args) > 1)

@@ -11,6 +11,8 @@ from collections.abc import Iterable, Sequence
 from itertools import product
 from typing import Final
 
+from msgspec.structs import replace
+
 from louver.sql.tree import Call, Cast, Column, Constant, Expr, Local, Select
 from louver.sql.walk import children, conjoin, new_id, outer_columns, walk
 from louver.statistics.expressions.arithmetic import Safe, unknown
@@ -20,7 +22,7 @@ from louver.statistics.grouping.groups import Groups, Key, in_order, key_value, 
 from louver.statistics.rows.shapes import merged
 from louver.statistics.rows.tracking import Tracker
 from louver.statistics.terms import Ask, Held, Row, Steps, crossed, holds, subquery, whole
-from louver_connectors.types import BOOL, FLOAT8, INTEGERS, NUMBERS
+from louver_connectors.types import BOOL, FLOAT4, FLOAT8, INTEGERS
 
 MAX_GROUPS: Final = 100_000
 
@@ -65,6 +67,9 @@ class _Listing:
         parts: list[_Part] = []
         for relations in merged([*tables.values(), *filter(None, map(self._relations, self._conditions))]):
             if positions := [position for position, own in tables.items() if own <= relations]:
+                # Their rows with only some of them padded would not be listed.
+                if len(relations) > 1 and relations & self._tracker.padded:
+                    return None
                 parts.append((positions, (yield from self._from_tables(positions, meanings, relations))))
         for shared in merged({position, *found} for position, found in atoms.items()):
             positions = [position for position in atoms if position in shared]
@@ -86,15 +91,14 @@ class _Listing:
 
     def _joined(self, key: Expr) -> Expr:
         """A public column that the key is joined to, or else the key."""
-        for test in self._conditions:
-            if isinstance(test, Call) and test.name == "=" and not self._relations(key):
-                for own, other in (test.args, test.args[::-1]):
-                    if (
-                        bare(own) == key
-                        and self._relations(other)
-                        and bare(other).type.category == key.type.category
-                    ):
-                        return bare(other)
+        if self._relations(key) or self._atoms.clamps(key):
+            return key
+        equal = (test.args for test in self._conditions if isinstance(test, Call) and test.name == "=")
+        for own, other in (map(bare, pair) for args in equal for pair in (args, args[::-1])):
+            if own == key and self._relations(other) and other.type.category == key.type.category:
+                names = {key.type.name, other.type.name}
+                alike = len(names) == 1 or names <= INTEGERS or key.type.category == "S"
+                return other if alike else Cast(key.type, other)
         return key
 
     def _from_tables(
@@ -126,13 +130,13 @@ class _Listing:
         keys, first = [self._keys[position] for position in positions], meanings[positions[0]]
         if isinstance(first, Constant):
             return {spelled(keys, (first.text,)): False}
-        if len(positions) == 1 and first in exact and not tests:
+        if len(positions) == 1 and first in exact and not tests and first.type != FLOAT4:
             listed: dict[Row, bool] = {spelled(keys, (text,)): False for text in atoms[first].values}
             return listed if atoms[first].closed else listed | {(None,): True}
         held: list[Held] = []
         columns: dict[Expr, Column] = {}
         for expr, atom in atoms.items():
-            type = FLOAT8 if expr.type.name in NUMBERS - INTEGERS else expr.type.bare
+            type = FLOAT8 if expr.type.name == "numeric" else expr.type.bare
             rows: list[Row] = [(text, "t") for text in atom.values]
             held.append(
                 Held(
@@ -143,10 +147,24 @@ class _Listing:
             )
             columns[expr] = Column(type, new_id(), 0)
 
+        def held_value(part: Expr) -> Safe | None:
+            """With its decimals, so that arithmetic on it is rounded as the store's is."""
+            if part not in columns:
+                return None
+            return replace(unknown(columns[part], False), scale=self._tracker.value(part).scale)
+
         def total(value: Expr) -> Safe:
-            return make_total(
-                value, lambda part: unknown(columns[part], False) if part in columns else None, False
+            return make_total(value, held_value, False)
+
+        def may_pass(test: Expr) -> Expr:
+            """A value at an end of its range stands for all those beyond, of which any may pass."""
+            clamped = {
+                part: ends for part in columns if (ends := self._atoms.clamps(part)) and part in walk(test)
+            }
+            at_ends = (
+                holds("in", Cast(FLOAT8, columns[part]), *map(float, ends)) for part, ends in clamped.items()
             )
+            return holds("or", total(test).expr, *at_ends)
 
         tables = [
             Local(column.relation, h.name, h.types) for column, h in zip(columns.values(), held, strict=True)
@@ -155,7 +173,7 @@ class _Listing:
         if not tables:
             return {spelled(keys, (yield Ask(Select(outputs)))[0]): False}
         sure = holds("and", *(Column(BOOL, column.relation, 1) for column in columns.values()))
-        where = conjoin(total(test).expr for test in tests)
+        where = conjoin(map(may_pass, tests))
         source, found = subquery(Select((*outputs, sure), crossed(tables), where))
         rows = yield Ask(Select(tuple(found), source, distinct=True), held)
         certain = {spelled(keys, row[:-1]) for row in rows if row[-1] == "t" and None not in row}

@@ -93,14 +93,13 @@ def returnable(key: Key, dialect: DialectName) -> Key:
 
 def spelled(keys: Sequence[Key], row: Row) -> Row:
     """Two rows are spelled alike only if the store holds them equal."""
-    return tuple(
-        _number(text, key.type) if text and key.type.name in NUMBERS else text
-        for key, text in zip(keys, row, strict=True)
-    )
+    return tuple(text and _spelled(text, key.type) for key, text in zip(keys, row, strict=True))
 
 
-def _number(text: str, type: SqlType) -> str:
-    if not (value := Decimal(text)).is_finite():
+def _spelled(text: str, type: SqlType) -> str:
+    if type.name == "bpchar":
+        return text.rstrip(" ")
+    if type.name not in NUMBERS or not (value := Decimal(text)).is_finite():
         return text
     units, _, decimals = f"{value or Decimal(0):f}".partition(".")
     decimals = decimals.rstrip("0").ljust(type.scale or 0, "0")

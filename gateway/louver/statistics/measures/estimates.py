@@ -8,10 +8,14 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Final
 
 import numpy as np
 
 from louver.statistics.measures.caps import Floats
+
+# An empty group's divisor passes this many of its margins about once in 2,000 times.
+_STANDS_OUT: Final = 1.5
 
 
 @dataclass(frozen=True)
@@ -47,16 +51,21 @@ class Estimate:
         return Estimate(self.value, {**self.errors, object(): margin})
 
     def over(self, other: Estimate, positive: bool = True) -> Estimate:
-        """The quotient. Where the divisor is lost in its noise, it leans to that of all groups together,
-        and its margin grows as in Fieller's interval."""
+        """The quotient, whose margin grows as in Fieller's interval.
+
+        Where the divisor is lost in its noise, it is that of all groups together, so that an empty group
+        stands out in no ranking.
+        """
         least = np.maximum(other.margin / 2, 1e-300)
         sign = np.where(positive | (other.value >= 0), 1, -1)
         divisor = sign * np.maximum(other.value * sign, least)
         whole = other.value.sum()
-        pooled = self.value.sum() / whole if abs(whole) > np.linalg.norm(other.margin) else 0
+        is_known = abs(whole) > np.linalg.norm(other.margin)
+        pooled = self.value.sum() / whole if is_known else 0
         value = pooled + (self.value - pooled * other.value) / divisor
         growth = np.maximum(1 - (other.margin / divisor) ** 2, 1 / 16) ** -0.5
-        return self._with(other, value, growth / divisor, -growth * value / divisor)
+        shown = np.where(is_known & (divisor * sign < _STANDS_OUT * other.margin), pooled, value)
+        return self._with(other, shown, growth / divisor, -growth * value / divisor).widened(shown - value)
 
     def root(self) -> Estimate:
         """The slope is the steeper of those to the two ends of the margin, which is finite at zero."""

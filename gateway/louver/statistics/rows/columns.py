@@ -10,10 +10,11 @@ from msgspec.structs import replace
 
 from louver.sql.fitting import VisibleColumn
 from louver.sql.tree import Aggregate, Call, Cast, Column, Constant, Expr, Scan, Subquery, Window
-from louver.sql.walk import substitute, walk
+from louver.sql.walk import outer_columns, substitute, walk
 from louver.statistics.expressions.arithmetic import LARGEST, Safe, unknown
 from louver.statistics.expressions.casts import unpadded
 from louver.statistics.rows.knowledge import Known, known_of
+from louver.statistics.rows.padding import is_null
 from louver_connectors.store import DialectName
 from louver_connectors.types import NUMBERS, TEXT
 
@@ -28,6 +29,7 @@ class Columns:
         self.dialect, self.vast, self._timezone = dialect, dialect == "postgres", timezone
         self.known: dict[Column, Known] = {}
         self.never_null: set[Expr] = set()
+        self.padded: set[int] = set()
         self._values: dict[tuple[int, int], Safe] = {}
         self._meanings: dict[tuple[int, int], Expr] = {}
 
@@ -79,6 +81,16 @@ class Columns:
         if column.clear and not column.stored.nullable:
             self.never_null.add(node)
         self._values[node.relation, node.index] = value
+
+    def _pad(self, relations: set[int]) -> None:
+        """Notes that an outer join can make all the columns of these relations NULL."""
+        self.padded |= relations
+        self.never_null.clear()
+        for place, meant in list(self._meanings.items()):
+            inner = frozenset(column.relation for column in outer_columns(meant))
+            if place[0] in relations and not is_null(meant, inner):
+                known = replace(self.as_known(meant), name=self.describe(meant))
+                self.known[Column(self._meanings.pop(place).type, *place)] = known
 
     def as_known(self, meant: Expr | Known) -> Known:
         if isinstance(meant, Constant):

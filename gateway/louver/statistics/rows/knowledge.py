@@ -11,7 +11,7 @@ from msgspec import Struct
 from louver.errors import Refusal
 from louver.sql.fitting import VisibleColumn
 from louver.sql.literals import canonical
-from louver_connectors.types import NUMBERS, NUMERIC, SqlType
+from louver_connectors.types import FLOATS, NUMBERS, NUMERIC, SqlType
 from louver_policies.masks import Bucket, Generalize, Truncate
 
 
@@ -43,7 +43,10 @@ def known_of(column: VisibleColumn, timezone: str) -> Known:
             raise Refusal(refusal.sqlstate, message, "Ask its author to correct them.") from None
 
     values = rule.values and read(rule.values, type.bare)
-    ends = rule.between and read(rule.between, NUMERIC if is_number else type.bare)
+    ends: tuple[str, ...] | None = rule.between
+    if ends and type.name.startswith("timestamp") and ":" not in ends[1]:
+        ends = (ends[0], f"{ends[1]} 23:59:59.999999")
+    ends = ends and read(ends, NUMERIC if is_number else type.bare)
     between = (ends[0], ends[1]) if ends else None
     if column.clear:
         labels = type.enum.labels if type.enum else None
@@ -58,7 +61,11 @@ def known_of(column: VisibleColumn, timezone: str) -> Known:
             return f"{(Decimal(text) / mask.width).to_integral_value(ROUND_FLOOR) * mask.width:f}"
 
         floors = tuple(dict.fromkeys(map(floor, values))) if values else None
-        return Known(column.name, floors, between and (floor(between[0]), floor(between[1])), mask.width)
+        between = between and (floor(between[0]), floor(between[1]))
+        # The store's multiples of a width such as 0.1 are not the decimal ones.
+        if type.name in FLOATS and Decimal(float(mask.width)) != mask.width:
+            return Known(column.name, None, between)
+        return Known(column.name, floors, between, mask.width)
     if isinstance(mask, Truncate) and between and type.name != "timestamptz":
         kept = {"year": 4, "month": 7, "day": 10}[mask.unit]
         first = between[0][:kept] + "0000-01-01"[kept:]

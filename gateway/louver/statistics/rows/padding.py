@@ -66,7 +66,7 @@ def _inner(node: Relation, shapes: Shapes) -> tuple[Relation, list[Padded]]:
 
 def _adds_nothing(aggregate: Aggregate, padded: Padded) -> bool:
     values = [key.value for key in aggregate.order] if aggregate.within_group else aggregate.args
-    idle = _is_null_or_zero if aggregate.name == "sum" else _is_null
+    idle = _is_null_or_zero if aggregate.name == "sum" else is_null
     return _fails(aggregate.filter, padded) or any(idle(value, padded) for value in values)
 
 
@@ -76,26 +76,27 @@ def _fails(test: Expr | None, padded: Padded) -> bool:
         case Call(name="and" | "or"):
             return (any if test.name == "and" else all)(_fails(arg, padded) for arg in test.args)
         case Call(name="is not null" | "is true" | "is false"):
-            return test.args[0].type.name != "record" and _is_null(test.args[0], padded)
-    return test is not None and _is_null(test, padded)
+            return test.args[0].type.name != "record" and is_null(test.args[0], padded)
+    return test is not None and is_null(test, padded)
 
 
-def _is_null(value: Expr, padded: Padded) -> bool:
+def is_null(value: Expr, padded: Padded) -> bool:
+    """Whether `value` is sure to be NULL where the columns of these relations are."""
     match value:
         case Column():
             return value.relation in padded
         case Cast(operand=first) | Call(name="in" | "nullif", args=(first, *_)):
-            return _is_null(first, padded)
+            return is_null(first, padded)
         case Call() if value.name in _STRICT:
-            return any(_is_null(arg, padded) for arg in value.args)
-    return (type(value) is Constant and value.text is None) or _chooses(value, padded, _is_null)
+            return any(is_null(arg, padded) for arg in value.args)
+    return (type(value) is Constant and value.text is None) or _chooses(value, padded, is_null)
 
 
 def _is_null_or_zero(value: Expr, padded: Padded) -> bool:
     if isinstance(value, Cast) and value.operand.type.name in NUMBERS:
         return _is_null_or_zero(value.operand, padded)
     zero = value.type.name in NUMBERS and float(text_of(value) or 1) == 0
-    return zero or _is_null(value, padded) or _chooses(value, padded, _is_null_or_zero)
+    return zero or is_null(value, padded) or _chooses(value, padded, _is_null_or_zero)
 
 
 def _chooses(value: Expr, padded: Padded, is_such: Callable[[Expr, Padded], bool]) -> bool:

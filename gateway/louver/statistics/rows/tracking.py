@@ -74,7 +74,6 @@ class Tracker(Columns):
     ) -> None:
         super().__init__(view.dialect, timezone)
         self.public: dict[int, Relation] = {}
-        self.padded = False
         self._united = False
         self._products = 0
         self.notices: list[str] = []
@@ -236,8 +235,8 @@ class Tracker(Columns):
                 "Aggregate a column of the joined people's table, or join inner: empty groups appear anyway.",
             )
         if kept:
-            self.padded = True
-            self.never_null.clear()
+            padded = {"left": node.right, "right": node.left}.get(node.kind, node)
+            self._pad(set(map(id_of, leaves(padded))))
         conditions = (
             left.conditions + right.conditions if not kept else kept[0].conditions if len(kept) == 1 else ()
         )

@@ -81,6 +81,14 @@ def test_averages_and_their_parts_take_one_read(analyst_on, reads, kind):
     assert len(reads) == 1
 
 
+@pytest.mark.parametrize("count", ["count(patchy)", "count(*) filter (where mixed > 150)"])
+def test_people_whom_a_divisor_does_not_count_still_add_to_the_sum(analyst_on, reads, count):
+    total = sum(values_of("mixed"))
+    rows = len(values_of("patchy")) if "patchy" in count else sum(x > 150 for x in values_of("mixed"))
+    answer = analyst_on("duckdb").ask(f"select sum(mixed) / {count}, sum(mixed) from visits", "usual")
+    assert answer.rows == [pytest.approx((total / rows, total), rel=0.005)]
+
+
 @pytest.mark.parametrize("kind", ["duckdb", "postgres"])
 def test_each_group_has_its_own_mean(analyst_on, reads, kind):
     answer = analyst_on(kind).ask("select plan, avg(x) from people group by plan", "usual")
