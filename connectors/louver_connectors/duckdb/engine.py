@@ -30,6 +30,9 @@ CONFIG: Final[dict[str, str | bool | int | float | list[str]]] = {
     "python_enable_replacements": False,
     # One query that trips a bug in DuckDB must not end everyone else's.
     "disable_database_invalidation": True,
+    # It rewrites a query by each column's least and greatest value, hidden rows included, so any fault in it
+    # reveals those. In DuckDB 2.0 it takes sums for zero over an outer join with a side that it proves empty.
+    "disabled_optimizers": "statistics_propagation",
 }
 
 

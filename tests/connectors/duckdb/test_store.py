@@ -111,3 +111,14 @@ def test_a_file_that_comes_late_or_is_replaced_is_read(source, tmp_path):
         save(tmp_path / "next.duckdb", f"create table t as select '{word}' a").replace(path)
         late.catalog()
         assert late.answer("select a from source.t") == [(word,)]
+
+
+@pytest.mark.parametrize("join", ["left", "full"])
+@pytest.mark.parametrize("limit", [50, 5000])
+def test_an_answer_does_not_follow_the_range_of_rows_that_it_leaves_out(source, tmp_path, join, limit):
+    tables = "create table a as select range id, range % 7 x from range(100); create table b as from a"
+    hiding = source(save(tmp_path / "hiding.duckdb", f"{tables}; insert into b values (-1, 1000)"))
+    hiding.catalog()
+    sql = f"""select count(*) from (select a.id from source.a
+        {join} join (from source.b where id >= 0 and x > {limit}) b on a.id = b.id group by 1 having sum(a.x) > 1)"""
+    assert hiding.answer(sql, (INT8,)) == [("70",)]

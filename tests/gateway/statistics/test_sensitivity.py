@@ -120,3 +120,32 @@ def test_the_order_of_rows_moves_no_total(reordered, sql):
     run = record(reordered, sql, "one")
     assert run.releases or run.outcome.startswith("0A000")
     assert compare(reordered, sql, "other", run) == 0
+
+
+@pytest.fixture(scope="module", params=["duckdb", "postgres", "sqlite", "mysql"])
+def with_a_record_holder(request, servers):
+    """Person 7 alone has a claim over 1,000, which an engine can know from a column's greatest value."""
+    columns = {"id": "integer not null", "n": "integer"}
+    rules = {name: {"person": "id", "columns": {"id": "public", "n": "public"}} for name in ("a", "claims")}
+    rows = [(id, id % 9) for id in range(8, 200)]
+    sources = {
+        name: {
+            "url": servers(request.param).load([Table(t, columns, rows + own) for t in rules]),
+            "tables": rules,
+        }
+        for name, own in {"with": [(7, 5000)], "without": []}.items()
+    }
+    with Analyst(sources, BUDGETS["gaussian"]) as analyst:
+        yield analyst
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select sum(a.n % 5) from a left join claims c on c.id = a.id and c.n > 1000",
+        "select avg(a.n % 5) from (select * from claims where n > 1000) c right join a on c.id = a.id",
+    ],
+)
+def test_the_holder_of_a_columns_greatest_value_moves_no_one_elses_total(with_a_record_holder, sql):
+    compare(with_a_record_holder, sql, "without", record(with_a_record_holder, sql, "with"))
+    assert with_a_record_holder.ask(sql, "without", spend=10).value > 1
