@@ -129,7 +129,8 @@ def exactly(shop_url):
 
 @pytest.fixture(autouse=True)
 def no_empty_bin_passes_for_a_full_one(request, monkeypatch):
-    """About one histogram in 4,000 shows people far above the real ones. That answer is honest, as its margin
+    """A histogram now and then shows people well above the real ones. That answer is honest, as its margin
     is as wide as its noise, but tests that compare hundreds of sharp answers with the truth would meet it."""
-    if {"sharp", "analyst_in", "exactly"} & set(request.fixturenames):
-        monkeypatch.setattr("louver.statistics.measures.caps._FAR", 1e-12)
+    if {"sharp", "analyst_in", "exactly", "reads"} & set(request.fixturenames):
+        for chance in ("_FAR", "_NEAR"):
+            monkeypatch.setattr(f"louver.statistics.measures.caps.{chance}", 1e-12)

@@ -45,6 +45,7 @@ UNITS: Final = {
 }  # fmt: skip
 _MOST_SECONDS: Final = 1.5e10
 _MOST_DAYS: Final = 300_000
+_CALENDAR_DAYS: Final = 3_000_000
 # Whether a call cannot fail, from its arguments, once its moments are on the calendar.
 _HARMLESS: Final[dict[str, Callable[..., object]]] = {
     "timezone": lambda *args: _is_moment(args[-1]) and text_of(args[0]) in available_timezones(),
@@ -57,12 +58,28 @@ _HARMLESS: Final[dict[str, Callable[..., object]]] = {
 
 def on_calendar(value: Expr) -> Expr:
     """NULL for a moment so far off that a step from it could leave some store's calendar."""
-    if value.type.name not in MOMENTS:
+    if value.type.name not in MOMENTS or _is_guarded(value):
         return value
     if isinstance(value, Constant):
         return value if re.fullmatch(r"[1-8]\d{3}-[^B]*", value.text or "") else Constant(value.type, None)
-    first, last = (Constant(value.type.bare, f"{year}-01-01") for year in (1000, 9000))
-    return only(holds("and", holds(">=", value, first), holds("<", value, last)), value)
+    return _guarded(value)
+
+
+def _guarded(moment: Expr) -> Expr:
+    first, last = (Constant(moment.type.bare, f"{year}-01-01") for year in (1000, 9000))
+    return only(holds("and", holds(">=", moment, first), holds("<", moment, last)), moment)
+
+
+def _is_guarded(moment: Expr) -> bool:
+    """A guard triples its operand, so none is added over steps that keep a moment within those years."""
+    match moment:
+        case Cast(operand=inner):
+            return _is_moment(inner) and _is_guarded(inner)
+        case Call(name="date_trunc", args=(_, inner)):
+            return _unit(moment) not in ("week", "century") and _is_guarded(inner)
+        case Call(name="case", args=(_, inner, _)):
+            return moment == _guarded(inner)
+    return False
 
 
 def on_times(node: Call, args: Sequence[Safe]) -> Safe | None:
@@ -118,7 +135,8 @@ def _shifted(node: Call, args: Sequence[Safe]) -> Safe | None:
     operands = tuple(filter(None, map(operand, node.args, args)))
     if len(operands) != 2 or not any(map(_is_moment, node.args)):
         return None
-    return unknown(replace(node, args=operands))
+    moved = replace(node, args=operands)
+    return Safe(moved, -_CALENDAR_DAYS, _CALENDAR_DAYS, 1, 0) if moved.type == INT4 else Safe(moved)
 
 
 def _multiple(node: Call, args: Sequence[Safe]) -> Safe | None:

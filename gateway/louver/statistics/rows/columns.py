@@ -51,7 +51,7 @@ class Columns:
                 return node.text or "NULL"
             case Cast():
                 return self.describe(node.operand)
-            case Call(name="+" | "-" | "*" | "/", args=(_, _)):
+            case Call(name="+" | "-" | "*" | "/" | "%" | "^", args=(_, _)):
                 parts = (f"({part})" if " " in part else part for part in map(self.describe, node.args))
                 return f" {node.name} ".join(parts)[:_LONGEST_NAME]
             case Call() | Aggregate() | Window():

@@ -121,6 +121,19 @@ def test_nothing_fails_after_the_charge(servers, kind):
     assert answered >= count / 2
 
 
+@pytest.mark.parametrize("kind", ["duckdb", "postgres", "mysql", "sqlite"])
+def test_a_chain_of_truncations_is_guarded_once_and_stays_on_the_calendar(servers, kind):
+    day = "d"
+    # SQLite's parser has room for few levels.
+    for unit in ("month", "year") * (1 if kind == "sqlite" else 6):
+        day = f"date_trunc('{unit}', {day}::timestamp)::date"
+    sql = f"select count(d + 0), count({day} - 300000), count({day} + 300000), sum(abs({day} - d)) from t"
+    with Analyst({"worst": source(servers, kind)}, {"epsilon": 1e8}) as analyst:
+        [(guarded, earlier, later, days)] = analyst.ask(sql).rows
+    assert 200 < guarded == earlier == later < 400
+    assert 0 < days < 365 * guarded
+
+
 @pytest.mark.parametrize("kind", ["duckdb", "postgres"])
 def test_padding_angles_and_the_making_of_dates_cannot_fail(servers, kind):
     values = [

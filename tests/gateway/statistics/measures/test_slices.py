@@ -63,7 +63,6 @@ def analyst_on(servers):
 @pytest.fixture
 def reads(monkeypatch):
     found, collect = [], Runner.collect
-    monkeypatch.setattr("louver.statistics.measures.caps._FAR", 1e-12)
     monkeypatch.setattr(Runner, "collect", lambda *args: found.append(args) or collect(*args))
     return found
 
