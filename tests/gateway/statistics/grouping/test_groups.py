@@ -72,6 +72,22 @@ def test_rows_outside_the_declared_values_form_no_group(shop_analyst):
     ]
 
 
+@pytest.mark.parametrize(
+    ("known", "key", "rows"),
+    [
+        ({"values": [1, 2]}, "n", [(1, 200), (2, 0)]),
+        ({"values": [1, 2]}, "coalesce(n, 0)", [(0, 100), (1, 200), (2, 0)]),
+        ({"between": [1, 2]}, "n", [(1, 200), (2, 0), (None, 100)]),
+    ],
+)
+def test_null_is_outside_values_but_not_outside_a_range(servers, known, key, rows):
+    table = Table("t", {"id": "integer", "n": "integer"}, [(id, 1 if id % 3 else None) for id in range(300)])
+    columns = {"id": "public", "n": {"tag": "public", **known}}
+    source = {"url": servers("duckdb").load([table]), "tables": {"t": {"person": "id", "columns": columns}}}
+    with Analyst({"s": source}, {"epsilon": 1e9}) as analyst:
+        assert analyst.ask(f"select {key}, count(*) from t group by 1 order by 1").rows == rows
+
+
 def test_values_behind_a_mask_are_not_shown(shop_analyst):
     columns = {"country": {"tag": "place", "values": ["DE", "FR", "US"]}}
     analyst = shop_analyst(columns=columns, tags={"place": {"default": {"keep_first": 1}}})
