@@ -79,7 +79,7 @@ CAUSES: Final = [
     ),
     Cause(
         "q", "^(?!Three)(?!.*command).*private average", times=35, added=(25, 25),
-        text="The store also totals each person's values under every candidate cap, in two queries",
+        text="The store also totals each person's values under every candidate cap, in one or two queries",
     ),
     Cause(
         "r", "^Three", added=(150, 280),
