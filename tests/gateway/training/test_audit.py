@@ -230,8 +230,10 @@ def test_a_round_has_the_noise_that_its_cost_calls_for(monkeypatch, delta):
     assert ratio() < 0.92
 
 
-def _epsilon_seen(runs):
+def _epsilon_seen():
     """A lower bound on epsilon, wrong once in a million, from how well models betray one person."""
+    # Enough that the weaker planted bug, at 2.3 give or take 0.2, is not missed by chance.
+    runs = 300
     target = Feature("outcome", TEXT, "label", ("a", "b"), None, True)
     feature = Feature("job", TEXT, "label", ("clerk", "spy"), None, True)
 
@@ -257,10 +259,10 @@ def _epsilon_seen(runs):
 
 
 def test_models_betray_a_person_no_more_than_epsilon_allows():
-    assert _epsilon_seen(90) < 1
+    assert _epsilon_seen() < 1
 
 
 @pytest.mark.parametrize("bug", [rows_count_as_people, little_noise])
 def test_that_attack_catches_planted_bugs(monkeypatch, bug):
     bug(monkeypatch)
-    assert _epsilon_seen(90) > 1
+    assert _epsilon_seen() > 1
