@@ -4,7 +4,9 @@ Each profile has 128-bit security by the Homomorphic Encryption Standard's table
 from outside, as Pyfhel would load an insecure one. Stored data names its profile, so none may change.
 """
 
+import ctypes
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, Final, TypeAlias
 
 import numpy as np
@@ -77,6 +79,7 @@ class Cipher:
         need("he", "Pyfhel")
         from Pyfhel import PyCtxt, Pyfhel
 
+        _hold_memory_pool()
         self.profile = profile = PROFILES[name]
         self.seal = seal = Pyfhel()
         self._ciphertext = PyCtxt
@@ -123,6 +126,20 @@ class Cipher:
 
 # Every call names its own scale, but Pyfhel warns of any default that is not about 1 or a prime's size.
 _CKKS: Final[dict[str, Any]] = {"scheme": "ckks", "scale": 1.5}
+
+
+@cache
+def _hold_memory_pool() -> None:
+    """Keeps a small context with no keys for ever, so that SEAL's memory pool is never freed.
+
+    On Linux two of Pyfhel's libraries each release that one pool as the process exits. The second would
+    write to freed memory, which now and then aborts a program that has finished its work.
+    """
+    from Pyfhel import Pyfhel
+
+    holder = Pyfhel()
+    holder.contextGen(n=1024, qi_sizes=[27], sec=0, **_CKKS)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(holder))
 
 
 def dump(ciphertext: Ciphertext) -> bytes:
