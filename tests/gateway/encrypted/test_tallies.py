@@ -1,9 +1,12 @@
+import multiprocessing
+
 import numpy as np
 import pytest
 
 from louver import Refusal
 from louver.encrypted import tallies
 from louver.encrypted.envelopes import seal, unseal
+from louver.encrypted.keys import Keys
 from louver.encrypted.profiles import Cipher
 
 
@@ -77,3 +80,13 @@ def test_a_stuffed_ballot_spoils_the_count_rather_than_winning(cloud, worker):
     worker.send("cleo", "vote", "ana/t", seal(stuffed))
     with pytest.raises(Refusal, match="a ballot broke its terms"):
         cloud.close_tally("t")
+
+
+@pytest.mark.filterwarnings("ignore:.*fork.*:DeprecationWarning")
+def test_equal_votes_give_different_ballots_even_after_a_fork(keys):
+    terms = tallies.Terms("k", Keys(keys).pair(tallies.PROFILE).public, ["a", "b"], 2, None, None, b"")
+    ballots = [tallies.cast(terms, "a")]
+    with multiprocessing.get_context("fork").Pool(1) as child:
+        ballots.append(child.apply_async(tallies.cast, (terms, "a")).get(60))
+    ballots.append(tallies.cast(terms, "a"))
+    assert len({ballot.total for ballot in ballots}) == 3
