@@ -9,7 +9,6 @@ import hashlib
 import secrets
 import unicodedata
 from collections.abc import Iterable
-from functools import lru_cache
 from numbers import Integral
 from typing import Any, Final
 
@@ -18,7 +17,7 @@ import numpy as np
 
 from louver.encrypted.keys import Keys
 from louver.encrypted.messages import CHANGED
-from louver.encrypted.profiles import PROFILES, Cipher, dump
+from louver.encrypted.profiles import PROFILES, dump, kept_cipher
 from louver.errors import BAD_VALUE, TOO_BIG, Refusal
 
 PROFILE: Final = "look-up"
@@ -82,7 +81,7 @@ def answer(listed: List, question: Question) -> list[bytes]:
     """The worker's side: the chosen bucket, still encrypted."""
     if question.salt != listed.index.salt or not question.rotation:
         raise Refusal(CHANGED, "the list was replaced during the look-up", "Try again.")
-    cipher = _rotating(question.rotation)
+    cipher = kept_cipher(PROFILE, rotation=question.rotation)
     seal, choice = cipher.seal, cipher.load(question.choice)
     words = np.frombuffer(listed.buckets, _WORD).reshape(_BUCKETS, -1).T
     answers = []
@@ -107,12 +106,6 @@ def find(keys: Keys, index: Index, key: Any, answers: list[bytes]) -> tuple[bool
         return False, None
     entry = _xor(content[at + _TAG :][: len(mask)], mask)
     return True, msgspec.msgpack.decode(entry[2 : 2 + int.from_bytes(entry[:2])])
-
-
-@lru_cache(8)
-def _rotating(key: bytes) -> Cipher:
-    """Kept, as a user often asks many questions, and making a context is a fifth of a small look-up."""
-    return Cipher(PROFILE, rotation=key)
 
 
 def _hashed(salt: bytes, key: Any, length: int) -> tuple[int, bytes, bytes]:

@@ -6,7 +6,7 @@ from outside, as Pyfhel would load an insecure one. Stored data names its profil
 
 import ctypes
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, lru_cache
 from typing import Any, Final, TypeAlias
 
 import numpy as np
@@ -122,6 +122,12 @@ class Cipher:
             return self._ciphertext(pyfhel=self.seal, bytestring=data, scheme=self.seal.scheme)
         except (RuntimeError, ValueError):
             raise damaged("a ciphertext", "it does not fit its profile") from None
+
+
+@lru_cache(8)
+def kept_cipher(name: str, *, public: bytes = b"", rotation: bytes = b"") -> Cipher:
+    """For keys that come again and are no secret: making a context is much of a ballot or a small look-up."""
+    return Cipher(name, public, rotation=rotation)
 
 
 # Every call names its own scale, but Pyfhel warns of any default that is not about 1 or a prime's size.

@@ -5,7 +5,6 @@ Nothing proves that a ballot is well formed; the count refuses totals that hones
 """
 
 from collections.abc import Mapping, Sequence
-from functools import lru_cache
 from numbers import Integral
 from typing import Final
 
@@ -15,7 +14,7 @@ import numpy as np
 from louver.encrypted.digits import OVERFLOW
 from louver.encrypted.envelopes import damaged
 from louver.encrypted.keys import Keys, fingerprint
-from louver.encrypted.profiles import PROFILES, Cipher, dump
+from louver.encrypted.profiles import PROFILES, Cipher, dump, kept_cipher
 from louver.errors import BAD_VALUE, Refusal
 
 PROFILE: Final = "tally"
@@ -82,13 +81,7 @@ def cast(terms: Terms, vote: str | Mapping[str, int]) -> Ballots:
     if not all(isinstance(one, Integral) and 0 <= one <= (terms.most or 1) for one in amounts.values()):
         raise Refusal(OVERFLOW, f"each amount must be a whole number from 0 to {terms.most:,}")
     numbers = np.array([amounts.get(choice, 0) for choice in terms.choices], np.int64)
-    return Ballots(terms.fingerprint, 1, _encrypting(terms.public).encrypt(numbers))
-
-
-@lru_cache(8)
-def _encrypting(public: bytes) -> Cipher:
-    """Kept for programs that cast many ballots, as making a context is most of the time of one."""
-    return Cipher(PROFILE, public)
+    return Ballots(terms.fingerprint, 1, kept_cipher(PROFILE, public=terms.public).encrypt(numbers))
 
 
 def add(cipher: Cipher, before: Ballots, ballot: Ballots) -> Ballots:
