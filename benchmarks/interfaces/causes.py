@@ -17,7 +17,7 @@ CAUSES: Final = [
         "Stores other than PostgreSQL are read on a thread",
     ),
     Cause(
-        "b", "^(?!On PostgreSQL)" + _IN_A_SERVER + "; (DuckDB|CSV|Parquet);", added=(3, 3),
+        "b", "^(?=On (DuckDB|CSV|Parquet))" + _IN_A_SERVER, added=(3, 3),
         text="DuckDB plans the masked relation anew for each statement",
     ),
     Cause(
@@ -29,7 +29,7 @@ CAUSES: Final = [
         text="The statement is planned each time",
     ),
     Cause(
-        "e", "reveal; Trino", times=3,
+        "e", "^On Trino: reveal", times=3,
         text="A second query makes sure that the value is in one of the role's rows",
     ),
     Cause(
@@ -42,7 +42,7 @@ CAUSES: Final = [
         "and are committed first",
     ),
     Cause(
-        "h", "tokens looked up; (MariaDB|SQLite)", added=(0, 80),
+        "h", "^On (MariaDB|SQLite): tokens looked up", added=(0, 80),
         text="The table is scanned for a list of tokens, as its index would give the rows in the order of "
         "the real values",
     ),
@@ -52,7 +52,7 @@ CAUSES: Final = [
         "epsilons",
     ),
     Cause(
-        "j", _IN_A_SERVER + "SQLite; large", times=4.5,
+        "j", "^(?=On SQLite)" + _IN_A_SERVER + "; large", times=4.5,
         text="SQLite lets a column hold any type, so values are checked, and some masks call Python",
     ),
     Cause("k", "MCP", added=(1, 45), text="Each distinct cell is scanned for personal data"),
@@ -73,7 +73,7 @@ CAUSES: Final = [
         text="The guard compares each row with the caller's earlier rows",
     ),
     Cause(
-        "p", "^(?!Three)(?!.*command).*[Pp]rivate count", times=8, added=(25, 25),
+        "p", "^(?!Three)(?!.*command).*private count", times=8, added=(25, 25),
         text="The store groups by person before it counts. Noise is drawn exactly, and the charge is written "
         "to disk",
     ),
@@ -111,7 +111,7 @@ CAUSES: Final = [
         text="The policy has a `scrub` mask, so the model that finds names is loaded",
     ),
     Cause(
-        "y", r"(\bcommand|^Commands.*); CSV;", added=(1100, 1100),
+        "y", "^On CSV.*; command;|^Commands.*; CSV;", added=(1100, 1100),
         text="Every CSV file of the folder is read and checked whole at the start",
     ),
     Cause(

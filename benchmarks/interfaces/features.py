@@ -19,7 +19,6 @@ class Feature(NamedTuple):
     mask: str = ""
     sizes: tuple[float, ...] = (1, 0.5)
     repeats: bool = False
-    everywhere: tuple[str, ...] = ()
     most_turns: int = 40
 
 
@@ -51,7 +50,6 @@ _COUNT: Final = "SELECT country, count(*) AS n FROM members WHERE {ids} GROUP BY
 _AVERAGE: Final = "SELECT country, avg(balance) AS mean FROM members WHERE {ids} GROUP BY country"
 _PEOPLE: Final = (FEW, 0.9)
 _ONE: Final = (1,)
-_OVER_HTTP: Final = ("JSON", "CSV", "Arrow", "Python", "MCP")
 
 REVEAL: Final = Feature(
     "reveal", "revealer", "SELECT louver.reveal({tokens}, 'a test')", _BY_PHONE, "reveal", _ONE, most_turns=12
@@ -61,11 +59,11 @@ LOOK_UP: Final = Feature(
     most_turns=12,
 )  # fmt: skip
 STATISTICS: Final = [
-    Feature("private count", "analyst", _COUNT, sizes=_PEOPLE, everywhere=_OVER_HTTP),
+    Feature("private count", "analyst", _COUNT, sizes=_PEOPLE),
     Feature("private average", "analyst", _AVERAGE, sizes=_PEOPLE),
 ]
 OF_STORES: Final = [
-    Feature("masks and a row filter", "support", _ROWS, _BY_HAND, everywhere=(*_OVER_HTTP, "command")),
+    Feature("masks and a row filter", "support", _ROWS, _BY_HAND),
     Feature("clear rows, counted", "trusted", _column("name")),
     Feature("tokens returned", "clerk", _PHONES, mask="token"),
     Feature("tokens looked up", "clerk", _AMONG + "({tokens})", _BY_PHONE, "token", (1, 1000)),

@@ -1,8 +1,4 @@
-"""The cells of SQL's features, on one store.
-
-Each feature goes through every interface on PostgreSQL, and by the wire on every other store. The interfaces
-that it lists as `everywhere` are timed on every store too.
-"""
+"""The cells of SQL's features, through every interface, on one store."""
 
 import json
 from collections.abc import Iterator, Sequence
@@ -16,8 +12,6 @@ from benchmarks.interfaces.ways import Question, Sides
 # A tool's result may not be larger than 256 KB.
 _MOST_FOR_AGENTS: Final = 1000
 _MOST_LISTED: Final = 1000
-_BY_INTERFACE: Final = "On PostgreSQL"
-_BY_STORE: Final = "By the wire"
 
 
 class Asking:
@@ -32,7 +26,19 @@ class Asking:
     def all_cells(self) -> Iterator[Cell]:
         rows = self._sides.wire("clerk").execute("SELECT id, phone FROM members")
         self._tokens = [token for _, token in sorted(rows)]
-        return self._by_interface() if self._store == "PostgreSQL" else self._by_store()
+        table, ways = f"On {self._store}", self._sides.ways
+        asked, routes = features.OF_STORES, self._token_routes()
+        # The store is not asked for the others, so PostgreSQL stands for all.
+        if self._store == "PostgreSQL":
+            asked = [*asked, features.TABLES, features.COLUMNS, features.EXPLAIN]
+            routes += self._storeless_routes()
+        for feature in asked:
+            for way, pair in ways.items():
+                works = map(at_all, pair) if feature is features.EXPLAIN else pair
+                yield from self.cells(table, feature.name, way, feature, *works)
+        yield from self.cells(table, "COPY", "wire", features.COPY, self._copied, self._copied_plainly)
+        for feature, way, ours in routes:
+            yield from self.cells(table, feature.name, way, feature, ours, ways[way][1])
 
     def cells(self, table: str, row: str, column: str, feature: Feature, *works: Work) -> Iterator[Cell]:
         for label, stated in zip(("small", "large"), feature.sizes, strict=False):
@@ -43,38 +49,11 @@ class Asking:
             asked = again(next(questions), *works) if feature.repeats else questions
             yield Cell(table, row, column, label, *works, asked, feature.most_turns)
 
-    def _by_store(self) -> Iterator[Cell]:
-        for feature in features.OF_STORES:
-            for way, pair in self._sides.ways.items():
-                if way == "wire":
-                    yield from self.cells(_BY_STORE, feature.name, self._store, feature, *pair)
-                elif way in feature.everywhere:
-                    yield from self.cells(feature.name.capitalize(), way, self._store, feature, *pair)
-        yield from self.cells(
-            _BY_STORE, "COPY", self._store, features.COPY, self._copied,
-            lambda question: self._sides.store.csv(question.plain).count(b"\n") - 1,
-        )  # fmt: skip
-
-    def _by_interface(self) -> Iterator[Cell]:
-        ways = self._sides.ways
-        for feature in *features.OF_STORES, features.TABLES, features.COLUMNS, features.EXPLAIN:
-            for way, pair in ways.items():
-                works = map(at_all, pair) if feature is features.EXPLAIN else pair
-                yield from self.cells(_BY_INTERFACE, feature.name, way, feature, *works)
-        yield from self.cells(
-            _BY_INTERFACE, "COPY", "wire", features.COPY, self._copied, self._copied_plainly
-        )
-        for feature, way, ours in self._own_routes():
-            yield from self.cells(_BY_INTERFACE, feature.name, way, feature, ours, ways[way][1])
-
-    def _own_routes(self) -> list[tuple[Feature, str, Work]]:
-        """What an interface offers by a route, tool or command of its own, and not as SQL."""
-        sides, budget = self._sides, features.BUDGET
+    def _token_routes(self) -> list[tuple[Feature, str, Work]]:
+        """What an interface offers for tokens by a route or command of its own, and not as SQL."""
+        sides = self._sides
         reveal = features.REVEAL._replace(name="reveal, own route", user="desk", sql="{tokens}")
         look_up = features.LOOK_UP._replace(name="look up, own route", user="desk", sql="{phones}")
-        tables, columns = (
-            f._replace(name=f"{f.name}, own route") for f in (features.TABLES, features.COLUMNS)
-        )
 
         def crossing(route: str, key: str, **body: str) -> Work:
             path = f"/v1/tokens/{route}"
@@ -86,14 +65,23 @@ class Asking:
             )
 
         return [
+            (reveal, "JSON", crossing("reveal", "token", reason="test")),
+            (reveal, "command", revealed),
+            (look_up, "JSON", crossing("look-up", "value", tag="phone")),
+        ]
+
+    def _storeless_routes(self) -> list[tuple[Feature, str, Work]]:
+        """The same for budgets and the catalog."""
+        sides, budget = self._sides, features.BUDGET
+        tables, columns = (
+            f._replace(name=f"{f.name}, own route") for f in (features.TABLES, features.COLUMNS)
+        )
+        return [
             (budget, "wire", sides.ways["wire"][0]),
             (budget, "JSON", lambda q: len(json.loads(sides.http(q.user, "/v1/budget"))["budgets"])),
             (budget, "Python", lambda q: len(sides.client(q.user).budget())),
             (budget, "MCP", lambda q: len(sides.tool(q.user, "budget")["budgets"])),
             (budget, "command", lambda q: sides.command("budget", "--user", q.user).count("research")),
-            (reveal, "JSON", crossing("reveal", "token", reason="test")),
-            (reveal, "command", revealed),
-            (look_up, "JSON", crossing("look-up", "value", tag="phone")),
             (tables, "MCP", lambda q: len(sides.tool(q.user, "list_tables")["tables"])),
             (columns, "MCP", lambda q: len(sides.tool(q.user, "describe", table="orders")["columns"])),
         ]
@@ -120,6 +108,8 @@ class Asking:
             return b"".join(copy).count(b"\n")
 
     def _copied_plainly(self, question: Question) -> int:
+        if self._store != "PostgreSQL":
+            return self._sides.store.csv(question.plain).count(b"\n") - 1
         with self._sides.store.cursor.copy(f"COPY ({question.plain}) TO STDOUT (FORMAT csv)") as copy:
             return b"".join(copy).count(b"\n")
 
