@@ -53,10 +53,10 @@ def command() -> None:
             f"A worker is at {worker} and a gateway at {gateway}. Only ana has her key, {ana.fingerprint}."
         )
         _tables(ana, clouds["ben"])
+        _show_worker(folder / "worker")
         _tally(ana, list(clouds.values()))
         _prediction_and_look_up(ana)
-        title("What the others could see")
-        _show_worker(folder / "worker")
+        title("What the gateway could see")
         with State.open(folder / ".louver") as state:
             events = (record.event for record in state.history.records() if isinstance(record.event, dict))
             query = next(event for event in events if event.get("job") == "query" and event.get("continued"))
@@ -97,7 +97,10 @@ def _prediction_and_look_up(ana: "Encrypted") -> None:
 
 
 def _show_worker(state: Path) -> None:
-    """Searches the worker's own files."""
+    """Searches the worker's own files, which must not hold a tally yet.
+
+    A tally's public key has thousands of random five-digit numbers, and one often equals a salary.
+    """
     stored = b"".join(path.read_bytes() for path in state.iterdir() if path.is_file())
     departments = sorted({name for name in _DEPARTMENTS if name.encode() in stored})
     salaries = sum(salary.to_bytes(8, "little") in stored for salary in _SALARIES)
