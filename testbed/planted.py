@@ -8,7 +8,7 @@ from louver_connectors.types import INT4
 
 def half_the_noise(monkeypatch):
     draw = mechanisms._draw
-    monkeypatch.setattr(mechanisms, "_draw", lambda scale, pure, count: draw(scale / 2, pure, count))
+    monkeypatch.setattr(mechanisms, "_draw", lambda scale, *rest: draw(scale / 2, *rest))
 
 
 def no_clipping(monkeypatch):

@@ -10,21 +10,19 @@ import secrets
 from collections.abc import Hashable, Mapping
 from contextlib import suppress
 from fractions import Fraction
-from functools import cache
 from statistics import NormalDist
-from typing import Any, Final, TypeVar
+from typing import Final, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from louver.errors import BAD_VALUE, Refusal
+from louver.noise import sampling
 from louver.noise.accounting import Cost
 
 Cell = TypeVar("Cell", bound=Hashable)
 Integers = NDArray[np.int64]
 
-# Noise of this scale stays inside 64 bits, where OpenDP would saturate.
-_LARGEST_SCALE: Final = 2.0**56
 # Covers the rounding of a few floating-point steps, many times over.
 _UPWARDS: Final = 1 + 2.0**-40
 # `PureThreshold` invents a text once in this many times, and gives that this part of its cost.
@@ -50,11 +48,12 @@ class Noise:
         )
         # The scale of this gateway's own draws, which is less where several parties each add some.
         self.share = self.scale
-        self._ready: list[int] = []
         if cost.parties:
             self.share = cost.parties.share(self.scale, cost.pure)
             self.scale = self.share * math.sqrt(cost.parties.count)
-        if self.scale > _LARGEST_SCALE:
+        else:
+            self.scale = sampling.taken_scale(self.share)
+        if self.scale > sampling.LARGEST_SCALE:
             raise Refusal(BAD_VALUE, "this spend is too small to give an answer", "Raise louver.spend.")
 
     @property
@@ -62,14 +61,9 @@ class Noise:
         """At least the noise's standard deviation, and close to it unless the scale is under 1."""
         return self.scale * math.sqrt(2) if self.cost.pure else self.scale
 
-    def draw_ahead(self, count: int) -> None:
-        """Draws that many values now, for the next `add`, which discards any that it does not use."""
-        self._ready += _draw(self.share, self.cost.pure, max(count - len(self._ready), 0))
-
     def add(self, totals: Mapping[Cell, int]) -> dict[Cell, int]:
         """Which cells there are, and their order, must not depend on people."""
-        self.draw_ahead(len(totals))
-        drawn, self._ready = self._ready[: len(totals)], []
+        drawn = _draw(self.share, self.cost.pure, len(totals), bool(self.cost.parties))
         noisy = [total + noise for total, noise in zip(totals.values(), drawn, strict=True)]
         if self.cost.parties:
             noisy = self.cost.parties.total(noisy, self.cost.amount)
@@ -180,33 +174,20 @@ def choose(scores: Integers, cost: Cost, sensitivity: int) -> int:
     This is the exponential mechanism, at rho = (sensitivity / scale)^2 / 2 (Cesar and Rogers, 2021), or
     permute-and-flip, at epsilon = 2 sensitivity / scale (McKenna and Sheldon, 2020).
     """
+    # This waits for any thread that is importing OpenDP, whose modules import each other.
+    _, integers, _ = sampling.spaces()[cost.pure]
     from opendp import measurements, measures, metrics
 
     if cost.parties:
         raise ValueError("scores cannot be compared across parties")
     scale = Noise(cost, sensitivity).scale * (2 if cost.pure else 1)
     measure = measures.max_divergence() if cost.pure else measures.zero_concentrated_divergence()
-    best = measurements.make_noisy_max(
-        _spaces()[cost.pure][1], metrics.linf_distance(T="i64"), measure, scale
-    )
+    best = measurements.make_noisy_max(integers, metrics.linf_distance(T="i64"), measure, scale)
     if best.map(sensitivity) > cost.amount:
         raise ValueError("the choice would cost more than was paid")
     return int(best(np.ascontiguousarray(scores, np.int64)))
 
 
-def _draw(scale: float, pure: bool, count: int) -> list[int]:
-    """Noise around zero, so that a total may be larger than 64 bits."""
-    make, domain, metric = _spaces()[pure]
-    return np.asarray(make(domain, metric, scale)(np.zeros(count, np.int64))).tolist() if count else []
-
-
-@cache
-def _spaces() -> dict[bool, tuple[Any, Any, Any]]:
-    from opendp import domains, measurements, metrics, mod
-
-    mod.enable_features("contrib")
-    integers = domains.vector_domain(domains.atom_domain(T="i64"))
-    return {
-        False: (measurements.make_gaussian, integers, metrics.l2_distance(T="i64")),
-        True: (measurements.make_laplace, integers, metrics.l1_distance(T="i64")),
-    }
+def _draw(scale: float, pure: bool, count: int, joint: bool) -> list[int]:
+    """Parties' shares are known to pool only if each is a discrete Gaussian itself."""
+    return (sampling.drawn if joint else sampling.taken)(scale, pure, count)

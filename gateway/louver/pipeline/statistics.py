@@ -37,7 +37,6 @@ _IN_THE_STORE = "Statistics run whole in the store, where tokens can only be cou
 class _Ready(NamedTuple):
     compiled: Compiled
     held: dict[str, LocalRows]
-    meanwhile: Sequence[Callable[[], None]]
 
 
 class Statistics:
@@ -171,19 +170,13 @@ class Statistics:
         if not (paid and ask.private) and any(table.private for table in tables):
             raise RuntimeError("a step asked for people's rows outside a paid total")
         held = {each.name: _local(each, self._session.settings.timezone) for each in ask.held}
-        return _Ready(self._compile(ask), held, ask.meanwhile)
+        return _Ready(self._compile(ask), held)
 
     async def _run(self, ready: _Ready) -> list[Batch] | QueryFailed:
-        async def collect() -> list[Batch] | QueryFailed:
-            try:
-                return await self._runner.collect(ready.compiled, ready.held)
-            except QueryFailed as error:
-                return error
-
-        if not ready.meanwhile:
-            return await collect()
-        chores = asyncio.to_thread(lambda: [chore() for chore in ready.meanwhile])
-        return (await asyncio.gather(collect(), chores))[0]
+        try:
+            return await self._runner.collect(ready.compiled, ready.held)
+        except QueryFailed as error:
+            return error
 
 
 def _local(held: Held, timezone: str) -> LocalRows:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from louver.noise.accounting import Cost
+from louver.noise.sampling import stock_up
 from louver.sql.tree import Column, Constant, Local, Node, Query, Select
 from louver.sql.walk import substitute
 from louver.statistics.planning import Plan, Released
@@ -51,6 +52,8 @@ def trials(plan: Plan) -> Iterator[Ask]:
 def answer(plan: Plan, cost: Cost) -> Steps[Answered]:
     if plan.finish is None:
         return Answered([], [], [])
+    if not (plan.is_free or cost.parties):
+        stock_up(cost.pure)
     shares, notices = costs(plan, cost), list(plan.notices)
     held: list[Held] = []
     released: dict[int, Row] = {}

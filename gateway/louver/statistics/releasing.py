@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -18,13 +18,13 @@ from louver.statistics.aggregates import Product, Statistic, Sum
 from louver.statistics.grouping.groups import MOST_GROUPS_BAND, Groups, Key, select_groups, threshold
 from louver.statistics.measures.clipping import COVERAGE, GRID
 from louver.statistics.measures.estimates import Estimate
-from louver.statistics.measures.measuring import Cells, Measuring, ask_totals, figure, read_cells
+from louver.statistics.measures.measuring import Cells, Measuring, figure, read_cells
 from louver.statistics.measures.moments import Moments, plain, within_people
 from louver.statistics.measures.purse import Purse
-from louver.statistics.measures.quantiles import Quantile, logarithmic, slots_query
+from louver.statistics.measures.quantiles import Quantile, Slots, logarithmic, slots_query, slotted
 from louver.statistics.measures.slices import Slices, read_slices, slices_query
 from louver.statistics.measures.totals import Measure, Rows, distinct_query, totals_query
-from louver.statistics.terms import Held, Row, Steps
+from louver.statistics.terms import Ask, Held, Row, Steps
 from louver_connectors.types import FLOAT8, INTEGERS, SqlType
 
 # Shares of the cost. A divisor needs little, as its error matters only in the second order.
@@ -144,12 +144,12 @@ class Release:
         queries = [self.first_query] if self.sums or self.groups is None else []
         if unread := [product.both for product in self.products if product not in self.first_measures]:
             queries.append(totals_query(self.rows, list(map(plain, unread)), self.pure))
-        for part in self.weights:
-            if isinstance(part, Statistic) and part.kind == "distinct":
-                queries.append(distinct_query(self.rows, part.sums[0].total, self.pure))
-            elif isinstance(part, Statistic):
-                queries.append(slots_query(self.rows, part, logarithmic(0)))
-        return queries
+        searched = [part for part in self.weights if isinstance(part, Statistic)]
+        queries += (
+            distinct_query(self.rows, s.sums[0].total, self.pure) for s in searched if s.kind == "distinct"
+        )
+        quantiles = {slotted(s): s for s in searched if s.kind == "quantile"}
+        return queries + [slots_query(self.rows, each, logarithmic(0)) for each in quantiles.values()]
 
     def forecast(self, cost: Cost) -> list[str]:
         """What can be said of the answer before anything is spent."""
@@ -176,7 +176,7 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
     cells: list[Cells] = []
     slices: dict[Sum, Slices] = {}
     if groups is None or (sums and groups.rows):
-        rows = yield ask_totals(release.first_query, [(total.bands, purses[total]) for total in sums])
+        rows = yield Ask(release.first_query, private=True)
         if groups and (sliced := release.sliced):
             slices = dict(zip(sliced, read_slices(groups, rows, len(sliced)), strict=True))
             counts = {by: slices[total] for total, by in sliced.items() if by}
@@ -201,13 +201,14 @@ def release_table(release: Release, cost: Cost, notices: list[str]) -> Steps[Hel
     yield from moments.measure(dict(zip(measures, cells, strict=True)), release.products, slices)
     columns: list[Sequence[str | None]] = []
     searched: dict[Statistic, Estimate | None] = {}
+    first_slots: dict[Hashable, Slots] = {}
     for statistic in release.statistics:
         if statistic in searched:
             estimate = searched[statistic]
         elif statistic.kind == "distinct":
             estimate = yield from measuring.count_distinct(statistic.sums[0], purses[statistic])
         elif statistic.kind == "quantile":
-            estimate = yield from Quantile(measuring, statistic, purses[statistic]).estimate()
+            estimate = yield from Quantile(measuring, statistic, purses[statistic], first_slots).estimate()
         else:
             estimate = moments.estimate(statistic)
         searched[statistic] = estimate

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Generator, Iterable, Sequence
+from collections.abc import Generator, Iterable, Sequence
 from functools import reduce
 from typing import Final, NamedTuple, TypeVar
 
@@ -26,15 +26,11 @@ class Held(NamedTuple):
 
 
 class Ask(NamedTuple):
-    """A query whose rows a step needs. With `private`, the store must run all of it.
-
-    What is listed in `meanwhile` is done while the store works.
-    """
+    """A query whose rows a step needs. With `private`, the store must run all of it."""
 
     query: Query
     held: Sequence[Held] = ()
     private: bool = False
-    meanwhile: Sequence[Callable[[], None]] = ()
 
 
 # A computation that yields each query that it needs, and is sent the rows or thrown the error.

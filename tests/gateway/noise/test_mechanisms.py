@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from louver.errors import Refusal
-from louver.noise import mechanisms
+from louver.noise import mechanisms, sampling
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise, Threshold
 
@@ -17,6 +17,7 @@ BY_CHANCE = 1e-9
 GAUSSIAN = Cost(Fraction(1, 50), Fraction(1, 20), pure=False)
 LAPLACE = Cost(Fraction(1, 4), Fraction(0), pure=True)
 BOTH = pytest.mark.parametrize("cost", [GAUSSIAN, LAPLACE], ids=["gaussian", "laplace"])
+EITHER_WAY = pytest.mark.parametrize("sensitivity", [3, 17_000], ids=["drawn", "from the reserve"])
 
 
 def distribution(cost, sensitivity):
@@ -27,10 +28,10 @@ def distribution(cost, sensitivity):
     return support, weights / weights.sum()
 
 
-def has_its_distribution(cost):
+def has_its_distribution(cost, sensitivity):
     """By the Dvoretzky-Kiefer-Wolfowitz inequality."""
-    drawn = np.sort(list(Noise(cost, 3).add(dict.fromkeys(range(DRAWS), 100)).values())) - 100
-    support, chances = distribution(cost, 3)
+    drawn = np.sort(list(Noise(cost, sensitivity).add(dict.fromkeys(range(DRAWS), 100)).values())) - 100
+    support, chances = distribution(cost, sensitivity)
     gap = np.abs(np.searchsorted(drawn, support, side="right") / len(drawn) - chances.cumsum()).max()
     return gap < math.sqrt(math.log(2 / BY_CHANCE) / (2 * len(drawn)))
 
@@ -41,28 +42,30 @@ def plant(monkeypatch, bug):
 
 
 @BOTH
-def test_noise_has_the_distribution_that_its_cost_pays_for(cost):
-    assert has_its_distribution(cost)
+@EITHER_WAY
+def test_noise_has_the_distribution_that_its_cost_pays_for(cost, sensitivity):
+    assert has_its_distribution(cost, sensitivity)
 
 
 BUGS = {
-    "scale 30% low": lambda draw, scale, pure, count: draw(scale * 0.7, pure, count),
-    "one draw for all cells": lambda draw, scale, pure, count: draw(scale, pure, 1) * count,
-    "never negative": lambda draw, scale, pure, count: [abs(noise) for noise in draw(scale, pure, count)],
+    "scale 30% low": lambda draw, scale, *rest: draw(scale * 0.7, *rest),
+    "one draw for all cells": lambda draw, scale, pure, count, joint: draw(scale, pure, 1, joint) * count,
+    "never negative": lambda draw, *arguments: [abs(noise) for noise in draw(*arguments)],
 }
 
 
 @BOTH
 @pytest.mark.parametrize("bug", BUGS.values(), ids=BUGS)
-def test_a_wrong_distribution_is_caught(monkeypatch, cost, bug):
+@EITHER_WAY
+def test_a_wrong_distribution_is_caught(monkeypatch, cost, sensitivity, bug):
     plant(monkeypatch, bug)
-    assert not has_its_distribution(cost)
+    assert not has_its_distribution(cost, sensitivity)
 
 
 @BOTH
 @pytest.mark.parametrize("sensitivity", [1, 7, 2**40 + 1])
 def test_opendp_prices_the_noise_at_no_more_than_its_cost(cost, sensitivity):
-    make, domain, metric = mechanisms._spaces()[cost.pure]
+    make, domain, metric = sampling.spaces()[cost.pure]
     price = make(domain, metric, Noise(cost, sensitivity).scale).map(sensitivity)
     assert cost.amount * Fraction(999_999, 10**6) < price <= cost.amount
 

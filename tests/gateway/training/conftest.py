@@ -27,7 +27,7 @@ def seeded(monkeypatch):
     """Noise of the right size, and draws, that are the same in every run, so that accuracy is too."""
     random, fresh = np.random.default_rng(0), np.random.default_rng
 
-    def draw(scale, pure, count):
+    def draw(scale, pure, count, joint):
         return np.rint((random.laplace if pure else random.normal)(0, scale, count)).astype(np.int64).tolist()
 
     monkeypatch.setattr(mechanisms, "_draw", draw)

@@ -85,7 +85,7 @@ def free_count(monkeypatch):
 
 def little_noise(monkeypatch):
     draw = mechanisms._draw
-    monkeypatch.setattr(mechanisms, "_draw", lambda scale, pure, count: draw(scale / 50, pure, count))
+    monkeypatch.setattr(mechanisms, "_draw", lambda scale, *rest: draw(scale / 50, *rest))
 
 
 def _recorded(gateway, asked, earlier=()):

@@ -99,7 +99,8 @@ def spelled(keys: Sequence[Key], row: Row) -> Row:
 def _spelled(text: str, type: SqlType) -> str:
     if type.name == "bpchar":
         return text.rstrip(" ")
-    if type.name not in NUMBERS or not (value := Decimal(text)).is_finite():
+    is_plain = text.isdigit() and not (type.scale or text.startswith("0"))
+    if is_plain or type.name not in NUMBERS or not (value := Decimal(text)).is_finite():
         return text
     units, _, decimals = f"{value or Decimal(0):f}".partition(".")
     decimals = decimals.rstrip("0").ljust(type.scale or 0, "0")

@@ -76,13 +76,6 @@ class Cap(Struct, frozen=True):
     guessed: bool = False
 
 
-def draw_ahead(bands: Bands, purse: Purse) -> None:
-    """Draws the noise that `choose_cap` is sure to need, which is most of an answer's."""
-    if bands.lowest < bands.highest:
-        purse.draw_ahead(_LOOK, 1)
-        purse.draw_ahead(_DRAWS[purse.pure][0], bands.highest - bands.lowest + 1)
-
-
 def choose_cap(people: Mapping[int, int], bands: Bands, purse: Purse) -> Cap | None:
     """`people` counts by band, in units of 1 / GRID. None means that no bin stands out."""
     if bands.lowest == bands.highest:

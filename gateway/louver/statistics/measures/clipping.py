@@ -11,7 +11,9 @@ Sensitivity: one cap, which is `GRID` after `release` has scaled it, plus roundi
 
 from collections.abc import Hashable, Iterable, Mapping
 from functools import cache
-from typing import Final, NamedTuple, TypeVar
+from typing import Final, TypeVar
+
+from msgspec import Struct
 
 from louver.noise.accounting import Cost
 from louver.noise.mechanisms import Noise
@@ -30,7 +32,7 @@ COVERAGE: Final = 0.97
 _FINE: Final = 64
 
 
-class Band(NamedTuple):
+class Band(Struct, frozen=True, gc=False):
     """What the people of one band add to one cell. `people` is their number, in units of 1 / GRID.
 
     A person with several cells is shared among them, so that each is counted once in all.
@@ -55,9 +57,9 @@ def factor(band: int, cap: int) -> tuple[int, int]:
 
 def clipped(bands: Iterable[Band], cap: int) -> int:
     total = 0
-    for band, by_edge, by_norm, _ in bands:
-        whole, cut = factor(band, cap)
-        total += by_edge * whole + by_norm * cut
+    for band in bands:
+        whole, cut = factor(band.band, cap)
+        total += band.by_edge * whole + band.by_norm * cut
     return total
 
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from functools import partial
+from functools import cache, partial
 from typing import Final
 
 import numpy as np
 
 from louver.noise.accounting import Cost
-from louver.sql.tree import Query
 from louver.statistics.aggregates import Sum
 from louver.statistics.grouping.groups import Groups, Key, spelled
 from louver.statistics.measures import caps, clipping
@@ -27,24 +26,16 @@ MOST_ADDRESSED: Final = 64
 
 # The bands of one measure, by the keys of each cell.
 Cells = Mapping[Row, Sequence[Band]]
-# The measures whose caps are chosen next, from what the store returns.
-Uncapped = Iterable[tuple[Bands, Purse]]
-
-
-def ask_totals(query: Query, uncapped: Uncapped) -> Ask:
-    return Ask(query, private=True, meanwhile=[partial(caps.draw_ahead, *each) for each in uncapped])
 
 
 def read_cells(keys: Sequence[Key], rows: Iterable[Row], measures: int) -> list[Cells]:
     """From the rows of a `totals_query`."""
     cells: list[dict[Row, list[Band]]] = [defaultdict(list) for _ in range(measures)]
-    spellings: dict[Row, Row] = {}
+    width, cell_of = len(keys), cache(partial(spelled, keys))
     for row in rows:
-        given = row[: len(keys)]
-        cell = spellings.get(given) or spellings.setdefault(given, spelled(keys, given))
-        position, band, by_edge, by_norm, people = row[len(keys) :]
+        position, band, by_edge, by_norm, people = row[width:]
         found = Band(int(float(band or 0)), int(by_edge or 0), int(by_norm or 0), int(people or 0))
-        cells[int(position or 0)][cell].append(found)
+        cells[int(position or 0)][cell_of(row[:width])].append(found)
     return list(cells)
 
 
@@ -65,8 +56,8 @@ class Measuring:
         self.guessed: list[str] = []
         self.peopled = np.zeros(self.size, bool)
 
-    def read(self, measures: Sequence[Measure], uncapped: Uncapped = ()) -> Steps[list[Cells]]:
-        rows = yield ask_totals(totals_query(self.rows, measures, self.pure), uncapped)
+    def read(self, measures: Sequence[Measure]) -> Steps[list[Cells]]:
+        rows = yield Ask(totals_query(self.rows, measures, self.pure), private=True)
         return read_cells(self.groups.keys, rows, len(measures))
 
     def people(self, cells: Iterable[Sequence[Band]]) -> dict[int, int]:
@@ -121,7 +112,7 @@ class Measuring:
         """Counts the values that someone within the cap holds. One such person adds at most their own
         number of values to each group, and anyone else adds nothing."""
         keys = self.groups.keys
-        rows = yield ask_totals(distinct_query(self.rows, counted.total, self.pure), [(counted.bands, purse)])
+        rows = yield Ask(distinct_query(self.rows, counted.total, self.pure), private=True)
         cells = self.own(
             read_cells(keys, ((*row[:-3], "0", *row[-3:-1], "0", row[-1]) for row in rows), 1)[0]
         )

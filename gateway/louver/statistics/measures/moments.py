@@ -148,7 +148,7 @@ class Moments:
             ]
             for t in targets.values()
         ]
-        cells = yield from self._measuring.read(measures, [(t.bands, t.purse) for t in targets.values()])
+        cells = yield from self._measuring.read(measures)
         return dict(zip(targets, cells, strict=True))
 
     def _first(self, name: _Name, target: _Target, cells: Cells, divisor: Sum | None) -> _Residuals:

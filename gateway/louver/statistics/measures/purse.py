@@ -18,7 +18,6 @@ class Purse:
         self.pure = cost.pure
         self._cost = cost
         self._remainder = Remainder(cost)
-        self._noises: dict[int, Noise] = {}
 
     def take(self, percent: int) -> Cost:
         """That percentage of what the purse held at first."""
@@ -26,13 +25,7 @@ class Purse:
 
     def noise(self, percent: int) -> Noise:
         """Noise for counts of people, paid for with that percentage."""
-        cost = self.take(percent)
-        return self._noises.pop(percent, None) or Noise(cost, SENSITIVITY)
-
-    def draw_ahead(self, percent: int, count: int) -> None:
-        """Draws `count` values for the next call of `noise` with this percentage, which pays for them."""
-        self._noises[percent] = noise = Noise(self._cost.share(Fraction(percent, 100)), SENSITIVITY)
-        noise.draw_ahead(count)
+        return Noise(self.take(percent), SENSITIVITY)
 
     def rest(self) -> Cost:
         return self._remainder.take(self._remainder.left)

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from fractions import Fraction
 from itertools import accumulate
 from typing import Final
@@ -28,11 +28,11 @@ from louver.statistics.measures.clipping import COVERAGE, GRID, Band
 from louver.statistics.measures.crossing import Probe, bracket, crossing
 from louver.statistics.measures.estimates import Estimate
 from louver.statistics.measures.levels import computed_once
-from louver.statistics.measures.measuring import Measuring, Uncapped, ask_totals, read_cells
+from louver.statistics.measures.measuring import Measuring, read_cells
 from louver.statistics.measures.moments import plain
 from louver.statistics.measures.purse import Purse
 from louver.statistics.measures.totals import Rows
-from louver.statistics.terms import Steps, cases, compute, holds, subquery
+from louver.statistics.terms import Ask, Steps, cases, compute, holds, subquery
 from louver_connectors.types import FLOAT8, INT8
 
 _PER_OCTAVE: Final = 4
@@ -61,9 +61,19 @@ def slots_query(rows: Rows, statistic: Statistic, slotting: Slotting) -> Query:
     return totals.rows_query(by_slot)
 
 
+def slotted(statistic: Statistic) -> Hashable:
+    """The same for quantiles whose `slots_query` is, such as the quartiles of one column."""
+    return statistic.value, statistic.fraction if statistic.fraction in (0, 1) else None
+
+
 class Quantile:
-    def __init__(self, measuring: Measuring, statistic: Statistic, purse: Purse) -> None:
+    """`first_slots` gathers what the first scans of a release found, by what was `slotted`."""
+
+    def __init__(
+        self, measuring: Measuring, statistic: Statistic, purse: Purse, first_slots: dict[Hashable, Slots]
+    ) -> None:
         assert statistic.value
+        self._first_slots = first_slots
         self._measuring, self._statistic, self._purse, self._value = (
             measuring,
             statistic,
@@ -80,7 +90,9 @@ class Quantile:
 
     def estimate(self) -> Steps[Estimate | None]:
         measuring, counted = self._measuring, self._statistic.sums[0]
-        slots = yield from self._read(logarithmic(self._base), [(counted.bands, self._purse)])
+        if (name := slotted(self._statistic)) not in self._first_slots:
+            self._first_slots[name] = yield from self._read(logarithmic(self._base))
+        slots = self._first_slots[name]
         cap = measuring.cap(
             counted.label, (cell for own in slots for cell in own.values()), counted.bands, self._purse
         )
@@ -131,9 +143,9 @@ class Quantile:
         self._edges = edges
         self._below = [list(accumulate(_by_edge(own, first, edges.shape[1]))) for own in weights]
 
-    def _read(self, slotting: Slotting, uncapped: Uncapped = ()) -> Steps[Slots]:
+    def _read(self, slotting: Slotting) -> Steps[Slots]:
         groups = self._measuring.groups
-        rows = yield ask_totals(slots_query(self._measuring.rows, self._statistic, slotting), uncapped)
+        rows = yield Ask(slots_query(self._measuring.rows, self._statistic, slotting), private=True)
         slots: dict[object, dict[int, Sequence[Band]]] = defaultdict(dict)
         for cell, bands in read_cells([*groups.keys, Key(self._value.expr, INT8, False)], rows, 1)[0].items():
             slots[cell[:-1]][int(cell[-1] or 0)] = bands

@@ -28,7 +28,7 @@ def runs(monkeypatch):
     """A function that gives the errors and margins of many noisy sums, with or without the allowance."""
     random = np.random.default_rng(4)
     monkeypatch.setattr(
-        mechanisms, "_draw", lambda scale, _, count: random.normal(0, scale, count).astype(int).tolist()
+        mechanisms, "_draw", lambda scale, _, count, __: random.normal(0, scale, count).astype(int).tolist()
     )
 
     def run(shape, allowance):
