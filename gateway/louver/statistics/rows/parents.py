@@ -1,10 +1,13 @@
-"""Finds the tables whose people need no join of their own, as the query has that join already.
+"""Finds the tables that a query itself joins to the next table of their `via` chain.
 
     FROM lines l JOIN orders o ON o.id = l.order_id
 
 Where the store keeps `orders.id` unique, a line belongs to the person of the one order that it meets. A
 second join to `orders` would only find the same again, and a planner that takes the two for independent
 expects next to no rows.
+
+Where it does not, a line is traced as usual, and `same_person` then tests it against its order. As a
+condition of the join, that would tempt a planner to pair each line with all of its person's orders first.
 """
 
 from collections.abc import Sequence
@@ -14,8 +17,9 @@ from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.stored import key_of
 from louver.sql.tree import Call, Cast, Column, Derived, Expr, Join, Node, Relation, Subquery, Visible
 from louver.sql.view import View
-from louver.sql.walk import leaves, walk
+from louver.sql.walk import FALSE, leaves, walk
 from louver.statistics.rows.people import is_unique, stored_name, way_of
+from louver.statistics.terms import holds
 from louver_connectors.types import INT8, INTEGERS, TEXT
 from louver_policies.model import Via
 
@@ -23,20 +27,25 @@ from louver_policies.model import Via
 _COMPARED_EXACTLY: Final = (INTEGERS, {"text", "varchar"}, {"uuid"})
 
 
-def joined_to_parents(source: Relation, conditions: Sequence[Expr], view: View) -> set[int]:
-    """The numbers of such tables in `source`, all of whose rows pass `conditions`."""
+def joined_to_parents(source: Relation, conditions: Sequence[Expr], view: View) -> dict[int, bool]:
+    """Such tables in `source`, all of whose rows pass `conditions`: by number, whether the key is unique."""
     if any(map(_needs_people_early, walk(source, subqueries=False))):
-        return set()
+        return {}
     tables = {leaf.id: view.tables[leaf.table] for leaf in leaves(source) if isinstance(leaf, Visible)}
-    found = set()
+    found = {}
     for test in conditions:
         sides = [_narrow(arg) for arg in test.args] if isinstance(test, Call) and test.name == "=" else []
         own = [side for side in sides if isinstance(side, Column) and side.relation in tables]
         for start, key in (own, own[::-1]) if len(own) == 2 else ():
             child, parent = tables[start.relation], tables[key.relation]
             if _is_step(child, child.columns[start.index], parent, parent.columns[key.index], view):
-                found.add(start.relation)
+                found[start.relation] = is_unique(parent.store, parent.columns[key.index].stored.name)
     return found
+
+
+def same_person(one: Expr, other: Expr) -> Expr:
+    """An equality that no planner can join on."""
+    return holds("coalesce", holds("=", one, other), FALSE)
 
 
 def _needs_people_early(node: Node) -> bool:
@@ -68,7 +77,6 @@ def _is_step(
         and key_of(way.table) == key_of(parent.grant.rule.name)
         and start.stored.name == stored_name(child.store, way.column, view)
         and key.stored.name == stored_name(parent.store, way.key, view)
-        and is_unique(parent.store, key.stored.name)
         and any({start.type.name, key.type.name} <= names for names in _COMPARED_EXACTLY)
         and (
             (start.clear and key.clear) or all(own.keyed and own.keyed.keeps_equality for own in (start, key))

@@ -41,7 +41,7 @@ from louver.statistics.expressions.totality import make_total
 from louver.statistics.expressions.within import fold_rows, interchangeable, needs_total_order
 from louver.statistics.rows.columns import Columns
 from louver.statistics.rows.knowledge import Known
-from louver.statistics.rows.parents import joined_to_parents
+from louver.statistics.rows.parents import joined_to_parents, same_person
 from louver.statistics.rows.people import People, is_unique, stored_name, way_of
 from louver.statistics.rows.shapes import Shapes, inner_conditions, products, relation_of
 from louver.statistics.rows.tables import Table, combined, compared, listed, only_appends, only_value, through
@@ -80,20 +80,24 @@ class Tracker(Columns):
         self._view, self._shapes, self._released = view, shapes, released
         self._people = People(view)
         self._persons: dict[int, Expr] = {}
-        self._children: set[int] = set()
+        self._children: dict[int, bool] = {}
         self._subqueries: dict[int, tuple[Subquery, Safe]] = {}
 
     def rows(self, select: Select) -> tuple[Source, Expr | None]:
         """The FROM and the WHERE of `select`."""
         conditions = [*conjuncts(select.where), *inner_conditions(select.source)]
-        children = joined_to_parents(select.source, conditions, self._view) if select.source else set()
+        children = joined_to_parents(select.source, conditions, self._view) if select.source else {}
         self._children |= children
         source = self._relation(select.source) if select.source else Source(None)
-        if source.person:
+        owned: list[Expr] = []
+        if children:
+            assert source.person
+            traced = (self._persons[child] for child, enforced in children.items() if not enforced)
+            owned = [same_person(person, source.person) for person in traced]
             self._persons |= dict.fromkeys(children, source.person)
         self._check_pairs(select)
         meanings = tuple(filter(None, map(self.meaning, conditions)))
-        where = conjoin(self.value(part).expr for part in conjuncts(select.where))
+        where = conjoin([*(self.value(part).expr for part in conjuncts(select.where)), *owned])
         return source._replace(conditions=source.conditions + meanings), where
 
     def value(self, node: Expr, window: Callable[[Window], Safe] | None = None) -> Safe:
@@ -140,7 +144,9 @@ class Tracker(Columns):
             case Join():
                 return self._join(node)
             case Visible() if node.id in self._children:
-                return self._visible(node)
+                source = self._visible(node)
+                self._persons |= {node.id: source.person} if source.person else {}
+                return Source(source.relation)
             case Visible():
                 source = self._visible(node)
             case Derived():
@@ -163,7 +169,7 @@ class Tracker(Columns):
 
     def _visible(self, node: Visible) -> Source:
         table = self._view.tables[node.table]
-        traced = table.private and node.id not in self._children
+        traced = table.private and not self._children.get(node.id)
         way = way_of(table.grant.rule, self._view) if traced else None
         real: tuple[str, ...] = (stored_name(table.store, way.column, self._view),) if way else ()
         starts = [start for name in real if (start := self._view.stored.column(table.scan, name))]

@@ -1,12 +1,14 @@
-"""A join along a unique `via` key is made once, and gives the very totals that tracing each table would."""
+"""A query's own join along a `via` key gives the very totals that tracing each table apart would."""
 
 from dataclasses import replace
 
 import pytest
 
+from louver.sql.walk import TRUE
+from louver.statistics.rows import parents, tracking
 from testbed import unruly
 from testbed.analyst import Analyst
-from testbed.neighbours import compare, record
+from testbed.neighbours import Leak, compare, record
 from testbed.stores import Table
 
 BUDGET = {"epsilon": 400, "queries": 100}
@@ -36,6 +38,7 @@ def analyst(request, servers):
         "whole": tables,
         "less": unruly.without(tables, unruly.BUSY),
         "keyless": [people, orders, *others],
+        "undoubled": unruly.without([people, orders, *others], unruly.DOUBLED),
     }
     sources = {
         name: {"url": servers(request.param).load(own), "tables": unruly.RULES} for name, own in shops.items()
@@ -55,12 +58,28 @@ def test_the_totals_are_the_same_and_private(analyst, monkeypatch, sql, reads):
     assert reads_of_orders(analyst, sql, "whole") == reads
     run = record(analyst, sql, "whole")
     assert compare(analyst, sql, "less", run) > 0.9 or reads > 1
-    monkeypatch.setattr("louver.statistics.rows.tracking.joined_to_parents", lambda *_: set())
+    monkeypatch.setattr(tracking, "joined_to_parents", lambda *_: {})
     assert compare(analyst, sql, "whole", run) == 0
 
 
-def test_a_key_that_the_store_does_not_enforce_is_still_checked(analyst):
-    assert reads_of_orders(analyst, f"select count(*) from {JOINED}", "keyless") == 2
+@pytest.mark.parametrize(("sql", "reads"), QUESTIONS.items())
+def test_a_key_that_the_store_does_not_enforce_is_still_checked(analyst, monkeypatch, sql, reads):
+    assert reads_of_orders(analyst, sql, "keyless") >= max(reads, 2)
+    run = record(analyst, sql, "keyless")
+    compare(analyst, sql, "undoubled", run)
+    monkeypatch.setattr(tracking, "joined_to_parents", lambda *_: {})
+    assert compare(analyst, sql, "keyless", run) == 0
+
+
+def test_a_row_is_tested_against_the_parent_that_it_meets(analyst, monkeypatch):
+    """Even if another join were taken for the chain's."""
+    sql = "select count(*) from orders o join parcels l on l.product_id = o.items"
+    run = record(analyst, sql, "keyless")
+    monkeypatch.setattr(parents, "_is_step", lambda child, *_: child.store.name == "parcels")
+    assert compare(analyst, sql, "keyless", run) == 0
+    monkeypatch.setattr(tracking, "same_person", lambda *_: TRUE)
+    with pytest.raises(Leak):
+        compare(analyst, sql, "keyless", run)
 
 
 @pytest.mark.parametrize(
