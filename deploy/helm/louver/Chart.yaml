@@ -2,5 +2,5 @@ apiVersion: v2
 name: louver
 description: A privacy gateway for databases and models
 type: application
-version: 0.3.0
-appVersion: "0.3.0"
+version: 0.3.1
+appVersion: "0.3.1"
