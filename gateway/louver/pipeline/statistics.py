@@ -31,7 +31,7 @@ from louver.statistics.terms import Ask, Held, Row, Steps, T
 from louver_connectors.batches import ArrowBatch
 from louver_connectors.store import Batch, Layout, LocalRows, QueryFailed, timed_out
 
-_IN_THE_STORE = "Statistics run whole in the store, where tokens can only be counted, matched and grouped."
+_AFTER_THE_NOISE = "This arose on the noisy table, so the query was charged. Noise can make a value larger."
 
 
 class _Ready(NamedTuple):
@@ -60,7 +60,8 @@ class Statistics:
         if not paid and (plan := await self._plan()).is_free:
             answered = json.encode(await self._drive(answer(plan, self._cost)))
             user = self._session.caller.user
-            paid = Paid(answered, 0.0, await asyncio.to_thread(self._budgets.status_of, user, self._budget))
+            status = await asyncio.to_thread(self._budgets.status_of, user, self._budget)
+            return self._shown(Paid(answered, 0.0, status), noisy=False)
         return self._shown(paid or await self._paid(plan, question))
 
     def _look_up(self) -> tuple[bytes, Paid | None]:
@@ -69,14 +70,20 @@ class Statistics:
         question = json.encode((session.settings.timezone, fingerprint(self._query)))
         return question, self._budgets.replayed(session.caller, session.source, question, self._spend)
 
-    def _shown(self, paid: Paid) -> tuple[list[Row], Privacy, list[str]]:
+    def _shown(self, paid: Paid, noisy: bool = True) -> tuple[list[Row], Privacy, list[str]]:
         answered = json.decode(paid.answer, type=Answered)
         privacy = Privacy(answered.margins, paid.spent, paid.status.queries_left, paid.status.epsilon_used)
-        return answered.rows, privacy, [*self._margin_notices(answered, privacy), *answered.notices]
+        noise = [self._noise_notice(answered, privacy)] if noisy else []
+        return answered.rows, privacy, [*noise, *answered.notices]
 
     async def _paid(self, plan: Plan, question: bytes) -> Paid:
         async def work(cost: Cost) -> bytes:
-            return json.encode(await self._drive(answer(plan, cost), paid=True))
+            try:
+                return json.encode(await self._drive(answer(plan, cost), paid=True))
+            except Refusal as refusal:
+                if refusal.hint or not refusal.sqlstate.startswith("22"):
+                    raise
+                raise Refusal(refusal.sqlstate, refusal.message, _AFTER_THE_NOISE) from None
 
         caller, source = self._session.caller, self._session.source
         return await self._budgets.answer(caller, source, question, self._spend, work, plan.has_threshold)
@@ -102,7 +109,7 @@ class Statistics:
         amount += f", delta {float(cost.delta):.3g}" if plan.has_threshold else ""
         return [*lines, f"Cost: {queries} of budget {budget.name} ({amount})"]
 
-    def _margin_notices(self, answered: Answered, privacy: Privacy) -> list[str]:
+    def _noise_notice(self, answered: Answered, privacy: Privacy) -> str:
         """For doors that have no place for margins but a notice."""
         margins = []
         for position, name in enumerate(self._names):
@@ -110,11 +117,10 @@ class Statistics:
             if own:
                 ends = dict.fromkeys(f"±{figure(end)}" for end in (min(own), max(own)))
                 margins.append(f"{name} {' to '.join(ends)}")
-        if not margins:
-            return []
+        within = f", with 95% margins: {', '.join(margins)}" if margins else ""
         left = f"{privacy.queries_left:,} {'query' if privacy.queries_left == 1 else 'queries'} left"
         paid = f"Spent {privacy.spent:g}" if privacy.spent else "Replayed free"
-        return [f"Noisy answer, with 95% margins: {', '.join(margins)}. {paid}; {left}."]
+        return f"Noisy answer{within}. {paid}; {left}."
 
     async def _plan(self) -> Plan:
         planning = self._runner.templates.planning
@@ -129,14 +135,7 @@ class Statistics:
 
     def _compile(self, ask: Ask) -> Compiled:
         if (compiled := self._compiled.get(ask.query)) is None:
-            try:
-                compiled = self._runner.plan(ask.query, "totals" if ask.private else "rows")
-            except Refusal as refusal:
-                raise Refusal(
-                    refusal.sqlstate,
-                    refusal.message,
-                    refusal.hint or (_IN_THE_STORE if ask.private else None),
-                ) from None
+            compiled = self._runner.plan(ask.query, "totals" if ask.private else "rows")
             self._compiled[ask.query] = compiled
         return compiled
 

@@ -48,6 +48,7 @@ REWRITES = (
     drop_unused_columns,
     fill_in_attributes,
 )
+_ONLY_MATCHED = "where tokens can only be counted, matched and grouped"
 
 
 class Written(Struct, frozen=True):
@@ -124,9 +125,10 @@ class Planning:
         if not held and (whole := fetch(query)):
             return Plan({"": whole}, None, (), query.types, quiet)
         if purpose == "totals":
-            raise Refusal(
-                UNSUPPORTED, f"the store cannot compute {_named(obstacles[0] if obstacles else None)}"
-            )
+            obstacle = obstacles[0] if obstacles else None
+            advice = "so write this in another way" if isinstance(obstacle, Untranslatable) else _ONLY_MATCHED
+            hint = f"All work on people's rows is done in the store, {advice}."
+            raise Refusal(UNSUPPORTED, f"the store cannot compute {_named(obstacle)}", hint)
         placement = Placement(fetch)
         local = placement.place_parts(query)
         try:
@@ -135,8 +137,8 @@ class Planning:
             writer = self.writer(local=True)
             writer.few_rows = bool(held) and not placement.fetches
             finish = _written(state_collations(local, placement.fetched), writer)
-        except (LooksInside, Untranslatable) as obstacle:
-            raise self._unsupported(obstacle, obstacles) from None
+        except (LooksInside, Untranslatable) as last:
+            raise self._unsupported(last, obstacles) from None
         return Plan(placement.fetches, finish, held, query.types, quiet)
 
     def _fetch(self, query: Query, purpose: Purpose) -> Fetch:

@@ -155,7 +155,7 @@ class Respelling:
         if word in ("values", "cube", "rollup") and after != "(":
             word = ""
         if word == "tablesample":
-            raise Refusal(UNSUPPORTED, "TABLESAMPLE is not supported", "Try WHERE random() < 0.01.")
+            raise Refusal(UNSUPPORTED, "TABLESAMPLE is not supported", "For rows, try WHERE random() < 0.01.")
         if before == "(" and self._syntax(-3) == "extract" and after == "from":
             self._emit(TokenType.STRING, lexeme.text)
         elif f"{word} {after}" in _PAIRS:

@@ -84,8 +84,10 @@ def band_of(size: float) -> int:
 
 
 def scaled(value: Expr) -> tuple[float, Expr]:
-    """`value` as a constant factor times something, with casts and NULLIF(..., 0) seen through."""
+    """`value` as a constant factor times something, with casts, guards and NULLIF(..., 0) seen through."""
     match value:
+        case Call(name="case", args=(_, operand, Constant(text=None))):
+            return scaled(operand)
         case Cast(operand=operand) if value.type.name in NUMBERS and operand.type.name in NUMBERS:
             return scaled(operand)
         case Call(name="nullif", args=(operand, Constant(text=str(zero)))) if (
@@ -124,7 +126,10 @@ class Reader:
             what = f"{name}(DISTINCT ...)" if node.distinct else signature(replace(node, args=tuple(given)))
             if name in ("bool_or", "bool_and", "every"):
                 raise refuse(f"{what} cannot be made private, as one person decides it", "Count with FILTER.")
-            raise refuse(f"{what} cannot be made private", _TRY)
+            by_value = "Count by that value with GROUP BY."
+            raise refuse(
+                f"{what} cannot be made private", by_value if name in ("min", "max", "mode") else _TRY
+            )
         values = [summable(self._tracker.value(arg)) for arg in given]
         # corr and its kin take double precision, to which PostgreSQL turns a numeric by way of text.
         bare = [arg.operand if isinstance(arg, Cast) and arg.type == FLOAT8 else arg for arg in given]

@@ -10,6 +10,7 @@ from louver.sql.binding.calls import returns_set
 from louver.sql.literals import canonical
 from louver.sql.names import MARGIN
 from louver.sql.tree import (
+    Aggregate,
     Call,
     Cast,
     Constant,
@@ -23,7 +24,18 @@ from louver.sql.tree import (
     TableFunction,
     Values,
 )
-from louver.sql.walk import children, columns_of, conjuncts, find, is_volatile, new_id, rewrite, substitute
+from louver.sql.walk import (
+    children,
+    columns_of,
+    conjuncts,
+    find,
+    is_volatile,
+    new_id,
+    outer_columns,
+    rewrite,
+    substitute,
+)
+from louver.statistics.expanding import aggregates_of, over_groups
 from louver.statistics.terms import Ask, Held, Row, Steps, whole
 from louver_connectors.store import QueryFailed
 from louver_connectors.types import BOOL
@@ -104,7 +116,29 @@ def is_probe(query: Query) -> bool:
         return False
     if isinstance(query.limit, Constant) and query.limit.text == "0":
         return True
-    never = any(isinstance(part, Constant) and part.text != "t" for part in conjuncts(query.where))
-    return query.group != () and (
-        never or (isinstance(query.source, Derived) and is_probe(query.source.query))
-    )
+    return _never(query.having) or (query.group != () and _reads_nothing(query))
+
+
+def over_no_rows(query: Query) -> Query:
+    """With constants for the aggregates of each query whose text shows that it reads no row."""
+
+    def empty(node: Node) -> Node:
+        if not (isinstance(node, Select) and node.group == () and _reads_nothing(node)):
+            return node
+        aggregates = (each for each in aggregates_of(node) if isinstance(each, Aggregate))
+        values: dict[Expr, Expr] = {
+            a: Constant(a.type, "0" if a.name == "count" else None) for a in aggregates
+        }
+        constant = over_groups(node, None, values)
+        # An aggregate in a subquery, or of an outer query's rows, may belong to another level than it seems.
+        return node if outer_columns(constant) or outer_columns(node) else constant
+
+    return rewrite(query, empty)
+
+
+def _reads_nothing(select: Select) -> bool:
+    return _never(select.where) or (isinstance(select.source, Derived) and is_probe(select.source.query))
+
+
+def _never(condition: Expr | None) -> bool:
+    return any(isinstance(part, Constant) and part.text != "t" for part in conjuncts(condition))

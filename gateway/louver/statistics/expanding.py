@@ -46,7 +46,7 @@ from louver.statistics.expressions.texts import LIKE
 from louver.statistics.expressions.times import UNITS
 from louver.statistics.expressions.totality import MAX_NODES, check_size
 from louver.statistics.terms import compute, holds, only, unsupported, whole
-from louver_connectors.types import FLOAT8, INT8, INTERVAL, TEXT
+from louver_connectors.types import FLOAT8, INT8, INTERVAL, TEXT, TIMESTAMP
 from louver_connectors.values.nested import read_array
 
 MAX_GROUPING_SETS = 16
@@ -121,6 +121,11 @@ def expand(query: Query) -> Query:
                 name="regr_count" | "regr_avgx" | "regr_avgy" | "regr_sxx" | "regr_syy" | "regr_sxy"
             ):
                 return _regression_part(node)
+            case Call(name="date_trunc", args=(Constant(text=str(unit)) as by, moment, zone)) if (
+                unit.lower() in ("day", "week", "month", "quarter", "year")
+            ):
+                local = Call(TIMESTAMP, "date_trunc", (by, Call(TIMESTAMP, "timezone", (zone, moment))))
+                return Call(node.type, "timezone", (zone, local))
             case Call(name="= any" | "<> all", args=(value, array)) if choices := listed(array):
                 found = Call(node.type, "in", (value, *choices))
                 return found if node.name == "= any" else Call(node.type, "not", (found,))
@@ -209,7 +214,7 @@ def aggregates_of(select: Select) -> list[Expr]:
     )
 
 
-def over_groups(select: Select, source: Relation, columns: dict[Expr, Expr]) -> Select:
+def over_groups(select: Select, source: Relation | None, columns: dict[Expr, Expr]) -> Select:
     """The rest of `select`, reading its keys and aggregates from the `columns` of `source`."""
 
     def key(node: Node) -> Node | None:

@@ -2,13 +2,14 @@
 
 Errors are carried to the first order. Those from different noises add in squares, and those that may
 share a noise add in full. A result that is not a number, or is a rank or a count of groups, has none.
-Division, roots and logarithms give NULL where noise has taken their operand out of range.
+Division, roots, logarithms and casts give NULL where noise has taken their operand out of range.
 """
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from decimal import Decimal
 from typing import Final, NamedTuple
 
 from msgspec.structs import replace
@@ -38,7 +39,7 @@ from louver.statistics.expanding import MONTH, SECOND
 from louver.statistics.expressions.times import UNITS
 from louver.statistics.expressions.totality import check_size
 from louver.statistics.terms import NO_NUMBER, add_up, cases, compute, holds, only, subquery
-from louver_connectors.types import FLOAT8, INT8, NUMBERS
+from louver_connectors.types import FLOAT8, INT8, INTEGERS, NUMBERS, SqlType
 
 _KEEPING: Final = frozenset({"abs", "@", "round", "trunc", "floor", "ceil", "ceiling", "nullif"})
 _PICKING: Final = frozenset({"lag", "lead", "first_value", "last_value", "nth_value"})
@@ -83,7 +84,20 @@ def _double(value: Expr) -> Expr:
     return value if value.type == FLOAT8 else Cast(FLOAT8, value)
 
 
+def _limit(type: SqlType) -> Decimal:
+    """The least size that a number of this type may not reach, once rounded."""
+    if type.name in INTEGERS:
+        return Decimal(2 ** (8 * int(type.name[-1]) - 1)) - Decimal("0.5")
+    if type.name == "numeric" and type.size:
+        return Decimal(10**type.size - Decimal("0.5")).scaleb(-(type.scale or 0))
+    return Decimal("Infinity")
+
+
 def _forgiving(node: Node) -> Node:
+    if isinstance(node, Cast) and node.operand.type.name in NUMBERS:
+        limit = _limit(node.type)
+        if limit < _limit(node.operand.type):
+            return only(holds("<", compute("abs", _double(node.operand)), float(limit)), node)
     if isinstance(node, Call) and node.args and node.args[-1].type.name in NUMBERS:
         *first, last = node.args
         zero = Constant(last.type, "0")

@@ -15,9 +15,9 @@ from msgspec.structs import replace
 from louver.errors import TOO_BIG, Refusal
 from louver.sql.tree import Aggregate, Call, Constant, Expr, Local, Node, Query, Select, Visible
 from louver.sql.view import View
-from louver.sql.walk import columns_of, map_children, new_id, outer_columns, walk
+from louver.sql.walk import columns_of, find, map_children, new_id, outer_columns, walk
 from louver.statistics.aggregates import Reader, Statistic, scaled
-from louver.statistics.constants import fold_constants, is_probe
+from louver.statistics.constants import fold_constants, is_probe, over_no_rows
 from louver.statistics.expanding import (
     after_grouping,
     aggregates_of,
@@ -42,6 +42,10 @@ MAX_STATISTICS: Final = 200
 MAX_CELLS: Final = 300_000
 # A percentile draws noise for each group about this many times.
 _PROBES: Final = 30
+EMPTY_GROUPS: Final = (
+    "Groups are listed from the policy and the query, so some may have no rows. "
+    "To keep those with people, group with HAVING count(*) above its margin."
+)
 
 
 class Released(Expr, frozen=True):
@@ -78,11 +82,11 @@ class Plan(NamedTuple):
 
 def make_plan(query: Query, view: View, timezone: str, pure: bool) -> Steps[Plan]:
     """`query` has no WITH. With `pure`, there is no delta to spend."""
-    query = expand((yield from fold_constants(query, timezone)))
+    query = over_no_rows(expand((yield from fold_constants(query, timezone))))
     if is_probe(query):
         return Plan()
     planner = _Planner(view, timezone, pure)
-    finish, noisy = planner.margins.carry(planner.finish(query))
+    finish, noisy = planner.margins.carry(finished := planner.finish(query))
     steps: list[Release | Query] = []
     for step in planner.steps:
         if isinstance(step, _Draft):
@@ -93,6 +97,8 @@ def make_plan(query: Query, view: View, timezone: str, pure: bool) -> Steps[Plan
                     "List the key's values with IN or CASE, give it a range, or have the policy list them.",
                 )
             steps.append(release := dataclasses.replace(step.release, groups=groups))
+            if groups and groups.keys and (not release.statistics or find(finished, Aggregate)):
+                planner.notices.append(EMPTY_GROUPS)
             _check_cells(release)
             yield from _check_zones(release)
         else:

@@ -36,6 +36,12 @@ ON_EVERY_STORE = [
 # Trino takes seconds to plan each of them.
 ON_TRINO = [ON_EVERY_STORE[position] for position in (1, 4, 7, 10, 12, 19)]
 ELSEWHERE = [
+    "select avg(s) from (select distinct customer_id, sum(total) over (partition by customer_id) s from orders) o",
+    "select f, count(*) from (select distinct customer_id, first_value(status) over (partition by customer_id order by placed) f from orders) o group by 1 order by 1",
+    "select extract(year from day) || '-Q' || extract(quarter from day), count(*) from orders group by 1 order by 1",
+    "select concat(floor(age / 10) * 10, 's'), count(*) from customers where age between 10 and 79 group by 1 order by 1",
+    "select extract(day from date_trunc('week', placed::timestamptz, 'Asia/Tokyo'))::int % 2, count(*) from orders group by 1 order by 1",
+    "select status, (100.0 * count(*) / sum(count(*)) over ())::numeric(5,2), (sum(total)::numeric(12,2) / count(*))::int from orders group by 1 order by 1",
     "select status, count(*), rank() over (order by count(*) desc) from orders group by 1 having count(*) > 9 order by 2 desc limit 2",
     "select status, 100.0 * sum(total) / sum(sum(total)) over () from orders group by 1 order by 1",
     "select max(n), avg(n) from (select tier, count(*) n from customers group by 1) t",

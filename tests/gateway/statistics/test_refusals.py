@@ -33,6 +33,9 @@ REFUSED = {
     "select count(t) from (select sum(age(day)) t from orders group by customer_id) o": "within one person",
     "select count(date_bin('1 month', placed, '2021-01-01')) from orders": "date_bin",
     "select count(date_bin('0 days', placed, '2021-01-01')) from orders": "date_bin",
+    "select count(total::text) from orders": "to text",
+    "select count(round(age, 1)::text) from customers": "to text",
+    "select count((floor(height) * 1e15)::text) from customers": "to text",
     "select count(lpad(status, customer_id)) from orders": "lpad",
     "select count(*) from products where id in (select product_id from lines)": "not that person's own",
     "select count(*) from orders where day in (select day from orders where total > 400)": "other people's rows",
@@ -62,6 +65,8 @@ FREE = [
     "select * from customers where 1 <> 1",
     "select * from (select tier, count(*) from customers group by 1) t where false",
     "select tier, count(*) from customers where 1 = 0 group by 1",
+    "select count(*) from customers having 1 = 0",
+    "select count(*) from customers where 1 = 0 having count(*) > 0",
 ]
 
 
@@ -79,6 +84,65 @@ def test_a_probe_has_no_rows_and_costs_nothing(sharp, sql):
     before = sharp.queries_left
     assert sharp.ask(sql).rows == []
     assert sharp.queries_left == before
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select count(*), sum(total), coalesce(max(total), 7) from orders where 1 = 0",
+        "select count(distinct tier) + 1 from (select * from customers limit 0) t",
+    ],
+)
+def test_aggregates_of_no_rows_are_exact_and_free(sharp, exactly, sql):
+    answer = sharp.ask(sql)
+    assert (answer.rows, answer.spent, answer.notices) == (exactly(sql), 0, [])
+
+
+@pytest.mark.parametrize(
+    ("sql", "hint"),
+    [
+        ("select max(tier) from customers", "Count by that value"),
+        ("select count(*) from customers where email ~ 'a'", "Use LIKE"),
+        ("select count(*) from customers where email similar to 'a'", "Use LIKE"),
+        ("select count(total::text) from orders", "bigint"),
+    ],
+)
+def test_a_hint_names_what_would_work(sharp, sql, hint):
+    with pytest.raises(Refusal) as refusal:
+        sharp.ask(sql)
+    assert hint in refusal.value.hint
+
+
+def test_a_hint_speaks_of_tokens_only_where_they_are_the_cause(shop_analyst):
+    def hint(analyst, sql):
+        with pytest.raises(Refusal, match="the store cannot compute") as refusal:
+            analyst.ask(sql)
+        return refusal.value.hint
+
+    masked = shop_analyst(columns={"email": "email"}, tags={"email": {"default": "token"}})
+    assert "tokens" in hint(masked, "select count(*) from customers where email like 'a%'")
+    latest = "select avg(total) from (select distinct on (customer_id) customer_id, total from orders) t"
+    assert "tokens" not in hint(shop_analyst("mysql"), latest)
+
+
+def test_a_noisy_number_that_does_not_fit_its_cast_is_null(sharp):
+    casts = (
+        "sum(total)::numeric(6,2), sum(total)::smallint, (count(*) * 1e30)::bigint, count(*)::numeric(6,1)"
+    )
+    *lost, kept = sharp.ask(f"select {casts} from orders").rows[0]
+    assert lost == [None] * 3
+    assert kept == sharp.ask("select count(*) from orders").value
+
+
+def test_an_error_on_the_noisy_table_says_that_it_was_charged(sharp):
+    with pytest.raises(Refusal, match="out of range") as refusal:
+        sharp.ask("select count(*)::int * 2000000000 from orders")
+    assert "charged" in refusal.value.hint
+
+
+@pytest.mark.parametrize("sql", ["select count(*)::text from orders", "select distinct tier from customers"])
+def test_a_noisy_answer_with_no_margin_still_says_so(sharp, sql):
+    assert sharp.ask(sql).notices[0].startswith("Noisy answer. Spent 1;")
 
 
 def test_public_tables_and_declared_values_cost_nothing(sharp):

@@ -6,7 +6,7 @@ from louver.statistics.expressions import arithmetic as maths
 from louver.statistics.expressions.arithmetic import Safe, unknown
 from louver.statistics.expressions.times import MOMENTS, on_calendar
 from louver.statistics.terms import cases, holds, only, unsupported, whole
-from louver_connectors.types import BOOL, INTEGERS, NUMBERS, STRINGS, TEXT, SqlType
+from louver_connectors.types import BOOL, INT8, INTEGERS, NUMBERS, STRINGS, TEXT, SqlType
 
 
 def unpadded(value: Expr) -> Expr:
@@ -33,6 +33,11 @@ def cast(value: Safe, source: SqlType, target: SqlType) -> Safe:
         return _convert(value, source, target)
     if source.name in INTEGERS and target.name in STRINGS:
         return Safe(unpadded(Cast(target, maths.as_integer(value).expr)))
+    if source.name in NUMBERS and target.name in STRINGS:
+        # PostgreSQL prints these with no point and no exponent.
+        if not ((source.scale == 0 or source.name == "float8") and value.scale == 0 and value.size < 1e15):
+            raise unsupported(f"a cast from {source.display} to text", "Cast it to bigint first.")
+        return cast(_convert(value, source, INT8), INT8, target)
     printable = source.name in (*STRINGS, *MOMENTS, "bool", "uuid", "enum", "time")
     if (printable and target.name in STRINGS) or (
         source.name in MOMENTS and target.name in (*MOMENTS, "time")

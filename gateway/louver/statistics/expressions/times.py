@@ -109,7 +109,7 @@ def _field(node: Call, args: Sequence[Safe]) -> Safe | None:
     field = replace(node, args=(Constant(TEXT, unit), on_calendar(args[1].expr)))
     exact = None if unit in ("second", "epoch") else 0
     ends = _FIELDS[unit] if _is_moment(node.args[1]) else None
-    low, high = ends or (-1e18, 1e18)
+    low, high = ends or ((-1e10, 1e10) if exact == 0 else (-1e18, 1e18))
     # A whole field is the same from date_part, and needs no detour through numeric.
     field = replace(field, type=FLOAT8, name="date_part") if exact == 0 else field
     expr = field if field.type == FLOAT8 else Cast(FLOAT8, field)

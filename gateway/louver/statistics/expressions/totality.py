@@ -128,7 +128,8 @@ class _Rewriting:
         result = on_numbers(node, args) if kinds <= NUMBERS else None
         if result := result or on_times(node, args) or on_text(node, args):
             return result
-        raise unsupported(signature(node))
+        is_regular = name in ("~", "~*", "!~", "!~*") or name.startswith(("regexp_", "similar_"))
+        raise unsupported(signature(node), "Use LIKE, left, right or split_part." if is_regular else None)
 
     def _choice(self, node: Call, args: list[Safe]) -> Safe:
         positions = [*range(1, len(args), 2), len(args) - 1] if node.name == "case" else range(len(args))

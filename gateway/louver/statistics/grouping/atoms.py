@@ -32,6 +32,8 @@ _WHOLE: Final = frozenset({
     "extract", "date_part",
 })  # fmt: skip
 _CYCLES: Final = frozenset({"quarter", "month", "week", "day", "doy", "dow", "isodow", "hour", "minute"})
+_STEPS: Final = frozenset({"year", "isoyear", "decade", "quarter", "month", "week", "day", "hour"})
+_DAILY: Final = (_STEPS | _CYCLES) - {"hour", "minute"}
 _MIRRORED: Final = {"<": ">", "<=": ">=", ">": "<", ">=": "<="}
 
 
@@ -187,27 +189,8 @@ class Atoms:
 
     def _sampled(self, value: Call | Cast) -> dict[Expr, Atom] | None:
         """A timestamp that is read no finer than by the day or the hour."""
-        operands = [
-            bare(child)
-            for child in children(value)
-            if isinstance(child, Expr) and not isinstance(child, Constant)
-        ]
-        if (
-            len(operands) != 1
-            or not isinstance(column := operands[0], Column)
-            or column.type.name not in MOMENTS - {"date"}
-        ):
-            return None
-        unit = "day" if value.type.name == "date" else ""
-        if isinstance(value, Call) and value.name in ("date_trunc", "extract", "date_part"):
-            unit = (text_of(value.args[0]) or "").lower()
-        elif (
-            isinstance(value, Call)
-            and value.name == "to_char"
-            and not set(text_of(value.args[1]) or "H") - set("YMDQIWon-/ ")
-        ):
-            unit = "day" if "MI" not in (text_of(value.args[1]) or "") else ""
-        if unit not in ("year", "isoyear", "decade", "quarter", "month", "week", "day", "hour"):
+        column, unit = _read_by(value) or (None, "")
+        if column is None or unit not in _STEPS:
             return None
         step = _HALF_HOUR if unit == "hour" else _DAY
         if (ends := self._ends(column, step)) is None:
@@ -236,6 +219,37 @@ class Atoms:
         if safe.scale != 0 or not safe.declared or safe.high - safe.low >= MOST_IN_RANGE:
             return None
         return Atom([str(n) for n in range(math.ceil(safe.low), math.floor(safe.high) + 1)], ranged=True)
+
+
+def _read_by(value: Call | Cast) -> tuple[Column, str] | None:
+    """The timestamp of which `value` is a function, and the unit that it takes of it, if any."""
+    operands = [
+        bare(child)
+        for child in children(value)
+        if isinstance(child, Expr) and not isinstance(child, Constant)
+    ]
+    if (
+        len(operands) != 1
+        or not isinstance(column := operands[0], Column)
+        or column.type.name not in MOMENTS - {"date"}
+    ):
+        return None
+    unit = "day" if value.type.name == "date" else ""
+    if isinstance(value, Call) and value.name in ("date_trunc", "extract", "date_part"):
+        unit = (text_of(value.args[0]) or "").lower()
+    elif (
+        isinstance(value, Call)
+        and value.name == "to_char"
+        and not set(text_of(value.args[1]) or "H") - set("YMDQIWon-/ ")
+    ):
+        unit = "day" if "MI" not in (text_of(value.args[1]) or "") else ""
+    return column, unit
+
+
+def is_daily(value: Expr, column: Expr) -> bool:
+    """Whether `value` is a function of that timestamp's day, so that a sample stands for all of its day."""
+    found = _read_by(value) if isinstance(value, Call | Cast) else None
+    return found is not None and found[0] == column and found[1] in _DAILY
 
 
 def choices_of(test: Expr) -> tuple[Expr, list[str | None]] | None:

@@ -17,7 +17,7 @@ from louver.sql.tree import Call, Cast, Column, Constant, Expr, Local, Select
 from louver.sql.walk import children, conjoin, new_id, outer_columns, walk
 from louver.statistics.expressions.arithmetic import Safe, unknown
 from louver.statistics.expressions.totality import make_total
-from louver.statistics.grouping.atoms import MOST_IN_RANGE, Atom, Atoms, bare, choices_of, united
+from louver.statistics.grouping.atoms import MOST_IN_RANGE, Atom, Atoms, bare, choices_of, is_daily, united
 from louver.statistics.grouping.groups import Groups, Key, in_order, key_value, spelled
 from louver.statistics.rows.shapes import merged
 from louver.statistics.rows.tracking import Tracker
@@ -126,7 +126,7 @@ class _Listing:
         self, positions: list[int], meanings: list[Expr], atoms: dict[Expr, Atom]
     ) -> Steps[dict[Row, bool]]:
         exact = {expr for expr, atom in atoms.items() if not atom.samples}
-        tests = [test for test in self._conditions if _reads_only(test, exact) and not choices_of(test)]
+        tests = [test for test in self._conditions if _narrows(test, atoms)]
         keys, first = [self._keys[position] for position in positions], meanings[positions[0]]
         if isinstance(first, Constant):
             return {spelled(keys, (first.text,)): False}
@@ -180,9 +180,16 @@ class _Listing:
         return {row: row not in certain for row in self._sorted(positions, (row[:-1] for row in rows))}
 
 
-def _reads_only(value: Expr, atoms: set[Expr]) -> bool:
-    def covered(part: Expr) -> bool:
-        inner = (child for child in children(part) if isinstance(child, Expr))
-        return part in atoms or (isinstance(part, Constant | Call | Cast) and all(map(covered, inner)))
+def _narrows(test: Expr, atoms: dict[Expr, Atom]) -> bool:
+    """Whether the atoms decide `test`, and were not listed from it."""
 
-    return covered(value) and any(part in atoms for part in walk(value))
+    def covered(part: Expr) -> bool:
+        if part in atoms:
+            return not atoms[part].samples
+        inner = (child for child in children(part) if isinstance(child, Expr))
+        return any(is_daily(part, expr) for expr in atoms) or (
+            isinstance(part, Constant | Call | Cast) and all(map(covered, inner))
+        )
+
+    chosen = choices_of(test)
+    return not (chosen and chosen[0] in atoms) and covered(test) and any(part in atoms for part in walk(test))

@@ -11,6 +11,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from functools import cache
+from itertools import pairwise, starmap
 from statistics import NormalDist
 from typing import Final
 
@@ -48,12 +49,15 @@ _FLANK_BANDS: Final = 4 * BANDS_PER_OCTAVE
 # The odds that the data ends where the people seen do, and how sure the allowance for the rest is.
 _ENDS: Final = 0.5
 _SURE: Final = 0.85
+# Up to here people have eight rows, and without a sign of its own each octave is taken to fall to this part.
+_FEW_ROWS_BAND: Final = 3 * BANDS_PER_OCTAVE
+_USUAL_FALL: Final = 0.1
 
 
 class Bands(Struct, frozen=True):
     """Where a measure's caps may lie, known from the plan alone. Band 0 ends at `unit`.
 
-    With `declared`, `unit` is the most that one row can add.
+    With `declared`, `unit` is the most that one row can add. Where `lowest` is 0, people add whole units.
     """
 
     unit: float
@@ -116,7 +120,7 @@ class _Histogram:
         for band, count in people.items():
             if band <= bands.highest:
                 self._exact[max(-(-band // width), first) * width] += count
-        self._declared = bands.declared
+        self._declared, self._whole = bands.declared, bands.lowest == 0
         self._width, self._near, self._purse = width, _NEAR_BANDS // width, purse
         self._weighted, self._weights = np.zeros(len(self.bands)), np.zeros(len(self.bands))
 
@@ -225,6 +229,8 @@ class _Histogram:
         generous = float(lost[order[np.searchsorted(belief[order].cumsum(), _SURE)], best] / caps[best])
         # The more skewed the data, the more its total turns on a few people whom no shape foresees.
         generous *= 1.5 * max(kept.people / kept.mass / 3, 1) ** 0.35
+        if self._whole and self.bands[top] <= _FEW_ROWS_BAND:
+            generous = max(generous, self._next_rows(top, top + best))
         if self._width > 1 and top < len(self.bands) - 1 and self._is_wide(top):
             # Among few people, a second hump that holds much of the total can hide in the noise.
             generous = max(generous, 2 * float(self.deviations[top]) * (3 / caps[best] - 1))
@@ -233,6 +239,23 @@ class _Histogram:
                 generous += float(self.counts[faint]) * (edge(self.bands[faint] - self.bands[top + best]) - 1)
         over = float(belief @ tails[:, best:].sum(1)) * (top < len(self.bands) - 1)
         return Cap(self.bands[top + best], generous, over, kept.people, kept.mass)
+
+    def _next_rows(self, top: int, cap: int) -> float:
+        """What the cap may cut off from people who hide in the noise of the octave above `top`.
+
+        Among a few rows each, one more is a long step, and the bins are too few to show a shape.
+        """
+        octave = BANDS_PER_OCTAVE // self._width
+        starts = (max(top + 1 + n * octave, 0) for n in range(-2, 2))
+        below, last, above = starmap(slice, pairwise(starts))
+        before, people, seen = (float(self.counts[bins].sum()) for bins in (below, last, above))
+        deviation = float(np.linalg.norm(self.deviations[above]))
+        likely = people * (people / before if before > people > 0 else _USUAL_FALL)
+        # So many would have stood out, so the data ends here.
+        if likely > 5 * deviation:
+            return 0
+        size = (1.8 * edge(self.bands[top]) + 0.5) / edge(self.bands[cap])
+        return max(min(2 * likely, seen + 1.6 * deviation), 0) * max(size - 1, 0)
 
     def guess(self) -> Cap | None:
         """With too few people to go by, a row's declared limit is still a cap, or a small multiple of it."""

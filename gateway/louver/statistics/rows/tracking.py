@@ -276,7 +276,10 @@ class Tracker(Columns):
                 )
             return tuple(
                 dict.fromkeys(
-                    (*(interchangeable(self.value(key).expr) for key in keys), *([person] if person else []))
+                    (
+                        *(interchangeable(self.value(key, window).expr) for key in keys),
+                        *([person] if person else []),
+                    )
                 )
             )
 

@@ -9,6 +9,7 @@ from functools import cache
 import psycopg
 import pytest
 
+from louver.statistics.planning import EMPTY_GROUPS
 from testbed.analyst import Analyst
 from testbed.stores import Table
 
@@ -139,6 +140,40 @@ def test_each_group_has_its_count(analyst, exact, query):
     answer = analyst.ask(counting(query))
     assert peopled(answer.rows) == exact(counting(query)) != {}
     assert has_threshold(answer) == (query in PRIVATE)
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "land from people where lower(land) = 'de'",
+        "land from people where left(land, 1) in ('F', 'X') or lower(land) = 'it'",
+        "age from people where age between 21 and 59 and age % 10 = 3",
+        "day from visits where day between '2021-02-01' and '2021-03-03' and extract(month FROM day) = 3",
+        "day from visits where day between '2021-02-26' and '2021-03-03' and extract(dow FROM day) in (1, 3)",
+        "came::date from visits where extract(day FROM came) = 2",
+        "came::date from visits where to_char(came, 'MM-DD') <> '03-02'",
+        "came::date from visits where date_trunc('day', came) < '2021-03-03'",
+        "date_trunc('hour', came) from visits where came::date = '2021-03-02'",
+        "came::date from visits where extract(hour FROM came) = 5",
+    ],
+)
+def test_the_groups_are_those_that_a_condition_on_their_keys_leaves(analyst, exact, query):
+    answer = analyst.ask(counting(query))
+    assert peopled(answer.rows) == exact(counting(query))
+    assert len(answer.rows) == len(peopled(answer.rows)) > 0
+
+
+@pytest.mark.parametrize(
+    ("sql", "warns"),
+    [
+        ("select distinct land from people where age > 200", True),
+        ("select count(*) from (select land, count(*) from people group by 1) t", True),
+        ("select land, count(*) from people group by 1", False),
+        ("select distinct code from people", False),
+    ],
+)
+def test_an_answer_in_which_empty_groups_do_not_show_says_that_there_may_be_some(analyst, sql, warns):
+    assert (EMPTY_GROUPS in analyst.ask(sql).notices) == warns
 
 
 @pytest.mark.parametrize("key", ["age", "age / 10", "floor(age / 7.5)"])

@@ -9,7 +9,7 @@ import pytest
 from louver.noise import mechanisms
 from louver.noise.accounting import Cost
 from louver.statistics.measures.caps import Bands, choose_cap
-from louver.statistics.measures.clipping import COVERAGE, GRID, edge
+from louver.statistics.measures.clipping import COVERAGE, GRID, ON_EDGE, edge
 from louver.statistics.measures.purse import Purse
 
 COST = Cost(Fraction(1475, 100_000), Fraction(0), pure=False)
@@ -20,6 +20,13 @@ SHAPES = {
     "two humps": lambda r: np.r_[r.normal(12, 2, 18_000), r.normal(950, 50, 2000)],
     "a few far out": lambda r: np.r_[r.uniform(1000, 20_000, 2500), np.full(159, 99_999)],
     "log-normal": lambda r: r.lognormal(3, 1.5, 20_000),
+}
+# Each person's number of rows, where those with more than two or four hide in the noise.
+ROWS = {
+    "mostly one row": lambda r: np.repeat([1, 2, 3, 4, 5, 6], [565, 101, 24, 6, 3, 1]),
+    "mostly one row, more people": lambda r: np.repeat([1, 2, 3, 4, 5], [4900, 850, 170, 55, 25]),
+    "a few rows": lambda r: np.repeat(range(1, 11), [1270, 600, 280, 145, 80, 48, 30, 21, 15, 11]),
+    "one row": lambda r: np.ones(5000),
 }
 
 
@@ -32,12 +39,10 @@ def runs(monkeypatch):
     )
 
     def run(shape, allowance):
-        values = SHAPES[shape](random)
-        bands, counts = np.unique(np.ceil(2 * np.log2(values)).astype(int), return_counts=True)
-        purse = Purse(COST)
-        cap = choose_cap(
-            dict(zip(bands.tolist(), (counts * GRID).tolist(), strict=True)), Bands(1, -20, 128), purse
-        )
+        values = (SHAPES | ROWS)[shape](random)
+        bands, counts = np.unique(np.ceil(2 * np.log2(values) - ON_EDGE).astype(int), return_counts=True)
+        purse, known = Purse(COST), Bands(1, 0, 48, declared=True) if shape in ROWS else Bands(1, -20, 128)
+        cap = choose_cap(dict(zip(bands.tolist(), (counts * GRID).tolist(), strict=True)), known, purse)
         noise, limit = mechanisms.Noise(purse.rest(), GRID), edge(cap.band)
         error = np.minimum(values, limit).sum() - values.sum() + limit * noise.add({0: 0})[0] / GRID
         return abs(error), limit * math.hypot(noise.margin(COVERAGE) / GRID, cap.lost * allowance)
@@ -45,11 +50,11 @@ def runs(monkeypatch):
     return lambda shape, allowance=True: np.array([run(shape, allowance) for _ in range(RUNS)]).T
 
 
-@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("shape", SHAPES | ROWS)
 def test_margins_cover_the_truth(runs, shape):
     errors, margins = runs(shape)
     assert np.mean(errors <= margins) >= (0.85 if shape == "log-normal" else 0.93)
-    if shape in ("uniform", "normal"):
+    if shape in ("uniform", "normal", "one row"):
         assert np.median(margins) < 1.5 * np.quantile(errors, 0.95)
 
 
