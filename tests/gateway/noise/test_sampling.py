@@ -4,6 +4,7 @@ import json
 import math
 import subprocess
 import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from fractions import Fraction
 
@@ -61,9 +62,15 @@ def test_a_partys_share_does_not_come_from_the_reserve(monkeypatch):
 
 
 def test_threads_never_get_the_same_value():
-    counts = [1, 7, 130, 0, 600] * 12 + [3000]
+    class Unhurried(list):
+        def __getitem__(self, part):
+            time.sleep(0.002)
+            return Unhurried(super().__getitem__(part))
+
+    reserve, counts = sampling._Reserve(pure=False), [1, 7, 130, 0, 600] * 6
+    reserve._values = Unhurried(range(3000))
     with ThreadPoolExecutor(6) as threads:
-        taken = list(threads.map(sampling._reserves[False].take, counts))
+        taken = list(threads.map(reserve.take, counts))
     assert list(map(len, taken)) == counts
     assert len({value for values in taken for value in values}) == sum(counts)
 
@@ -97,6 +104,24 @@ def test_a_forked_process_gets_none_of_its_parents_noise():
     assert shared_with_a_child(f"import os; os.register_at_fork = lambda **_: None\n{FORKING}")
 
 
-def test_a_program_may_end_while_the_reserve_is_being_filled():
-    ended = run("from louver.noise import sampling; sampling.stock_up(False); sampling.stock_up(True)")
-    assert (ended.returncode, ended.stderr) == (0, "")
+ENDING = """
+import atexit, time
+from louver.noise import sampling
+
+drawn = sampling.drawn
+def slowly(scale, pure, count):
+    if count == sampling._REFILL:
+        time.sleep(0.3)
+        print("filled", flush=True)
+    return drawn(scale, pure, count)
+
+sampling.spaces()
+sampling.drawn = slowly
+sampling.stock_up(False)
+atexit.register(lambda: print(len(sampling.taken(2.0**40, True, 3))))
+"""
+
+
+def test_a_program_waits_for_opendp_as_it_ends_and_can_still_get_noise():
+    ended = run(ENDING)
+    assert (ended.returncode, ended.stdout, ended.stderr) == (0, "filled\n3\n", "")

@@ -8,6 +8,7 @@ expects next to no rows.
 
 Where it does not, a line is traced as usual, and `same_person` then tests it against its order. As a
 condition of the join, that would tempt a planner to pair each line with all of its person's orders first.
+But if the line is also matched to some other table of people, the planner needs that condition, and keeps it.
 """
 
 from collections.abc import Sequence
@@ -17,7 +18,7 @@ from louver.sql.fitting import VisibleColumn, VisibleTable
 from louver.sql.stored import key_of
 from louver.sql.tree import Call, Cast, Column, Derived, Expr, Join, Node, Relation, Subquery, Visible
 from louver.sql.view import View
-from louver.sql.walk import FALSE, leaves, walk
+from louver.sql.walk import FALSE, leaves, outer_columns, walk
 from louver.statistics.rows.people import is_unique, stored_name, way_of
 from louver.statistics.terms import holds
 from louver_connectors.types import INT8, INTEGERS, TEXT
@@ -32,14 +33,23 @@ def joined_to_parents(source: Relation, conditions: Sequence[Expr], view: View) 
     if any(map(_needs_people_early, walk(source, subqueries=False))):
         return {}
     tables = {leaf.id: view.tables[leaf.table] for leaf in leaves(source) if isinstance(leaf, Visible)}
-    found = {}
+    keys: dict[int, Column] = {}
     for test in conditions:
         sides = [_narrow(arg) for arg in test.args] if isinstance(test, Call) and test.name == "=" else []
         own = [side for side in sides if isinstance(side, Column) and side.relation in tables]
         for start, key in (own, own[::-1]) if len(own) == 2 else ():
             child, parent = tables[start.relation], tables[key.relation]
             if _is_step(child, child.columns[start.index], parent, parent.columns[key.index], view):
-                found[start.relation] = is_unique(parent.store, parent.columns[key.index].stored.name)
+                keys[start.relation] = key
+    public = {number for number, table in tables.items() if not table.private}
+    met = [{column.relation for column in outer_columns(test)} for test in conditions if keys]
+    found = {}
+    for number, key in keys.items():
+        parent = tables[key.relation]
+        enforced = is_unique(parent.store, parent.columns[key.index].stored.name)
+        kin = {number, key.relation, *(other for other, its in keys.items() if its.relation == number)}
+        if enforced or all(relations <= kin | public for relations in met if number in relations):
+            found[number] = enforced
     return found
 
 

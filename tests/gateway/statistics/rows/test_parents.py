@@ -71,6 +71,15 @@ def test_a_key_that_the_store_does_not_enforce_is_still_checked(analyst, monkeyp
     assert compare(analyst, sql, "keyless", run) == 0
 
 
+@pytest.mark.parametrize(
+    ("matched", "joinable"), [("l.quantity > o.items", False), ("l.quantity = p.age", True)]
+)
+def test_a_table_that_is_matched_to_other_people_can_be_joined_by_person(analyst, matched, joinable):
+    sql = f"explain select count(*) from {JOINED} join people p on p.id = o.person_id where {matched}"
+    [plan] = (line for (line,) in analyst.ask(sql, "keyless").rows if line.startswith("Store: "))
+    assert ("COALESCE((" not in plan) == joinable
+
+
 def test_a_row_is_tested_against_the_parent_that_it_meets(analyst, monkeypatch):
     """Even if another join were taken for the chain's."""
     sql = "select count(*) from orders o join parcels l on l.product_id = o.items"
