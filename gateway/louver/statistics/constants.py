@@ -25,6 +25,7 @@ from louver.sql.tree import (
     Values,
 )
 from louver.sql.walk import (
+    FALSE,
     children,
     columns_of,
     conjuncts,
@@ -36,6 +37,7 @@ from louver.sql.walk import (
     substitute,
 )
 from louver.statistics.expanding import aggregates_of, over_groups
+from louver.statistics.rows.shapes import inner_conditions
 from louver.statistics.terms import Ask, Held, Row, Steps, whole
 from louver_connectors.store import QueryFailed
 from louver_connectors.types import BOOL
@@ -119,25 +121,23 @@ def is_probe(query: Query) -> bool:
     return _never(query.having) or (query.group != () and _reads_nothing(query))
 
 
-def over_no_rows(query: Query) -> Query:
-    """With constants for the aggregates of each query whose text shows that it reads no row."""
-
-    def empty(node: Node) -> Node:
-        if not (isinstance(node, Select) and node.group == () and _reads_nothing(node)):
-            return node
-        aggregates = (each for each in aggregates_of(node) if isinstance(each, Aggregate))
-        values: dict[Expr, Expr] = {
-            a: Constant(a.type, "0" if a.name == "count" else None) for a in aggregates
-        }
-        constant = over_groups(node, None, values)
-        # An aggregate in a subquery, or of an outer query's rows, may belong to another level than it seems.
-        return node if outer_columns(constant) or outer_columns(node) else constant
-
-    return rewrite(query, empty)
+def over_no_rows(select: Select) -> Select | None:
+    """The exact answer of a query that aggregates, if its text shows that it reads no row."""
+    if is_probe(select):
+        return Select(tuple(Constant(type, None) for type in select.types), where=FALSE)
+    if not _reads_nothing(select):
+        return None
+    aggregates = (each for each in aggregates_of(select) if isinstance(each, Aggregate))
+    values: dict[Expr, Expr] = {a: Constant(a.type, "0" if a.name == "count" else None) for a in aggregates}
+    constant = over_groups(select, None, values)
+    # An aggregate in a subquery, or of an outer query's rows, may belong to another level than it seems.
+    return None if outer_columns(constant) or outer_columns(select) else constant
 
 
 def _reads_nothing(select: Select) -> bool:
-    return _never(select.where) or (isinstance(select.source, Derived) and is_probe(select.source.query))
+    if any(map(_never, (select.where, *inner_conditions(select.source)))):
+        return True
+    return isinstance(select.source, Derived) and is_probe(select.source.query)
 
 
 def _never(condition: Expr | None) -> bool:

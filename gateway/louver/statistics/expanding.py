@@ -2,7 +2,7 @@
 
 Each WITH query stands where it is read, each grouping set is a query of its own, a list of percentiles
 is a list of aggregates, LIKE ANY is a list of LIKEs, the parts of a regression are counts, averages and
-covariances, and intervals are aggregated as seconds.
+covariances, windows come before DISTINCT, and intervals are aggregated as seconds.
 """
 
 from collections.abc import Callable, Sequence
@@ -27,6 +27,7 @@ from louver.sql.tree import (
     Relation,
     Select,
     SetOperation,
+    Window,
     With,
 )
 from louver.sql.walk import (
@@ -39,6 +40,7 @@ from louver.sql.walk import (
     map_children,
     new_id,
     rewrite,
+    select_all,
     substitute,
     walk,
 )
@@ -113,6 +115,8 @@ def expand(query: Query) -> Query:
         match node:
             case Select(grouping_sets=sets) if sets:
                 return _unite_sets(node, sets)
+            case Select(distinct=True) if any(find(own, Window, subqueries=False) for own in node.outputs):
+                return _distinct_apart(node)
             case Aggregate(within_group=True, args=(array,)) if node.type.element and (each := listed(array)):
                 return Call(
                     node.type, "array", tuple(replace(node, type=node.type.element, args=(p,)) for p in each)
@@ -142,6 +146,15 @@ def expand(query: Query) -> Query:
         return node
 
     return rewrite(query, change)
+
+
+def _distinct_apart(select: Select) -> Select:
+    """With its windows in a subquery, as they may be within each person where DISTINCT is across people."""
+    rows = select_all(replace(select, distinct=False, order=(), limit=None, offset=None, with_ties=False))
+    order = tuple(replace(key, value=rows.outputs[select.outputs.index(key.value)]) for key in select.order)
+    return replace(
+        rows, distinct=True, order=order, limit=select.limit, offset=select.offset, with_ties=select.with_ties
+    )
 
 
 def _regression_part(node: Aggregate) -> Expr:

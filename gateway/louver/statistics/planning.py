@@ -82,7 +82,7 @@ class Plan(NamedTuple):
 
 def make_plan(query: Query, view: View, timezone: str, pure: bool) -> Steps[Plan]:
     """`query` has no WITH. With `pure`, there is no delta to spend."""
-    query = over_no_rows(expand((yield from fold_constants(query, timezone))))
+    query = expand((yield from fold_constants(query, timezone)))
     if is_probe(query):
         return Plan()
     planner = _Planner(view, timezone, pure)
@@ -152,7 +152,7 @@ class _Planner:
             raise self._not_aggregated(query)
         if shape.releases:
             assert isinstance(query, Select)
-            query = self._release(in_seconds(query))
+            query = over_no_rows(query) or self._release(in_seconds(query))
             self._shapes.of(query)
         return map_children(query, self._below)
 

@@ -36,6 +36,7 @@ ON_EVERY_STORE = [
 # Trino takes seconds to plan each of them.
 ON_TRINO = [ON_EVERY_STORE[position] for position in (1, 4, 7, 10, 12, 19)]
 ELSEWHERE = [
+    "select distinct status, count(*) over (partition by customer_id) from orders order by 2 desc, 1 limit 4",
     "select avg(s) from (select distinct customer_id, sum(total) over (partition by customer_id) s from orders) o",
     "select f, count(*) from (select distinct customer_id, first_value(status) over (partition by customer_id order by placed) f from orders) o group by 1 order by 1",
     "select extract(year from day) || '-Q' || extract(quarter from day), count(*) from orders group by 1 order by 1",
@@ -137,6 +138,21 @@ def test_numbers_are_clamped_to_between_but_filters_see_them_whole(shop_analyst,
     assert analyst.ask("select count(*), sum(total) from orders where total > 200 or total < 5").rows == [
         pytest.approx(truth, rel=1e-3)
     ]
+
+
+@pytest.mark.parametrize("kind", ["duckdb", "postgres", "sqlite", "mysql"])
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select count(*) from orders where coalesce(total, 0) > 200",
+        "select count(*) filter (where total * 2 > 900), sum(case when nullif(total, 0) < 5 then 1 end) from orders",
+        "select count(*) from (select customer_id from orders group by 1, floor(total / 100) having floor(total / 100) > 2) t",
+        "select count(*) from (select customer_id, floor(total / 100) > 2 big from orders group by 1, floor(total / 100)) t where big",
+    ],
+)
+def test_any_condition_sees_them_whole(shop_analyst, exactly, kind, sql):
+    analyst = shop_analyst(kind, columns={"total": {"tag": "public", "between": [10, 100]}})
+    assert analyst.ask(sql).rows == [pytest.approx(exactly(sql)[0], rel=1e-3)]
 
 
 def test_statistics_see_masked_and_filtered_rows(shop_analyst, exactly):

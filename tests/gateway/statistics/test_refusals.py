@@ -91,6 +91,9 @@ def test_a_probe_has_no_rows_and_costs_nothing(sharp, sql):
     [
         "select count(*), sum(total), coalesce(max(total), 7) from orders where 1 = 0",
         "select count(distinct tier) + 1 from (select * from customers limit 0) t",
+        "select country, count(*) from customers where false group by rollup (country)",
+        "select country from customers where false group by 1 union all select status from orders where false group by 1",
+        "select count(*) from customers join orders on false",
     ],
 )
 def test_aggregates_of_no_rows_are_exact_and_free(sharp, exactly, sql):

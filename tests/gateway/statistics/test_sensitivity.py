@@ -92,6 +92,8 @@ BY_ORDER = {
     "json": """select count(*) from (select id, case k when 1 then '[1]' else '[1.0]' end::jsonb s
         from shuffled group by 1, 2) t where s ->> 0 = '1'""",
     "first": "select sum(k) from (select distinct on (id) id, k from shuffled) t",
+    "alike once clamped": """select count(*) from (select c + 0 > 2 big, row_number() over (partition by id) n
+        from shuffled group by id, c + 0) t where big and n = 1""",
     "numbered": "select sum(k * n) from (select k, row_number() over (partition by id) n from shuffled) t",
 }
 
@@ -99,11 +101,14 @@ BY_ORDER = {
 @pytest.fixture(scope="module", params=["duckdb", "postgres"])
 def reordered(request, servers):
     """The same rows in two orders. An engine's sort may reorder everyone's rows when one person leaves."""
-    rule = {"person": "id", "columns": {"id": "public", "k": "public"}}
+    clamped = {"tag": "public", "between": [0, 1]}
+    rule = {"person": "id", "columns": {"id": "public", "k": "public", "c": clamped}}
     orders = {"one": (1, 2, 3), "other": (3, 1, 2)}
     tables = {
         name: Table(
-            "shuffled", {"id": "integer", "k": "integer"}, [(id, k) for id in range(99) for k in order]
+            "shuffled",
+            dict.fromkeys(("id", "k", "c"), "integer"),
+            [(id, k, k) for id in range(99) for k in order],
         )
         for name, order in orders.items()
     }

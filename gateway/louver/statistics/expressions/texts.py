@@ -10,7 +10,7 @@ from louver.statistics.expressions import arithmetic as maths
 from louver.statistics.expressions.arithmetic import Safe, unknown
 from louver.statistics.expressions.casts import cast
 from louver.statistics.terms import holds, only, unsupported
-from louver_connectors.types import BOOL, INT4, STRINGS, TEXT
+from louver_connectors.types import BOOL, INT4, STRINGS, TEXT, SqlType
 
 _LONGEST_TEXT: Final = 4096
 # Functions of text whose result is no longer than a few times their input, with the least value of
@@ -43,7 +43,7 @@ def on_text(node: Call, args: list[Safe]) -> Safe | None:
             return Safe(Constant(BOOL, None))
     elif name in ("||", "concat", "concat_ws") and node.type.name == "text" and len(args) <= 16:
         given = zip(args, node.args, strict=True)
-        exprs = [_short(cast(arg, source.type, TEXT).expr) for arg, source in given]
+        exprs = [_short(_printed(arg, source.type, padded=name != "||")) for arg, source in given]
     elif name == "replace" and isinstance(exprs[2], Constant) and len(exprs[2].text or "") <= 32:
         exprs[0] = _short(exprs[0])
     elif not _is_harmless(name, *exprs):
@@ -59,6 +59,13 @@ def _is_harmless(name: str, value: Expr | None = None, *others: Expr) -> bool:
         length, *fill = map(text_of, others)
         return all(fill) and int(length or -1) in range(_LONGEST_TEXT + 1)
     return name == "translate" or (name in ("->", "->>") and value.type.name == "jsonb")
+
+
+def _printed(value: Safe, type: SqlType, padded: bool) -> Expr:
+    text = cast(value, type, TEXT).expr
+    if padded and type.name == "bpchar" and type.size:
+        return Call(TEXT, "rpad", (text, Constant(INT4, str(type.size))))
+    return text
 
 
 def _short(text: Expr) -> Expr:

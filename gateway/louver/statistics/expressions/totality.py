@@ -24,7 +24,7 @@ from louver.statistics.expressions.numbers import on_numbers
 from louver.statistics.expressions.texts import on_text
 from louver.statistics.expressions.times import MOMENTS, on_calendar, on_times
 from louver.statistics.terms import cases, holds, unsupported
-from louver_connectors.types import INTEGERS, NUMBERS, SqlType
+from louver_connectors.types import BOOL, INTEGERS, NUMBERS, SqlType
 
 # Guards repeat their operands, so nesting multiplies the size of an expression.
 MAX_NODES: Final = 20_000
@@ -34,10 +34,13 @@ _COMPARING: Final = COMPARISONS | {"is distinct from", "in"}
 _CHOOSING: Final = frozenset({"case", "coalesce", "greatest", "least", "nullif"})
 
 
-def make_total(node: Expr, known: Callable[[Expr], Safe | None], vast: bool) -> Safe:
+def make_total(node: Expr, known: Callable[[Expr], Safe | None], vast: bool, clamps: bool = True) -> Safe:
     """`known` gives the value of a node that the caller has rewritten, and must do so for columns,
-    aggregates, windows and subqueries. `vast` says that the store's numerics have no limit."""
-    value = _Rewriting(known, vast).value(node)
+    aggregates, windows and subqueries. `vast` says that the store's numerics have no limit.
+
+    Within a condition, or without `clamps`, no column is held to its `between`.
+    """
+    value = _Rewriting(known, vast, clamps).value(node)
     check_size(value.expr)
     return value
 
@@ -85,12 +88,14 @@ def alike(values: Sequence[Safe]) -> list[Safe]:
 
 
 class _Rewriting:
-    def __init__(self, known: Callable[[Expr], Safe | None], vast: bool) -> None:
-        self._known, self._vast = known, vast
+    def __init__(self, known: Callable[[Expr], Safe | None], vast: bool, clamps: bool) -> None:
+        self._known, self._vast, self._clamps = known, vast, clamps
 
     def value(self, node: Expr) -> Safe:
+        if self._clamps and node.type == BOOL:
+            return _Rewriting(self._known, self._vast, clamps=False).value(node)
         if found := self._known(node):
-            return found
+            return found if self._clamps or not found.between else replace(found, between=None)
         match node:
             case _ if node.type.name == "record":
                 raise unsupported("a row of several values", "Join them into one text: a || '/' || b.")

@@ -12,8 +12,8 @@ from typing import Final, NamedTuple
 
 from msgspec.structs import replace
 
-from louver.sql.tree import Call, Cast, Column, Constant, Expr
-from louver.sql.walk import children, text_of
+from louver.sql.tree import Call, Cast, Column, Constant, Expr, Node
+from louver.sql.walk import children, text_of, walk
 from louver.statistics.expressions.arithmetic import Safe
 from louver.statistics.expressions.times import MOMENTS
 from louver.statistics.expressions.totality import make_total
@@ -94,10 +94,16 @@ class Atoms:
                 return united(some or {} for some in inner)
         return {value: atom} if (atom := self._whole(value)) else None
 
-    def clamps(self, value: Expr) -> tuple[str, ...]:
+    def clamps(self, value: Node) -> tuple[str, ...]:
         """The ends to which a key clamps `value`, if any. Conditions see it as it is."""
-        known = self._tracker.known.get(value) if isinstance(value, Column) else None
-        return known.between if known and known.between and value.type.name in NUMBERS else ()
+        if not (isinstance(value, Column) and value.type.name in NUMBERS):
+            return ()
+        known = self._tracker.known.get(value)
+        return known.between if known and known.between else ()
+
+    def reads_clamped(self, value: Expr) -> bool:
+        """Whether `value` is computed from such a column, so that a key and a condition may differ on it."""
+        return not (isinstance(value, Column) or value.type == BOOL) and any(map(self.clamps, walk(value)))
 
     def _listed(self, value: Expr) -> Atom | None:
         lists = [
@@ -105,7 +111,7 @@ class Atoms:
             for test in self._conditions
             if (found := choices_of(test))
             for own, texts in [found]
-            if own == value
+            if own == value and not self.reads_clamped(value)
         ]
         known = self._tracker.known.get(value) if isinstance(value, Column) else None
         closed = bool(lists) or bool(known and known.closed and not self._tracker.padded)
@@ -196,7 +202,10 @@ class Atoms:
         if (ends := self._ends(column, step)) is None:
             return None
         first, last = ends
-        moments = (*(first + step * n for n in range((last - first) // step + 1)), last)
+        # No clock skips noon.
+        start = first.replace(hour=12) if step == _DAY else first
+        inner = (start + step * n for n in range((last - first) // step + 2))
+        moments = (first, *(moment for moment in inner if first < moment < last), last)
         return {column: Atom(list(map(str, moments)), ranged=True, samples=True)}
 
     def _whole(self, value: Call | Cast) -> Atom | None:

@@ -14,7 +14,7 @@ from typing import Final
 from msgspec.structs import replace
 
 from louver.sql.tree import Call, Cast, Column, Constant, Expr, Local, Select
-from louver.sql.walk import children, conjoin, new_id, outer_columns, walk
+from louver.sql.walk import TRUE, children, conjoin, new_id, outer_columns, walk
 from louver.statistics.expressions.arithmetic import Safe, unknown
 from louver.statistics.expressions.totality import make_total
 from louver.statistics.grouping.atoms import MOST_IN_RANGE, Atom, Atoms, bare, choices_of, is_daily, united
@@ -22,7 +22,7 @@ from louver.statistics.grouping.groups import Groups, Key, in_order, key_value, 
 from louver.statistics.rows.shapes import merged
 from louver.statistics.rows.tracking import Tracker
 from louver.statistics.terms import Ask, Held, Row, Steps, crossed, holds, subquery, whole
-from louver_connectors.types import BOOL, FLOAT4, FLOAT8, INTEGERS
+from louver_connectors.types import BOOL, FLOAT4, FLOAT8, INTEGERS, NUMBERS
 
 MAX_GROUPS: Final = 100_000
 
@@ -91,7 +91,7 @@ class _Listing:
 
     def _joined(self, key: Expr) -> Expr:
         """A public column that the key is joined to, or else the key."""
-        if self._relations(key) or self._atoms.clamps(key):
+        if self._relations(key) or any(map(self._atoms.clamps, walk(key))):
             return key
         equal = (test.args for test in self._conditions if isinstance(test, Call) and test.name == "=")
         for own, other in (map(bare, pair) for args in equal for pair in (args, args[::-1])):
@@ -126,7 +126,7 @@ class _Listing:
         self, positions: list[int], meanings: list[Expr], atoms: dict[Expr, Atom]
     ) -> Steps[dict[Row, bool]]:
         exact = {expr for expr, atom in atoms.items() if not atom.samples}
-        tests = [test for test in self._conditions if _narrows(test, atoms)]
+        tests = [test for test in self._conditions if self._narrows(test, atoms)]
         keys, first = [self._keys[position] for position in positions], meanings[positions[0]]
         if isinstance(first, Constant):
             return {spelled(keys, (first.text,)): False}
@@ -136,7 +136,8 @@ class _Listing:
         held: list[Held] = []
         columns: dict[Expr, Column] = {}
         for expr, atom in atoms.items():
-            type = FLOAT8 if expr.type.name == "numeric" else expr.type.bare
+            # LIKE sees the padding of a `character`.
+            type = {"numeric": FLOAT8, "bpchar": expr.type}.get(expr.type.name, expr.type.bare)
             rows: list[Row] = [(text, "t") for text in atom.values]
             held.append(
                 Held(
@@ -151,13 +152,19 @@ class _Listing:
             """With its decimals, so that arithmetic on it is rounded as the store's is."""
             if part not in columns:
                 return None
-            return replace(unknown(columns[part], False), scale=self._tracker.value(part).scale)
+            value = replace(unknown(columns[part], False), scale=self._tracker.value(part).scale)
+            numbers = [float(text) for text in atoms[part].values if text and part.type.name in NUMBERS]
+            size = max(map(abs, numbers), default=0) + 1
+            is_small = numbers and all(map(math.isfinite, numbers)) and size < value.size
+            return replace(value, low=-size, high=size) if is_small else value
 
         def total(value: Expr) -> Safe:
             return make_total(value, held_value, False)
 
         def may_pass(test: Expr) -> Expr:
             """A value at an end of its range stands for all those beyond, of which any may pass."""
+            if any(self._atoms.reads_clamped(part) for part in walk(test) if part in columns):
+                return TRUE
             clamped = {
                 part: ends for part in columns if (ends := self._atoms.clamps(part)) and part in walk(test)
             }
@@ -172,24 +179,25 @@ class _Listing:
         outputs = tuple(key_value(total(meanings[position]), False) for position in positions)
         if not tables:
             return {spelled(keys, (yield Ask(Select(outputs)))[0]): False}
-        sure = holds("and", *(Column(BOOL, column.relation, 1) for column in columns.values()))
+        listed_ones = (Column(BOOL, column.relation, 1) for column in columns.values())
+        sure = holds("and", *listed_ones, *(total(test).expr for test in tests))
         where = conjoin(map(may_pass, tests))
         source, found = subquery(Select((*outputs, sure), crossed(tables), where))
         rows = yield Ask(Select(tuple(found), source, distinct=True), held)
         certain = {spelled(keys, row[:-1]) for row in rows if row[-1] == "t" and None not in row}
         return {row: row not in certain for row in self._sorted(positions, (row[:-1] for row in rows))}
 
+    def _narrows(self, test: Expr, atoms: dict[Expr, Atom]) -> bool:
+        """Whether the atoms decide `test`, and were not listed from it."""
 
-def _narrows(test: Expr, atoms: dict[Expr, Atom]) -> bool:
-    """Whether the atoms decide `test`, and were not listed from it."""
+        def covered(part: Expr) -> bool:
+            if part in atoms:
+                return not atoms[part].samples
+            inner = (child for child in children(part) if isinstance(child, Expr))
+            return any(is_daily(part, expr) for expr in atoms) or (
+                isinstance(part, Constant | Call | Cast) and all(map(covered, inner))
+            )
 
-    def covered(part: Expr) -> bool:
-        if part in atoms:
-            return not atoms[part].samples
-        inner = (child for child in children(part) if isinstance(child, Expr))
-        return any(is_daily(part, expr) for expr in atoms) or (
-            isinstance(part, Constant | Call | Cast) and all(map(covered, inner))
-        )
-
-    chosen = choices_of(test)
-    return not (chosen and chosen[0] in atoms) and covered(test) and any(part in atoms for part in walk(test))
+        chosen = choices_of(test)
+        lists = chosen and chosen[0] in atoms and not self._atoms.reads_clamped(chosen[0])
+        return not lists and covered(test) and any(part in atoms for part in walk(test))

@@ -100,7 +100,7 @@ class Tracker(Columns):
         where = conjoin([*(self.value(part).expr for part in conjuncts(select.where)), *owned])
         return source._replace(conditions=source.conditions + meanings), where
 
-    def value(self, node: Expr, window: Callable[[Window], Safe] | None = None) -> Safe:
+    def value(self, node: Expr, window: Callable[[Window], Safe] | None = None, clamps: bool = True) -> Safe:
         def special(part: Expr) -> Safe | None:
             match part:
                 case Column():
@@ -119,7 +119,7 @@ class Tracker(Columns):
                     return Safe(replace(part, operand=self.value(part.operand).expr))
             return None
 
-        return make_total(node, special, self.vast)
+        return make_total(node, special, self.vast, clamps)
 
     def _is_difference(self, interval: Expr) -> bool:
         """Whether it lies between two timestamps, so that its seconds say all about it."""
@@ -274,14 +274,8 @@ class Tracker(Columns):
                     f"{what} across people would let one person's rows change another's",
                     "Do it within each person, by the column that names them, or after aggregating.",
                 )
-            return tuple(
-                dict.fromkeys(
-                    (
-                        *(interchangeable(self.value(key, window).expr) for key in keys),
-                        *([person] if person else []),
-                    )
-                )
-            )
+            forms = (interchangeable(form.expr) for key in keys for form in self._forms(key, window))
+            return tuple(dict.fromkeys((*forms, *([person] if person else []))))
 
         orders: set[object] = set()
 
@@ -339,7 +333,11 @@ class Tracker(Columns):
         own = {id_of(leaf) for leaf in leaves(select.source)}
         used = (c for c in outer_columns(replace(select, source=None, where=None)) if c.relation in own)
         keys = dict.fromkeys(used if select.group is None else select.group)
-        return [self._tie_break(key, self.value(key)) for key in keys]
+        return list(dict.fromkeys(self._tie_break(key, form) for key in keys for form in self._forms(key)))
+
+    def _forms(self, key: Expr, window: Callable[[Window], Safe] | None = None) -> list[Safe]:
+        """A key as it is given on, and as a condition sees it."""
+        return [self.value(key, window, clamps) for clamps in (True, False)]
 
     def _tie_break(self, written: Expr, value: Safe) -> SortKey:
         # A person's identifier may be a token, which cannot be sorted; among their rows it has one value.
@@ -387,4 +385,5 @@ class Tracker(Columns):
         if node.kind == "scalar":
             return only_value(table, self.dialect)
         person = self._persons[relation_of(linked[0])] if table.personal else None
-        return compared(node, [*map(self.value, node.operands)], table, person, self.vast)
+        operands = [self.value(operand, clamps=False) for operand in node.operands]
+        return compared(node, operands, table, person, self.vast)

@@ -64,6 +64,10 @@ PUBLIC = [
     "floor(balance / 0.1) * 0.1 from people where balance between -1 and 1",
     "extract(hour FROM came) * 0.1 from visits",
     "floor(fee / 100) from visits where fee between 0 and 500",
+    "extract(month FROM came)::text from visits",
+    "'Q' || extract(quarter FROM day) from visits",
+    "floor(fee / 100)::text from visits where fee between 0 and 500",
+    "extract(month FROM day) from visits where extract(month FROM day)::text = '3'",
     "rate from people",
     "rate from people where rate in (0.1, 0.25)",
     "rate::float8 from people where rate in (0.1, 0.7)",
@@ -176,15 +180,65 @@ def test_an_answer_in_which_empty_groups_do_not_show_says_that_there_may_be_some
     assert (EMPTY_GROUPS in analyst.ask(sql).notices) == warns
 
 
-@pytest.mark.parametrize("key", ["age", "age / 10", "floor(age / 7.5)"])
+@pytest.mark.parametrize("key", ["age", "age / 10", "floor(age / 7.5)", "coalesce(age, 0)"])
 @pytest.mark.parametrize(
-    "test", ["age >= 65", "age < 15", "age > 70 or age < 30", "age in (59, 70, 11)", "age <> 60"]
+    "test",
+    [
+        "age >= 65",
+        "age < 15",
+        "age > 70 or age < 30",
+        "age in (59, 70, 11)",
+        "age <> 60",
+        "coalesce(age, 0) > 70",
+        "age::smallint::text like '7%'",
+        "age / 10 = 7",
+        "floor(age / 7.5) in (1, 4)",
+        "age + 1 in (select 71 union select 31)",
+    ],
 )
 def test_a_clamped_key_keeps_the_rows_that_a_condition_sees_unclamped(analyst, exact, key, test):
     clamped = key.replace("age", "least(greatest(age, 20), 60)")
     answer = analyst.ask(counting(f"{key} from people where {test}"))
     assert peopled(answer.rows) == exact(counting(f"{clamped} from people where {test}"))
     assert not has_threshold(answer)
+
+
+@pytest.mark.parametrize(
+    "test", ["floor(fee / 100) > 3", "floor(fee / 100) in (1, 4)", "floor(fee / 100) = 4"]
+)
+def test_a_bucket_of_a_clamped_number_keeps_those_rows_too(analyst_in, exact, test):
+    answer = analyst_in("duckdb", {"fee": {"between": [0, 250]}}).ask(
+        counting(f"floor(fee / 100) from visits where {test}")
+    )
+    assert peopled(answer.rows) == exact(counting(f"floor(least(fee, 250) / 100) from visits where {test}"))
+    assert len(answer.rows) == len(peopled(answer.rows)) > 0
+
+
+def test_the_ends_of_a_range_appear_only_if_they_pass_or_have_people(analyst_in):
+    answer = analyst_in("duckdb", {"age": {"between": [0, 99]}}).ask(
+        counting("age / 10 from people where age / 10 in (3, 4)")
+    )
+    assert [key for key, _ in answer.rows] == [3, 4]
+
+
+@pytest.mark.parametrize(
+    "test", ["code not like '%b'", "(code like 'ab') = false", "concat(code, 'x') = 'ab x'"]
+)
+def test_a_condition_on_listed_values_sees_their_padding(analyst_in, exact, test):
+    sql = counting(f"code from people where {test}")
+    assert (
+        peopled(analyst_in("postgres", {"code": {"values": ["ab", "cd"]}}).ask(sql).rows) == exact(sql) != {}
+    )
+
+
+def test_a_day_is_listed_whose_evening_the_clock_skips(servers):
+    rows = [(n, dt.datetime(2024, 3, 30, 15, tzinfo=dt.UTC)) for n in range(50)]
+    url = servers("duckdb").load([Table("calls", {"id": "integer", "made": "timestamptz"}, rows)])
+    rules = {"calls": {"person": "id", "columns": {"made": "public"}}}
+    sql = counting("made::date from calls where made >= '2024-03-28 23:30' and made < '2024-04-03'")
+    with Analyst({"phones": {"url": url, "tables": rules}}, {"epsilon": 1e12}) as analyst:
+        answer = analyst.ask(sql, timezone="America/Nuuk")
+    assert (len(answer.rows), peopled(answer.rows)) == (6, {("2024-03-30",): 50})
 
 
 @pytest.mark.parametrize(
