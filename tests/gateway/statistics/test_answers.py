@@ -36,6 +36,7 @@ ON_EVERY_STORE = [
 # Trino takes seconds to plan each of them.
 ON_TRINO = [ON_EVERY_STORE[position] for position in (1, 4, 7, 10, 12, 19)]
 ELSEWHERE = [
+    "select count(*) from customers where (age * 1234567)::real::numeric % 100 = 0 and (age / 1e4)::real::numeric > 0.0047",
     "select distinct status, count(*) over (partition by customer_id) from orders order by 2 desc, 1 limit 4",
     "select avg(s) from (select distinct customer_id, sum(total) over (partition by customer_id) s from orders) o",
     "select f, count(*) from (select distinct customer_id, first_value(status) over (partition by customer_id order by placed) f from orders) o group by 1 order by 1",

@@ -1,11 +1,13 @@
 """The casts that statistics allow. A value that does not fit its new type becomes NULL."""
 
+import math
+
 from louver.sql.castable import CASTABLE, STRAY
 from louver.sql.tree import Call, Cast, Constant, Expr
 from louver.statistics.expressions import arithmetic as maths
 from louver.statistics.expressions.arithmetic import Safe, unknown
 from louver.statistics.expressions.times import MOMENTS, on_calendar
-from louver.statistics.terms import cases, holds, only, unsupported, whole
+from louver.statistics.terms import cases, compute, holds, only, unsupported, whole
 from louver_connectors.types import BOOL, INT8, INTEGERS, NUMBERS, STRINGS, TEXT, SqlType
 
 
@@ -74,7 +76,21 @@ def _convert(value: Safe, source: SqlType, target: SqlType) -> Safe:
             return value
         exact = source.name == "numeric"
         return maths.as_integer(maths.rounded(value) if exact else maths.stepped("round", value), target)
+    if (source.name, target.name) == ("float4", "numeric"):
+        value = _six_digits(maths.tame(value))
     if target.name != "numeric" or target.size is None:
         return value
     limit = 10.0 ** min(target.size - (target.scale or 0), 30)
     return maths.within(maths.rounded(value, target.scale or 0), -limit, limit)
+
+
+def _six_digits(value: Safe) -> Safe:
+    """All that PostgreSQL keeps of a real in a numeric, so that a stored 0.1 equals 0.1."""
+    size = compute("greatest", compute("abs", value.expr), 1 / maths.LARGEST)
+    shift = compute("-", 5, compute("floor", compute("/", compute("ln", size), math.log(10))))
+    # Only a power of ten that is whole is exact.
+    up, down = (compute("power", 10, compute("greatest", n, 0)) for n in (shift, compute("*", shift, -1)))
+    digits = compute("round", compute("/", compute("*", value.expr, up), down))
+    low, high = (float(f"{end:.6g}") for end in (value.low, value.high))
+    grain = min(value.grain, 1) * maths.PRECISION
+    return Safe(compute("/", compute("*", digits, down), up), low, high, grain, declared=value.declared)

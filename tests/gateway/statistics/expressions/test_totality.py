@@ -58,7 +58,7 @@ FORMS = {
     "N": [
         *(f"(N {operator} N)" for operator in "+-*/"),
         *(f"{name}(N)" for name in ("abs", "sqrt", "ln", "log", "exp", "floor", "ceil", "round", "trunc", "sign", "-")),
-        *(f"(N)::{type}" for type in ("int2", "int8", "float4", "numeric(6,2)")),
+        *(f"(N)::{type}" for type in ("int2", "int8", "float4", "numeric(6,2)", "float4::numeric")),
         "power(N, N)", "round((N)::numeric, 2)", "((N)::numeric % (N)::numeric)", "least(N, N)", "nullif(N, N)", "coalesce(N, N)",
         "case when N > N then N else N end", "width_bucket(N, N, N, (I)::int)", "I", "(T)::float8", "extract(year from D)", "(D - D)",
     ],

@@ -69,6 +69,8 @@ PUBLIC = [
     "floor(fee / 100)::text from visits where fee between 0 and 500",
     "extract(month FROM day) from visits where extract(month FROM day)::text = '3'",
     "rate from people",
+    "rate from people where rate::numeric in (0.1, 0.7)",
+    "round(rate::numeric, 1) from people where rate::numeric > 0.1",
     "rate from people where rate in (0.1, 0.25)",
     "rate::float8 from people where rate in (0.1, 0.7)",
     f"wing, name from {WINGS}",
