@@ -136,6 +136,20 @@ class Budgets:
         kept = self._state.replays.kept(self._asked(caller, source, question), spend, _now().timestamp())
         return None if kept is None else Paid(kept, 0.0, self.status_of(caller.user, budget))
 
+    async def replayed_instead(
+        self, refusal: Refusal, caller: Caller, source: str, question: bytes, spend: Fraction
+    ) -> Paid:
+        """The answer that is kept or on its way, if there is one. Otherwise it raises `refusal`."""
+
+        def refuse() -> None:
+            raise refusal
+
+        if (budget := caller.role.budget) is None or not budget.replay:
+            raise refusal
+        found = await self._claim(self._asked(caller, source, question), spend, refuse)
+        assert isinstance(found, bytes)
+        return Paid(found, 0.0, await asyncio.to_thread(self.status_of, caller.user, budget))
+
     def afford(self, user: str, budget: Budget, cost: Cost) -> None:
         """Refuses as a charge would, but charges nothing. Reads the disk."""
         self._admit(self._state.ledger.totals(), user, budget, cost, _now())

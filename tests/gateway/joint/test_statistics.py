@@ -8,6 +8,7 @@ import pytest
 from louver.errors import LouverError, Refusal
 from louver.joint import jobs
 from louver.noise.parties import Parties
+from louver.pipeline.budgets import Budgets
 from louver.statistics.grouping.received import received
 from louver_connectors.types import DATE, TEXT
 from testbed.parties import Stage
@@ -112,6 +113,21 @@ def test_many_jobs_led_from_all_sides_at_once_do_not_wait_for_each_other(hospita
 def test_a_distinct_count_is_refused_as_it_would_count_twice(hospitals, sql):
     with pytest.raises(Refusal, match="would count twice"):
         hospitals.ask("north", sql)
+
+
+@pytest.mark.parametrize("poorest", ["north", "west"])
+def test_a_question_whose_twin_has_just_spent_the_budget_is_replayed(
+    tmp_path, policies_in, monkeypatch, poorest
+):
+    policies = policies_in(tmp_path, {"replay": "1 hour"}, people="separate")
+    policies[poorest]["budgets"]["research"]["queries"] = 1
+    with Stage(tmp_path, policies) as stage:
+        first = stage.ask("north", "select count(*) from patients")
+        # As if the first answer had not been ready when the second question looked for it.
+        monkeypatch.setattr(Budgets, "replayed", lambda *_: None)
+        assert stage.ask("north", "select count(*) from patients").rows == first.rows
+        with pytest.raises(Refusal, match="is spent"):
+            stage.ask("north", "select count(age) from patients")
 
 
 def test_any_party_may_refuse_and_then_nobody_pays(tmp_path, policies_in):

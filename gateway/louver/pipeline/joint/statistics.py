@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Final
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from louver.errors import FORBIDDEN, UNSUPPORTED, Refusal
+from louver.errors import FORBIDDEN, SPENT, UNSUPPORTED, Refusal
 from louver.joint.jobs import Job
 from louver.joint.plans import Outline, check_joint, in_step, outline
 from louver.noise.accounting import Cost
@@ -90,7 +90,14 @@ class JointStatistics(Statistics):
             return await self._take_part(self._job, plan, question)
         session = self._session
         work = Work(STATISTICS.kind, Question, lambda _, job, __: self._take_part(job, plan, question))
-        return await lead(session, work, self._question, session.timeout)
+        try:
+            return await lead(session, work, self._question, session.timeout)
+        except Refusal as refusal:
+            if refusal.sqlstate != SPENT:
+                raise
+            # What spent the budget may be this very question, asked a moment earlier.
+            asked = session.caller, session.source, question, self._spend
+            return await self._budgets.replayed_instead(refusal, *asked)
 
     async def _take_part(self, job: Job, plan: Plan, question: bytes) -> Paid:
         self._job, session = job, self._session
