@@ -116,7 +116,8 @@ def expand(query: Query) -> Query:
             case Select(grouping_sets=sets) if sets:
                 return _unite_sets(node, sets)
             case Select(distinct=True) if any(find(own, Window, subqueries=False) for own in node.outputs):
-                return _distinct_apart(node)
+                # They may be within each person, where DISTINCT is across people.
+                return distinct_apart(node, node)
             case Aggregate(within_group=True, args=(array,)) if node.type.element and (each := listed(array)):
                 return Call(
                     node.type, "array", tuple(replace(node, type=node.type.element, args=(p,)) for p in each)
@@ -148,9 +149,9 @@ def expand(query: Query) -> Query:
     return rewrite(query, change)
 
 
-def _distinct_apart(select: Select) -> Select:
-    """With its windows in a subquery, as they may be within each person where DISTINCT is across people."""
-    rows = select_all(replace(select, distinct=False, order=(), limit=None, offset=None, with_ties=False))
+def distinct_apart(select: Select, inner: Select) -> Select:
+    """The DISTINCT, order and limits of `select`, over the rest of `inner`, which starts with its outputs."""
+    rows = select_all(replace(inner, distinct=False, order=(), limit=None, offset=None, with_ties=False))
     order = tuple(replace(key, value=rows.outputs[select.outputs.index(key.value)]) for key in select.order)
     return replace(
         rows, distinct=True, order=order, limit=select.limit, offset=select.offset, with_ties=select.with_ties

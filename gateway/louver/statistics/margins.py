@@ -35,7 +35,8 @@ from louver.sql.tree import (
 )
 from louver.sql.walk import N, map_children, rewrite, substitute
 from louver.statistics.aggregates import scaled
-from louver.statistics.expanding import MONTH, SECOND
+from louver.statistics.expanding import MONTH, SECOND, distinct_apart
+from louver.statistics.expressions.arithmetic import INTEGER_LIMITS
 from louver.statistics.expressions.times import UNITS
 from louver.statistics.expressions.totality import check_size
 from louver.statistics.terms import NO_NUMBER, add_up, cases, compute, holds, only, subquery
@@ -87,7 +88,7 @@ def _double(value: Expr) -> Expr:
 def _limit(type: SqlType) -> Decimal:
     """The least size that a number of this type may not reach, once rounded."""
     if type.name in INTEGERS:
-        return Decimal(2 ** (8 * int(type.name[-1]) - 1)) - Decimal("0.5")
+        return Decimal(INTEGER_LIMITS[type.name]) - Decimal("0.5")
     if type.name == "numeric" and type.size:
         return Decimal(10**type.size - Decimal("0.5")).scaleb(-(type.scale or 0))
     return Decimal("Infinity")
@@ -138,22 +139,10 @@ class Margins:
         select = map_children(replace(node, source=None), lambda child: self._plain(child, node))
         select = replace(select, source=source, outputs=(*select.outputs, *(m.expr for m in found.values())))
         if node.distinct and found:
-            inner, columns = subquery(
-                replace(select, distinct=False, order=(), limit=None, offset=None, with_ties=False)
-            )
-            values, margins = columns[: len(node.outputs)], columns[len(node.outputs) :]
-            order = tuple(replace(key, value=values[node.outputs.index(key.value)]) for key in node.order)
-            outputs = (*values, *(Aggregate(FLOAT8, "max", (margin,)) for margin in margins))
-            select = Select(
-                outputs,
-                inner,
-                None,
-                tuple(values),
-                order=order,
-                limit=node.limit,
-                offset=node.offset,
-                with_ties=node.with_ties,
-            )
+            outer = distinct_apart(node, select)
+            values, margins = outer.outputs[: len(node.outputs)], outer.outputs[len(node.outputs) :]
+            widest = (Aggregate(FLOAT8, "max", (margin,)) for margin in margins)
+            select = replace(outer, outputs=(*values, *widest), group=values, distinct=False)
         return select, {position: margin.noises for position, margin in found.items()}
 
     def _set_operation(self, node: SetOperation) -> _Carried:

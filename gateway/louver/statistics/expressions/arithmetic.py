@@ -26,7 +26,7 @@ LARGEST: Final = 1e30
 # Operands stay within this and its inverse, so that no product or quotient leaves double precision.
 _ROOM: Final = 1e140
 PRECISION: Final = 2.0**-53
-_INTEGER_LIMITS: Final = {"int2": 2.0**15, "int4": 2.0**31, "int8": 2.0**63}
+INTEGER_LIMITS: Final = {"int2": 2.0**15, "int4": 2.0**31, "int8": 2.0**63}
 _MOST_DECIMALS: Final = 9
 
 
@@ -62,7 +62,7 @@ class Safe(Struct, frozen=True):
 def unknown(expr: Expr, vast: bool = True) -> Safe:
     """Any value of its type. Only where numerics are `vast` can they pass their declared size."""
     type = expr.type
-    if limit := _INTEGER_LIMITS.get(type.name):
+    if limit := INTEGER_LIMITS.get(type.name):
         return Safe(expr, -limit, limit, 1, 0)
     if type.name != "numeric":
         return Safe(expr)
@@ -162,7 +162,7 @@ def within(value: Safe, low: float, high: float) -> Safe:
 
 def as_integer(value: Safe, type: SqlType = INT8) -> Safe:
     """A whole number as an integer of `type`, and NULL if it does not fit."""
-    limit = _INTEGER_LIMITS[type.name]
+    limit = INTEGER_LIMITS[type.name]
     if not value.is_integer or value.between or value.expr.type.name > type.name:
         value = within(value, -limit + limit // 2**40 + 1, limit - limit // 2**40 - 1)
     expr = value.expr

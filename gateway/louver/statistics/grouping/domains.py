@@ -161,7 +161,7 @@ class _Listing:
         def total(value: Expr) -> Safe:
             return make_total(value, held_value, False)
 
-        def may_pass(test: Expr) -> Expr:
+        def may_pass(test: Expr, passed: Expr) -> Expr:
             """A value at an end of its range stands for all those beyond, of which any may pass."""
             if any(self._atoms.reads_clamped(part) for part in walk(test) if part in columns):
                 return TRUE
@@ -171,7 +171,7 @@ class _Listing:
             at_ends = (
                 holds("in", Cast(FLOAT8, columns[part]), *map(float, ends)) for part, ends in clamped.items()
             )
-            return holds("or", total(test).expr, *at_ends)
+            return holds("or", passed, *at_ends)
 
         tables = [
             Local(column.relation, h.name, h.types) for column, h in zip(columns.values(), held, strict=True)
@@ -180,8 +180,8 @@ class _Listing:
         if not tables:
             return {spelled(keys, (yield Ask(Select(outputs)))[0]): False}
         listed_ones = (Column(BOOL, column.relation, 1) for column in columns.values())
-        sure = holds("and", *listed_ones, *(total(test).expr for test in tests))
-        where = conjoin(map(may_pass, tests))
+        passed = [total(test).expr for test in tests]
+        sure, where = holds("and", *listed_ones, *passed), conjoin(map(may_pass, tests, passed))
         source, found = subquery(Select((*outputs, sure), crossed(tables), where))
         rows = yield Ask(Select(tuple(found), source, distinct=True), held)
         certain = {spelled(keys, row[:-1]) for row in rows if row[-1] == "t" and None not in row}
