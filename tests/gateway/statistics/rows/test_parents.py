@@ -62,8 +62,12 @@ def test_the_totals_are_the_same_and_private(analyst, monkeypatch, sql, reads):
     assert compare(analyst, sql, "whole", run) == 0
 
 
+def test_a_key_that_the_store_does_not_enforce_is_still_checked(analyst):
+    assert reads_of_orders(analyst, f"select count(*) from {JOINED}", "keyless") == 2
+
+
 @pytest.mark.parametrize(("sql", "reads"), QUESTIONS.items())
-def test_a_key_that_the_store_does_not_enforce_is_still_checked(analyst, monkeypatch, sql, reads):
+def test_the_totals_are_the_same_and_private_without_a_unique_key(analyst, monkeypatch, sql, reads):
     assert reads_of_orders(analyst, sql, "keyless") >= max(reads, 2)
     run = record(analyst, sql, "keyless")
     compare(analyst, sql, "undoubled", run)
